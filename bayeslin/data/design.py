@@ -1,0 +1,80 @@
+"""Encoded rows, and the chunk-and-merge pass through which every model reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin.parallel import parallel_map, spans
+
+_BLOCK_CELLS = 2**17
+_SPARSE_BLOCK_CELLS = 2**22
+
+
+class Rows(Protocol):
+    """Encoded rows, wherever they live."""
+
+    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
+        """Apply `statistic` to each block of rows and merge the results in a fixed order."""
+
+    def in_memory(self) -> Design:
+        """All the rows at once. Raises `Unsupported` if they cannot be had that way."""
+
+
+@dataclass(frozen=True)
+class GroupRows:
+    """One group-level term's part of the rows."""
+
+    codes: np.ndarray  # position among the known levels; new levels count on past the last
+    Z: np.ndarray  # (rows, effects), with the column of ones if the term has an intercept
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows in memory, as numbers."""
+
+    X: Any  # (rows, columns) float64 array or CSR array, without an intercept column
+    y: np.ndarray | None = None  # float64 values, or positions among the classes
+    weights: np.ndarray | None = None  # positive frequencies; None means one each
+    offset: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    groups: tuple[GroupRows, ...] = ()
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Design:
+        vectors = (self.y, self.weights, self.offset, self.trials)
+        y, weights, offset, trials = (None if v is None else v[rows] for v in vectors)
+        groups = tuple(GroupRows(group.codes[rows], group.Z[rows]) for group in self.groups)
+        return Design(self.X[rows], y, weights, offset, trials, groups)
+
+    @property
+    def response(self) -> np.ndarray:
+        """`y`, for callers that know the rows have one."""
+        assert self.y is not None
+        return self.y
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
+        width = max(self.X.shape[1], 1)
+        if sparse.issparse(self.X):
+            size = _SPARSE_BLOCK_CELLS * len(self) // max(self.X.nnz, 1)
+        else:
+            # Cache-sized, but tall enough that merging costs less than the block did.
+            size = max(min(_BLOCK_CELLS // width, 8192), 8 * width)
+        if len(self) <= size:
+            return statistic(self)
+        blocks = spans(len(self), size)
+        return reduce(merge, parallel_map(lambda span: statistic(self[span]), blocks))
+
+    def in_memory(self) -> Design:
+        return self

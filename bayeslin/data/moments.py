@@ -1,0 +1,119 @@
+"""Summaries of rows that merge without losing digits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# A Gram matrix squares the condition number, so it serves only blocks where that costs
+# fewer than about three digits.
+_SMALLEST_PIVOT = 0.05
+_RANK_TOLERANCE = 2e-14
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weighted count, mean and scatter of some columns.
+
+    The mean is `origin + shift`, where the origin is a row of the data. Columns far from zero
+    then keep their digits, and constant columns have a scatter of exactly zero.
+    """
+
+    count: float
+    origin: np.ndarray
+    shift: np.ndarray
+    root: np.ndarray  # upper triangular R with RᵀR the scatter; or, if 1-D, each column's norm
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None, *, joint: bool = True) -> Moments:
+        """Summarise dense rows. With `joint=False`, leave out the cross-products."""
+        rows, width = values.shape
+        if not rows:
+            return cls(0.0, *np.zeros((2, width)), np.zeros((0, width) if joint else width))
+        origin = values[0].copy()
+        centred = values - origin
+        frequencies = np.ones(rows) if weights is None else weights
+        count = float(frequencies.sum())
+        shift = frequencies @ centred / count
+        centred -= shift
+        if weights is not None:
+            centred *= np.sqrt(weights)[:, None]
+        return cls(count, origin, shift, _triangular(centred) if joint else _norms(centred))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count = self.count + other.count
+        gap = other.mean_from(self.origin) - self.shift
+        stacked = np.vstack([self.root, other.root, gap * np.sqrt(self.count * other.count / count)])
+        root = np.linalg.qr(stacked, mode="r") if self.root.ndim == 2 else _norms(stacked)
+        return Moments(count, self.origin, self.shift + gap * (other.count / count), root)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.origin + self.shift
+
+    def mean_from(self, point: np.ndarray) -> np.ndarray:
+        """`mean - point`, exact even when both are far from zero."""
+        return (self.origin - point) + self.shift
+
+    @property
+    def sd(self) -> np.ndarray:
+        """With divisor n."""
+        return _norms(np.atleast_2d(self.root)) / np.sqrt(self.count)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """A positive unit for each column: its sd, or for a constant its size, or else 1."""
+        fallback = np.where(self.mean != 0, np.abs(self.mean), 1.0)
+        return np.where(self.sd > 0, self.sd, fallback)
+
+    def uncentred_root(self) -> np.ndarray:
+        """A matrix whose Gram matrix is that of the columns with a column of ones put first."""
+        first = np.sqrt(self.count) * np.r_[1.0, self.mean]
+        return np.vstack([first, np.pad(self.root, ((0, 0), (1, 0)))])
+
+
+type Statistics = Mapping[str, Any]  # each value is `Moments` or an array, and merges by `+`
+
+
+def merge_statistics(left: Statistics, right: Statistics) -> Statistics:
+    return {name: left[name] + right[name] for name in left}
+
+
+def dependent_columns(root: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
+    """Positions of the columns that take part in an exact linear dependence.
+
+    Each column is measured against its size before centring, which sets its rounding error, so
+    units do not matter. `sizes` gives those norms when `root` is centred.
+    """
+    width = root.shape[1]
+    if not width:
+        return np.zeros(0, dtype=int)
+    sizes = _norms(root) if sizes is None else sizes
+    _, singular, basis = np.linalg.svd(root / np.where(sizes > 0, sizes, 1), full_matrices=False)
+    spanned = basis[singular > _RANK_TOLERANCE * np.sqrt(width)]
+    if len(spanned) == width:
+        return np.zeros(0, dtype=int)
+    return np.flatnonzero(1 - (spanned**2).sum(axis=0) > 1e-12)
+
+
+def _norms(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", values, values))
+
+
+def _triangular(centred: np.ndarray) -> np.ndarray:
+    rows, width = centred.shape
+    if rows > max(4 * width, 256):
+        gram = centred.T @ centred
+        try:
+            root = np.linalg.cholesky(gram, upper=True)
+        except np.linalg.LinAlgError:
+            pass
+        else:
+            if (np.diag(root) > _SMALLEST_PIVOT * np.sqrt(np.diag(gram))).all():
+                return root
+    return np.linalg.qr(centred, mode="r")

@@ -1,0 +1,91 @@
+"""Everything that bayeslin raises or warns."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class BayeslinError(ValueError):
+    """Bad input. The message names the culprit, the cause and what to do."""
+
+
+class DataError(BayeslinError):
+    """A file, table, column or value cannot be used."""
+
+
+class DataTypeError(DataError, TypeError):
+    """A value has a type that no model can use."""
+
+
+class FormulaError(BayeslinError):
+    """A formula is malformed or holds an expression that is not allowed."""
+
+
+class OptionError(BayeslinError):
+    """An argument is invalid, or asks for something that the model does not define."""
+
+
+class PriorError(OptionError):
+    """A prior is invalid, or leaves the posterior improper."""
+
+
+class SeparationError(BayeslinError):
+    """The predictors fix some outcomes exactly, so no maximum-likelihood estimate exists."""
+
+
+class CollinearityError(BayeslinError):
+    """Some columns are combinations of others, so the data do not identify the model."""
+
+
+class ConvergenceError(BayeslinError):
+    """An optimiser or a sampler did not reach an answer."""
+
+
+class LimitError(BayeslinError):
+    """The work would pass one of the stated limits on size or memory."""
+
+
+class StorageError(BayeslinError):
+    """A fit cannot be saved, or a file is not a fit that this version can open."""
+
+
+class BayeslinWarning(UserWarning):
+    """A result that may be wrong, or that is not what it may seem."""
+
+
+class DataWarning(BayeslinWarning):
+    """Rows were dropped, or the data look different from what was probably meant."""
+
+
+class ConvergenceWarning(BayeslinWarning):
+    """The draws may not represent the posterior."""
+
+
+class Unsupported(Exception):
+    """A shortcut or an engine does not apply. The message says why, and callers try another."""
+
+
+def warn(message: str, category: type[BayeslinWarning] = BayeslinWarning) -> None:
+    """Warn from the user's own line, however deep the call."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote names for a message. `repr` keeps control characters out of terminals."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    by_folded = {str(each).casefold(): str(each) for each in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
+
+
+def require_choice(argument: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if not (isinstance(value, str) and value in choices):
+        raise OptionError(f"{argument}={value!r} is not valid. Use one of {listing(choices, 20)}.")
