@@ -48,7 +48,9 @@ class Moments:
             return self if self.count else other
         count = self.count + other.count
         gap = other.mean_from(self.origin) - self.shift
-        stacked = np.vstack([self.root, other.root, gap * np.sqrt(self.count * other.count / count)])
+        stacked = np.vstack(
+            [self.root, other.root, gap * np.sqrt(self.count * other.count / count)]
+        )
         root = np.linalg.qr(stacked, mode="r") if self.root.ndim == 2 else _norms(stacked)
         return Moments(count, self.origin, self.shift + gap * (other.count / count), root)
 

@@ -1,0 +1,213 @@
+"""What every model is: a PyMC declaration, optional shortcuts, and a prediction rule."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
+from bayeslin.errors import OptionError, Unsupported
+from bayeslin.posterior import Params, Point
+from bayeslin.priors import Prior, PriorChoice, is_hierarchical
+from bayeslin.protocols import Approximate, Target
+
+
+class Likelihood(ABC):
+    """A model of one data set, with its priors.
+
+    It is built from the encoding alone. One pass of `summarise` over the rows then gives the
+    statistics, which `given` attaches. It never keeps the rows.
+    """
+
+    title: str  # such as "Logistic regression"
+    # The statistics are all that the posterior needs, so the rows can be streamed.
+    sufficient: bool = False
+    # The likelihood covers the predictors too, so `log_scores` is log p(x, y).
+    generative: bool = False
+    # False for a pseudo-likelihood, which gives no probabilities, LOO or p-values.
+    probabilistic: bool = True
+    statistics: Statistics
+
+    def __init__(self, encoding: Encoding, prior: PriorChoice) -> None:
+        self.encoding = encoding
+        self.prior = prior
+
+    @abstractmethod
+    def summarise(self, rows: Design) -> Statistics:
+        """Mergeable statistics of one block, which may be empty.
+
+        They include "count", the rows' total weight, and for classifiers "class_counts".
+        """
+
+    def given(self, statistics: Statistics, prior: PriorChoice | None = None) -> Self:
+        """This model with these statistics, and optionally another prior."""
+        model = copy.copy(self)
+        for name in list(vars(model)):
+            if isinstance(getattr(type(model), name, None), cached_property):
+                delattr(model, name)
+        model.statistics = statistics
+        model.prior = self.prior if prior is None else prior
+        return model
+
+    # The definition
+
+    @property
+    @abstractmethod
+    def dims(self) -> Mapping[str, tuple[str, ...]]:
+        """Each reported parameter, and the names of its axes after the draws."""
+
+    @property
+    @abstractmethod
+    def coords(self) -> Mapping[str, Sequence[Any]]:
+        """The labels along each axis. No axis is named after a user's column."""
+
+    @property
+    @abstractmethod
+    def priors(self) -> Mapping[str, Prior]:
+        """The priors in use, by the label under which they are shown."""
+
+    @abstractmethod
+    def declare(self, rows: Design | None) -> Any:
+        """The `pm.Model`. Without rows, the same posterior from sufficient statistics.
+
+        Each key of `dims` names a variable in it. Those are affine in its free variables unless
+        the prior is hierarchical, so its mode without Jacobians is the MAP. Every number that
+        depends on the data is a `pm.Data`, so that refits reuse the compiled graph.
+        """
+
+    @abstractmethod
+    def check(self, method: str) -> None:
+        """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
+
+    @property
+    def hierarchical(self) -> bool:
+        """Whether scales are sampled along with what they scale, so that no joint mode exists."""
+        return any(is_hierarchical(prior) for prior in self.priors.values())
+
+    @property
+    def has_flat_directions(self) -> bool:
+        """Whether only a look at the rows can show that the posterior is proper."""
+        return False
+
+    def refuse_if_unbounded(self, rows: Rows) -> None:  # noqa: B027
+        """Raise if the posterior never falls off in some direction. Called only with cause."""
+
+    # Shortcuts, each tied to the declaration by a test
+
+    def closed_form(self, rows: Rows) -> Point:
+        raise Unsupported("the mode has no closed form")
+
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
+        raise Unsupported("the posterior has no closed form")
+
+    def can_defer_draws(self) -> bool:
+        """Whether draws are too large to keep, and `posterior_mean` and predictions need none."""
+        return False
+
+    def posterior_mean(self) -> Params:
+        """In closed form, as one draw."""
+        raise Unsupported("the posterior mean has no closed form")
+
+    def marginals(self, prob: float) -> np.ndarray:
+        """Mean, sd, lower and upper for each of `labels`, in closed form: (labels, 4)."""
+        raise Unsupported("the marginals have no closed form")
+
+    def target(self, rows: Rows, *, jacobian: bool) -> Target:
+        raise Unsupported("the model has no batched log density")
+
+    def complete(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
+        """Add what `target` integrated out: draws of it, or without `rng` its conditional mode."""
+        return params
+
+    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
+        """Some hundreds of draws near the posterior, by the declaration's free variables' names.
+
+        They only set the coordinates in which NUTS starts. A variable may be left out.
+        """
+        return {}
+
+    # Reading a fit
+
+    @property
+    @abstractmethod
+    def labels(self) -> Sequence[str]:
+        """The rows of the summary."""
+
+    @abstractmethod
+    def tabulate(self, params: Params) -> np.ndarray:
+        """(draws, labels). Linear in the parameters, so that it serves for deviations too."""
+
+    @property
+    def coefficient_rows(self) -> np.ndarray:
+        """Which labels are regression coefficients, for which a test against zero has meaning."""
+        return np.zeros(len(self.labels), dtype=bool)
+
+    @property
+    def residual_dof(self) -> float:
+        """The degrees of freedom of the MLE's t intervals; infinite for normal ones."""
+        return np.inf
+
+    @abstractmethod
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        """Values such as `coef_`, in scikit-learn's shapes, from one draw."""
+
+    @abstractmethod
+    def log_prior(self, params: Params, rows: Rows) -> np.ndarray:
+        """(draws,): the log density of the reported parameters, up to a constant."""
+
+    @abstractmethod
+    def log_likelihood(self, params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows): the normalised log density of one replicate of each row."""
+
+    # Prediction. Classifiers define `log_scores`; the others `mean`, `variance` and `simulate`.
+
+    def log_scores(self, params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows, classes): log p(y | x), or log p(x, y) if the model is generative."""
+        raise OptionError(f"{self.title} predicts numbers, not classes.")
+
+    def predictive_log_scores(self, rows: Design) -> np.ndarray:
+        """(rows, classes): the log of the posterior mean of exp(`log_scores`), in closed form."""
+        raise Unsupported("the predictive distribution has no closed form")
+
+    def mean(self, params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows)"""
+        raise OptionError(f"{self.title} predicts classes, not numbers.")
+
+    def variance(self, params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows)"""
+        raise OptionError(f"{self.title} predicts classes, not numbers.")
+
+    def simulate(self, params: Params, rows: Design, rng: np.random.Generator) -> np.ndarray:
+        """(draws, rows): independent outcomes."""
+        raise OptionError(f"{self.title} predicts classes, not numbers.")
+
+    def predictive_mean(self, params: Params, rows: Design) -> np.ndarray:
+        """(rows,): `mean` averaged over the draws."""
+        return self.mean(params, rows).mean(axis=0)
+
+    def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
+        """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
+        columns = [
+            self.simulate(params, rows[row : row + 1], np.random.default_rng(seed))
+            for row in range(len(rows))
+        ]
+        return np.hstack(columns) if columns else self.mean(params, rows)
+
+    def classical_interval(
+        self, point: Params, deviations: Params, rows: Design, prob: float, kind: str
+    ) -> np.ndarray:
+        """(2, rows) or (2, rows, classes): the textbook interval around a point estimate."""
+        raise Unsupported("the interval has no closed form")
+
+
+def shown_names(columns: Iterable[str], reserved: Iterable[str]) -> list[str]:
+    """Column names, back-quoted where one is also a parameter's name."""
+    taken = set(reserved)
+    return [f"`{name}`" if name in taken else name for name in columns]

@@ -1,0 +1,72 @@
+"""The one result that every engine returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+type Params = Mapping[str, np.ndarray]  # each array's first axis runs over draws
+
+
+@dataclass(frozen=True)
+class Point:
+    """A point estimate, and its uncertainty where it has any."""
+
+    values: Params  # one draw
+    # Standard errors, in the shapes of `values`.
+    errors: Params | None = None
+    # Or a square root of the covariance: values + Σⱼ zⱼ deviations[j], with z standard normal.
+    deviations: Params | None = None
+    history: np.ndarray | None = None  # the loss at each iteration
+
+
+@dataclass(frozen=True)
+class Posterior:
+    method: str
+    engine: str
+    shape: tuple[int, int]  # chains, draws
+    # Chain after chain along the first axis. Empty when exact draws are too large to keep;
+    # `seed` then makes them on demand.
+    draws: Params
+    seed: int = 0
+    independent: bool = False
+    errors: Params | None = None
+    deviations: Params | None = None
+    history: np.ndarray | None = None
+    sample_stats: Params = field(default_factory=dict)
+    reason: str = ""  # why this engine ran
+    doubts: tuple[str, ...] = ()  # why the result may be wrong, each with a remedy
+
+    @classmethod
+    def at(cls, point: Point, engine: str) -> Posterior:
+        return cls(
+            "map",
+            engine,
+            (1, 1),
+            point.values,
+            errors=point.errors,
+            deviations=point.deviations,
+            history=point.history,
+        )
+
+    @property
+    def is_point(self) -> bool:
+        return self.method == "map"
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
+        """Split a first axis of draws into (chain, draw)."""
+        return values.reshape(*self.shape, *values.shape[1:])
+
+
+def count_draws(params: Params) -> int:
+    return len(next(iter(params.values())))
+
+
+def take_draws(params: Params, which: slice | np.ndarray) -> Params:
+    return {name: values[which] for name, values in params.items()}

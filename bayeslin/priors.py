@@ -1,0 +1,259 @@
+"""`Prior`, and the reading of the `prior=` argument."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslin.errors import PriorError, Unsupported, listing, suggestion
+
+type PriorChoice = str | Mapping[str, Prior]
+
+PRESETS = ("flat", "weak", "jeffreys")
+WEAK_WIDTH = 2.5
+
+
+def _student(x: np.ndarray, nu: float, mu: float, sigma: float) -> np.ndarray:
+    return -(nu + 1) / 2 * np.log1p(((x - mu) / sigma) ** 2 / nu)
+
+
+# Log densities, up to a constant, that need no import of PyMC. The defaults are PyMC's, and
+# None marks a required argument. Those for positive values are asked about positive values only.
+_QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
+    "Flat": ({}, np.zeros_like),
+    "HalfFlat": ({}, np.zeros_like),
+    "Normal": ({"mu": 0, "sigma": 1}, lambda x, mu, sigma: -0.5 * ((x - mu) / sigma) ** 2),
+    "StudentT": ({"nu": None, "mu": 0, "sigma": 1}, _student),
+    "Cauchy": ({"alpha": None, "beta": None}, lambda x, alpha, beta: _student(x, 1, alpha, beta)),
+    "Laplace": ({"mu": None, "b": None}, lambda x, mu, b: -np.abs(x - mu) / b),
+    "HalfNormal": ({"sigma": 1}, lambda x, sigma: -0.5 * (x / sigma) ** 2),
+    "HalfStudentT": ({"nu": None, "sigma": 1}, lambda x, nu, sigma: _student(x, nu, 0, sigma)),
+    "HalfCauchy": ({"beta": None}, lambda x, beta: _student(x, 1, 0, beta)),
+    "Exponential": ({"lam": 1}, lambda x, lam: -lam * x),
+    "Gamma": ({"alpha": None, "beta": None}, lambda x, alpha, beta: (alpha - 1) * np.log(x) - beta * x),
+    "Reciprocal": ({}, lambda x: -np.log(x)),
+}  # fmt: skip
+_LOCATIONS = {"mu", "Cauchy.alpha"}
+_HORSESHOE = {"expected_nonzero": None, "slab_scale": 2.0, "slab_df": 4.0}
+
+
+class Prior:
+    """A prior, named and parameterised as the PyMC distribution is.
+
+    The numbers apply as written, on the data's own scale. An argument may itself be a `Prior`,
+    which all the coefficients under that key then share.
+
+    `Prior("Horseshoe", expected_nonzero=5)` is the regularised horseshoe, for slopes. Its
+    `slab_scale` (2) and `slab_df` (4) bound the large effects, in standardised units.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> bl.Prior("StudentT", nu=3, mu=0, sigma=1)
+    Prior('StudentT', nu=3, mu=0, sigma=1)
+    >>> bl.Prior("Normal", mu=0, sigma=bl.Prior("HalfNormal", sigma=1)).parameters["sigma"]
+    Prior('HalfNormal', sigma=1)
+    """
+
+    def __init__(self, distribution: str, /, **parameters: Any) -> None:
+        if not isinstance(distribution, str):
+            raise PriorError(
+                f"Name a distribution as text, such as 'Normal', not {distribution!r}."
+            )
+        self.distribution = distribution
+        self.parameters = {
+            name: _checked_argument(distribution, name, value) for name, value in parameters.items()
+        }
+
+    def __repr__(self) -> str:
+        arguments = "".join(f", {name}={value!r}" for name, value in self.parameters.items())
+        return f"Prior({self.distribution!r}{arguments})"
+
+    def __str__(self) -> str:
+        shown = (f"{name}={_short(value)}" for name, value in self.parameters.items())
+        return f"{self.distribution}({', '.join(shown)})" if self.parameters else self.distribution
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prior) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.distribution)
+
+
+def _checked_argument(distribution: str, name: str, value: Any) -> Any:
+    if isinstance(value, Prior):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or np.isnan(array).any():
+        raise PriorError(
+            f"{name}={value!r} of the {distribution!r} prior must be a number or a Prior."
+        )
+    return array.tolist()
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_short, value))}]" if np.size(value) <= 6 else "[...]"
+    return str(value) if isinstance(value, Prior) else f"{value:.4g}"
+
+
+FLAT = Prior("Flat")
+
+
+def is_flat(prior: Prior) -> bool:
+    return prior.distribution in ("Flat", "HalfFlat")
+
+
+def is_hierarchical(prior: Prior) -> bool:
+    nested = any(isinstance(value, Prior) for value in prior.parameters.values())
+    return nested or prior.distribution == "Horseshoe"
+
+
+def quick_arguments(prior: Prior) -> dict[str, float] | None:
+    """The arguments with defaults filled in, if the prior can be evaluated without PyMC."""
+    if prior.distribution not in _QUICK:
+        return None
+    defaults, _ = _QUICK[prior.distribution]
+    arguments = defaults | prior.parameters
+    known = len(arguments) == len(defaults)
+    return arguments if known and all(np.isscalar(v) for v in arguments.values()) else None  # type: ignore[return-value]
+
+
+def horseshoe_arguments(prior: Prior) -> dict[str, float]:
+    arguments: dict[str, Any] = _HORSESHOE | prior.parameters
+    if len(arguments) > len(_HORSESHOE) or not all(
+        np.isscalar(value) and 0 < float(value) < np.inf  # type: ignore[arg-type]
+        for value in arguments.values()
+    ):
+        raise PriorError(
+            f"{prior!r} is not valid. It needs expected_nonzero, may have slab_scale and slab_df, "
+            "and each is a positive number."
+        )
+    return arguments
+
+
+def log_density_function(prior: Prior) -> Callable[[np.ndarray], np.ndarray]:
+    """The prior's log density, elementwise and up to a constant."""
+    if is_hierarchical(prior):
+        raise Unsupported(f"the prior {prior} has parameters of its own to sample")
+    if (arguments := quick_arguments(prior)) is not None:
+        return lambda x: _QUICK[prior.distribution][1](x, **arguments)
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    values = pt.dvector()
+    graph = pm.logp(pymc_distribution(prior).dist(**prior.parameters), values)
+    evaluate = interpreted([values], graph)
+    return lambda x: evaluate(np.ravel(x)).reshape(np.shape(x))
+
+
+def interpreted(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
+    """A graph as a function that is slow to call but takes no time to compile."""
+    import pytensor
+
+    function = pytensor.function(inputs, outputs, mode=interpreter(), on_unused_input="ignore")
+    return np.errstate(all="ignore")(lambda *values: function(*values))
+
+
+def interpreter() -> Any:
+    from pytensor.compile.mode import Mode
+
+    return Mode("py", None)
+
+
+def pymc_distribution(prior: Prior) -> Any:
+    import pymc as pm
+
+    known = {
+        name: value
+        for name, value in vars(pm.distributions).items()
+        if isinstance(value, type) and issubclass(value, pm.Continuous)
+    }
+    if prior.distribution not in known:
+        raise PriorError(
+            f"PyMC has no continuous distribution {prior.distribution!r}."
+            + suggestion(prior.distribution, [*known, "Horseshoe"])
+        )
+    return known[prior.distribution]
+
+
+def check_scalar_prior(key: str, prior: Prior) -> None:
+    """Refuse a prior that is not a valid distribution for one number."""
+    if prior.distribution == "Horseshoe":
+        raise PriorError(f"The horseshoe is a prior for slopes, so it cannot apply to {key!r}.")
+    if (arguments := quick_arguments(prior)) is not None:
+        for name, value in arguments.items():
+            located = {name, f"{prior.distribution}.{name}"} & _LOCATIONS
+            if not np.isfinite(value) or not (located or value > 0):
+                wanted = "finite" if located else "positive and finite"
+                raise PriorError(f"The prior for {key!r} has {name}={value}; it must be {wanted}.")
+        return
+    import pymc as pm
+
+    build = pymc_distribution(prior).dist
+    nested = {name: value for name, value in prior.parameters.items() if isinstance(value, Prior)}
+    for value in nested.values():
+        check_scalar_prior(key, value)
+    try:
+        variable = build(**prior.parameters | dict.fromkeys(nested, 1.0))
+        if not nested:
+            interpreted([], pm.logp(variable, np.ones(variable.type.shape)))()
+    except (TypeError, ValueError, AssertionError) as error:
+        cause = str(error).splitlines()[0]
+        raise PriorError(f"The prior {prior} for {key!r} is not valid: {cause}") from error
+    if variable.ndim:
+        raise PriorError(
+            f"The prior {prior} for {key!r} must describe one number. Give each column its own key."
+        )
+
+
+def read_choice(prior: object, method: str) -> PriorChoice:
+    """The `prior=` argument, with None resolved so that the default MAP is the MLE."""
+    if prior is None:
+        return "flat" if method == "map" else "weak"
+    if isinstance(prior, str) and prior in PRESETS:
+        return prior
+    if not isinstance(prior, Mapping):
+        raise PriorError(
+            f"prior={prior!r} is not valid. Use one of {listing(PRESETS)}, or a dict such as "
+            "{'coef': bl.Prior('Normal', mu=0, sigma=1)}."
+        )
+    for key, value in prior.items():
+        if not isinstance(value, Prior):
+            raise PriorError(f"The prior for {key!r} must be a bl.Prior, not {value!r}.")
+    return dict(prior)
+
+
+def given_priors(choice: PriorChoice, known: Iterable[str]) -> Mapping[str, Prior]:
+    """The user's own priors, once every key is known to mean something."""
+    if isinstance(choice, str):
+        return {}
+    keys = dict.fromkeys(known)
+    for key in choice:
+        if key not in keys:
+            raise PriorError(
+                f"The prior's key {key!r} matches nothing in the model.{suggestion(key, keys)} "
+                f"The valid keys are {listing(keys, 30)}."
+            )
+    return choice
+
+
+def prior_to_json(prior: Prior) -> dict[str, Any]:
+    """The form that saved fits and TOML specs use: `{"distribution": "Normal", "mu": 0}`."""
+    return {"distribution": prior.distribution} | {
+        name: prior_to_json(value) if isinstance(value, Prior) else value
+        for name, value in prior.parameters.items()
+    }
+
+
+def prior_from_json(state: object) -> Prior:
+    if not isinstance(state, Mapping) or "distribution" not in state:
+        raise PriorError(f"A prior is a table with a 'distribution', which {state!r} is not.")
+    parameters = {
+        name: prior_from_json(value) if isinstance(value, Mapping) else value
+        for name, value in state.items()
+        if name != "distribution"
+    }
+    return Prior(state["distribution"], **parameters)

@@ -1,0 +1,104 @@
+"""The small interfaces through which engines meet likelihoods.
+
+A shortcut that does not apply raises `Unsupported` with its reason.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.errors import Unsupported
+from bayeslin.posterior import Params, Point
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A log density near one point."""
+
+    value: float
+    gradient: np.ndarray
+    precision: np.ndarray  # the negative Hessian
+
+
+@dataclass(frozen=True)
+class Kinks:
+    """The part -Σ rate·|θ - centre| of a log density, which `Target.expand` leaves out."""
+
+    rate: np.ndarray
+    centre: np.ndarray
+
+
+@dataclass(frozen=True)
+class Remainders:
+    """How each row's log likelihood departs from its quadratic expansion at a mode.
+
+    With θ = mode + root·z, row i departs by at most `bounds[i]`·‖z‖³.
+    """
+
+    bounds: np.ndarray
+    of_rows: Callable[[np.ndarray, np.ndarray], np.ndarray]  # (row numbers, z) -> departures
+    of_prior: Callable[[np.ndarray], np.ndarray]  # many z -> the prior's own departures
+    widest_row: float  # the largest posterior sd of any row's linear predictor
+
+
+class Target(ABC):
+    """A log density over unconstrained vectors of roughly unit scale, evaluated in batches."""
+
+    start: np.ndarray
+    kinks: Kinks | None = None
+    # A sign change of the whole vector may lead to another mode.
+    mirrored: bool = False
+
+    @abstractmethod
+    def log_density(self, thetas: np.ndarray) -> np.ndarray:
+        """(draws, size) -> (draws,), up to a constant."""
+
+    @abstractmethod
+    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        """(draws, size) -> (draws, size). `rough` allows single precision."""
+
+    @abstractmethod
+    def constrain(self, thetas: np.ndarray) -> Params:
+        """The parameters as reported."""
+
+    def expand(self, theta: np.ndarray) -> Expansion:
+        raise Unsupported("the log density has no second derivatives")
+
+    def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
+        """The gradient as estimated from `batch`, which is this share of the rows."""
+        raise Unsupported("the log density is not a sum over rows")
+
+    def remainders(self, mode: np.ndarray, root: np.ndarray) -> Remainders:
+        raise Unsupported("the likelihood has no bound on its third derivative")
+
+
+class Model(Protocol):
+    """What an engine may ask of a likelihood. `Likelihood` documents each member."""
+
+    @property
+    def dims(self) -> Mapping[str, tuple[str, ...]]: ...
+    @property
+    def sufficient(self) -> bool: ...
+    @property
+    def hierarchical(self) -> bool: ...
+    @property
+    def has_flat_directions(self) -> bool: ...
+    def declare(self, rows: Design | None) -> Any: ...
+    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params: ...
+    def closed_form(self, rows: Rows) -> Point: ...
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params: ...
+    def can_defer_draws(self) -> bool: ...
+    def target(self, rows: Rows, *, jacobian: bool) -> Target: ...
+    def refuse_if_unbounded(self, rows: Rows) -> None: ...
+    def complete(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params: ...
+    def tabulate(self, params: Params) -> np.ndarray: ...
+
+
+# Turns a target into draws from its normal approximation.
+type Approximate = Callable[[Target], Params]
