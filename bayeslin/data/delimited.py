@@ -48,7 +48,8 @@ def split_text(
     line, names = find_header(records, header_row)
     end = line + sum(cell.count("\n") for cell in dict(records)[line])
     body = itertools.chain([start[sum(map(len, head[:end])) :]], blocks)
-    return names, _split_body(body, separator, names, end + 1), separator
+    # A single column has no separator that could hint at its decimal mark.
+    return names, _split_body(body, separator, names, end + 1), separator if names[1:] else ","
 
 
 def _whole_lines(pieces: Iterator[str]) -> Iterator[str]:

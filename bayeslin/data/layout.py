@@ -81,6 +81,10 @@ def _guess_header(records: list[Record]) -> int:
     years = all(re.fullmatch(r"(19|20)\d\d", name) for name in numbers)
     counted = len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]
     if not (years or counted) and 2 * len(numbers) > len(numeric):
+        # The header may be less full than the data, where some columns have no name.
+        for above in reversed(range(at)):
+            if filled[above] > 1 and not any(map(NUMBER.fullmatch, records[above][1])):
+                return records[above][0]
         raise DataError(
             f"Line {line} ({listing(names, 4)}) looks like data, not column names. Add a header, "
             "or pass its line as header_row (--header-row). If this is one column with decimal "

@@ -228,6 +228,8 @@ def test_repeated_and_absent_names(save):
         assert list(read_table(save("a,b,a\n1,2,3\n"))) == ["a_1", "b", "a_3"]
     with pytest.warns(DataWarning, match="no name"):
         assert list(read_table(save(",b\nx,2\ny,3\n"))) == ["column_1", "b"]
+    with pytest.warns(DataWarning, match="no name"):
+        assert list(read_table(save("a,,c\n1,2,3\n4,5,6\n"))) == ["a", "column_2", "c"]
 
 
 def test_totals_that_stay_get_a_warning(save):
