@@ -1,0 +1,134 @@
+"""From users' tables and arrays to a design: learnt once, and replayed at prediction."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.data import arrays
+from bayeslin.data.schema import (
+    Encoded,
+    GroupTerm,
+    Learnt,
+    Recipe,
+    Training,
+    Variable,
+    read_json,
+    write_json,
+)
+from bayeslin.data.vectors import total_weight
+from bayeslin.errors import BayeslinError, DataError, OptionError, StorageError
+
+if TYPE_CHECKING:
+    from bayeslin.data.formula_coder import FormulaCoder
+
+__all__ = ["Encoded", "Encoding", "GroupTerm", "Learnt", "Recipe", "Training", "Variable", "learn"]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How raw rows become numbers. It follows wholly from `recipe` and `learnt`."""
+
+    formula: str | None
+    columns: tuple[str, ...]  # the design's; the intercept has no column
+    terms: dict[str, tuple[int, ...]]
+    intercept: bool
+    response: str
+    classes: np.ndarray | None
+    levels: dict[int, tuple]  # of the columns that hold level codes
+    variables: dict[str, Variable]
+    groups: tuple[GroupTerm, ...]
+    has_offset: bool
+    feature_names: tuple[str, ...] | None
+    n_features: int
+    recipe: Recipe = field(repr=False)
+    learnt: Learnt = field(repr=False)
+    _coder: arrays.ArrayCoder | FormulaCoder = field(repr=False)
+
+    @classmethod
+    def build(cls, recipe: Recipe, learnt: Learnt) -> Encoding:
+        """Needs no rows, so `learnt` may have been gathered from many partitions."""
+        coder: arrays.ArrayCoder | FormulaCoder
+        if recipe.formula is None:
+            coder = arrays.ArrayCoder(recipe, learnt)
+        else:
+            from bayeslin.data import formula_coder
+
+            coder = formula_coder.FormulaCoder(recipe, learnt)
+        return cls(
+            formula=recipe.formula,
+            columns=coder.columns,
+            terms=coder.terms,
+            intercept=coder.intercept,
+            response=learnt.response,
+            classes=learnt.classes,
+            levels=coder.levels,
+            variables=learnt.variables,
+            groups=coder.groups,
+            has_offset=coder.has_offset,
+            feature_names=coder.feature_names,
+            n_features=len(learnt.variables),
+            recipe=recipe,
+            learnt=learnt,
+            _coder=coder,
+        )
+
+    def encode(self, X: Any) -> Encoded:
+        """Rows to predict, which need no response."""
+        return self._coder.encode(X)
+
+    def encode_labelled(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
+        """Rows to score, or a later batch. There may be none left."""
+        return self._coder.encode_labelled(X, y, sample_weight)
+
+    def invert_response(self, values: np.ndarray) -> np.ndarray:
+        """Take values from the formula's scale back to that of the response's column."""
+        if (inverse := self._coder.inverse()) is None:
+            raise OptionError(
+                f"The response {self.response!r} has no known inverse. Only log, log2, log10, "
+                "log1p and sqrt of a column can be undone; stay on the formula's scale."
+            )
+        return inverse(values)
+
+    def to_json(self) -> dict[str, Any]:
+        return copy.deepcopy(write_json(self.recipe, self.learnt)) | {"columns": list(self.columns)}
+
+    @classmethod
+    def from_json(cls, state: dict[str, Any]) -> Encoding:
+        """Check the formula against the allow-list again, and rebuild the encoding."""
+        try:
+            encoding = cls.build(*read_json(state))
+            if list(encoding.columns) != state["columns"]:
+                raise ValueError("its formula no longer gives the saved columns")
+        except BayeslinError:
+            raise
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            raise StorageError(f"The saved encoding is damaged ({error!r:.120}). Refit.") from None
+        return encoding
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Encoding) and self.to_json() == other.to_json()
+
+    def __reduce__(self) -> tuple:
+        return Encoding.build, (self.recipe, self.learnt)
+
+
+def learn(
+    recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None
+) -> tuple[Encoding, Training]:
+    """Learn the encoding from the training rows, and apply it to them."""
+    sample: Any
+    if recipe.formula is None:
+        learnt, sample = arrays.survey(recipe, X, y, sample_weight)
+    else:
+        from bayeslin.data import formula_learning
+
+        learnt, sample = formula_learning.survey(recipe, X, y, sample_weight)
+    encoding = Encoding.build(recipe, learnt)
+    training = encoding._coder.training(sample)
+    if not recipe.partial and total_weight(len(training.index), training.design.weights) <= 1:
+        raise DataError("The data have only 1 sample that can be used. A fit needs at least 2.")
+    return encoding, training

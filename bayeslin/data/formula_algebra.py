@@ -1,0 +1,136 @@
+"""Formulaic's term algebra and its full-rank coding, run on stand-in names and within limits."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import comb
+from typing import Any
+
+import pandas as pd
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from formulaic.parser.types import Operator, OrderedSet
+
+from bayeslin import limits
+from bayeslin.errors import FormulaError, LimitError
+
+_MOST_PRODUCTS = 40 * limits.FORMULA_TERMS
+_MOST_CROSSED = 8  # categorical factors in one term; coding them takes 2**n steps
+_MOST_CODING_STEPS = 4 * limits.FORMULA_TERMS
+
+type Coding = tuple[tuple[int, bool], ...]  # factors, and whether each loses its reference level
+
+
+def require_terms(count: int) -> None:
+    if count > limits.FORMULA_TERMS:
+        raise LimitError(
+            f"The formula expands past the limit of {limits.FORMULA_TERMS:,} terms. Use fewer "
+            "interactions, or pass very wide data without a formula."
+        )
+
+
+class _BoundedResolver(DefaultOperatorResolver):
+    """Counts each expansion before it is made."""
+
+    products = 0
+
+    @property
+    def operators(self) -> list[Operator]:
+        bounded = ("*", ":", "/", "in", "**", "^")
+        return [self._bound(op) if op.symbol in bounded else op for op in super().operators]
+
+    def _bound(self, operator: Operator) -> Operator:
+        def to_terms(left: Any, right: Any) -> Any:
+            if not (left and right):
+                raise FormulaError(f"The formula has no term on one side of {operator.symbol!r}.")
+            if operator.symbol in ("**", "^"):
+                return self._power(left, right)
+            self._spend(len(left) * len(right))
+            terms = operator.to_terms(left, right)
+            require_terms(len(terms))
+            return terms
+
+        return Operator(
+            operator.symbol,
+            arity=2,
+            precedence=operator.precedence,
+            associativity=operator.associativity,
+            to_terms=to_terms,
+        )
+
+    def _power(self, base: Any, exponent: Any) -> Any:
+        written = "+".join(map(str, exponent))
+        if not written.isdecimal():
+            raise FormulaError("The power in a formula must be a whole number, as in (a + b)**2.")
+        if len(base) == 1:
+            raise FormulaError(
+                "In a formula, x^2 and x**2 cross x with itself, which is just x. "
+                "Write I(x**2) for the square, or poly(x, 2)."
+            )
+        order, count = min(int(written), len(base)), 0
+        for size in range(1, order + 1):
+            require_terms(count := count + comb(len(base), size))
+        terms = base
+        for _ in range(order - 1):
+            self._spend(len(terms) * len(base))
+            terms = OrderedSet(term * other for term in terms for other in base)
+        return terms
+
+    def _spend(self, products: int) -> None:
+        self.products += products
+        if self.products > _MOST_PRODUCTS:
+            require_terms(self.products)
+
+
+class Expander:
+    """Expands the parts of one formula, in which factor number i is written fi."""
+
+    def __init__(self) -> None:
+        self._parser = DefaultFormulaParser(operator_resolver=_BoundedResolver())
+
+    def expand(self, text: str, dot: Sequence[int]) -> tuple[bool, list[tuple[int, ...]]]:
+        """Whether there is an intercept, and the terms, main effects first."""
+        context = {"__formulaic_variables_available__": [f"f{number}" for number in dot]}
+        try:
+            found: Any = self._parser.get_terms(text, context=context)
+            names = [[factor.expr for factor in term.factors] for term in found]
+        except (FormulaicError, RecursionError):
+            raise FormulaError(
+                "The formula is malformed. Look for a missing operator, term or bracket, and "
+                "back-quote names that hold spaces, as in y ~ `body mass` + x."
+            ) from None
+        require_terms(len(names) - 1)
+        terms = [tuple(int(name[1:]) for name in term if name != "1") for term in names]
+        distinct: dict[frozenset[int], tuple[int, ...]] = {}
+        for term in filter(None, terms):
+            distinct.setdefault(frozenset(term), term)
+        return () in terms, sorted(distinct.values(), key=len)
+
+
+@lru_cache(maxsize=64)
+def full_rank_codings(
+    terms: tuple[tuple[int, ...], ...], categorical: frozenset[int], intercept: bool
+) -> list[list[Coding]]:
+    """For each term, the blocks of columns that it adds to the span of those before it."""
+    crossed = [len(categorical.intersection(term)) for term in terms]
+    if max(crossed) > _MOST_CROSSED or sum(2**count for count in crossed) > _MOST_CODING_STEPS:
+        raise LimitError(
+            f"The formula crosses too many categorical columns: the limit is {_MOST_CROSSED} in "
+            "one term, and fewer if there are many such terms. Use fewer interactions."
+        )
+    # The coding depends only on which factors are categorical, so one made-up row settles it.
+    # With a single level, no term is wider than a column.
+    one_level = pd.Categorical(["a"])
+    probe = pd.DataFrame(
+        {f"f{each}": one_level if each in categorical else [1.0] for term in terms for each in term}
+    )
+    written = [":".join(f"f{each}" for each in term) for term in terms]
+    formula: Any = Formula(["1"] * intercept + written)
+    structure = formula.get_model_matrix(probe, output="numpy", context={}).model_spec.structure
+    return [
+        [
+            tuple((int(each.factor.expr[1:]), each.reduced) for each in scoped.factors)
+            for scoped in row.scoped_terms
+        ]
+        for row in structure[intercept:]
+    ]

@@ -1,0 +1,45 @@
+"""Which group each row is in."""
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.columns import finite_numbers
+from bayeslin.data.formula import Group
+from bayeslin.data.formula_values import Values
+from bayeslin.data.levels import warn_of_lookalikes
+from bayeslin.errors import DataError
+
+
+def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
+    """The combinations of labels that occur, in the order of the columns' levels."""
+    for name in group.columns:
+        column = values.columns[name]
+        if column.content == "number" and not column.categorical:
+            finite_numbers(column)
+        warn_of_lookalikes(name, column.levels())
+    keys = _combinations(group, values)[1]
+    if len(keys) < 2:
+        raise DataError(
+            f"The grouping {group.key!r} has only one level, so groups cannot be compared. "
+            "Leave the group term out."
+        )
+    return tuple(keys)
+
+
+def group_codes(group: Group, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
+    """Positions among the known groups. Each new group gets its own code past the last."""
+    for position, name in enumerate(group.columns):
+        values.columns[name].require_type_of(dict.fromkeys(key[position] for key in known))
+    codes, keys = _combinations(group, values)
+    positions = {key: position for position, key in enumerate(known)}
+    return np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)[codes]
+
+
+def _combinations(group: Group, values: Values) -> tuple[np.ndarray, list[tuple]]:
+    codes = np.zeros(len(values.index), dtype=np.intp)
+    keys: list[tuple] = [()]
+    for name in group.columns:
+        own, labels = values.columns[name].labelled
+        codes, pairs = pd.factorize(codes * len(labels) + own, sort=True)
+        keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs.tolist()]
+    return codes, keys

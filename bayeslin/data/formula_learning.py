@@ -1,0 +1,161 @@
+"""Choose the rows that a formula can use, and learn levels, classes and transforms from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin import limits
+from bayeslin.data.columns import Column, require_columns, require_frame
+from bayeslin.data.formula import ParsedFormula, parse
+from bayeslin.data.formula_expressions import Factor, Match, Name, walk
+from bayeslin.data.formula_groups import learn_groups
+from bayeslin.data.formula_values import Values
+from bayeslin.data.levels import learn_classes, learn_levels
+from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
+from bayeslin.data.vectors import read_vector, read_weights, require_rows, total_weight
+from bayeslin.errors import DataWarning, FormulaError, LimitError, listing, warn
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The complete rows with a positive weight."""
+
+    table: pd.DataFrame
+    columns: dict[str, Column]
+    weights: np.ndarray | None
+    y: Column | None  # a response that was passed as well
+    dropped: int
+    gaps: list[str]  # the columns that lost those rows
+
+    def warn_of_dropped(self) -> None:
+        if self.dropped:
+            warn(
+                f"Dropped {self.dropped:,} of {self.dropped + len(self.table):,} rows with missing "
+                f"values in {listing(self.gaps)}.",
+                DataWarning,
+            )
+
+
+def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
+    assert recipe.formula is not None
+    formula = parse(recipe.formula, header)
+    if not recipe.generative:
+        return formula
+    if formula.offsets or formula.groups:
+        raise FormulaError(
+            "This model describes the predictors within each class, so it takes no offset or "
+            "group term. Remove the term, or use LogisticRegression."
+        )
+    return replace(formula, fixed=replace(formula.fixed, intercept=True))
+
+
+def needed_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
+    """The columns that prediction reads."""
+    trials = [] if recipe.trials is None else [recipe.trials]
+    return list(dict.fromkeys([*formula.predictors, *trials]))
+
+
+def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:
+    require_columns(frame, names)
+    return {name: Column(name, frame[name]) for name in names}
+
+
+def select_rows(
+    recipe: Recipe, formula: ParsedFormula, X: Any, frame: pd.DataFrame, y: Any, sample_weight: Any
+) -> Sample:
+    names = list(dict.fromkeys([*formula.response.columns, *needed_columns(recipe, formula)]))
+    columns = read_columns(frame, names)
+    weights = read_weights(sample_weight, X, frame, frame.index)
+    given = None if y is None else read_vector(y, "y", X, frame.index)
+    wanted = np.ones(len(frame), dtype=bool) if weights is None else weights > 0
+    gaps = [name for name, c in columns.items() if c.missing.any() and c.missing[wanted].any()]
+    keep = wanted & ~Values(columns, frame.index, {}).missing(gaps)
+    table = frame[names]
+    if not keep.all():
+        table = table.iloc[keep]
+        columns = read_columns(table, names)
+        weights = None if weights is None else weights[keep]
+        given = None if given is None else given.take(keep)
+    return Sample(table, columns, weights, given, int(wanted.sum() - keep.sum()), gaps)
+
+
+def survey(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> tuple[Learnt, Sample]:
+    frame = require_frame(X)
+    weight_column = sample_weight if isinstance(sample_weight, str) else None
+    reserved = (weight_column, recipe.trials)
+    header = tuple(name for name in frame.columns.tolist() if name not in reserved)
+    formula = read_formula(recipe, header)
+    require_columns(frame, formula.mentioned)
+    sample = select_rows(recipe, formula, X, frame, y, sample_weight)
+    require_rows(len(sample.table), len(frame), sample.dropped, sample.gaps)
+    sample.warn_of_dropped()
+    observations = total_weight(len(sample.table), sample.weights)
+
+    values = Values(sample.columns, sample.table.index, {})
+    for factor in (formula.response, *formula.factors, *formula.offsets):
+        values.learn_states(factor, sample.weights, recipe.partial)
+    classes = learn_classes(_response(formula.response, values), recipe, observations)
+    levels = {
+        factor.key: _levels(factor, values, observations, recipe.partial)
+        for factor in formula.factors
+        if _is_categorical(factor, values)
+    }
+    learnt = Learnt(
+        variables=_variables(recipe, formula, values, levels),
+        response=formula.response.label,
+        classes=classes,
+        header=header if formula.has_dot else None,
+        weight_column=weight_column,
+        levels=levels,
+        groups={group.key: learn_groups(group, values) for group in formula.groups},
+        states=values.states,
+    )
+    return learnt, sample
+
+
+def _response(factor: Factor, values: Values) -> Column:
+    column = values.column(factor)
+    if factor.contrast is None or (levels := factor.contrast.levels) is None:
+        return column
+    ordered = pd.Categorical.from_codes(column.positions(levels, "class"), levels, ordered=True)
+    return Column(column.name, pd.Series(ordered, index=values.index))
+
+
+def _is_categorical(factor: Factor, values: Values) -> bool:
+    if factor.contrast is not None or not isinstance(factor.node, Name):
+        return factor.contrast is not None
+    column = values.columns[factor.node.column]
+    return column.categorical or column.content == "text"
+
+
+def _levels(factor: Factor, values: Values, observations: float, partial: bool) -> tuple:
+    if factor.contrast is None or (levels := factor.contrast.levels) is None:
+        return learn_levels(values.column(factor), observations, partial)
+    if len(levels) > limits.FACTOR_LEVELS:
+        raise LimitError(
+            f"C() lists {len(levels):,} levels, and the limit is {limits.FACTOR_LEVELS:,}. "
+            "An ID column is the usual cause: make it a group, as in (1 | id)."
+        )
+    return levels
+
+
+def _variables(
+    recipe: Recipe, formula: ParsedFormula, values: Values, levels: dict[str, tuple]
+) -> dict[str, Variable]:
+    labelled = {name for group in formula.groups for name in group.columns}
+    for factor in formula.factors + formula.offsets:
+        labelled.update(node.column for node in walk(factor.node) if isinstance(node, Match))
+    known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
+    for factor in formula.factors:
+        if factor.key in levels and isinstance(factor.node, Name):
+            known[factor.node.column] = levels[factor.key]
+    variables = {}
+    for name in needed_columns(recipe, formula):
+        if name in known:
+            variables[name] = Variable("category", known[name])
+        else:
+            boolean = values.columns[name].content == "boolean"
+            variables[name] = Variable("boolean") if boolean else NUMBER
+    return variables

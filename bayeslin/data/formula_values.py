@@ -1,0 +1,134 @@
+"""Evaluate checked expressions on a table's rows."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.columns import (
+    Column,
+    describe_unusable,
+    finite_numbers,
+    first_unusable,
+    row_name,
+)
+from bayeslin.data.formula_expressions import (
+    CONNECTIVES,
+    Factor,
+    Match,
+    Name,
+    Node,
+    Operation,
+    Stateful,
+    is_logical,
+    walk,
+)
+from bayeslin.data.schema import State
+from bayeslin.errors import DataError, FormulaError, listing
+
+
+class Values:
+    """The factors' values on some rows. A missing cell gives NaN, and nothing else may."""
+
+    def __init__(
+        self, columns: dict[str, Column], index: pd.Index, states: dict[str, State]
+    ) -> None:
+        self.columns, self.index, self.states = columns, index, states
+
+    def learn_states(self, factor: Factor, weights: np.ndarray | None, partial: bool) -> None:
+        for node in walk(factor.node):
+            if not isinstance(node, Stateful) or node.source in self.states:
+                continue
+            if partial and node.transform.needs_data:
+                raise FormulaError(
+                    f"{node.source!r} learns from all the rows, so the first batch cannot fix it. "
+                    "Give its constants, as in scale(x, center=50, scale=10), poly(x, 2, "
+                    "raw=True) or a spline's knots and bounds."
+                )
+            x = np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
+            frequencies = np.ones(len(x)) if weights is None else weights
+            self.states[node.source] = _attempt(node, node.transform.learn, x, frequencies)
+
+    def numbers(self, factor: Factor) -> np.ndarray:
+        """A vector, or a matrix for a basis. It may be a view of the user's data."""
+        return self._evaluate(factor.node, factor)
+
+    def column(self, factor: Factor) -> Column:
+        """The factor as raw values, to be read as labels or as a response."""
+        declared = factor.contrast is not None
+        if isinstance(factor.node, Name):
+            column = self.columns[factor.node.column]
+            return Column(column.name, column.series, True) if declared else column
+        series = pd.Series(self.numbers(factor), index=self.index)
+        if is_logical(factor.node):
+            series = series.astype("boolean")
+        return Column(factor.label, series, declared)
+
+    def missing(self, names: Iterable[str]) -> np.ndarray:
+        masks = (self.columns[name].missing for name in names)
+        return reduce(np.logical_or, masks, np.zeros(len(self.index), dtype=bool))
+
+    def require_usable(self, values: np.ndarray, label: str, names: list[str]) -> None:
+        if not first_unusable(values):
+            return
+        if where := first_unusable(values, self.missing(names)):
+            raise DataError(
+                f"{label!r} gives {describe_unusable(values[where])} in "
+                f"{row_name(self.index, where[0])}, where "
+                + " and ".join(
+                    f"{name!r} is {listing([self.columns[name].series.iloc[where[0]]])[1:-1]}"
+                    for name in list(dict.fromkeys(names))[:4]
+                )
+                + ". Correct or remove that row, or change the term."
+            )
+
+    def _evaluate(self, node: Node, factor: Factor) -> Any:
+        match node:
+            case Name(name):
+                return finite_numbers(self.columns[name])
+            case Match(name, wanted):
+                self.columns[name].require_type_of(wanted)
+                codes, labels = self.columns[name].labelled
+                return np.array([label in wanted for label in labels] + [np.nan])[codes]
+            case Operation():
+                values = self._operate(node, factor)
+            case Stateful():
+                values = self._transform(node, factor)
+            case _:
+                return np.float64(node)
+        # Checked at each step, or a comparison could hide the log of a negative number.
+        values = np.broadcast_to(values, (len(self.index), *values.shape[1:]))
+        self.require_usable(values, factor.label, factor.columns)
+        return values
+
+    def _operate(self, node: Operation, factor: Factor) -> np.ndarray:
+        operands = [self._evaluate(operand, factor) for operand in node.operands]
+        if node.function in CONNECTIVES and any(np.any(np.abs(x * (x - 1)) > 0) for x in operands):
+            raise DataError(
+                f"{factor.label!r} applies and, or or not to values other than 0 and 1."
+            )
+        function = node.function
+        with np.errstate(all="ignore"):
+            values = function(*operands) if function.nin == 1 else reduce(function, operands)
+        if is_logical(node) or function is np.power:  # these can turn NaN into a number
+            return np.where(reduce(np.logical_or, map(np.isnan, operands)), np.nan, values)
+        return np.asarray(values)
+
+    def _transform(self, node: Stateful, factor: Factor) -> np.ndarray:
+        x = np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
+        transform, known = node.transform, ~np.isnan(x)
+        values = np.full((len(x), transform.width) if transform.basis else len(x), np.nan)
+        if known.any():
+            values[known] = _attempt(node, transform.apply, x[known], self.states[node.source])
+        return values
+
+
+def _attempt(node: Stateful, step: Any, *arguments: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return step(*arguments)
+    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise DataError(f"{node.source!r} cannot be computed: {reason}.") from None

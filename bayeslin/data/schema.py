@@ -1,0 +1,136 @@
+"""What an estimator asks of the data, and what the training rows then fix for good."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.design import Design
+
+type Label = str | int | float | bool
+type State = dict[str, Any]  # what one stateful transform learnt, as plain JSON
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What an estimator asks for."""
+
+    formula: str | None
+    response: Literal["number", "class", "ordered"]
+    intercept: bool = True  # applies where there is no formula
+    generative: bool = False  # no offsets or groups; missing cells stay NaN at prediction
+    coded: bool = False  # each factor is one column of level codes, not dummies
+    trials: str | None = None  # the column of binomial trials
+    sparse: bool = False  # SciPy sparse input is allowed
+    classes: tuple | None = None  # declared in advance, so a batch may hold only one
+    partial: bool = False  # the rows are only the first batch of a stream
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A raw column that prediction needs."""
+
+    kind: Literal["number", "boolean", "category"]
+    levels: tuple | None = None
+
+
+NUMBER = Variable("number")
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """A term such as (1 + x | g)."""
+
+    factor: str
+    effects: tuple[str, ...]
+    levels: tuple
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """Everything that encoding takes from the training rows. With a recipe, it is an encoding."""
+
+    variables: dict[str, Variable]
+    response: str
+    classes: np.ndarray | None = None
+    # The table's names: those that "." stands for or, without a formula, all of them in order.
+    header: tuple[str, ...] | None = None
+    named: bool = True  # scikit-learn counts a header as names only if it is all text
+    weight_column: str | None = None
+    levels: dict[str, tuple] = field(default_factory=dict)  # by categorical factor
+    groups: dict[str, tuple[tuple, ...]] = field(default_factory=dict)  # a label per column
+    states: dict[str, State] = field(default_factory=dict)  # by transform call
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows to predict."""
+
+    design: Design  # the complete rows only
+    index: pd.Index  # all the input rows
+    complete: np.ndarray
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows with their responses."""
+
+    design: Design
+    index: pd.Index  # the rows that were kept
+    dropped: int  # rows lost to missing values
+    table: pd.DataFrame | None  # with a formula, the raw columns that rebuild the design
+
+
+def plain(value: object) -> Label:
+    """A label as JSON can hold it. Intervals, dates and the like become their text."""
+    if isinstance(value, np.bool_ | np.integer | np.floating | np.str_):
+        value = value.item()
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
+    classes = learnt.classes
+    declared = None if recipe.classes is None else [plain(label) for label in recipe.classes]
+    return {
+        "recipe": asdict(recipe) | {"classes": declared},
+        "variables": [
+            [name, variable.kind, None if variable.levels is None else list(variable.levels)]
+            for name, variable in learnt.variables.items()
+        ],
+        "response": learnt.response,
+        "classes": None if classes is None else classes.tolist(),
+        "class_dtype": None if classes is None else classes.dtype.str,
+        "header": None if learnt.header is None else list(learnt.header),
+        "named": learnt.named,
+        "weight_column": learnt.weight_column,
+        "levels": {factor: list(levels) for factor, levels in learnt.levels.items()},
+        "groups": {factor: [list(key) for key in keys] for factor, keys in learnt.groups.items()},
+        "states": learnt.states,
+    }
+
+
+def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
+    recipe = Recipe(**state["recipe"] | {"classes": _tuple(state["recipe"]["classes"])})
+    classes = None
+    if state["classes"] is not None:
+        dtype = np.dtype(state["class_dtype"])
+        if dtype.kind not in "biufUO" or dtype.itemsize > 2**16:
+            raise ValueError(f"classes cannot have the type {dtype}")
+        classes = np.array(state["classes"], dtype=dtype)
+    learnt = Learnt(
+        variables={name: Variable(kind, _tuple(seen)) for name, kind, seen in state["variables"]},
+        response=state["response"],
+        classes=classes,
+        header=_tuple(state["header"]),
+        named=state["named"],
+        weight_column=state["weight_column"],
+        levels={factor: tuple(levels) for factor, levels in state["levels"].items()},
+        groups={factor: tuple(map(tuple, keys)) for factor, keys in state["groups"].items()},
+        states=dict(state["states"]),
+    )
+    return recipe, learnt
+
+
+def _tuple(values: list | None) -> tuple | None:
+    return None if values is None else tuple(values)
