@@ -156,9 +156,8 @@ class ArrayCoder:
     def _require_same_columns(self, sample: Sample) -> None:
         fitted = self.learnt.header
         header = tuple(sample.X.columns.tolist()) if isinstance(sample.X, pd.DataFrame) else None
-        if fitted is not None and header is not None and header != fitted:
-            if sample.named == self.learnt.named or set(header) == set(fitted):
-                raise DataError(_describe_mismatch(fitted, header))
+        if fitted and header and header != fitted:
+            raise DataError(_describe_mismatch(fitted, header))
         width, expected = sample.X.shape[1], len(self.learnt.variables)
         if width != expected:
             raise DataError(
@@ -261,4 +260,4 @@ def _describe_mismatch(fitted: tuple[str, ...], header: tuple[str, ...]) -> str:
         message += f" Feature names seen at fit time, yet now missing: {listing(absent)}."
     if not (unseen or absent):
         message += " Feature names must be in the same order as they were in fit."
-    return f"{message} Use X[model.feature_names_in_]."
+    return f"{message} Pass the columns {listing(fitted)}, in that order."

@@ -117,8 +117,8 @@ class Column:
     def labelled(self) -> tuple[np.ndarray, tuple[Label, ...]]:
         """Codes (-1 where missing) and their labels: sorted, or a Categorical's categories."""
         if self.categorical:
-            categories = self.series.cat.categories
-            return self.series.cat.codes.to_numpy(dtype=np.intp), tuple(map(plain, categories))
+            categories = map(str if self.content == "text" else plain, self.series.cat.categories)
+            return self.series.cat.codes.to_numpy(dtype=np.intp), tuple(categories)
         series = self.series
         if self.content == "text" and series.dtype == object:
             series = series.astype("str")
@@ -129,9 +129,13 @@ class Column:
 
     def levels(self, unused: bool = False) -> tuple[Label, ...]:
         codes, labels = self.labelled
-        if unused or not self.categorical:
-            return labels
-        return tuple(labels[code] for code in np.unique(codes) if code >= 0)
+        if self.categorical and not unused:
+            labels = tuple(labels[code] for code in np.unique(codes) if code >= 0)
+        if np.inf in labels or -np.inf in labels:
+            raise DataError(
+                f"Column {self.name!r} has infinity among its levels. Correct or remove those rows."
+            )
+        return labels
 
     def positions(self, levels: Iterable[Label], noun: str = "level") -> np.ndarray:
         """Each row's position among `levels`, or -1 where missing. Other values are errors."""

@@ -12,10 +12,12 @@ from bayeslin.data.formula_algebra import Expander, require_terms
 from bayeslin.data.formula_expressions import (
     STRING,
     Factor,
+    Match,
     Name,
     column_factor,
     quote,
     read_factor,
+    walk,
 )
 from bayeslin.errors import FormulaError, LimitError
 
@@ -57,6 +59,12 @@ class ParsedFormula:
         """The factors of the fixed terms and of the groups' effects."""
         parts = [self.fixed, *(group.effects for group in self.groups)]
         return tuple(dict.fromkeys(f for part in parts for term in part.terms for f in term))
+
+    @cached_property
+    def matches(self) -> tuple[Match, ...]:
+        """The predictors' tests for labels, such as g == 'a'."""
+        nodes = (node for factor in self.factors + self.offsets for node in walk(factor.node))
+        return tuple(node for node in nodes if isinstance(node, Match))
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:

@@ -15,8 +15,9 @@ from bayeslin import limits
 from bayeslin.errors import FormulaError, LimitError
 
 _MOST_PRODUCTS = 40 * limits.FORMULA_TERMS
-_MOST_CROSSED = 8  # categorical factors in one term; coding them takes 2**n steps
-_MOST_CODING_STEPS = 4 * limits.FORMULA_TERMS
+_PRODUCTS_PER_COPY = 1 / 80  # each + or - copies the terms so far, which is cheap but adds up
+_MOST_CROSSED = 6  # categorical factors in one term; coding them takes about 4**n steps
+_MOST_CODING_STEPS = 16 * limits.FORMULA_TERMS
 
 type Coding = tuple[tuple[int, bool], ...]  # factors, and whether each loses its reference level
 
@@ -32,15 +33,20 @@ def require_terms(count: int) -> None:
 class _BoundedResolver(DefaultOperatorResolver):
     """Counts each expansion before it is made."""
 
-    products = 0
+    products = 0.0
 
     @property
     def operators(self) -> list[Operator]:
-        bounded = ("*", ":", "/", "in", "**", "^")
-        return [self._bound(op) if op.symbol in bounded else op for op in super().operators]
+        return [
+            self._bound(operator) if operator.arity == 2 and not operator.structural else operator
+            for operator in super().operators
+        ]
 
     def _bound(self, operator: Operator) -> Operator:
         def to_terms(left: Any, right: Any) -> Any:
+            if operator.symbol in ("+", "-"):
+                self._spend((len(left) + len(right)) * _PRODUCTS_PER_COPY)
+                return operator.to_terms(left, right)
             if not (left and right):
                 raise FormulaError(f"The formula has no term on one side of {operator.symbol!r}.")
             if operator.symbol in ("**", "^"):
@@ -76,10 +82,13 @@ class _BoundedResolver(DefaultOperatorResolver):
             terms = OrderedSet(term * other for term in terms for other in base)
         return terms
 
-    def _spend(self, products: int) -> None:
+    def _spend(self, products: float) -> None:
         self.products += products
         if self.products > _MOST_PRODUCTS:
-            require_terms(self.products)
+            raise LimitError(
+                "The formula takes too many steps to expand. Use fewer interactions, or write "
+                "'y ~ .' to use every column."
+            )
 
 
 class Expander:
@@ -113,7 +122,7 @@ def full_rank_codings(
 ) -> list[list[Coding]]:
     """For each term, the blocks of columns that it adds to the span of those before it."""
     crossed = [len(categorical.intersection(term)) for term in terms]
-    if max(crossed) > _MOST_CROSSED or sum(2**count for count in crossed) > _MOST_CODING_STEPS:
+    if max(crossed) > _MOST_CROSSED or sum(4**count for count in crossed) > _MOST_CODING_STEPS:
         raise LimitError(
             f"The formula crosses too many categorical columns: the limit is {_MOST_CROSSED} in "
             "one term, and fewer if there are many such terms. Use fewer interactions."

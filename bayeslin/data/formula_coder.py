@@ -8,7 +8,7 @@ import numpy as np
 from bayeslin.data.columns import Column, require_frame
 from bayeslin.data.design import Design, GroupRows
 from bayeslin.data.formula import Group
-from bayeslin.data.formula_expressions import Match, Name, Operation, Stateful, walk
+from bayeslin.data.formula_expressions import Name, Operation, Stateful, walk
 from bayeslin.data.formula_groups import group_codes
 from bayeslin.data.formula_layout import Layout
 from bayeslin.data.formula_learning import (
@@ -116,9 +116,11 @@ class FormulaCoder:
 
     def _require_agreement(self, given: Column, response: Column, values: Values) -> None:
         """A y beside log(y) ~ x may be on either scale."""
-        differs = _differs(given, response)
         raw = set(self.formula.response.columns)
-        if differs.any() and (len(raw) > 1 or _differs(given, values.columns[raw.pop()]).any()):
+        if len(raw) == 1:
+            scales = (response, values.columns[raw.pop()])
+            response = min(scales, key=lambda scale: _differs(given, scale).sum())
+        if (differs := _differs(given, response)).any():
             first = np.argmax(differs)
             raise DataError(
                 f"y has {given.cell(first)}, but the formula's response {response.name!r} has "
@@ -142,13 +144,11 @@ class FormulaCoder:
     def _require_matched_levels(self, values: Values) -> None:
         """In I(g == 'a'), a misspelt 'A' must not pass as just another level."""
         grouping = {name for group in self.formula.groups for name in group.columns}
-        for factor in self.formula.factors + self.formula.offsets:
-            for node in walk(factor.node):
-                if isinstance(node, Match) and node.column not in grouping:
-                    column = values.columns[node.column]
-                    if column.content == "text":
-                        seen = self.learnt.variables[node.column].levels or ()
-                        column.positions(dict.fromkeys(seen + node.labels))
+        for match in self.formula.matches:
+            column = values.columns[match.column]
+            if column.content == "text" and column.name not in grouping:
+                seen = self.learnt.variables[column.name].levels or ()
+                column.positions(dict.fromkeys(seen + match.labels))
 
 
 def _differs(given: Column, response: Column) -> np.ndarray:

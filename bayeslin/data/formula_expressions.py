@@ -23,11 +23,21 @@ _UFUNCS = (
 )
 FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _UFUNCS} | {"round": np.rint}
 _OPERATORS: dict[type, np.ufunc] = {
-    ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide,
-    ast.Pow: np.power, ast.Mod: np.mod, ast.FloorDiv: np.floor_divide,
-    ast.USub: np.negative, ast.UAdd: np.positive,
-    ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.Lt: np.less, ast.LtE: np.less_equal,
-    ast.Gt: np.greater, ast.GtE: np.greater_equal,
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.Mod: np.mod,
+    ast.FloorDiv: np.floor_divide,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
     **dict.fromkeys([ast.And, ast.BitAnd], np.logical_and),
     **dict.fromkeys([ast.Or, ast.BitOr], np.logical_or),
     **dict.fromkeys([ast.Not, ast.Invert], np.logical_not),
@@ -174,7 +184,7 @@ class _Reader:
 
         try:
             root = ast.parse(f"({_WORD.sub(stand_in, self.source)})", mode="eval").body
-        except (SyntaxError, RecursionError, MemoryError):
+        except (SyntaxError, UnicodeError, RecursionError, MemoryError):
             raise self.refuse("it is not a valid expression. Back-quote unusual names.") from None
         stand_ins = {f"_{position}": name for position, name in enumerate(spelt)}
         layer: list[ast.AST] = [root]
@@ -201,7 +211,7 @@ class _Reader:
             raise self.refuse(f"{self.called(call)}() takes {count} unnamed argument(s).")
         return list(call.args)
 
-    def node(self, node: ast.expr, outermost: bool = False) -> Node:
+    def node(self, node: ast.expr, *, outermost: bool = False) -> Node:
         match node:
             case ast.Constant(value=int() | float() as number):
                 return float(number)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.columns import finite_numbers
 from bayeslin.data.formula import Group
 from bayeslin.data.formula_values import Values
 from bayeslin.data.levels import warn_of_lookalikes
@@ -13,10 +12,7 @@ from bayeslin.errors import DataError
 def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
     """The combinations of labels that occur, in the order of the columns' levels."""
     for name in group.columns:
-        column = values.columns[name]
-        if column.content == "number" and not column.categorical:
-            finite_numbers(column)
-        warn_of_lookalikes(name, column.levels())
+        warn_of_lookalikes(name, values.columns[name].levels())
     keys = _combinations(group, values)[1]
     if len(keys) < 2:
         raise DataError(

@@ -9,13 +9,13 @@ import pandas as pd
 from bayeslin import limits
 from bayeslin.data.columns import Column, require_columns, require_frame
 from bayeslin.data.formula import ParsedFormula, parse
-from bayeslin.data.formula_expressions import Factor, Match, Name, walk
+from bayeslin.data.formula_expressions import Factor, Name
 from bayeslin.data.formula_groups import learn_groups
 from bayeslin.data.formula_values import Values
 from bayeslin.data.levels import learn_classes, learn_levels
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
 from bayeslin.data.vectors import read_vector, read_weights, require_rows, total_weight
-from bayeslin.errors import DataWarning, FormulaError, LimitError, listing, warn
+from bayeslin.errors import DataWarning, FormulaError, LimitError, listing, suggestion, warn
 
 
 @dataclass(frozen=True)
@@ -145,9 +145,16 @@ def _variables(
     recipe: Recipe, formula: ParsedFormula, values: Values, levels: dict[str, tuple]
 ) -> dict[str, Variable]:
     labelled = {name for group in formula.groups for name in group.columns}
-    for factor in formula.factors + formula.offsets:
-        labelled.update(node.column for node in walk(factor.node) if isinstance(node, Match))
+    labelled.update(match.column for match in formula.matches)
     known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
+    for match in () if recipe.partial else formula.matches:
+        values.columns[match.column].require_type_of(match.labels)
+        if absent := [label for label in match.labels if label not in known[match.column]]:
+            warn(
+                f"The formula looks for {listing(absent)} in column {match.column!r}, but no row "
+                f"has it.{suggestion(absent[0], known[match.column])}",
+                DataWarning,
+            )
     for factor in formula.factors:
         if factor.key in levels and isinstance(factor.node, Name):
             known[factor.node.column] = levels[factor.key]

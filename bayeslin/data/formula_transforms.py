@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -219,7 +219,13 @@ class NaturalSpline(_Spline):
         return np.column_stack(list(columns.values()))
 
 
-STATEFUL = {"scale": Scale, "center": center, "poly": Poly, "bs": BSpline, "cr": NaturalSpline}
+STATEFUL: dict[str, Callable[..., Transform]] = {
+    "scale": Scale,
+    "center": center,
+    "poly": Poly,
+    "bs": BSpline,
+    "cr": NaturalSpline,
+}
 
 
 def _bounds(x: np.ndarray, lower: float | None, upper: float | None) -> tuple[float, float, Any]:

@@ -21,8 +21,6 @@ def learn_levels(column: Column, observations: float, partial: bool) -> tuple[La
     if not column.declared:
         column.refuse_time()
         refuse_stray_words(column)
-    if column.content == "number" and not column.categorical:
-        finite_numbers(column)
     levels = column.levels(unused=partial)
     remedy = "An ID column is the usual cause: leave it out, or make it a group, as in (1 | id)."
     if len(levels) > limits.FACTOR_LEVELS:
