@@ -1,0 +1,177 @@
+"""Independent columns of zeros and ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.errors import PriorError
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.part import Features, Memo, Observed, Setting, by_draw
+from bayeslin.likelihoods.generative.shares import (
+    Shares,
+    concentration,
+    logs,
+    numbers,
+    probability_prior,
+)
+from bayeslin.posterior import Params
+from bayeslin.priors import (
+    Prior,
+    check_scalar_prior,
+    is_flat,
+    is_hierarchical,
+    log_density_function,
+    pymc_distribution,
+)
+
+
+def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
+    values = cells.stored(X)
+    cells.refuse_values(
+        X,
+        (values != 0) & (values != 1),
+        names,
+        "its Bernoulli distribution allows only 0 and 1. Recode it, or give it another "
+        "distribution, such as 'gaussian'.",
+    )
+
+
+class Bernoulli(Shares, Features):
+    """Each column is a run of two outcomes, 0 and 1, and the share of 1 is reported."""
+
+    name = "binary_probabilities"
+
+    def __init__(self, setting: Setting, positions: np.ndarray, ones: np.ndarray) -> None:
+        self.positions = positions
+        self.names = [setting.columns[position] for position in positions]
+        self.dims = {self.name: ("class", "binary_feature")}
+        self.coords = {"class": list(setting.classes), "binary_feature": self.names}
+        priors, members = {}, dict[str, list[int]]()
+        for column, position in enumerate(positions):
+            key, prior = probability_prior(setting, self.name, position)
+            priors[key] = prior
+            members.setdefault(key, []).append(column)
+        self.priors = priors
+        a = np.ones((*ones.shape, 2))
+        self.others: list[tuple[Prior, list[int]]] = []
+        for key, columns in members.items():
+            if (pairs := _beta(key, priors[key], (len(ones), len(columns)))) is None:
+                self.others.append((priors[key], columns))
+            else:
+                a[:, columns] = pairs
+        zeros = np.maximum(setting.statistics["class_counts"][:, None] - ones, 0)
+        counts = by_draw(np.stack([zeros, ones], axis=-1))
+        super().__init__(setting, counts, by_draw(a), [2] * len(positions))
+        self.conjugate = not self.others
+        self.beta_columns = np.setdiff1d(
+            np.arange(len(positions)), [c for _, columns in self.others for c in columns]
+        )
+        self.memo = Memo()
+
+    def reported(self, shares: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(shares[..., 1::2])
+
+    def shares(self, params: Params) -> np.ndarray:
+        ones = params[self.name]
+        return np.stack([1 - ones, ones], axis=-1).reshape(*ones.shape[:-1], -1)
+
+    def declare(self, observed: Observed | None) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        classes = len(self.counts)
+        ones = pt.zeros((classes, len(self.positions)))
+        if len(columns := self.beta_columns):
+            beta, alpha = (self.a[:, start::2][:, columns] for start in (0, 1))
+            free = pm.Beta(
+                f"{self.name}_conjugate",
+                alpha=declaring.data(f"{self.name}_alpha", alpha),
+                beta=declaring.data(f"{self.name}_beta", beta),
+                shape=alpha.shape,
+            )
+            ones = ones[:, columns].set(free)
+        for number, (prior, own) in enumerate(self.others):
+            free = declaring.variable(f"{self.name}_{number}", prior, shape=(classes, len(own)))
+            ones = ones[:, own].set(free)
+        ones = pm.Deterministic(self.name, ones, dims=self.dims[self.name])
+        if observed is None:
+            self.declare_counts(pt.stack([1 - ones, ones], axis=-1).reshape(self.counts.shape))
+        else:
+            dims = ("row", "binary_feature")
+            values = pm.Data("x_binary_data", observed.X.astype(np.int64), dims=dims)
+            given = {"p": ones[observed.y]}
+            declaring.observe(pm.Bernoulli, given, values, observed.weights, "x_binary", dims)
+
+    def free(self, params: Params) -> Params:
+        if not len(self.beta_columns):
+            return {}
+        return {f"{self.name}_conjugate": params[self.name][..., self.beta_columns]}
+
+    def log_prior(self, params: Params) -> np.ndarray:
+        total = super().log_prior(params)
+        for prior, columns in self.others:
+            total += by_draw(log_density_function(prior)(params[self.name][..., columns])).sum(1)
+        return total
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        return self._scores(self.memo.get(params, lambda: _Tables(params[self.name])), X)
+
+    @cached_property
+    def _mean_tables(self) -> _Tables:
+        return _Tables(self.mean()[self.name])
+
+    def predictive(self, X: Any) -> np.ndarray:
+        return self._scores(self._mean_tables, X)[0]
+
+    def _scores(self, tables: _Tables, X: Any) -> np.ndarray:
+        X, missing = cells.split_missing(X)
+        refuse_non_binary(X, self.names)
+        # Start from a row of zeros and take back the columns that are not, so X can stay sparse.
+        not_zero = X if missing is None else X + missing
+        scores = tables.ones.sums(X) - cells.apply_table(not_zero, tables.zeros.logs)
+        scores += tables.all_zero
+        if (certain := tables.zeros.zeros) is not None:
+            scores[cells.apply_table(not_zero, certain) < tables.certain_ones] = -np.inf
+        return scores
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        ones = params[self.name][np.arange(len(y)), y]
+        return (rng.random(ones.shape) < ones).astype(float)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        ones = point[self.name][0]
+        return logs(ones) - logs(1 - ones), logs(1 - ones).sum(axis=1), self.names
+
+
+class _Tables:
+    def __init__(self, ones: np.ndarray) -> None:
+        self.ones = cells.LogTable(ones)
+        self.zeros = cells.LogTable(1 - ones)
+        self.all_zero = self.zeros.logs.sum(axis=0)[:, None]
+        self.certain_ones = (ones == 1).sum(axis=-1)[:, None]
+
+
+def _beta(key: str, prior: Prior, shape: tuple[int, int]) -> np.ndarray | None:
+    """The concentrations of 0 and 1 along a last axis, or None if the prior is not conjugate."""
+    if not is_hierarchical(prior):
+        if is_flat(prior) or prior.distribution == "Dirichlet":
+            return concentration(key, prior, (*shape, 2))
+        if prior.distribution == "Beta" and set(prior.parameters) == {"alpha", "beta"}:
+            sides = [numbers(key, prior, side, shape, positive=True) for side in ("beta", "alpha")]
+            return np.stack(sides, axis=-1)
+    from pymc.distributions.continuous import UnitContinuous
+
+    ends = (prior.parameters.get(end) for end in ("lower", "upper"))
+    bounded = all(isinstance(end, int | float) and 0 <= end <= 1 for end in ends)
+    if not (bounded or issubclass(pymc_distribution(prior), UnitContinuous)):
+        raise PriorError(
+            f"The prior {prior} for {key!r} must describe one probability, between 0 and 1. "
+            "Use bl.Prior('Beta', alpha=..., beta=...), for example."
+        )
+    check_scalar_prior(key, prior)
+    return None

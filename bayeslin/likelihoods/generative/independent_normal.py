@@ -1,0 +1,212 @@
+"""Normal columns that are independent given the class, each with its own mean and sd."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from bayeslin.data.moments import Moments
+from bayeslin.errors import DataError, PriorError
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.densities import IndependentNormals, independent_students
+from bayeslin.likelihoods.generative.distributions import declare_inverse_chi
+from bayeslin.likelihoods.generative.normal import NormalFeatures, reciprocal, with_defaults
+from bayeslin.likelihoods.generative.part import Observed, Setting, by_draw, quoted
+from bayeslin.likelihoods.generative.shares import numbers
+from bayeslin.posterior import Params
+from bayeslin.priors import (
+    FLAT,
+    Prior,
+    check_scalar_prior,
+    is_flat,
+    is_hierarchical,
+    log_density_function,
+)
+
+
+class IndependentNormal(NormalFeatures):
+    """The conjugate prior of each sd is InverseChi: sigma² = psi / χ²(nu)."""
+
+    def __init__(self, setting: Setting, positions: np.ndarray, moments: Sequence[Moments]) -> None:
+        super().__init__(setting, positions, moments)
+        self.dims = dict.fromkeys(("means", "sigma"), ("class", "feature"))
+        self.coords = {"class": list(setting.classes), "feature": self.names}
+        weak = Prior("InverseChi", nu=3, psi=self.units**2)
+        prior = setting.given.get("sigma", FLAT if setting.flat else weak)
+        self.inverse_chi = prior.distribution == weak.distribution
+        self.prior = with_defaults("sigma", prior, weak) if self.inverse_chi else prior
+        self.priors = {**self.priors, "sigma": self.prior}
+        self.conjugate = not self.others and (self.inverse_chi or is_flat(prior))
+        if is_flat(prior):
+            self.nu, self.psi = -1.0, np.zeros(self.mu.shape)
+        else:
+            if not self.inverse_chi:
+                check_scalar_prior("sigma", prior)
+            stand_in = self.prior if self.inverse_chi else weak
+            self.nu = float(numbers("sigma", stand_in, "nu", (), positive=True))
+            psi = numbers("sigma", stand_in, "psi", (len(moments), len(positions)), positive=True)
+            self.psi = psi[:, self.active] / self.scale**2
+        self.scatter = (np.array([each.root[self.active] for each in moments]) / self.scale) ** 2
+        self.psi_n = self.psi + self.scatter + self.pull**2
+        self.nu_n = (self.nu + self.counts - self.rows_per_mean)[:, None]
+
+    def declare(self, observed: Observed | None) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
+        shape = self.mu.shape
+        if not len(self.active):
+            sigma = pt.zeros(shape)
+        elif self.inverse_chi:
+            sigma = declare_inverse_chi("sigma_standard", self.nu, self.psi)
+        elif is_flat(self.prior):
+            sigma = pm.HalfFlat("sigma_standard", shape=shape)
+        else:
+            sigma = declaring.variable("sigma_free", self.prior, positive=True, shape=shape) / scale
+        wide = pt.zeros((shape[0], len(self.positions)))[:, self.active].set(sigma * scale)
+        pm.Deterministic("sigma", wide, dims=self.dims["sigma"])
+        means = self.declare_means(sigma, centre, scale)
+        if not len(self.active):
+            return
+        if observed is None:
+            counts = declaring.data("normal_counts", self.counts)[:, None]
+            gaps = declaring.data("averages", self.averages) - means
+            squares = declaring.data("scatter", self.scatter) + counts * gaps**2
+            pm.Potential("x", -(counts * pt.log(sigma) + squares / (2 * sigma**2)).sum())
+        else:
+            dims = ("row", "varying_feature")
+            pm.modelcontext(None).add_coord(dims[1], self.active_names)
+            values = declaring.data("x_data", observed.X[:, self.active], dims)
+            given = {"mu": centre + scale * means[observed.y], "sigma": scale * sigma[observed.y]}
+            declaring.observe(pm.Normal, given, values, observed.weights, "x", dims)
+
+    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
+        import pymc as pm
+
+        shape = (len(self.counts), len(self.plain))
+        return pm.Normal(name, mu, spread[:, self.plain] / pm.math.sqrt(kappa), shape=shape)
+
+    def check(self, method: str) -> None:
+        self.check_means()
+        if not len(self.active) or self.inverse_chi:
+            return
+        classes = self.setting.classes
+        # Only a prior that vanishes at zero could tame a class in which a column does not vary.
+        if self.prior.distribution not in ("InverseGamma", "LogNormal"):
+            squares = self.scatter + (0 if self.others else self.pull**2)
+            for k, column in np.argwhere((squares == 0) & (self.counts[:, None] > 0))[:1]:
+                raise DataError(
+                    f"Column {quoted(self.active_names[column])} does not vary within class "
+                    f"{quoted(classes[k])}, so its sd there collapses to 0 under the prior "
+                    f"{self.prior}. Use prior='weak', or drop the column."
+                )
+        if is_flat(self.prior) or self.prior.distribution == "Reciprocal":
+            k = int(self.counts.argmin())
+            lost = is_flat(self.prior) + (1 if self.others else self.rows_per_mean)
+            needed = 0 if method == "map" else lost
+            if self.counts[k] <= needed:
+                raise PriorError(
+                    f"The prior {self.prior} on sigma needs more than {needed} rows in each "
+                    f"class, and class {quoted(classes[k])} has {self.counts[k]:g}. "
+                    "Use prior='weak'."
+                )
+            if method != "map" and self.counts[k] <= needed + 1:
+                self.warn_of_infinite_mean(f"sigma in class {quoted(classes[k])}")
+
+    def _report(self, means: np.ndarray, sigma: np.ndarray) -> Params:
+        return {"means": self.report_means(means), "sigma": self.widen(sigma * self.scale)}
+
+    def _sigma(self, params: Params) -> np.ndarray:
+        return params["sigma"][..., self.active] / self.scale
+
+    def mode(self) -> tuple[Params, Params]:
+        divisor = self.nu_n + 2
+        sigma = np.sqrt(self.psi_n / divisor)[None]
+        errors = {
+            "means": self.widen(self.scale * sigma / np.sqrt(self.kappa_n[:, None])),
+            "sigma": self.widen(self.scale * sigma / np.sqrt(2 * divisor)),
+        }
+        return self._report(self.mu_n[None], sigma), errors
+
+    def draws(self, count: int, rng: np.random.Generator) -> Params:
+        shape = (count, *self.mu.shape)
+        sigma = np.sqrt(self.psi_n / rng.chisquare(self.nu_n, shape))
+        means = self.mu_n + sigma / np.sqrt(self.kappa_n[:, None]) * rng.standard_normal(shape)
+        return self._report(means, sigma)
+
+    def free(self, params: Params) -> Params:
+        free = self.free_means(params)
+        if len(self.active) and (self.inverse_chi or is_flat(self.prior)):
+            free["sigma_standard"] = self._sigma(params)
+        elif len(self.active) and not is_hierarchical(self.prior):
+            free["sigma_free"] = params["sigma"][..., self.active]
+        return free
+
+    def _mean_sigma(self) -> np.ndarray:
+        ratio = reciprocal(special.poch(np.maximum(self.nu_n - 1, 0) / 2, 0.5))
+        return np.sqrt(self.psi_n / 2) * ratio
+
+    def mean(self) -> Params:
+        return self._report(self.mu_n[None], self._mean_sigma()[None])
+
+    def marginals(self, tails: tuple[float, float]) -> np.ndarray:
+        mean = self._mean_sigma()
+        second = self.psi_n * reciprocal(self.nu_n - 2)
+        sd = np.sqrt(np.maximum(second - np.where(np.isfinite(second), mean, 0) ** 2, 0))
+        ends = [np.sqrt(self.psi_n / special.chdtri(self.nu_n, tail)) for tail in tails]
+        sigma = np.column_stack([(self.scale * column).ravel() for column in (mean, sd, *ends)])
+        return np.vstack([self.mean_marginals(self.nu_n, self.psi_n, tails), sigma])
+
+    def labels(self) -> list[str]:
+        means = self.mean_labels()
+        return means + ["sigma" + label.removeprefix("means") for label in means]
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        return np.hstack([by_draw(params[name][..., self.active]) for name in self.dims])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {"means_": point["means"][0], "sigma_": point["sigma"][0]}
+
+    def log_prior(self, params: Params) -> np.ndarray:
+        sigma = self._sigma(params)
+        if self.inverse_chi:
+            densities = -(self.nu + 1) * np.log(sigma) - self.psi / (2 * sigma**2)
+        else:
+            densities = log_density_function(self.prior)(sigma * self.scale)
+        total = by_draw(densities).sum(axis=1) + self.log_prior_of_other_means(params)
+        if self.kappa:
+            gaps = (self.standard(params["means"]) - self.mu) / sigma
+            total -= by_draw((np.log(sigma) + self.kappa / 2 * gaps**2)[..., self.plain]).sum(
+                axis=1
+            )
+        return total
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        is_sparse = sparse.issparse(X)
+
+        def prepare() -> IndependentNormals:
+            means, sigma = (params[name][..., self.active] for name in self.dims)
+            return IndependentNormals(means, sigma, None if is_sparse else self.centre)
+
+        normals = self.memo.get(params, prepare, is_sparse)
+        return normals.log_density(cells.columns_of(X, self.active))
+
+    def predictive(self, X: Any) -> np.ndarray:
+        spread = self.scale * np.sqrt(self.psi_n * (1 + 1 / self.kappa_n[:, None]))
+        X = cells.columns_of(X, self.active)
+        return independent_students(X, self.nu_n[:, 0], self.centre, self.scale * self.mu_n, spread)
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        means, sigma = (params[name][np.arange(len(y)), y] for name in self.dims)
+        return means + sigma * rng.standard_normal(means.shape)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        means, sigma = (point[name][0][:, self.active] for name in self.dims)
+        weights = np.hstack([self.widen(means / sigma**2), self.widen(-0.5 / sigma**2)])
+        constant = -(np.log(sigma) + 0.5 * (means / sigma) ** 2).sum(axis=1)
+        return weights, constant, self.names + [f"{name}^2" for name in self.names]

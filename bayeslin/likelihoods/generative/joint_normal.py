@@ -1,0 +1,281 @@
+"""Columns that are jointly normal given the class, with one covariance or one for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin.data.moments import Moments, dependent_columns
+from bayeslin.errors import CollinearityError, PriorError, listing, warn
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.covariance_priors import covariance_prior, weak_covariance
+from bayeslin.likelihoods.generative.densities import JointNormals, cholesky, missing_patterns
+from bayeslin.likelihoods.generative.distributions import inverse_wishart_roots
+from bayeslin.likelihoods.generative.normal import NormalFeatures, reciprocal
+from bayeslin.likelihoods.generative.part import Observed, Setting, by_draw, quoted
+from bayeslin.limits import require_memory
+from bayeslin.posterior import Params
+from bayeslin.priors import FLAT
+
+# A covariance squares its root's condition number, so the root must stay this far from singular.
+_SQUARING_MARGIN = 1e7
+_MOST_LISTED_ENTRIES = 5_000
+
+
+class JointNormal(NormalFeatures):
+    """Covariances carry a group axis: one group of all the classes, or a group for each."""
+
+    def __init__(self, setting: Setting, moments: Sequence[Moments], *, shared: bool) -> None:
+        size = len(setting.columns)
+        self.shared = shared
+        self.groups = 1 if shared else len(moments)
+        require_memory(
+            12 * self.groups * size**2,
+            f"The covariance of {size:,} columns",
+            "Use fewer columns, or naive Bayes.",
+        )
+        super().__init__(setting, np.arange(size), moments)
+        matrix = ("feature", "other_feature")
+        self.dims = {
+            "means": ("class", "feature"),
+            "covariance": matrix if shared else ("class", *matrix),
+        }
+        self.coords = {"class": list(setting.classes)} | dict.fromkeys(matrix, self.names)
+        default = FLAT if setting.flat else weak_covariance(self.units)
+        given = setting.given.get("covariance", default)
+        self.prior = covariance_prior(given, self.units, self.active, self.groups)
+        self.priors = {**self.priors, "covariance": self.prior.prior}
+        self.conjugate = not self.others and self.prior.conjugate
+        self.width = len(self.active)
+        self.members = np.arange(len(moments)).reshape(self.groups, -1)
+        own = [each.root[:, self.active] / self.scale for each in moments]
+        self.scatter_root = np.array([_root([own[k] for k in group]) for group in self.members])
+        stacks = zip(self.scatter_root, self.pull[self.members], strict=True)
+        self.root_n = np.array([_root([*stack, self.prior.root]) for stack in stacks])
+        self.psi_n = self.root_n.mT @ self.root_n
+        self.group_counts = self.counts[self.members].sum(axis=1)
+        self.nu_n = self.prior.nu + self.group_counts - self.rows_per_mean * self.members.shape[1]
+        # Of one variance, and of a new row's Student-t.
+        self.dof = self.nu_n - self.width + 1
+        self.lists_covariances = self.groups * size**2 <= _MOST_LISTED_ENTRIES
+
+    def declare(self, observed: Observed | None) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
+        covariance = self.prior.declare(scale) if self.width else pt.zeros(self.prior.shape)
+        wide = pt.zeros((self.groups, len(self.names), len(self.names)))
+        wide = wide[:, self.active[:, None], self.active].set(covariance * pt.outer(scale, scale))
+        pm.Deterministic(
+            "covariance", wide[0] if self.shared else wide, dims=self.dims["covariance"]
+        )
+        means = self.declare_means(covariance, centre, scale)
+        if not self.width:
+            return
+        factors = pt.linalg.cholesky(covariance)
+        if observed is None:
+            counts = declaring.data("normal_counts", self.counts)
+            gaps = pt.sqrt(counts)[:, None] * (declaring.data("averages", self.averages) - means)
+            grouped = gaps.reshape((*self.members.shape, self.width))
+            root = pt.concatenate([declaring.data("scatter_root", self.scatter_root), grouped], 1)
+            white = pt.linalg.solve_triangular(factors, root.mT, lower=True)
+            pivots = pt.log(pt.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1)
+            rows = counts.reshape(self.members.shape).sum(axis=1)
+            pm.Potential("x", -(rows * pivots).sum() - (white**2).sum() / 2)
+        else:
+            dims = ("row", "varying_feature")
+            pm.modelcontext(None).add_coord(dims[1], self.active_names)
+            values = declaring.data("x_data", observed.X[:, self.active], dims)
+            chol = scale[:, None] * factors[0 if self.shared else observed.y]
+            given = {"mu": centre + scale * means[observed.y], "chol": chol}
+            declaring.observe(pm.MvNormal, given, values, observed.weights, "x", dims)
+
+    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
+        import pymc as pm
+
+        block = spread[:, self.plain][:, :, self.plain] if self.others else spread
+        block = block[0] if self.shared else block
+        return pm.MvNormal(name, mu, cov=block / kappa, shape=(len(self.counts), len(self.plain)))
+
+    def check(self, method: str) -> None:
+        self.check_means()
+        if not self.width:
+            return
+        if not (self.prior.proper and self.prior.conjugate):
+            for group in range(self.groups):
+                self._check_group(group, method)
+        elif names := self._dependent(self.total.root[:, self.active] / self.scale, self.counts):
+            warn(
+                f"The columns {listing(names)} are linearly dependent over these rows, so the "
+                "prior decides how they split their effect. Drop a column, or add rows."
+            )
+
+    def _check_group(self, group: int, method: str) -> None:
+        """Only the inverse-Wishart prior keeps a covariance from collapsing with its scatter."""
+        where = "the classes" if self.shared else f"class {quoted(self.setting.classes[group])}"
+        rows = self.group_counts[group]
+        if self.prior.proper and not rows:
+            return
+        if names := self._dependent(self.scatter_root[group], rows):
+            raise CollinearityError(
+                f"The covariance within {where} ({rows:g} rows) is singular: there, "
+                f"{'a combination of ' * (len(names) > 1)}{listing(names)} does not vary. "
+                "Use prior='weak', or drop a column."
+            )
+        if method == "map" or self.prior.proper:
+            return
+        needed = 2 * self.width + self.members.shape[1] * (1 if self.others else self.rows_per_mean)
+        if rows <= needed:
+            raise PriorError(
+                f"A flat prior on the covariance of {self.width} columns needs more than {needed} "
+                f"rows in {where}, not {rows:g}, or the posterior is improper. Use prior='weak'."
+            )
+        if rows <= needed + 2:
+            self.warn_of_infinite_mean(f"the covariance within {where}")
+
+    def _dependent(self, root: np.ndarray, counts: np.ndarray) -> list[str]:
+        uncentred = np.sqrt(np.sum(counts)) * np.hypot(1, self.centre / self.scale)
+        sizes = np.maximum(uncentred, _SQUARING_MARGIN * np.linalg.norm(root, axis=0))
+        return [self.active_names[column] for column in dependent_columns(root, sizes)]
+
+    def _report_covariance(self, standard: np.ndarray) -> np.ndarray:
+        wide = self.widen(self.widen(standard * np.outer(self.scale, self.scale)).mT).mT
+        return wide[:, 0] if self.shared else wide
+
+    def _report(self, means: np.ndarray, covariance: np.ndarray) -> Params:
+        return {
+            "means": self.report_means(means),
+            "covariance": self._report_covariance(covariance),
+        }
+
+    def covariance(self, params: Params) -> np.ndarray:
+        """(draws, groups, d, d), in standard units."""
+        wide = params["covariance"][:, None] if self.shared else params["covariance"]
+        if self.width < len(self.names):
+            wide = wide[..., self.active[:, None], self.active]
+        return wide / np.outer(self.scale, self.scale)
+
+    def mode(self) -> tuple[Params, Params]:
+        divisor = (self.nu_n + self.width + 1 + self.members.shape[1])[:, None, None]
+        covariance = self.psi_n / divisor
+        variances = np.diagonal(covariance, axis1=-2, axis2=-1)
+        spread = np.sqrt((covariance**2 + variances[:, None] * variances[..., None]) / divisor)
+        errors = {
+            "means": self.widen(self.scale * np.sqrt(variances / self.kappa_n[:, None]))[None],
+            "covariance": self._report_covariance(spread[None]),
+        }
+        return self._report(self.mu_n[None], covariance[None]), errors
+
+    def draws(self, count: int, rng: np.random.Generator) -> Params:
+        roots = inverse_wishart_roots(self.nu_n, self.root_n, (count, self.groups), rng)
+        noise = rng.standard_normal((count, *self.members.shape, self.width)) @ roots
+        noise = noise.reshape(count, *self.mu.shape) / np.sqrt(self.kappa_n[:, None])
+        return self._report(self.mu_n + noise, roots.mT @ roots)
+
+    def free(self, params: Params) -> Params:
+        spread = self.prior.free(self.covariance(params)) if self.width else {}
+        return self.free_means(params) | spread
+
+    def mean(self) -> Params:
+        covariance = self.psi_n * reciprocal(self.dof - 2)[:, None, None]
+        return self._report(self.mu_n[None], covariance[None])
+
+    def marginals(self, tails: tuple[float, float]) -> np.ndarray:
+        """For the means and the variances alone: a covariance's quantiles have no closed form."""
+        dof, psi = self.dof[:, None], np.diagonal(self.psi_n, axis1=-2, axis2=-1)
+        mean = psi * reciprocal(dof - 2)
+        ends = [psi / special.chdtri(dof, tail) for tail in tails]
+        columns = (mean, mean * np.sqrt(2 * reciprocal(dof - 4)), *ends)
+        variances = np.column_stack([(self.scale**2 * column).ravel() for column in columns])
+        return np.vstack([self.mean_marginals(dof, psi, tails), variances])
+
+    def _listed(self) -> tuple[np.ndarray, np.ndarray]:
+        if not self.lists_covariances:
+            return self.active, self.active
+        first, second = np.triu_indices(self.width)
+        return self.active[first], self.active[second]
+
+    def labels(self) -> list[str]:
+        owners = [""] if self.shared else [f"{k}, " for k in self.setting.classes]
+        pairs = [f"{self.names[i]}, {self.names[j]}" for i, j in zip(*self._listed(), strict=True)]
+        return self.mean_labels() + [f"covariance[{k}{pair}]" for k in owners for pair in pairs]
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        listed = params["covariance"][..., *self._listed()]
+        return np.hstack([by_draw(params["means"][..., self.active]), by_draw(listed)])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {"means_": point["means"][0], "covariance_": point["covariance"][0]}
+
+    def log_prior(self, params: Params) -> np.ndarray:
+        covariance = self.covariance(params)
+        total = self.prior.log_density(covariance) + self.log_prior_of_other_means(params)
+        if self.kappa:
+            gaps = self.standard(params["means"]) - self.mu
+            normals = _marginal(gaps, covariance / self.kappa, np.array(self.plain, dtype=int))
+            total += normals.log_density(np.zeros((1, len(self.plain))))[:, 0].sum(axis=1)
+        return total
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        def factorise(known: np.ndarray) -> JointNormals:
+            return _marginal(self.standard(params["means"]), self.covariance(params), known)
+
+        values = self.standard(cells.dense(X))
+        scores = np.empty((len(params["means"]), len(values), len(self.counts)))
+        for rows, known in missing_patterns(values):
+            if len(known) == self.width:
+                normals = self.memo.get(params, lambda: factorise(np.arange(self.width)))
+            else:
+                normals = factorise(known)
+            scores[:, rows] = normals.log_density(values[rows][:, known])
+            scores[:, rows] -= np.log(self.scale[known]).sum()
+        return scores
+
+    @cached_property
+    def _whole_predictive(self) -> JointNormals:
+        return JointNormals(self.mu_n[None], self.psi_n[None])
+
+    def predictive(self, X: Any) -> np.ndarray:
+        values = self.standard(cells.dense(X))
+        scores = np.empty((len(values), len(self.counts)))
+        for rows, known in missing_patterns(values):
+            if len(known) == self.width:
+                shape = self._whole_predictive
+            else:
+                shape = _marginal(self.mu_n[None], self.psi_n[None], known)
+            student = shape.log_student(values[rows][:, known], self.dof, 1 + 1 / self.kappa_n)
+            scores[rows] = student - np.log(self.scale[known]).sum()
+        return scores
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        draw = np.arange(len(y))
+        own = params["covariance"] if self.shared else params["covariance"][draw, y]
+        factors = cholesky(own[:, self.active[:, None], self.active])
+        noise = (factors @ rng.standard_normal((len(y), self.width, 1)))[..., 0]
+        return params["means"][draw, y] + self.widen(noise)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]] | None:
+        if not self.shared:
+            return None
+        # Measured from the overall mean, so that columns far from zero keep their digits.
+        normals = JointNormals(self.standard(point["means"]), self.covariance(point))
+        weights = normals.means[0] @ normals.whiten[0, 0] / self.scale
+        return self.widen(weights), -normals.norms[0] / 2 - weights @ self.centre, self.names
+
+
+def _marginal(means: np.ndarray, covariance: np.ndarray, columns: np.ndarray) -> JointNormals:
+    if len(columns) < means.shape[-1]:
+        means, covariance = means[..., columns], covariance[..., columns[:, None], columns]
+    return JointNormals(means, covariance)
+
+
+def _root(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    """A square, upper triangular matrix with the Gram matrix of these rows."""
+    root = np.linalg.qr(np.vstack(blocks), mode="r")
+    return np.pad(root, ((0, root.shape[1] - len(root)), (0, 0)))

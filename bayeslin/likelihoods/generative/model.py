@@ -1,0 +1,226 @@
+"""p(x, y) = p(y) Π p(some columns | y): what every generative likelihood does with its parts."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.data.moments import Statistics
+from bayeslin.errors import PriorError, Unsupported
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.base import Likelihood, shown_names
+from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.part import Features, Observed, Part, Setting
+from bayeslin.likelihoods.generative.shares import ClassShares, choose, logs
+from bayeslin.limits import require_memory
+from bayeslin.posterior import Params, Point
+from bayeslin.priors import Prior, given_priors
+from bayeslin.protocols import Approximate
+
+# Beyond this many numbers in a draw, the default 4,000 draws would pass 200 MB.
+_LARGEST_KEPT_DRAW = 25_000_000 // 4_000
+_ROUGH_DRAWS = 400
+
+
+class GenerativeModel(Likelihood):
+    sufficient = True
+    generative = True
+
+    @abstractmethod
+    def summarise_features(self, rows: Design) -> Statistics: ...
+
+    @abstractmethod
+    def prior_keys(self) -> Sequence[str]:
+        """The keys that a dict of priors may have, beside "class_prior" and the columns."""
+
+    @abstractmethod
+    def build_features(self, setting: Setting) -> Sequence[Features]: ...
+
+    @property
+    def classes(self) -> list[Any]:
+        assert self.encoding.classes is not None
+        return self.encoding.classes.tolist()
+
+    def summarise(self, rows: Design) -> Statistics:
+        classes = len(self.classes)
+        counts = np.bincount(cells.class_positions(rows), rows.weights, classes).astype(float)
+        return {"count": counts.sum(), "class_counts": counts, **self.summarise_features(rows)}
+
+    @cached_property
+    def setting(self) -> Setting:
+        if self.prior == "jeffreys":
+            raise PriorError(
+                f"prior='jeffreys' is not defined for {self.title}: Jeffreys' rule gives several "
+                "rival priors for a model of means and spreads. Use 'weak', 'flat' or a dict."
+            )
+        encoding = self.encoding
+        given: Mapping[str, Prior] = {}
+        column_keys: dict[int, str] = {}
+        if not isinstance(self.prior, str):
+            reserved = ["class_prior", *self.prior_keys()]
+            shown = shown_names(encoding.terms, reserved)
+            terms = dict(zip(shown, encoding.terms.values(), strict=True))
+            columns = shown_names(encoding.columns, reserved)
+            given = given_priors(self.prior, [*reserved, *columns, *terms])
+            for key in given:
+                column_keys |= dict.fromkeys(terms.get(key, ()), key)
+            column_keys |= {position: key for position, key in enumerate(columns) if key in given}
+        return Setting(
+            self.classes,
+            list(encoding.columns),
+            encoding.levels,
+            self.statistics,
+            self.prior == "flat",
+            given,
+            column_keys,
+        )
+
+    @cached_property
+    def class_shares(self) -> ClassShares:
+        return ClassShares(self.setting)
+
+    @cached_property
+    def features(self) -> Sequence[Features]:
+        return self.build_features(self.setting)
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return [self.class_shares, *self.features]
+
+    @property
+    def dims(self) -> Mapping[str, tuple[str, ...]]:
+        return _union(part.dims for part in self.parts)
+
+    @property
+    def coords(self) -> Mapping[str, Sequence[Any]]:
+        return _union(part.coords for part in self.parts)
+
+    @property
+    def priors(self) -> Mapping[str, Prior]:
+        return _union(part.priors for part in self.parts)
+
+    def declare(self, rows: Design | None) -> Any:
+        import pymc as pm
+
+        with pm.Model(coords=self.coords) as model:
+            if rows is None:
+                for part in self.parts:
+                    part.declare(None)
+                return model
+            require_memory(
+                3 * math.prod(rows.X.shape), "A PyMC model of every row", "Use fewer rows."
+            )
+            X = cells.dense(rows.X)
+            y = pm.Data("y_data", rows.response.astype(np.int64), dims="row")
+            weights = None if rows.weights is None else declaring.data("weights", rows.weights)
+            self.class_shares.declare(Observed(X[:, :0], y, weights))
+            # Simulated features then follow the simulated classes.
+            y = model["y"] if weights is None else y
+            for features in self.features:
+                features.declare(Observed(X[:, features.positions], y, weights))
+        return model
+
+    def check(self, method: str) -> None:
+        for part in self.parts:
+            part.check(method)
+
+    @property
+    def _draw_size(self) -> int:
+        coords = self.coords
+        return sum(math.prod(len(coords[dim]) for dim in dims) for dims in self.dims.values())
+
+    def _require_conjugate(self) -> None:
+        if not all(part.conjugate for part in self.parts):
+            raise Unsupported("the prior is not conjugate")
+
+    def closed_form(self, rows: Rows) -> Point:
+        self._require_conjugate()
+        values, errors = zip(*(part.mode() for part in self.parts), strict=True)
+        return Point(_union(values), errors=_union(errors))
+
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
+        self._require_conjugate()
+        require_memory(
+            4 * count * self._draw_size,
+            f"{count:,} draws of {self._draw_size:,} parameters",
+            "Ask for fewer draws, or use fewer columns.",
+        )
+        return _union(part.draws(count, rng) for part in self.parts)
+
+    def can_defer_draws(self) -> bool:
+        return all(part.conjugate for part in self.parts) and self._draw_size > _LARGEST_KEPT_DRAW
+
+    def posterior_mean(self) -> Params:
+        self._require_conjugate()
+        return _union(part.mean() for part in self.parts)
+
+    def marginals(self, prob: float) -> np.ndarray:
+        self._require_conjugate()
+        tails = (1 - prob) / 2, (1 + prob) / 2
+        return np.vstack([part.marginals(tails) for part in self.parts])
+
+    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
+        rng = np.random.default_rng(0)
+        return _union(part.free(part.draws(_ROUGH_DRAWS, rng)) for part in self.parts)
+
+    @cached_property
+    def labels(self) -> Sequence[str]:
+        return [label for part in self.parts for label in part.labels()]
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        return np.hstack([part.tabulate(params) for part in self.parts])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return _union([*(part.attributes(point) for part in self.parts), self._linear_form(point)])
+
+    def _linear_form(self, point: Params) -> Mapping[str, Any]:
+        forms = [features.linear_form(point) for features in self.features]
+        if any(form is None for form in forms):
+            return {}
+        coef, intercept = np.zeros((len(self.setting.classes), 0)), logs(point["class_prior"][0])
+        terms: list[str] = []
+        for weights, constant, names in filter(None, forms):
+            coef, intercept, terms = np.hstack([coef, weights]), intercept + constant, terms + names
+        # A probability of exactly zero makes a score infinite, which no linear form can express.
+        if not np.isfinite(coef).all():
+            return {}
+        if len(coef) == 2:
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        return {"coef_": coef, "intercept_": intercept, "linear_terms_": np.array(terms, object)}
+
+    def log_prior(self, params: Params, rows: Rows) -> np.ndarray:
+        return np.sum([part.log_prior(params) for part in self.parts], axis=0)
+
+    def log_likelihood(self, params: Params, rows: Design) -> np.ndarray:
+        return self.log_scores(params, rows)[:, np.arange(len(rows)), cells.class_positions(rows)]
+
+    def log_scores(self, params: Params, rows: Design) -> np.ndarray:
+        scores = np.repeat(logs(params["class_prior"])[:, None], len(rows), axis=1)
+        for features in self.features:
+            scores += features.log_density(params, cells.columns_of(rows.X, features.positions))
+        return scores
+
+    def predictive_log_scores(self, rows: Design) -> np.ndarray:
+        self._require_conjugate()
+        scores = np.repeat(np.log(self.class_shares.mean()["class_prior"]), len(rows), axis=0)
+        for features in self.features:
+            scores += features.predictive(cells.columns_of(rows.X, features.positions))
+        return scores
+
+    def generate(self, params: Params, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """One new row for each draw: the encoded columns, and positions among the classes."""
+        y = choose(params["class_prior"], rng)
+        X = np.empty((len(y), len(self.setting.columns)))
+        for features in self.features:
+            X[:, features.positions] = features.generate(params, y, rng)
+        return X, y
+
+
+def _union[T](mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    return {name: value for mapping in mappings for name, value in mapping.items()}

@@ -1,0 +1,171 @@
+"""Naive Bayes: the columns are independent given the class, each with its own distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Moments, Statistics
+from bayeslin.errors import OptionError, listing, require_choice, suggestion
+from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.bernoulli import Bernoulli, refuse_non_binary
+from bayeslin.likelihoods.generative.categorical import Categorical, one_hot
+from bayeslin.likelihoods.generative.independent_normal import IndependentNormal
+from bayeslin.likelihoods.generative.model import GenerativeModel
+from bayeslin.likelihoods.generative.multinomial import Multinomial, refuse_negative
+from bayeslin.likelihoods.generative.part import Features, Setting, quoted
+from bayeslin.posterior import Params
+from bayeslin.priors import PriorChoice
+
+DISTRIBUTIONS = ("auto", "gaussian", "categorical", "bernoulli", "multinomial")
+
+
+class NaiveBayes(GenerativeModel):
+    """A numeric "auto" column keeps the statistics of both its candidates until all rows are in."""
+
+    title = "Naive Bayes"
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        prior: PriorChoice,
+        distribution: str | Mapping[str, str] = "auto",
+    ) -> None:
+        super().__init__(encoding, prior)
+        self.distribution = distribution
+        asked = _asked(encoding, distribution)
+        self._auto = np.flatnonzero(asked == "auto")
+        self._normal = np.flatnonzero((asked == "auto") | (asked == "gaussian"))
+        self._binary = np.flatnonzero((asked == "auto") | (asked == "bernoulli"))
+        self._strictly_binary = np.flatnonzero(asked == "bernoulli")
+        self._coded = np.flatnonzero(asked == "categorical")
+        self._counted = np.flatnonzero(asked == "multinomial")
+        self._names = np.array(encoding.columns, dtype=object)
+
+    def summarise_features(self, rows: Design) -> Statistics:
+        classes, y = len(self.classes), cells.class_positions(rows)
+
+        def by_class(values: Any) -> np.ndarray:
+            return cells.class_sums(values, y, rows.weights, classes)
+
+        def occurrences(X: Any, marks: np.ndarray) -> np.ndarray:
+            return cells.with_values(X, marks).sum(axis=0) if marks.any() else np.zeros(X.shape[1])
+
+        statistics: dict[str, Any] = {}
+        if len(self._normal):
+            X = cells.columns_of(rows.X, self._normal)
+            statistics |= cells.class_moments(X, rows, classes, joint=False)
+        if len(self._strictly_binary):
+            X = cells.columns_of(rows.X, self._strictly_binary)
+            refuse_non_binary(X, self._names[self._strictly_binary])
+        if len(self._binary):
+            X = cells.columns_of(rows.X, self._binary)
+            values = cells.stored(X)
+            ones = cells.with_values(X, values == 1)
+            statistics["ones"] = by_class(ones)
+            # Whole numbers of rows, so that "always 1" is exact whatever the weights.
+            statistics["zero_rows"] = np.bincount(y, minlength=classes)[:, None] - (
+                statistics["ones"]
+                if rows.weights is None
+                else cells.class_sums(ones, y, None, classes)
+            )
+            statistics["non_binary"] = occurrences(X, (values != 0) & (values != 1))
+        if len(self._coded):
+            sizes = np.array([len(self.encoding.levels[i]) for i in self._coded.tolist()])
+            X = cells.columns_of(rows.X, self._coded)
+            statistics["level_counts"] = by_class(one_hot(X, sizes, self._names[self._coded]))
+        if len(self._counted):
+            X = cells.columns_of(rows.X, self._counted)
+            refuse_negative(X, self._names[self._counted])
+            statistics["sums"] = by_class(X)
+            statistics["fractions"] = occurrences(X, cells.stored(X) != np.floor(cells.stored(X)))
+        return statistics
+
+    @cached_property
+    def _settled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the Gaussian columns and of the Bernoulli ones."""
+        if not len(self._auto):
+            return self._normal, self._binary
+        statistics = self.statistics
+        both = statistics["ones"].any(axis=0) & statistics["zero_rows"].any(axis=0)
+        found = self._binary[both & (statistics["non_binary"] == 0)]
+        binary = np.union1d(found, self._strictly_binary)
+        return np.setdiff1d(self._normal, binary), binary
+
+    def prior_keys(self) -> Sequence[str]:
+        normal, binary = self._settled
+        counted = {
+            Bernoulli.name: binary,
+            Categorical.name: self._coded,
+            Multinomial.name: self._counted,
+        }
+        keys = [name for name, positions in counted.items() if len(positions)]
+        return ["means", "sigma"] * bool(len(normal)) + ["probabilities"] * bool(keys) + keys
+
+    def build_features(self, setting: Setting) -> Sequence[Features]:
+        statistics = self.statistics
+        normal, binary = self._settled
+        features: list[Features] = []
+        if len(normal):
+            kept = np.searchsorted(self._normal, normal)
+            whole = (statistics[f"moments_{k}"] for k in range(len(setting.classes)))
+            moments = [Moments(m.count, m.origin[kept], m.shift[kept], m.root[kept]) for m in whole]
+            features.append(IndependentNormal(setting, normal, moments))
+        if len(binary):
+            kept = np.searchsorted(self._binary, binary)
+            ones = np.where(
+                statistics["zero_rows"] > 0, statistics["ones"], statistics["class_counts"][:, None]
+            )
+            features.append(Bernoulli(setting, binary, ones[:, kept]))
+        if len(self._coded):
+            features.append(Categorical(setting, self._coded, statistics["level_counts"]))
+        if len(self._counted):
+            sums, fractions = statistics["sums"], statistics["fractions"]
+            features.append(Multinomial(setting, self._counted, sums, fractions))
+        return features
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        kinds = np.full(len(self._names), "gaussian", dtype=object)
+        kinds[self._settled[1]] = "bernoulli"
+        kinds[self._coded] = "categorical"
+        kinds[self._counted] = "multinomial"
+        chosen = dict(zip(self._names, kinds, strict=True))
+        return {**super().attributes(point), "distribution_": chosen}
+
+
+def _asked(encoding: Encoding, distribution: str | Mapping[str, str]) -> np.ndarray:
+    """The distribution of each column, with "auto" left only for numeric ones."""
+    columns = encoding.columns
+    if isinstance(distribution, Mapping):
+        asked = np.full(len(columns), "auto", dtype=object)
+        places = {**encoding.terms, **{name: [i] for i, name in enumerate(columns)}}
+        for name, kind in distribution.items():
+            if name not in places:
+                raise OptionError(
+                    f"distribution names the column {name!r}, which the model lacks."
+                    f"{suggestion(name, places)} Its columns are {listing(places)}."
+                )
+            require_choice(f"distribution[{name!r}]", kind, DISTRIBUTIONS)
+            asked[list(places[name])] = kind
+    else:
+        require_choice("distribution", distribution, DISTRIBUTIONS)
+        asked = np.full(len(columns), distribution, dtype=object)
+    for position, levels in encoding.levels.items():
+        if asked[position] == "auto":
+            asked[position] = "categorical"
+        if asked[position] != "categorical" and (asked[position], len(levels)) != ("bernoulli", 2):
+            raise OptionError(
+                f"Column {quoted(columns[position])} has the levels {listing(levels)}, so it "
+                f"cannot be {asked[position]!r}. Make it 'categorical' in a dict by column."
+            )
+    for position in set(np.flatnonzero(asked == "categorical").tolist()) - set(encoding.levels):
+        raise OptionError(
+            f"Column {quoted(columns[position])} has no levels, so it cannot be 'categorical'. "
+            "Wrap it in C(), or pass it as a pandas Categorical."
+        )
+    return asked

@@ -1,0 +1,200 @@
+"""What normal columns share, whatever their covariance: the units, and the class means.
+
+The mathematics runs on standardised columns. A column that is constant over all the rows tells
+nothing about the class, so it is left out, and reported with its value and no variance.
+"""
+
+from __future__ import annotations
+
+import operator
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin.data.moments import Moments
+from bayeslin.errors import DataError, PriorError, warn
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative.part import Features, Memo, Setting, by_draw, quoted
+from bayeslin.likelihoods.generative.shares import numbers
+from bayeslin.posterior import Params
+from bayeslin.priors import (
+    FLAT,
+    Prior,
+    check_scalar_prior,
+    is_flat,
+    is_hierarchical,
+    log_density_function,
+)
+
+_SMALLEST_SD, _LARGEST_SD = 1e-140, 1e140
+
+
+def with_defaults(key: str, prior: Prior, weak: Prior) -> Prior:
+    """A conjugate prior, with the weak one's numbers for the arguments that it leaves out."""
+    for argument in sorted(prior.parameters.keys() - weak.parameters.keys()):
+        raise PriorError(
+            f"The {weak.distribution} prior for {key!r} has no argument {argument!r}. "
+            f"It takes {' and '.join(weak.parameters)}."
+        )
+    return Prior(weak.distribution, **weak.parameters | prior.parameters)
+
+
+class NormalFeatures(Features):
+    """Columns that are normal given the class, with means ~ Normal(mu, covariance / kappa)."""
+
+    def __init__(self, setting: Setting, positions: np.ndarray, moments: Sequence[Moments]) -> None:
+        self.setting = setting
+        self.positions = positions
+        self.names = [setting.columns[position] for position in positions]
+        self.moments = moments
+        self.total: Moments = reduce(operator.add, moments)
+        self.active = np.flatnonzero((self.total.sd != 0) | (self.total.shift != 0))
+        self.active_names = [self.names[column] for column in self.active]
+        self.centre = self.total.mean[self.active]
+        self.scale = self.total.sd[self.active]
+        for column in np.flatnonzero(~((self.scale > _SMALLEST_SD) & (self.scale < _LARGEST_SD))):
+            raise DataError(
+                f"Column {quoted(self.active_names[column])} is on so extreme a scale that its "
+                "variance cannot be held as a number. Change its units."
+            )
+        # Any unit serves for the priors of a column that is left out.
+        self.units = np.ones(len(positions))
+        self.units[self.active] = self.scale
+        self.counts = np.array([each.count for each in moments])
+        averages = np.array([each.mean_from(self.total.mean) for each in moments])
+        self.averages = np.where(self.counts[:, None] > 0, averages[:, self.active], 0) / self.scale
+        self._read_means_prior()
+        # The conjugate update. `pull` is the root of what the prior's centre adds to the scatter.
+        self.kappa_n = self.kappa + self.counts
+        trust = np.divide(self.counts, self.kappa_n, where=self.kappa_n > 0, out=0 * self.counts)
+        self.mu_n = self.averages + (1 - trust)[:, None] * (self.mu - self.averages)
+        self.pull = np.sqrt(self.kappa * trust)[:, None] * (self.averages - self.mu)
+        self.memo = Memo()
+
+    def _read_means_prior(self) -> None:
+        setting = self.setting
+        weak = Prior("ConjugateNormal", mu=self.total.mean, kappa=1)
+        general = setting.given.get("means", FLAT if setting.flat else weak)
+        tied = general.distribution == weak.distribution
+        general = with_defaults("means", general, weak) if tied else general
+        stand_in = general if tied else weak
+        mu = numbers("means", stand_in, "mu", (len(self.counts), len(self.positions)))
+        self.mu = self.standard(mu)
+        self.kappa = float(numbers("means", stand_in, "kappa", (), positive=True))
+        priors = {"means": general}
+        members: dict[str, list[int]] = {}
+        for column, position in enumerate(self.positions[self.active].tolist()):
+            members.setdefault(setting.column_keys.get(position, "means"), []).append(column)
+        for key in members.keys() - {"means"}:
+            if setting.given[key].distribution == weak.distribution:
+                raise PriorError(
+                    f"ConjugateNormal covers all the columns, so it cannot apply to {key!r}. "
+                    "Give it under 'means', with one mu for each column."
+                )
+        priors |= {key: setting.given[key] for key in members if key != "means"}
+        self.priors = priors
+        # The columns under the conjugate or flat prior, and those under each other prior.
+        self.plain = members.pop("means", []) if tied or is_flat(general) else []
+        self.others = [(priors[key], columns) for key, columns in members.items()]
+        for key in members:
+            check_scalar_prior(key, priors[key])
+        if is_flat(general):
+            self.kappa = 0.0
+        self.proper_means = not any(map(is_flat, priors.values()))
+        # Integrating a mean out costs one row, unless its prior scales with the covariance.
+        self.rows_per_mean = 0 if self.kappa else 1
+
+    def standard(self, values: np.ndarray) -> np.ndarray:
+        """The varying columns, along a last axis, in standard units."""
+        return (values[..., self.active] - self.centre) / self.scale
+
+    def report_means(self, standard: np.ndarray) -> np.ndarray:
+        means = self.widen(standard * self.scale)
+        means += self.total.mean
+        return means
+
+    def widen(self, values: np.ndarray) -> np.ndarray:
+        """Put zeros along the last axis for the constant columns."""
+        if len(self.active) == len(self.positions):
+            return values
+        wide = np.zeros((*values.shape[:-1], len(self.positions)))
+        wide[..., self.active] = values
+        return wide
+
+    @abstractmethod
+    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
+        """The conjugate prior of the `plain` columns' means."""
+
+    def declare_means(self, spread: Any, centre: Any, scale: Any) -> Any:
+        """Declare "means", and return the standardised ones."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        classes = len(self.counts)
+        standard = pt.zeros(self.mu.shape)
+        if self.plain and self.kappa:
+            mu = declaring.data("means_mu", self.mu[:, self.plain])
+            kappa = declaring.data("means_kappa", self.kappa)
+            free = self.declare_tied_means("means_standard", mu, kappa, spread)
+            standard = standard[:, self.plain].set(free)
+        elif self.plain:
+            free = pm.Flat("means_standard", shape=(classes, len(self.plain)))
+            standard = standard[:, self.plain].set(free)
+        for number, (prior, columns) in enumerate(self.others):
+            free = declaring.variable(f"means_{number}", prior, shape=(classes, len(columns)))
+            standard = standard[:, columns].set((free - centre[columns]) / scale[columns])
+        shifts = pt.zeros((classes, len(self.positions)))[:, self.active].set(standard * scale)
+        means = declaring.data("overall_means", self.total.mean) + shifts
+        pm.Deterministic("means", means, dims=self.dims["means"])
+        return standard
+
+    def free_means(self, params: Params) -> dict[str, np.ndarray]:
+        free = {}
+        if self.plain:
+            free["means_standard"] = self.standard(params["means"])[..., self.plain]
+        for number, (prior, columns) in enumerate(self.others):
+            if not is_hierarchical(prior):
+                free[f"means_{number}"] = params["means"][..., self.active[columns]]
+        return free
+
+    def log_prior_of_other_means(self, params: Params) -> np.ndarray:
+        total = np.zeros(len(params["means"]))
+        for prior, columns in self.others:
+            densities = log_density_function(prior)(params["means"][..., self.active[columns]])
+            total += by_draw(densities).sum(axis=1)
+        return total
+
+    def check_means(self) -> None:
+        if len(self.active) and not self.proper_means and not self.counts.all():
+            raise PriorError(
+                f"Class {quoted(self.setting.classes[int(self.counts.argmin())])} has no rows, so "
+                "a flat prior leaves its means undefined. Add rows, or give 'means' a proper prior."
+            )
+
+    def warn_of_infinite_mean(self, what: str) -> None:
+        warn(
+            f"With so few rows the posterior of {what} has no finite mean, so its estimate and "
+            "sd mean nothing, though its intervals hold. Use prior='weak'."
+        )
+
+    def mean_labels(self) -> list[str]:
+        return [f"means[{k}, {name}]" for k in self.setting.classes for name in self.active_names]
+
+    def mean_marginals(
+        self, dof: np.ndarray, psi: np.ndarray, tails: tuple[float, float]
+    ) -> np.ndarray:
+        """The means' Student-t marginals, if each variance is psi / χ²(dof)."""
+        centre = self.centre + self.scale * self.mu_n
+        spread = self.scale * np.sqrt(psi / self.kappa_n[:, None])
+        sd = spread * np.sqrt(reciprocal(dof - 2))
+        ends = [centre + spread / np.sqrt(dof) * special.stdtrit(dof, tail) for tail in tails]
+        return np.column_stack([column.ravel() for column in (centre, sd, *ends)])
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """Infinite unless positive, as the moments of a heavy-tailed distribution are."""
+    return np.divide(1, values, out=np.full(np.shape(values), np.inf), where=values > 0)

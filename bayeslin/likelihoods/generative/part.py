@@ -1,0 +1,131 @@
+"""A generative model is a product of parts, each with parameters and priors of its own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.moments import Statistics
+from bayeslin.posterior import Params
+from bayeslin.priors import Prior
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What every part of one fit knows."""
+
+    classes: Sequence[Any]
+    columns: Sequence[str]
+    levels: Mapping[int, Sequence[Any]]
+    statistics: Statistics
+    flat: bool  # what the user left out is flat, not weak
+    given: Mapping[str, Prior]  # the user's priors
+    column_keys: Mapping[int, str]  # the key in `given` of each column that has its own
+
+
+class Part(ABC):
+    """One factor of p(x, y). The members mean what they do in `Likelihood`."""
+
+    # Whether the posterior has a closed form. If not, `draws` is that of weak stand-in priors.
+    conjugate: bool
+    dims: Mapping[str, tuple[str, ...]]
+    coords: Mapping[str, Sequence[Any]]
+    priors: Mapping[str, Prior]
+
+    @abstractmethod
+    def declare(self, observed: Observed | None) -> None: ...
+
+    @abstractmethod
+    def check(self, method: str) -> None: ...
+
+    @abstractmethod
+    def mode(self) -> tuple[Params, Params]:
+        """The values and their standard errors."""
+
+    @abstractmethod
+    def draws(self, count: int, rng: np.random.Generator) -> Params: ...
+
+    @abstractmethod
+    def free(self, params: Params) -> Params:
+        """The same draws, as the declaration's free variables."""
+
+    @abstractmethod
+    def mean(self) -> Params: ...
+
+    @abstractmethod
+    def marginals(self, tails: tuple[float, float]) -> np.ndarray: ...
+
+    @abstractmethod
+    def labels(self) -> list[str]: ...
+
+    @abstractmethod
+    def tabulate(self, params: Params) -> np.ndarray: ...
+
+    @abstractmethod
+    def log_prior(self, params: Params) -> np.ndarray: ...
+
+    @abstractmethod
+    def attributes(self, point: Params) -> Mapping[str, Any]: ...
+
+
+class Features(Part):
+    """The distribution of some columns given the class. Each `X` holds those columns alone."""
+
+    positions: np.ndarray
+
+    @abstractmethod
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        """(draws, rows, classes), with missing values integrated out."""
+
+    @abstractmethod
+    def predictive(self, X: Any) -> np.ndarray:
+        """(rows, classes), with the parameters integrated out too."""
+
+    @abstractmethod
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(draws, columns): one row for each draw, from the class that `y` gives it."""
+
+    @abstractmethod
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]] | None:
+        """Each class's weights and constant, and the statistics of x that the weights multiply.
+
+        They give `log_density` up to a term that all classes share.
+        """
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Training rows inside the PyMC model under construction."""
+
+    X: np.ndarray
+    y: Any
+    weights: Any
+
+
+class Memo:
+    """Work done for the latest draws, which prediction passes again with each block of rows."""
+
+    def __init__(self) -> None:
+        self._entry: tuple[Params, object, Any] | None = None
+
+    def __reduce__(self) -> tuple[type[Memo], tuple[()]]:
+        return Memo, ()
+
+    def get[T](self, params: Params, work: Callable[[], T], variant: object = None) -> T:
+        entry = self._entry
+        if entry is None or entry[0] is not params or entry[1] != variant:
+            entry = self._entry = (params, variant, work())
+        return entry[2]
+
+
+def by_draw(values: np.ndarray) -> np.ndarray:
+    """(draws, ...) -> (draws, cells), even if there are no cells."""
+    return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+
+def quoted(name: object) -> str:
+    return repr(str(name))

@@ -1,0 +1,86 @@
+"""Unusual priors and columns reach the PyMC declaration as the shortcuts understand them."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayeslin.errors import Unsupported
+from bayeslin.priors import Prior, interpreted
+from tests.generative.support import KINDS, build
+
+FIXED = {
+    "class_prior": Prior("Dirichlet", a=[2, 3, 4]),
+    "means": Prior("ConjugateNormal", mu=1, kappa=0.5),
+}
+CASES = {
+    "shared-flat": ("shared", "flat"),
+    "class-weak": ("class", "weak"),
+    "shared-fixed": ("shared", FIXED | {"covariance": Prior("InverseWishart", nu=7.5, psi=2)}),
+    "class-wishart": (
+        "class",
+        {"x1": Prior("Normal", mu=0, sigma=3), "covariance": Prior("Wishart", nu=6, V=2)},
+    ),
+    "naive-flat": ("naive", "flat"),
+    "naive-fixed": (
+        "naive",
+        FIXED
+        | {
+            "sigma": Prior("InverseChi", nu=4.5, psi=2),
+            "probabilities": Prior("Dirichlet", a=2),
+            "b1": Prior("Beta", alpha=2, beta=5),
+            "tree": Prior("Dirichlet", a=[1, 2, 3]),
+        },
+    ),
+    "naive-other": (
+        "naive",
+        {"sigma": Prior("HalfNormal", sigma=2), "x0": Prior("StudentT", nu=3, mu=0, sigma=2)},
+    ),
+}
+
+
+@pytest.mark.parametrize(("kind", "prior"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize("form", ["statistics", "rows", "weighted rows"])
+def test_shortcuts_differ_from_the_declaration_by_a_constant(kind, prior, form):
+    X, y = KINDS[kind][1]()
+    X.insert(1, "constant", 4.0)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y)) if "weighted" in form else None
+    model, rows = build(kind, prior, (X, y), weights)
+    declared = model.declare(None if form == "statistics" else rows)
+    reported = declared.replace_rvs_by_values([declared[name] for name in model.dims])
+    evaluate = interpreted(declared.value_vars, [declared.logp(jacobian=False), *reported])
+    rough = model.rough_draws(rows, None)
+    gaps = []
+    for draw in range(3):
+        values = []
+        for variable in declared.free_RVs:
+            value, transform = rough[variable.name][draw], declared.rvs_to_transforms[variable]
+            if transform is not None:
+                value = interpreted([], transform.forward(value, *variable.owner.inputs))()
+            values.append(value)
+        logp, *point = evaluate(*values)
+        params = {name: value[None] for name, value in zip(model.dims, point, strict=True)}
+        ours = model.log_prior(params, rows) + model.log_likelihood(params, rows) @ rows.frequencies
+        gaps.append(logp - ours[0])
+    assert np.ptp(gaps) < 1e-7
+
+
+def test_the_inverse_wishart_density_is_scipys():
+    import pymc as pm
+
+    from bayeslin.likelihoods.generative.distributions import declare_inverse_wishart
+
+    psi, value = np.array([[2, 0.5], [0.5, 1]]), np.array([[1, -0.2], [-0.2, 3]])
+    with pm.Model():
+        variable = declare_inverse_wishart("c", 4.5, np.linalg.cholesky(psi).T[None])
+    ours = interpreted([], pm.logp(variable, value[None]))()
+    np.testing.assert_allclose(ours, stats.invwishart(4.5, psi).logpdf(value))
+
+
+@pytest.mark.parametrize("case", ["class-wishart", "naive-other"])
+def test_other_priors_have_no_closed_form(case):
+    model, rows = build(*CASES[case])
+    for shortcut in (model.closed_form, model.predictive_log_scores):
+        with pytest.raises(Unsupported, match="not conjugate"):
+            shortcut(rows)
+    with pytest.raises(Unsupported, match="not conjugate"):
+        model.exact_draws(1, np.random.default_rng(0))
