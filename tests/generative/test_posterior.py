@@ -134,14 +134,15 @@ def test_the_multinomial_predictive_is_scipys():
 
 
 @pytest.mark.parametrize("distribution", ["auto", "gaussian", "bernoulli", "multinomial"])
-def test_sparse_rows_give_what_dense_ones_do(distribution, rng):
+@pytest.mark.parametrize("classes", [2, 6])
+def test_sparse_rows_give_what_dense_ones_do(distribution, classes, rng):
     X = rng.poisson(0.6, (120, 7)).astype(float)
     X[:, 0], X[:, 1] = 0, X[:, 1] > 0
     if distribution == "bernoulli":
         X = np.minimum(X, 1)
     elif distribution != "multinomial":
         X[:, 2], X[:, 3] = 1e8 + rng.normal(size=120), 0.1
-    y, weights = rng.integers(3, size=120), rng.uniform(0.5, 2, 120)
+    y, weights = rng.integers(classes, size=120), rng.uniform(0.5, 2, 120)
     results = []
     for form in (np.asarray, sparse.csr_array):
         model, _ = build("naive", "weak", (form(X), y), weights, distribution=distribution)

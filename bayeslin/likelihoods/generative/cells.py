@@ -12,15 +12,15 @@ from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError
 from bayeslin.likelihoods.generative.part import quoted
+from bayeslin.parallel import spans
+
+# Up to here, a pass over the cells for each class costs less than sorting them into bins.
+_FEW_CLASSES = 4
 
 
 def columns_of(X: Any, positions: np.ndarray) -> Any:
-    """The columns at these increasing positions, with each sparse cell stored once."""
-    chosen = X if len(positions) == X.shape[1] else X[:, positions]
-    if sparse.issparse(chosen) and not chosen.has_canonical_format:
-        chosen = chosen.copy()
-        chosen.sum_duplicates()
-    return chosen
+    """The columns at these increasing positions, without a copy if that is all of them."""
+    return X if len(positions) == X.shape[1] else X[:, positions]
 
 
 def dense(X: Any) -> np.ndarray:
@@ -48,6 +48,13 @@ def split_missing(X: Any) -> tuple[Any, Any]:
     return with_values(X, np.where(missing, 0, stored(X))), with_values(X, missing)
 
 
+def fractional(values: np.ndarray) -> np.ndarray:
+    marks = np.empty(values.shape, dtype=bool)
+    for span in spans(len(values), 2**15):  # a floor of the whole would not stay in the cache
+        np.not_equal(values[span], np.floor(values[span]), out=marks[span])
+    return marks
+
+
 def refuse_values(X: Any, bad: np.ndarray, names: Iterable[str], rule: str) -> None:
     """Raise about the first of `stored(X)` that `bad` marks."""
     if bad.any():
@@ -64,9 +71,11 @@ def class_positions(rows: Design) -> np.ndarray:
 def class_sums(X: Any, y: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
     """(classes, columns): weighted sums."""
     height, width = X.shape
+    frequencies = np.ones(height) if weights is None else weights
     if not sparse.issparse(X):
-        frequencies = np.ones(height) if weights is None else weights
         return sparse.csr_array((frequencies, (y, np.arange(height))), (classes, height)) @ X
+    if classes <= _FEW_CLASSES:
+        return np.array([np.where(y == k, frequencies, 0) @ X for k in range(classes)])
     lengths = np.diff(X.indptr)
     cells = np.repeat(y * width, lengths)
     cells += X.indices

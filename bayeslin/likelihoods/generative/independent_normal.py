@@ -68,8 +68,7 @@ class IndependentNormal(NormalFeatures):
             sigma = pm.HalfFlat("sigma_standard", shape=shape)
         else:
             sigma = declaring.variable("sigma_free", self.prior, positive=True, shape=shape) / scale
-        wide = pt.zeros((shape[0], len(self.positions)))[:, self.active].set(sigma * scale)
-        pm.Deterministic("sigma", wide, dims=self.dims["sigma"])
+        pm.Deterministic("sigma", self.widened(sigma * scale), dims=self.dims["sigma"])
         means = self.declare_means(sigma, centre, scale)
         if not len(self.active):
             return
@@ -89,7 +88,8 @@ class IndependentNormal(NormalFeatures):
         import pymc as pm
 
         shape = (len(self.counts), len(self.plain))
-        return pm.Normal(name, mu, spread[:, self.plain] / pm.math.sqrt(kappa), shape=shape)
+        sigma = spread[:, self.plain] if self.others else spread
+        return pm.Normal(name, mu, sigma / pm.math.sqrt(kappa), shape=shape)
 
     def check(self, method: str) -> None:
         self.check_means()

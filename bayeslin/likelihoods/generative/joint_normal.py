@@ -70,8 +70,7 @@ class JointNormal(NormalFeatures):
 
         centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
         covariance = self.prior.declare(scale) if self.width else pt.zeros(self.prior.shape)
-        wide = pt.zeros((self.groups, len(self.names), len(self.names)))
-        wide = wide[:, self.active[:, None], self.active].set(covariance * pt.outer(scale, scale))
+        wide = self.widened(self.widened(covariance * pt.outer(scale, scale)).mT).mT
         pm.Deterministic(
             "covariance", wide[0] if self.shared else wide, dims=self.dims["covariance"]
         )
@@ -98,10 +97,12 @@ class JointNormal(NormalFeatures):
 
     def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
         import pymc as pm
+        import pytensor.tensor as pt
 
         block = spread[:, self.plain][:, :, self.plain] if self.others else spread
-        block = block[0] if self.shared else block
-        return pm.MvNormal(name, mu, cov=block / kappa, shape=(len(self.counts), len(self.plain)))
+        factor = pt.linalg.cholesky(block) / pt.sqrt(kappa)
+        factor = factor[0] if self.shared else factor
+        return pm.MvNormal(name, mu, chol=factor, shape=(len(self.counts), len(self.plain)))
 
     def check(self, method: str) -> None:
         self.check_means()

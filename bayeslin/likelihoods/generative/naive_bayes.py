@@ -83,7 +83,7 @@ class NaiveBayes(GenerativeModel):
             X = cells.columns_of(rows.X, self._counted)
             refuse_negative(X, self._names[self._counted])
             statistics["sums"] = by_class(X)
-            statistics["fractions"] = occurrences(X, cells.stored(X) != np.floor(cells.stored(X)))
+            statistics["fractions"] = occurrences(X, cells.fractional(cells.stored(X)))
         return statistics
 
     @cached_property

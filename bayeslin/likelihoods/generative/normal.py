@@ -125,6 +125,16 @@ class NormalFeatures(Features):
         wide[..., self.active] = values
         return wide
 
+    def widened(self, variable: Any) -> Any:
+        """`widen`, for a variable of the declaration."""
+        import pytensor.tensor as pt
+
+        if len(self.active) == len(self.positions):
+            return variable
+        return pt.zeros((*tuple(variable.shape)[:-1], len(self.positions)))[..., self.active].set(
+            variable
+        )
+
     @abstractmethod
     def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
         """The conjugate prior of the `plain` columns' means."""
@@ -140,15 +150,14 @@ class NormalFeatures(Features):
             mu = declaring.data("means_mu", self.mu[:, self.plain])
             kappa = declaring.data("means_kappa", self.kappa)
             free = self.declare_tied_means("means_standard", mu, kappa, spread)
-            standard = standard[:, self.plain].set(free)
+            standard = standard[:, self.plain].set(free) if self.others else free
         elif self.plain:
             free = pm.Flat("means_standard", shape=(classes, len(self.plain)))
-            standard = standard[:, self.plain].set(free)
+            standard = standard[:, self.plain].set(free) if self.others else free
         for number, (prior, columns) in enumerate(self.others):
             free = declaring.variable(f"means_{number}", prior, shape=(classes, len(columns)))
             standard = standard[:, columns].set((free - centre[columns]) / scale[columns])
-        shifts = pt.zeros((classes, len(self.positions)))[:, self.active].set(standard * scale)
-        means = declaring.data("overall_means", self.total.mean) + shifts
+        means = declaring.data("overall_means", self.total.mean) + self.widened(standard * scale)
         pm.Deterministic("means", means, dims=self.dims["means"])
         return standard
 
