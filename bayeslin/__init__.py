@@ -1,0 +1,100 @@
+"""Bayesian linear models: the MLE and the full posterior from one tool.
+
+The names in `__all__` and in `bayeslin.engines.__all__` are the public API. Each is imported on
+first use, so that the command line starts at once.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bayeslin.errors import (
+    BayeslinError,
+    BayeslinWarning,
+    CollinearityError,
+    ConvergenceError,
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    FormulaError,
+    LimitError,
+    OptionError,
+    PriorError,
+    SeparationError,
+    StorageError,
+)
+
+if TYPE_CHECKING:
+    from bayeslin import engines
+    from bayeslin.data.files import read_table
+    from bayeslin.estimators.base import Estimator
+    from bayeslin.estimators.conditional import (
+        GeneralizedLinearModel,
+        LinearRegression,
+        LogisticRegression,
+        OrdinalRegression,
+        Perceptron,
+    )
+    from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
+    from bayeslin.likelihoods.conditional.family import Family
+    from bayeslin.likelihoods.conditional.parameters import Parameter
+    from bayeslin.priors import Prior
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Estimator": "estimators.base",
+    "Family": "likelihoods.conditional.family",
+    "FisherDiscriminant": "estimators.generative",
+    "GaussianDiscriminant": "estimators.generative",
+    "GeneralizedLinearModel": "estimators.conditional",
+    "LinearRegression": "estimators.conditional",
+    "LogisticRegression": "estimators.conditional",
+    "NaiveBayes": "estimators.generative",
+    "OrdinalRegression": "estimators.conditional",
+    "Parameter": "likelihoods.conditional.parameters",
+    "Perceptron": "estimators.conditional",
+    "Prior": "priors",
+    "read_table": "data.files",
+}
+
+__all__ = [
+    "BayeslinError",
+    "BayeslinWarning",
+    "CollinearityError",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "DataError",
+    "DataWarning",
+    "Estimator",
+    "Family",
+    "FisherDiscriminant",
+    "FormulaError",
+    "GaussianDiscriminant",
+    "GeneralizedLinearModel",
+    "LimitError",
+    "LinearRegression",
+    "LogisticRegression",
+    "NaiveBayes",
+    "OptionError",
+    "OrdinalRegression",
+    "Parameter",
+    "Perceptron",
+    "Prior",
+    "PriorError",
+    "SeparationError",
+    "StorageError",
+    "engines",
+    "read_table",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "engines":
+        return importlib.import_module("bayeslin.engines")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayeslin' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bayeslin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,8 +2,12 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+_recorders: ContextVar[tuple[tuple[list[str], bool], ...]] = ContextVar("recorders", default=())
 
 
 class BayeslinError(ValueError):
@@ -68,7 +72,22 @@ class Unsupported(Exception):
 
 def warn(message: str, category: type[BayeslinWarning] = BayeslinWarning) -> None:
     """Warn from the user's own line, however deep the call."""
-    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+    recorders = _recorders.get()
+    for messages, _ in recorders:
+        messages.append(message)
+    if all(show for _, show in recorders):
+        warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+@contextmanager
+def recording(*, show: bool = True) -> Iterator[list[str]]:
+    """Collect what `warn` says inside. Unlike `catch_warnings`, this is safe among threads."""
+    messages: list[str] = []
+    token = _recorders.set((*_recorders.get(), (messages, show)))
+    try:
+        yield messages
+    finally:
+        _recorders.reset(token)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -20,6 +20,8 @@ class Point:
     # Or a square root of the covariance: values + Σⱼ zⱼ deviations[j], with z standard normal.
     deviations: Params | None = None
     history: np.ndarray | None = None  # the loss at each iteration
+    rule: str = ""  # the name of the model's own algorithm, if it is not a closed form
+    doubts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Posterior:
     history: np.ndarray | None = None
     sample_stats: Params = field(default_factory=dict)
     reason: str = ""  # why this engine ran
+    faults: tuple[str, ...] = ()  # the checks on the chains that failed
     doubts: tuple[str, ...] = ()  # why the result may be wrong, each with a remedy
 
     @classmethod
@@ -49,6 +52,7 @@ class Posterior:
             errors=point.errors,
             deviations=point.deviations,
             history=point.history,
+            doubts=point.doubts,
         )
 
     @property

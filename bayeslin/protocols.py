@@ -6,7 +6,7 @@ A shortcut that does not apply raises `Unsupported` with its reason.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ class Expansion:
 
     value: float
     gradient: np.ndarray
-    precision: np.ndarray  # the negative Hessian
+    precision: np.ndarray | None  # the negative Hessian, unless it is too large to form
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class Target(ABC):
     kinks: Kinks | None = None
     # A sign change of the whole vector may lead to another mode.
     mirrored: bool = False
+    # From the curvature's standard errors to the classical ones.
+    error_scale: float = 1.0
+    # The share of the value below which the gradient is too noisy to promise a gain.
+    resolution: float = 1e-20
 
     @abstractmethod
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
@@ -78,6 +82,28 @@ class Target(ABC):
         raise Unsupported("the likelihood has no bound on its third derivative")
 
 
+def difference_gradient(
+    function: Callable[[np.ndarray], np.ndarray],
+    thetas: np.ndarray,
+    first: int,
+    step: float = 1e-5,
+    *,
+    together: bool = False,
+) -> np.ndarray:
+    """Central differences along coordinates `first` onwards: (draws, coordinates, ...).
+
+    `together` makes one call for all the moves, if `function` takes any number of vectors.
+    """
+    moves = step * np.eye(thetas.shape[1] - first, thetas.shape[1], first)
+    points = thetas + np.array([moves, -moves])[:, :, None]
+    if together:
+        values = function(points.reshape(-1, thetas.shape[1]))
+    else:
+        values = np.concatenate([function(moved) for side in points for moved in side])
+    above, below = values.reshape(*points.shape[:3], *values.shape[1:])
+    return (above - below).swapaxes(0, 1) / (2 * step)
+
+
 class Model(Protocol):
     """What an engine may ask of a likelihood. `Likelihood` documents each member."""
 
@@ -89,6 +115,8 @@ class Model(Protocol):
     def hierarchical(self) -> bool: ...
     @property
     def has_flat_directions(self) -> bool: ...
+    @property
+    def labels(self) -> Sequence[str]: ...
     def declare(self, rows: Design | None) -> Any: ...
     def rough_draws(self, rows: Rows, approximate: Approximate) -> Params: ...
     def closed_form(self, rows: Rows) -> Point: ...

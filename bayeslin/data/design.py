@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.parallel import parallel_map, spans
+from bayeslin.progress import track
 
 _BLOCK_CELLS = 2**17
 _SPARSE_BLOCK_CELLS = 2**22
@@ -74,7 +75,8 @@ class Design:
         if len(self) <= size:
             return statistic(self)
         blocks = spans(len(self), size)
-        return reduce(merge, parallel_map(lambda span: statistic(self[span]), blocks))
+        results = parallel_map(lambda span: statistic(self[span]), blocks)
+        return reduce(merge, track(results, len(blocks)))
 
     def in_memory(self) -> Design:
         return self

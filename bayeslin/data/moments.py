@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 # A Gram matrix squares the condition number, so it serves only blocks where that costs
 # fewer than about three digits.
@@ -42,6 +43,27 @@ class Moments:
         if weights is not None:
             centred *= np.sqrt(weights)[:, None]
         return cls(count, origin, shift, _triangular(centred) if joint else _norms(centred))
+
+    @classmethod
+    def beside(cls, X: Any, last: np.ndarray, weights: np.ndarray | None) -> Moments:
+        """Of the columns of X and one more. Sparse X stays sparse."""
+        if not sparse.issparse(X):
+            return cls.of(np.column_stack([X, last]), weights)
+        return cls._of_sparse(X, last, np.ones(len(last)) if weights is None else weights)
+
+    @classmethod
+    def _of_sparse(cls, X: Any, last: np.ndarray, weights: np.ndarray) -> Moments:
+        """Without the cross-products, which could fill the memory."""
+        count, width = float(weights.sum()), X.shape[1]
+        alone = cls.of(last[:, None], weights, joint=False)
+        stored = np.repeat(weights, np.diff(X.indptr))
+        mean = weights @ X / (count or 1)
+        absent = np.maximum(count - np.bincount(X.indices, stored, width), 0)
+        squares = np.bincount(X.indices, stored * (X.data - mean[X.indices]) ** 2, width)
+        norms = np.sqrt(squares + absent * mean**2)
+        norms[norms < 1e-7 * np.sqrt(count) * np.abs(mean)] = 0  # constant but for rounding
+        origin, shift = np.r_[np.zeros(width), alone.origin], np.r_[mean, alone.shift]
+        return cls(count, origin, shift, np.r_[norms, alone.root])
 
     def __add__(self, other: Moments) -> Moments:
         if not (self.count and other.count):

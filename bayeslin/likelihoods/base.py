@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding
@@ -33,6 +34,8 @@ class Likelihood(ABC):
     generative: bool = False
     # False for a pseudo-likelihood, which gives no probabilities, LOO or p-values.
     probabilistic: bool = True
+    # The mean is linear in the parameters, so their average gives its average.
+    mean_is_linear: bool = False
     statistics: Statistics
 
     def __init__(self, encoding: Encoding, prior: PriorChoice) -> None:
@@ -46,12 +49,17 @@ class Likelihood(ABC):
         They include "count", the rows' total weight, and for classifiers "class_counts".
         """
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what `cached_property` can work out again."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
     def given(self, statistics: Statistics, prior: PriorChoice | None = None) -> Self:
         """This model with these statistics, and optionally another prior."""
         model = copy.copy(self)
-        for name in list(vars(model)):
-            if isinstance(getattr(type(model), name, None), cached_property):
-                delattr(model, name)
         model.statistics = statistics
         model.prior = self.prior if prior is None else prior
         return model
@@ -154,6 +162,18 @@ class Likelihood(ABC):
         """The degrees of freedom of the MLE's t intervals; infinite for normal ones."""
         return np.inf
 
+    def wald_reach(self, sd: np.ndarray, prob: float) -> np.ndarray:
+        """(2, ...): from an estimate to each end of its interval."""
+        return np.array([-sd, sd]) * stdtrit(self.residual_dof, (1 + prob) / 2)
+
+    def point_intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        """(2, labels): around a point estimate with these standard errors."""
+        return estimate + self.wald_reach(sd, prob)
+
+    def normal_draws(self, point: Params, deviations: Params, noise: np.ndarray) -> Params:
+        """Valid parameters from the normal around a point estimate; one for each row of noise."""
+        raise Unsupported("this point estimate has no covariance; use method='sample'")
+
     @abstractmethod
     def attributes(self, point: Params) -> Mapping[str, Any]:
         """Values such as `coef_`, in scikit-learn's shapes, from one draw."""
@@ -172,6 +192,11 @@ class Likelihood(ABC):
         """(draws, rows, classes): log p(y | x), or log p(x, y) if the model is generative."""
         raise OptionError(f"{self.title} predicts numbers, not classes.")
 
+    def average_log_scores(self, params: Params, rows: Design) -> np.ndarray:
+        """(rows, classes): the log of the mean of exp(`log_scores`) over the draws."""
+        scores = self.log_scores(params, rows)
+        return log_sum_exp(scores, axis=0) - np.log(len(scores))
+
     def predictive_log_scores(self, rows: Design) -> np.ndarray:
         """(rows, classes): the log of the posterior mean of exp(`log_scores`), in closed form."""
         raise Unsupported("the predictive distribution has no closed form")
@@ -188,10 +213,6 @@ class Likelihood(ABC):
         """(draws, rows): independent outcomes."""
         raise OptionError(f"{self.title} predicts classes, not numbers.")
 
-    def predictive_mean(self, params: Params, rows: Design) -> np.ndarray:
-        """(rows,): `mean` averaged over the draws."""
-        return self.mean(params, rows).mean(axis=0)
-
     def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
         """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
         columns = [
@@ -205,6 +226,13 @@ class Likelihood(ABC):
     ) -> np.ndarray:
         """(2, rows) or (2, rows, classes): the textbook interval around a point estimate."""
         raise Unsupported("the interval has no closed form")
+
+
+def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:
+    """SciPy's `logsumexp` for real arrays, at a fraction of its cost."""
+    top = np.nan_to_num(values.max(axis=axis, keepdims=True), neginf=0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
 
 
 def shown_names(columns: Iterable[str], reserved: Iterable[str]) -> list[str]:

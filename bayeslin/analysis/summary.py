@@ -1,0 +1,106 @@
+"""The table of estimates."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from bayeslin.engines.chains import arviz_diagnostics
+from bayeslin.errors import OptionError, Unsupported
+from bayeslin.fit import Fit
+
+COLUMNS = ["estimate", "sd", "lower", "upper"]
+_DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
+
+
+def summarise(
+    fit: Fit,
+    prob: float = 0.95,
+    exponentiate: bool = False,
+    *,
+    groups: bool = False,
+    first: int | None = None,
+    diagnostics: bool = True,
+) -> pd.DataFrame:
+    """`first` keeps only that many rows, which spares their diagnostics."""
+    model = fit.model
+    if exponentiate and not model.coefficient_rows.any():
+        raise OptionError(f"{model.title} has no regression coefficients to exponentiate.")
+    logs = (model.coefficient_rows & exponentiate)[:first]
+    labels = list(model.labels[:first])
+    diagnostics &= fit.posterior.method == "sample"
+    if fit.posterior.is_point:
+        table = _of_point(fit, prob, logs)
+    else:
+        table = _of_posterior(fit, prob, logs, diagnostics)
+    table.index = pd.Index(labels, name="term")
+    if groups:
+        table = pd.concat([table, _of_group_effects(fit, prob, diagnostics)])
+    return table
+
+
+def describe_draws(draws: np.ndarray, prob: float) -> pd.DataFrame:
+    """The four columns, from (draws, quantities)."""
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    sd = draws.std(axis=0, ddof=1) if len(draws) > 1 else np.full(len(lower), np.nan)
+    return pd.DataFrame(np.column_stack([draws.mean(axis=0), sd, lower, upper]), columns=COLUMNS)
+
+
+def _of_posterior(fit: Fit, prob: float, logs: np.ndarray, diagnostics: bool) -> pd.DataFrame:
+    if not fit.posterior.draws:
+        try:
+            table = pd.DataFrame(fit.model.marginals(prob)[: len(logs)], columns=COLUMNS)
+            return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
+        except Unsupported:
+            pass
+    draws = fit.model.tabulate(fit.params)[:, : len(logs)]
+    shown = draws.copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        shown[:, logs] = np.exp(draws[:, logs])
+        table = describe_draws(shown, prob)
+    table.loc[logs, "estimate"] = np.median(shown[:, logs], axis=0)
+    return _with_diagnostics(fit, table, draws) if diagnostics else table
+
+
+def _with_diagnostics(fit: Fit, table: pd.DataFrame, draws: np.ndarray) -> pd.DataFrame:
+    found = arviz_diagnostics(np.moveaxis(fit.posterior.by_chain(draws), -1, 0))
+    return table.assign(**dict(zip(_DIAGNOSTICS, found, strict=True)))
+
+
+def standard_errors(fit: Fit) -> np.ndarray:
+    """Of a point estimate's labels; NaN where none are defined."""
+    posterior, model = fit.posterior, fit.model
+    if posterior.deviations is not None:
+        return np.linalg.norm(model.tabulate(posterior.deviations), axis=0)
+    if posterior.errors is not None:
+        return model.tabulate(posterior.errors)[0]
+    return np.full(len(model.labels), np.nan)
+
+
+def _of_point(fit: Fit, prob: float, logs: np.ndarray) -> pd.DataFrame:
+    model = fit.model
+    estimate, sd = model.tabulate(fit.point)[0], standard_errors(fit)
+    with np.errstate(all="ignore"):
+        values = np.column_stack([estimate, sd, *model.point_intervals(estimate, sd, prob)])
+        table = pd.DataFrame(values, columns=COLUMNS)
+        if fit.is_mle and model.coefficient_rows.any():
+            p_value = 2 * stdtr(model.residual_dof, -np.abs(estimate / sd))
+            table["p_value"] = np.where(model.coefficient_rows, p_value, np.nan)
+        table = table[: len(logs)]
+        ends = ["estimate", "lower", "upper"]
+        table.loc[logs, ends] = np.exp(table.loc[logs, ends])
+        table.loc[logs, "sd"] *= table.loc[logs, "estimate"]
+    return table
+
+
+def _of_group_effects(fit: Fit, prob: float, diagnostics: bool) -> pd.DataFrame:
+    if "group_effects" not in fit.model.dims:
+        raise OptionError("groups=True needs a formula with group-level terms such as (1 | g).")
+    draws = fit.params["group_effects"]
+    table = describe_draws(draws, prob)
+    if fit.posterior.is_point:
+        table[["lower", "upper"]] = np.nan
+    if diagnostics:
+        table = _with_diagnostics(fit, table, draws)
+    return table.set_axis(pd.Index(fit.model.coords["group_level"], name="term"))

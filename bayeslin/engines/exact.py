@@ -1,0 +1,48 @@
+"""Engines for models that bring their own answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class ClosedForm(Engine):
+    """The model's own point estimate: least squares, counts and moments, or the perceptron rule.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LinearRegression(method="map", engine=bl.engines.ClosedForm())
+    """
+
+    name, method = "closed-form", "map"
+    merit = "the model has its own rule for the estimate"
+
+    def run(self, problem: Problem) -> Posterior:
+        point = problem.model.closed_form(problem.rows)
+        return Posterior.at(point, point.rule or self.name)
+
+
+@dataclass(frozen=True)
+class Exact(Engine):
+    """Independent draws from a posterior that is known in closed form.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LinearRegression(engine=bl.engines.Exact())
+    """
+
+    name, method = "exact", "sample"
+    merit = "the posterior is known in closed form, so the draws are independent"
+
+    def run(self, problem: Problem) -> Posterior:
+        model, shape = problem.model, (problem.chains, problem.draws)
+        rng = np.random.default_rng(problem.seed)
+        draws = {} if model.can_defer_draws() else model.exact_draws(shape[0] * shape[1], rng)
+        return Posterior("sample", self.name, shape, draws, seed=problem.seed, independent=True)

@@ -1,0 +1,169 @@
+"""Split Hamiltonian Monte Carlo, with many chains in lock step.
+
+Positions are whitened by a reference normal, whose part of the motion is an exact rotation.
+Only the departure from it needs small steps, and each gradient is one matrix product.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin import progress
+from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.errors import ConvergenceError, Unsupported
+from bayeslin.posterior import Posterior
+from bayeslin.protocols import Target
+
+_LANES = 16
+_QUARTER_TURN = np.pi / 2
+_WARM_UP = 15
+_ADAPTATION_ROUNDS = (20, 20, 30, 50, 100)
+_MOST_STEPS = 32
+_DIVERGENCE = 1000
+
+
+@dataclass(frozen=True)
+class HMC(Engine):
+    """Split HMC, whitened by the Hessian at the mode.
+
+    Parameters
+    ----------
+    steps
+        Gradients in each quarter turn.
+    thin
+        Iterations for each draw that is kept.
+    adapt
+        Learn the whitening from a warm-up, and take more steps than `steps` if they are needed.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LogisticRegression(engine=bl.engines.HMC(steps=6, adapt=True))
+    """
+
+    steps: int = 3
+    thin: int = 1
+    adapt: bool = False
+
+    name, method = "hmc", "sample"
+    merit = "the log density has a batched gradient"
+
+    def run(self, problem: Problem) -> Posterior:
+        target, (chains, draws) = problem.target, problem.working_shape
+        per_chain = -(-_LANES // chains)
+        length = -(-draws // per_chain)
+        with np.errstate(all="ignore"):
+            lanes = _Lanes(target, problem.rng, chains * per_chain, *self._reference(problem))
+            progress.stage("Warming up")
+            angle = self._adapt(lanes) if self.adapt else _QUARTER_TURN / self.steps
+            acceptance = np.mean([lanes.move(angle)[0] for _ in range(_WARM_UP)])
+            if not acceptance > 0.4:
+                raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
+            progress.stage("Sampling")
+            kept = []
+            for _ in progress.track(range(length), length):
+                chance, diverged = np.array([lanes.move(angle) for _ in range(self.thin)]).swapaxes(
+                    0, 1
+                )
+                kept.append(
+                    np.column_stack([chance.mean(axis=0), diverged.any(axis=0), lanes.theta])
+                )
+
+        # Several lanes, end to end, make one chain.
+        by_chain = np.array(kept).swapaxes(0, 1).reshape(chains, per_chain * length, -1)
+        flat = by_chain[:, :draws].reshape(chains * draws, -1)
+        stats = {"acceptance_rate": flat[:, 0], "diverging": flat[:, 1] > 0}
+        return chain_posterior(self.name, problem, target.constrain(flat[:, 2:]), stats, [])
+
+    def _reference(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+        try:
+            return problem.mode().theta, problem.mode().root
+        except (Unsupported, ConvergenceError):
+            if not self.adapt:
+                raise
+            return problem.target.start, 0.1 * np.eye(len(problem.target.start))
+
+    def _adapt(self, lanes: _Lanes) -> float:
+        """Refit the reference to the lanes' own draws, and return the angle of one step."""
+        widest = _QUARTER_TURN / self.steps
+        angle = widest
+        for iterations in (*_ADAPTATION_ROUNDS, 0):
+            visited = []
+            for iteration in range(iterations or 30):
+                chance, _ = lanes.move(angle)
+                angle = min(
+                    angle * np.exp((chance.mean() - 0.9) * 3 / np.sqrt(1 + iteration)), widest
+                )
+                visited.append(lanes.z)
+            if iterations:
+                lanes.refit(np.concatenate(visited[iterations // 3 :]))
+        return angle
+
+
+class _Lanes:
+    def __init__(
+        self,
+        target: Target,
+        rng: np.random.Generator,
+        count: int,
+        centre: np.ndarray,
+        root: np.ndarray,
+    ) -> None:
+        self.target, self.rng, self.centre, self.root = target, rng, centre, root
+        self._place(np.zeros((count, len(centre))))
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self.centre + self.z @ self.root.T
+
+    def _place(self, z: np.ndarray) -> None:
+        self.z, self.force = z, self._force(z)
+        self.value = self.target.log_density(self.theta)
+
+    def _force(self, z: np.ndarray) -> np.ndarray:
+        # An inexact force costs no accuracy: the accept step uses the exact density.
+        return self.target.gradient(self.centre + z @ self.root.T, rough=True) @ self.root + z
+
+    def refit(self, visited: np.ndarray) -> None:
+        count, size = visited.shape
+        mean, covariance = visited.mean(axis=0), np.atleast_2d(np.cov(visited.T))
+        trust = count / (count + 5 * size)
+        blend = trust * covariance + (1 - trust) * np.diag(np.diag(covariance))
+        change = np.linalg.cholesky(blend + 1e-6 * np.eye(size))
+        self.centre, self.root = self.centre + self.root @ mean, self.root @ change
+        self._place(np.linalg.solve(change, (self.z - mean).T).T)
+
+    def move(self, angle: float) -> tuple[np.ndarray, np.ndarray]:
+        """One iteration of every lane: each one's chance of acceptance, and whether it diverged."""
+        rng, count = self.rng, len(self.z)
+        steps = min(int(np.ceil(_QUARTER_TURN / angle - 1e-9)), _MOST_STEPS)
+        turn = min(angle, _QUARTER_TURN / steps) * rng.uniform(0.8, 1.2, (count, 1))
+        cos, sin = np.cos(turn), np.sin(turn)
+        z, force, momentum = self.z, self.force, rng.standard_normal(self.z.shape)
+        energy = (momentum**2).sum(axis=1) / 2 - self.value
+        for _ in range(steps):
+            momentum = momentum + turn / 2 * force
+            z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
+            force = self._force(z)
+            momentum = momentum + turn / 2 * force
+        value = self.target.log_density(self.centre + z @ self.root.T)
+        error = np.nan_to_num((momentum**2).sum(axis=1) / 2 - value - energy, nan=np.inf)
+        accepted = error < rng.standard_exponential(count)
+        self.z = np.where(accepted[:, None], z, self.z)
+        self.force = np.where(accepted[:, None], force, self.force)
+        self.value = np.where(accepted, value, self.value)
+        if self.target.mirrored:
+            self._try_mirror()
+        return np.exp(-np.maximum(error, 0)), error > _DIVERGENCE
+
+    def _try_mirror(self) -> None:
+        drop = self.value - self.target.log_density(-self.theta)
+        flipped = (drop < self.rng.standard_exponential(len(drop))) & (
+            self.rng.random(len(drop)) < 0.5
+        )
+        if flipped.any():
+            opposite = -self.z - 2 * np.linalg.solve(self.root, self.centre)
+            self._place(np.where(flipped[:, None], opposite, self.z))

@@ -1,0 +1,123 @@
+"""Choosing an engine: try the cheapest first, and climb until one passes its own checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.engines.chains import LEAST_ESS
+from bayeslin.engines.exact import ClosedForm, Exact
+from bayeslin.engines.gradient import SGD, GradientDescent
+from bayeslin.engines.hmc import HMC
+from bayeslin.engines.laplace import Laplace
+from bayeslin.engines.metropolis import Metropolis
+from bayeslin.engines.newton import Newton
+from bayeslin.engines.nuts import NUTS
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.engines.subsampling import Subsampling
+from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
+from bayeslin.posterior import Params, Posterior
+
+METHODS = ("sample", "map", "laplace")
+
+_AUTO: Sequence[Engine] = (
+    ClosedForm(),
+    Newton(),
+    Laplace(),
+    Exact(),
+    Subsampling(),
+    Metropolis(),
+    HMC(),
+    HMC(steps=6, thin=2, adapt=True),
+    NUTS(),
+    NUTS(tune=1000, target_accept=0.99, thin=3),
+)
+ENGINES: Sequence[Engine] = (*_AUTO, GradientDescent(), SGD())
+
+
+def rungs(method: str, engine: object) -> list[Engine]:
+    """The engines to try, in order, for the `method=` and `engine=` arguments."""
+    if isinstance(engine, Engine):
+        found = [engine]
+    else:
+        found = list(_AUTO if engine == "auto" else [e for e in ENGINES if e.name == engine])
+    if found := [each for each in found if each.method == method]:
+        return found
+    names = dict.fromkeys(["auto", *(e.name for e in ENGINES if e.method == method)])
+    raise OptionError(
+        f"engine={engine!r} is not valid for method={method!r}. Use one of {listing(names)}."
+    )
+
+
+def solve(problem: Problem, engine: object) -> Posterior:
+    problem.require_proper()
+    passed_over: dict[str, str] = {}
+    best: tuple[Engine, Posterior] | None = None
+    failure: ConvergenceError | None = None
+    for rung in rungs(problem.method, engine):
+        try:
+            best = rung, rung.run(problem)
+        except Unsupported as why:
+            passed_over[rung.name] = str(why)
+        except ConvergenceError as error:
+            passed_over[rung.name], failure = "it did not converge", error
+        else:
+            if not best[1].faults:
+                break
+            passed_over[rung.name] = " and ".join(best[1].faults)
+    if best is None:
+        reasons = "; ".join(dict.fromkeys(passed_over.values()))
+        raise failure or OptionError(
+            f"method={problem.method!r} with engine={engine!r} cannot fit this model: {reasons}. "
+            + ("Use method='sample'." if engine == "auto" else "Use engine='auto'.")
+        )
+    rung, posterior = best
+    reason = _explain(rung, passed_over) if engine == "auto" else "it was asked for"
+    return _completed(problem, replace(posterior, reason=reason, doubts=_doubts(posterior, engine)))
+
+
+def _explain(chosen: Engine, passed_over: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name, why in passed_over.items():
+        if name != chosen.name:
+            by_reason.setdefault(why, []).append(name)
+    others = [f"not {' or '.join(names)}, as {why}" for why, names in by_reason.items()]
+    return "; ".join([chosen.merit, *others])
+
+
+def _doubts(posterior: Posterior, engine: object) -> tuple[str, ...]:
+    doubts = posterior.doubts
+    if posterior.faults:
+        remedy = (
+            "Use tighter priors or a simpler model" if engine == "auto" else "Use engine='auto'"
+        )
+        found = " and ".join(posterior.faults)
+        doubts += (f"The draws may not represent the posterior: {found}. {remedy}, or more draws.",)
+    elif posterior.sample_stats and posterior.size < LEAST_ESS:
+        doubts += (
+            f"{posterior.size} draws cannot give the effective sample size of {LEAST_ESS} that "
+            "intervals need. Raise draws= or chains=.",
+        )
+    return doubts
+
+
+def _completed(problem: Problem, posterior: Posterior) -> Posterior:
+    """Add what the engine left out. Chains come complete, since they were judged whole."""
+    if posterior.sample_stats or not posterior.draws:
+        return posterior
+    rng = None if posterior.is_point else problem.rng
+    draws = problem.model.complete(posterior.draws, problem.rows, rng)
+
+    def padded(known: Params | None) -> Params | None:
+        if not known:
+            return None
+        count = len(next(iter(known.values())))
+        return {
+            name: known[name] if name in known else np.full((count, *values.shape[1:]), np.nan)
+            for name, values in draws.items()
+        }
+
+    errors, deviations = padded(posterior.errors), padded(posterior.deviations)
+    return replace(posterior, draws=draws, errors=errors, deviations=deviations)

@@ -1,0 +1,173 @@
+"""Newton's method with a line search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from bayeslin import progress
+from bayeslin.errors import ConvergenceError, Unsupported
+from bayeslin.posterior import Point
+from bayeslin.protocols import Expansion, Kinks, Target
+
+TOLERANCE = 3e-7  # in standard errors
+MAX_ITERATIONS = 200
+
+
+@dataclass(frozen=True)
+class Mode:
+    theta: np.ndarray
+    history: np.ndarray  # the loss at each iteration
+    last_step: np.ndarray
+    covariance_root: np.ndarray | None  # None if the Hessian was never formed
+
+    @property
+    def root(self) -> np.ndarray:
+        if self.covariance_root is None:
+            raise Unsupported("the model is too wide for a Hessian")
+        return self.covariance_root
+
+    @property
+    def may_be_unbounded(self) -> bool:
+        """Along a ray that never turns down, steps stay long while the curvature vanishes."""
+        root = self.covariance_root
+        loose = root is not None and np.linalg.norm(root, axis=1).max(initial=0) > 100
+        return bool(loose or np.abs(self.last_step).max(initial=0) > 1e-5)
+
+
+def find_mode(
+    target: Target, tolerance: float = TOLERANCE, max_iterations: int = MAX_ITERATIONS
+) -> Mode:
+    """Stop when the next step is shorter than `tolerance` standard errors."""
+    progress.stage("Finding the mode")
+    theta, history = target.start, []
+    with np.errstate(all="ignore"):
+        here = _expand(target, theta)
+        if not _is_finite(here):
+            raise ConvergenceError(
+                "The log density is not finite where the optimiser starts. Check that the priors "
+                "allow the values that the data suggest."
+            )
+        for _ in range(max_iterations):
+            history.append(-here.value)
+            step, root = _direction(target, theta, here)
+            gain = float(here.gradient @ step) - _kink_change(target.kinks, theta, step)
+            if gain < tolerance**2 + target.resolution * abs(here.value):
+                return Mode(theta + step, np.array(history), step, root)
+            theta, here = _line_search(target, theta, here, step, gain)
+    raise ConvergenceError(
+        f"Newton's method did not converge in {max_iterations} iterations; its next step was "
+        f"{np.sqrt(abs(gain)):.2g} standard errors. The mode may not exist. Use prior='weak' or "
+        "method='sample'."
+    )
+
+
+def _expand(target: Target, theta: np.ndarray) -> Expansion:
+    near = target.expand(theta)
+    if target.kinks is None:
+        return near
+    penalty = target.kinks.rate @ np.abs(theta - target.kinks.centre)
+    return Expansion(near.value - penalty, near.gradient, near.precision)
+
+
+def _is_finite(near: Expansion) -> bool:
+    parts = near.value, near.gradient, 0 if near.precision is None else near.precision
+    return all(np.isfinite(part).all() for part in parts)
+
+
+def _line_search(
+    target: Target, theta: np.ndarray, here: Expansion, step: np.ndarray, gain: float
+) -> tuple[np.ndarray, Expansion]:
+    # Near the top the gain is lost in the rounding of the value.
+    slack = 1e-11 * (1 + abs(here.value))
+    length = min(1.0, 10 * (1 + np.abs(theta).max()) / np.abs(step).max())
+    for _ in range(50):
+        there = _expand(target, theta + length * step)
+        if _is_finite(there) and there.value >= here.value + 1e-4 * length * gain - slack:
+            return theta + length * step, there
+        length /= 2
+    raise ConvergenceError(
+        "Newton's method found no step that improves the fit, short of the optimum. The mode may "
+        "not exist. Use prior='weak' or method='sample'."
+    )
+
+
+def _direction(
+    target: Target, theta: np.ndarray, here: Expansion
+) -> tuple[np.ndarray, np.ndarray | None]:
+    if here.precision is None:
+        return _conjugate_gradient_step(target, theta, here.gradient), None
+    if target.kinks is None:
+        root = inverse_root(here.precision)
+        return root @ (root.T @ here.gradient), root
+    # A normal of the Laplace prior's variance stands in for the curvature that a kink lacks.
+    root = inverse_root(here.precision + np.diag(target.kinks.rate**2 / 2))
+    return _proximal_step(here, theta, target.kinks), root
+
+
+def inverse_root(precision: np.ndarray) -> np.ndarray:
+    """L with LLᵀ the inverse. Away from a maximum, eigenvalues count by their size."""
+    try:
+        upper = np.linalg.cholesky(precision, upper=True)
+    except np.linalg.LinAlgError:
+        scale = np.sqrt(np.abs(np.diag(precision)) + 1e-300)
+        values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
+        return vectors / scale[:, None] / np.sqrt(np.maximum(np.abs(values), 1e-14))
+    return scipy.linalg.solve_triangular(upper, np.eye(len(upper)), check_finite=False)
+
+
+def _conjugate_gradient_step(target: Target, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Solve for Newton's step with the Hessian's products taken as differences of gradients."""
+    step, residual, direction = np.zeros_like(theta), gradient, gradient
+    enough = min(0.1, np.sqrt(np.linalg.norm(gradient))) * np.linalg.norm(gradient)
+    for _ in range(500):
+        if not np.linalg.norm(residual) > max(enough, 1e-4 * np.linalg.norm(gradient)):
+            break
+        reach = 1e-6 / np.linalg.norm(direction)
+        product = (gradient - target.gradient((theta + reach * direction)[None])[0]) / reach
+        curvature = direction @ product
+        if not curvature > 0:
+            return step if step.any() else gradient / np.linalg.norm(gradient)
+        length = residual @ residual / curvature
+        step, previous, residual = step + length * direction, residual, residual - length * product
+        direction = residual + (residual @ residual) / (previous @ previous) * direction
+    return step
+
+
+def _kink_change(kinks: Kinks | None, theta: np.ndarray, step: np.ndarray) -> float:
+    if kinks is None:
+        return 0.0
+    return float(kinks.rate @ (np.abs(theta + step - kinks.centre) - np.abs(theta - kinks.centre)))
+
+
+def _proximal_step(here: Expansion, theta: np.ndarray, kinks: Kinks) -> np.ndarray:
+    """Maximise the quadratic with its kinks, by coordinate descent."""
+    assert here.precision is not None
+    values, vectors = np.linalg.eigh(here.precision)
+    precision = (vectors * np.maximum(np.abs(values), 1e-10 * values.max())) @ vectors.T
+    position, slope, diagonal = theta - kinks.centre, here.gradient.copy(), np.diag(precision)
+    for _ in range(2000):
+        largest = 0.0
+        for j in np.flatnonzero((position != 0) | (np.abs(slope) > kinks.rate)):
+            pull = position[j] * diagonal[j] + slope[j]
+            move = np.sign(pull) * max(abs(pull) - kinks.rate[j], 0) / diagonal[j] - position[j]
+            position[j] += move
+            slope -= move * precision[j]
+            largest = max(largest, move**2 * diagonal[j])
+        if largest < 1e-22:
+            break
+    return position + kinks.centre - theta
+
+
+def point_at(target: Target, mode: Mode) -> Point:
+    """The mode as reported parameters, with standard errors by the delta method."""
+    values = target.constrain(mode.theta[None])
+    if mode.covariance_root is None or target.kinks is not None:
+        return Point(values, history=mode.history)
+    columns = mode.covariance_root.T * target.error_scale
+    reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)
+    above, below = (target.constrain(mode.theta + s * reach[:, None] * columns) for s in (1, -1))
+    deviations = {name: ((above[name] - below[name]).T / (2 * reach)).T for name in values}
+    return Point(values, deviations=deviations, history=mode.history)

@@ -1,0 +1,56 @@
+"""The MAP by Newton's method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeslin.engines.mode import MAX_ITERATIONS, TOLERANCE, Mode, find_mode, point_at
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Newton(Engine):
+    """Newton's method with a line search; proximal under Laplace priors, matrix-free when wide.
+
+    It stops when the next step is shorter than `tolerance` standard errors.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LogisticRegression(method="map", engine=bl.engines.Newton(max_iterations=50))
+    """
+
+    tolerance: float = TOLERANCE
+    max_iterations: int = MAX_ITERATIONS
+
+    name, method = "newton", "map"
+    merit = "it reaches the mode in a few passes over the rows"
+
+    def run(self, problem: Problem) -> Posterior:
+        target = problem.any_target
+        usual = self == Newton()
+        mode = problem.mode() if usual else find_mode(target, self.tolerance, self.max_iterations)
+        posterior = Posterior.at(point_at(target, mode), self.name)
+        return replace(posterior, doubts=_edge_doubts(problem, mode))
+
+
+def _edge_doubts(problem: Problem, mode: Mode) -> tuple[str, ...]:
+    """A parameter still moving when nothing is left to gain is heading for the end of its range."""
+    step = mode.last_step
+    if mode.covariance_root is None:
+        return ()
+    spread = np.linalg.norm(mode.covariance_root, axis=1)
+    moving = (np.abs(step) > 0.01) & (spread > 30)
+    if not moving.any():
+        return ()
+    model, reach = problem.model, 3.0 * moving
+    ends = problem.any_target.constrain(mode.theta + np.array([[-1], [1]]) * reach)
+    before, after = model.tabulate(model.complete(ends, problem.rows, None))
+    change = np.abs(after - before) / (np.abs(after) + np.abs(before) + 1e-300)
+    return (
+        f"The estimate of {model.labels[change.argmax()]!r} is at the edge of its range, where "
+        "standard errors do not hold. Use a simpler model, or method='sample'.",
+    )

@@ -1,0 +1,169 @@
+"""NUTS on the PyMC declaration, through nutpie."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin import progress
+from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.declared import FlatModel
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.errors import ConvergenceError, OptionError
+from bayeslin.parallel import single_threaded_blas
+from bayeslin.posterior import Posterior
+
+_MOST_COMPILED = 16
+_STATS = ("diverging", "energy", "depth", "n_steps", "step_size", "logp")
+
+_compiled: dict[str, Any] = {}
+_compiling = threading.Lock()
+
+
+@dataclass(frozen=True)
+class NUTS(Engine):
+    """The No-U-Turn Sampler, for any model and prior. Refits reuse the compiled model.
+
+    Parameters
+    ----------
+    tune
+        Warm-up iterations for each chain.
+    target_accept
+        Higher means smaller steps. By default 0.8, or 0.95 for hierarchical models.
+    thin
+        Iterations for each draw that is kept.
+    low_rank
+        Adapt to correlations. By default, when they could not be removed beforehand.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LogisticRegression(engine=bl.engines.NUTS(target_accept=0.99))
+    """
+
+    tune: int = 500
+    target_accept: float | None = None
+    thin: int = 1
+    low_rank: bool | None = None
+
+    name, method = "nuts", "sample"
+    merit = "it can sample any declaration"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target_accept is not None and self.target_accept >= 1:
+            raise OptionError(f"NUTS(target_accept={self.target_accept}) must be below 1.")
+
+    def run(self, problem: Problem) -> Posterior:
+        progress.stage("Compiling the model")
+        flat, hierarchical = problem.declaration, problem.model.hierarchical
+        low_rank = (
+            flat.root.ndim == 1 and not hierarchical if self.low_rank is None else self.low_rank
+        )
+        compiled = _compile(flat)
+        progress.stage("Sampling")
+        chains, draws = problem.working_shape
+        trace = _sample(
+            compiled,
+            chains=chains,
+            draws=draws * self.thin,
+            tune=self.tune,
+            seed=int(problem.rng.integers(2**63)),
+            target_accept=self.target_accept or (0.95 if hierarchical else 0.8),
+            adaptation="low_rank" if low_rank else "diag",
+        )
+
+        def kept(values: np.ndarray) -> np.ndarray:
+            return values[:, :: self.thin].reshape(chains * draws, *values.shape[2:])
+
+        params = {name: kept(trace["posterior"][name].to_numpy()) for name in flat.reported}
+        stats = {name: kept(trace["sample_stats"][name].to_numpy()) for name in _STATS}
+        diverging = trace["sample_stats"]["diverging"].to_numpy()
+        stats["diverging"] = diverging.reshape(-1, self.thin).any(axis=1)
+        return chain_posterior(self.name, problem, params, stats, [])
+
+
+def _sample(compiled: Any, **settings: Any) -> Any:
+    import nutpie
+
+    total = settings["chains"] * (settings["tune"] + settings["draws"])
+    with single_threaded_blas() as cores, progress.counting(total) as report:
+        # Not blocking, because nutpie would answer Ctrl-C with a partial trace.
+        sampler = nutpie.sample(
+            compiled,
+            cores=cores,
+            blocking=False,
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=lambda chains: report(sum(c.finished_draws for c in chains)),
+            **settings,
+        )
+        try:
+            return sampler.wait()
+        except RuntimeError as error:
+            raise ConvergenceError(
+                f"NUTS could not start ({str(error).splitlines()[0]}). Check that the priors allow "
+                "the values that the data suggest."
+            ) from error
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+
+
+def _compile(flat: FlatModel) -> Any:
+    """The model in whitened coordinates, compiled unless the same graph was compiled before."""
+    import nutpie
+    import pymc as pm
+    import pytensor
+    from pytensor.compile import SharedVariable
+    from pytensor.graph.traversal import graph_inputs
+
+    with pm.Model(model=None) as whitened:
+        z = pm.Flat("z", shape=len(flat.centre))
+        placeholder = z.type()
+        graphs = flat.graphs(
+            placeholder, pytensor.shared(flat.centre), pytensor.shared(flat.root), jacobian=True
+        )
+        data, swaps = {}, {}
+        for leaf in graph_inputs(graphs):
+            if isinstance(leaf, SharedVariable) and hasattr(leaf, "ndim"):
+                value = leaf.get_value(borrow=True)
+                if value.ndim == 0 and value.dtype.kind == "i":  # the length of a dimension
+                    swaps[leaf] = pytensor.tensor.constant(value)
+                else:
+                    data[name := f"data_{len(data)}"] = value
+                    swaps[leaf] = pm.Data(name, value)
+        density, *reported = graphs = pytensor.graph_replace(graphs, swaps | {placeholder: z})
+        pm.Potential("density", density)
+        for name, graph in zip(flat.reported, reported, strict=True):
+            pm.Deterministic(name, graph)
+
+    # nutpie fixes the shapes of its outputs, which the text of the graph does not show.
+    shapes = flat.shapes, [len(c or ()) for n, c in flat.declared.coords.items() if n != "row"]
+    key = _fingerprint(graphs, shapes)
+    with _compiling:
+        if key not in _compiled:
+            _compiled[key] = nutpie.compile_pymc_model(whitened)
+            if len(_compiled) > _MOST_COMPILED:
+                del _compiled[next(iter(_compiled))]
+        compiled = _compiled[key]
+    used = {variable.name for variable in compiled.shared_var_keys}
+    return compiled.with_data(**{name: value for name, value in data.items() if name in used})
+
+
+def _fingerprint(graphs: list[Any], shapes: object) -> str:
+    """Equal for graphs that differ only in the values of their `pm.Data`."""
+    import pytensor
+    from pytensor.graph.traversal import graph_inputs
+    from pytensor.tensor import TensorConstant
+
+    text = pytensor.dprint(graphs, file="str", print_type=True, id_type="int")
+    digest = hashlib.sha256(f"{shapes}{text}".encode())
+    for leaf in graph_inputs(graphs):
+        if isinstance(leaf, TensorConstant):  # the text abbreviates these
+            digest.update(leaf.data.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,116 @@
+"""What an engine is handed, and what it must be."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from bayeslin.data.design import Rows
+from bayeslin.engines.declared import DeclaredTarget, FlatModel
+from bayeslin.engines.mode import Mode, find_mode
+from bayeslin.errors import ConvergenceError, OptionError, Unsupported
+from bayeslin.posterior import Params, Posterior
+from bayeslin.protocols import Model, Target
+
+_ROUGH_DRAWS = 1000
+
+
+@dataclass
+class Problem:
+    """A model and its rows, with the work that several engines share done once."""
+
+    model: Model
+    rows: Rows
+    method: str
+    chains: int
+    draws: int
+    seed: int
+    _mode: Mode | ConvergenceError | None = field(default=None, init=False)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def target(self) -> Target:
+        """The model's batched log density. A MAP takes no Jacobian."""
+        return self.model.target(self.rows, jacobian=self.method != "map")
+
+    @cached_property
+    def any_target(self) -> Target:
+        """`target`, or else the declaration itself, which is slower."""
+        try:
+            return self.target
+        except Unsupported:
+            if self.model.hierarchical:
+                raise
+            return DeclaredTarget(self.declaration, jacobian=self.method != "map")
+
+    @cached_property
+    def declaration(self) -> FlatModel:
+        model = self.model
+        declared = model.declare(None if model.sufficient else self.rows.in_memory())
+        return FlatModel(declared, list(model.dims), model.rough_draws(self.rows, _approximate))
+
+    def mode(self) -> Mode:
+        """Of `any_target`."""
+        if self._mode is None:
+            try:
+                self._mode = find_mode(self.any_target)
+            except ConvergenceError as error:
+                self._mode = error
+        if isinstance(self._mode, ConvergenceError):
+            raise self._mode
+        return self._mode
+
+    def require_proper(self) -> None:
+        """Look for separation, but only if Newton's method gives cause."""
+        if not self.model.has_flat_directions:
+            return
+        try:
+            if self.target and not self.mode().may_be_unbounded:
+                return
+        except (Unsupported, ConvergenceError):
+            pass
+        self.model.refuse_if_unbounded(self.rows)
+
+    @property
+    def working_shape(self) -> tuple[int, int]:
+        """At least enough chains and draws for the diagnostics to mean something."""
+        return max(self.chains, 4), max(self.draws, 1000)
+
+
+def _approximate(target: Target) -> Params:
+    noise = np.random.default_rng(0).standard_normal((_ROUGH_DRAWS, len(target.start)))
+    try:
+        mode = find_mode(target)
+        return target.constrain(mode.theta + noise @ mode.root.T)
+    except ConvergenceError:
+        return target.constrain(target.start + 0.1 * noise)
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    name: ClassVar[str]
+    method: ClassVar[str]
+    merit: ClassVar[str]  # why `engine="auto"` settles on it
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is None or str(option.type).startswith("bool"):
+                continue
+            whole = str(option.type).startswith("int")
+            if not isinstance(value, int if whole else int | float) or not value > 0:
+                raise OptionError(
+                    f"{type(self).__name__}({option.name}={value!r}) is not valid. Use a positive "
+                    f"{'integer' if whole else 'number'}."
+                )
+
+    @abstractmethod
+    def run(self, problem: Problem) -> Posterior:
+        """Raises `Unsupported`, with the reason, if the engine cannot run this problem."""

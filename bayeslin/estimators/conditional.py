@@ -1,0 +1,238 @@
+"""Estimators that model the response given the predictors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from bayeslin.data.encoding import Encoded, Encoding, Recipe
+from bayeslin.errors import OptionError, require_choice
+from bayeslin.estimators.base import Estimator
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.likelihoods.conditional.assembly import regression
+from bayeslin.likelihoods.conditional.families import find_family
+from bayeslin.likelihoods.conditional.families.bernoulli import Logit
+from bayeslin.likelihoods.conditional.families.gaussian import Gaussian
+from bayeslin.likelihoods.conditional.families.ordinal import CumulativeLogit
+from bayeslin.likelihoods.conditional.family import Family
+from bayeslin.likelihoods.conditional.multiclass import OneVsRest, Softmax
+from bayeslin.likelihoods.conditional.perceptron import GibbsPlane
+from bayeslin.prediction.blocks import by_blocks
+from bayeslin.priors import PriorChoice
+
+
+class _Regression(Estimator):
+    fit_intercept: bool
+    _family: type[Family]
+
+    def _recipe(self) -> Recipe:
+        intercept = _intercept(self.formula, self.fit_intercept)
+        return Recipe(self.formula, self._family.response, intercept, sparse=self.method == "map")
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        return regression(encoding, prior, self._family)
+
+
+def _intercept(formula: str | None, fit_intercept: object) -> bool:
+    if not isinstance(fit_intercept, bool | np.bool_):
+        raise OptionError(f"fit_intercept={fit_intercept!r} is not valid. Use True or False.")
+    if formula is not None and not fit_intercept:
+        raise OptionError("With a formula, drop the intercept by adding '- 1' to the formula.")
+    return bool(fit_intercept)
+
+
+class LinearRegression(_Regression):
+    """A numeric response with normal noise. Its default MAP is least squares.
+
+    `fit_intercept` applies where there is no formula. `Estimator` lists the other arguments.
+
+    Examples
+    --------
+    >>> fit = bl.LinearRegression("y ~ x", random_state=0).fit(points)
+    >>> fit.summary().index.tolist()
+    ['Intercept', 'x', 'sigma']
+    """
+
+    _family = Gaussian
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        fit_intercept: bool = True,
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+
+class LogisticRegression(_Regression):
+    """Classes whose log odds are linear. With two, the event is `classes_[1]`.
+
+    With more, `multiclass` is `"softmax"` or `"ovr"` (one binary model for each class).
+    `Estimator` lists the other arguments.
+
+    Examples
+    --------
+    >>> bl.LogisticRegression("cured ~ dose", method="map").fit(trial).coef_.round(4)
+    array([[2.0794]])
+    """
+
+    multiclass: str
+    _family = Logit
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        multiclass: str = "softmax",
+        fit_intercept: bool = True,
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        many = {"softmax": Softmax, "ovr": OneVsRest}
+        require_choice("multiclass", self.multiclass, many)
+        binary = encoding.classes is not None and len(encoding.classes) == 2
+        return regression(encoding, prior, Logit if binary else many[self.multiclass])
+
+
+class GeneralizedLinearModel(_Regression):
+    """Counts, proportions, positive amounts, outliers, and the probit link.
+
+    Parameters
+    ----------
+    family
+        `"poisson"`, `"negative-binomial"`, `"gamma"`, `"binomial"`, `"bernoulli"`, `"student-t"`,
+        `"gaussian"`, or the name of your own `Family`. `"binomial"` without `trials` is
+        `"bernoulli"`, which makes the estimator a classifier.
+    link
+        None for the family's usual link; `"probit"` for the binomial and Bernoulli families.
+    trials
+        The column that holds each row's number of binomial trials.
+
+    Examples
+    --------
+    >>> model = bl.GeneralizedLinearModel("y ~ x", family="poisson", method="map").fit(points)
+    >>> model.summary(exponentiate=True).loc["x", "estimate"].round(2).item()
+    1.32
+    """
+
+    family: str
+    link: str | None
+    trials: str | None
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        link: str | None = None,
+        trials: str | None = None,
+        fit_intercept: bool = True,
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def _family(self) -> type[Family]:  # type: ignore[override]
+        single = self.family == "binomial" and self.trials is None
+        family = find_family("bernoulli" if single else self.family, self.link)
+        if family.takes_trials != (self.trials is not None):
+            verb = "needs" if family.takes_trials else "does not take"
+            raise OptionError(f"family={self.family!r} {verb} trials=.")
+        return family
+
+    def _recipe(self) -> Recipe:
+        return replace(super()._recipe(), trials=self.trials)
+
+
+class OrdinalRegression(_Regression):
+    """Ordered classes, by the cumulative logit: P(y ≤ k) = sigmoid(cutpoint k - x·coef).
+
+    The response is numeric or a pandas Categorical, whose categories give the order.
+
+    Examples
+    --------
+    >>> bl.OrdinalRegression("y ~ x", random_state=0).fit(points).cutpoints_.shape
+    (4,)
+    """
+
+    fit_intercept = True
+    _family = CumulativeLogit
+
+
+class Perceptron(Estimator):
+    """A plane between two classes. It gives votes rather than probabilities.
+
+    `method="map"` runs the classical update rule with a pocket. Sampling gives a Gibbs posterior
+    over planes, which a higher `temperature` makes wider.
+
+    Examples
+    --------
+    >>> plane = bl.Perceptron(method="map").fit([[0], [1], [3], [4]], ["a", "a", "b", "b"])
+    >>> plane.predict([[5]]).tolist()
+    ['b']
+    """
+
+    temperature: float
+    fit_intercept: bool
+    _probabilistic = False
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        temperature: float = 1.0,
+        fit_intercept: bool = True,
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _recipe(self) -> Recipe:
+        return Recipe(self.formula, "class", _intercept(self.formula, self.fit_intercept))
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        return GibbsPlane(encoding, prior, self.temperature, sampled=self.method != "map")
+
+    def _margins(self, fit: Fit, rows: Encoded) -> np.ndarray:
+        def median(span: slice) -> np.ndarray:
+            distances = GibbsPlane.distances(fit.params, rows.design[span])
+            # The lower median, so that its sign is the majority's even when the vote is tied.
+            return np.quantile(distances, 0.5, axis=0, method="lower")
+
+        return by_blocks(median, len(rows.design), fit.posterior.size)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_class = False
+        return tags

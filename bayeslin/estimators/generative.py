@@ -1,0 +1,204 @@
+"""Estimators that model the predictors too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from bayeslin.data.encoding import Encoded, Encoding, Recipe
+from bayeslin.errors import DataError
+from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.fitted import positive_integer, seed_from
+from bayeslin.estimators.predicting import spread_over
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.base import Likelihood, log_sum_exp
+from bayeslin.likelihoods.generative import fisher, gaussian, naive_bayes
+from bayeslin.prediction import classes, generation
+from bayeslin.priors import PriorChoice
+
+
+class _Generative(Estimator):
+    def _recipe(self) -> Recipe:
+        return Recipe(self.formula, "class", generative=True)
+
+    def sample(self, n: int = 1, *, random_state: Any = None) -> tuple[Any, np.ndarray]:
+        """New rows `(X, y)` from the posterior predictive distribution.
+
+        X holds the model's own features, as a data frame if they have names. By default the
+        randomness follows the fit's seed.
+
+        Examples
+        --------
+        >>> X, y = bl.NaiveBayes("cured ~ dose", random_state=0).fit(trial).sample(3)
+        >>> X.shape, y.shape
+        ((3, 1), (3,))
+        """
+        with self._using_fit("sample") as fit:
+            seed = fit.posterior.seed if random_state is None else seed_from(random_state)
+            X, positions = generation.new_rows(fit, positive_integer("n", n), seed)
+        encoding = fit.model.encoding
+        assert encoding.classes is not None
+        if encoding.feature_names is not None or encoding.formula is not None:
+            X = pd.DataFrame(X, columns=list(encoding.columns))
+            for position, levels in encoding.levels.items():
+                X.isetitem(position, pd.Index(levels).take(X.iloc[:, position].astype(int)))
+            for name, variable in encoding.variables.items():
+                if variable.kind == "boolean" and name in X and X[name].isin([0, 1]).all():
+                    X[name] = X[name].astype(bool)
+        return X, encoding.classes[positions]
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """log p(x) for each row.
+
+        Examples
+        --------
+        >>> model = bl.NaiveBayes("cured ~ dose", method="map").fit(trial)
+        >>> np.exp(model.score_samples(trial.head(1))).round(3)
+        array([0.625])
+        """
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            return spread_over(rows, log_sum_exp(classes.log_joint(fit, rows.design), axis=1))
+
+        return self._by_rows("score_samples", X, work)
+
+
+class GaussianDiscriminant(_Generative):
+    """Each class is a multivariate normal.
+
+    `covariance` is `"shared"` (LDA, which has `coef_` and `intercept_`) or `"class"` (QDA).
+    `Estimator` lists the other arguments.
+
+    Examples
+    --------
+    >>> model = bl.GaussianDiscriminant(method="map").fit([[0], [2], [4], [6]], [0, 0, 1, 1])
+    >>> model.coef_.round(2), model.intercept_.round(2)
+    (array([[4.]]), array([-12.]))
+    """
+
+    covariance: str
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        covariance: str = "shared",
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        return gaussian.GaussianClasses(encoding, prior, self.covariance)
+
+
+class FisherDiscriminant(TransformerMixin, _Generative):
+    """The directions that best separate the classes. It classifies as the shared-covariance model.
+
+    `n_components` defaults to as many as exist. `Estimator` lists the other arguments.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> bl.FisherDiscriminant(method="map").fit(X, y).transform(X).shape
+    (150, 2)
+    """
+
+    n_components: int | None
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_components: int | None = None,
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        return fisher.Fisher(encoding, prior, self.n_components)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The rows' coordinates along the directions, with unit variance within a class.
+
+        Examples
+        --------
+        >>> model = bl.FisherDiscriminant(method="map").fit([[0], [2], [4], [6]], [0, 0, 1, 1])
+        >>> model.transform([[5]]).round(2)
+        array([[2.]])
+        """
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            assert isinstance(fit.model, fisher.Fisher)
+            return spread_over(rows, fit.model.project(fit.point, rows.design))
+
+        return self._by_rows("transform", X, work)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives.
+
+        Examples
+        --------
+        >>> bl.FisherDiscriminant("cured ~ dose").fit(trial).get_feature_names_out().tolist()
+        ['LD1']
+        """
+        check_is_fitted(self)
+        expected = self._fit.model.encoding.n_features
+        if self.formula is None and input_features is not None and len(input_features) != expected:
+            raise DataError(f"input_features should have length equal to {expected}.")
+        return np.array(self._fit.model.coords["component"], dtype=object)
+
+
+class NaiveBayes(_Generative):
+    """Features that are independent given the class.
+
+    `distribution` is `"gaussian"`, `"categorical"`, `"bernoulli"`, `"multinomial"`, or a dict of
+    these by column. `"auto"` takes text as categorical, 0/1 as Bernoulli and other numbers as
+    Gaussian. `Estimator` lists the other arguments.
+
+    Examples
+    --------
+    >>> model = bl.NaiveBayes("cured ~ dose", method="map").fit(trial)
+    >>> model.predict_proba(trial.head(1)).round(2)
+    array([[0.8, 0.2]])
+    """
+
+    distribution: str | Mapping[str, str]
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        distribution: str | Mapping[str, str] = "auto",
+        method: str = "sample",
+        prior: Any = None,
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def _recipe(self) -> Recipe:
+        return Recipe(self.formula, "class", generative=True, coded=True, sparse=True)
+
+    def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
+        return naive_bayes.NaiveBayes(encoding, prior, self.distribution)

@@ -1,0 +1,125 @@
+"""Two classes, with the logit or the probit link."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit, log_ndtr
+
+from bayeslin.likelihoods.conditional.family import ClassFamily, Given
+
+
+def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Σ weight·log(1 + exp(eta)) over rows, which cannot overflow. Overwrites `eta`."""
+    each = np.ones(eta.shape[-1]) if weights is None else weights
+    total = eta @ each
+    np.copysign(eta, -1.0, out=eta)
+    total = (total - eta @ each) / 2
+    np.exp(eta, out=eta)
+    if weights is not None:
+        return total + np.log1p(eta, out=eta) @ weights
+    # Each factor is at most 2, so a thousand of them need one logarithm between them.
+    eta += 1
+    products = np.multiply.reduceat(eta, np.arange(0, eta.shape[-1], 1000), axis=-1)
+    return total + np.log(products).sum(axis=-1)
+
+
+def sigmoid(eta: np.ndarray) -> np.ndarray:
+    """`expit` from NumPy's vectorised kernels, which are several times faster."""
+    with np.errstate(over="ignore"):
+        result = np.exp(-eta)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def logistic_curvature(eta: np.ndarray) -> np.ndarray:
+    small = np.exp(-np.abs(eta))
+    return small / (1 + small) ** 2
+
+
+def probit_slope(eta: np.ndarray) -> np.ndarray:
+    """The derivative of log Φ."""
+    return np.exp(-0.5 * eta**2 - 0.5 * np.log(2 * np.pi) - log_ndtr(eta))
+
+
+class Bernoulli(ClassFamily):
+    name = "bernoulli"
+
+    def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return 2.0 * y - 1
+
+
+class Logit(Bernoulli):
+    link = "logit"
+    title = "Logistic regression"
+    has_jeffreys_prior = True
+    third_derivative_bound = 1 / (6 * np.sqrt(3))
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Bernoulli, {"logit_p": eta}
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return 4.0 * y - 2  # least squares on this is Newton's first step from zero
+
+    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        shared = np.log1p(np.exp(-np.abs(eta)))
+        both = np.stack([np.minimum(-eta, 0) - shared, np.minimum(eta, 0) - shared])
+        return np.moveaxis(both, 0, -1)
+
+    def average_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        odds = np.exp(np.clip(eta, -700, 700, out=eta), out=eta)
+        against = 1 / (1 + odds)
+        return np.column_stack([against.mean(axis=0), (odds * against).mean(axis=0)])
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return log_expit((2 * y - 1) * eta)
+
+    def total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        events = eta @ (y.astype(float) if weights is None else y * weights)
+        return events - softplus_sum(eta, weights)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        # Written so that a well-fitted row keeps its tiny slope instead of rounding to zero.
+        sign = (2 * y - 1).astype(eta.dtype)
+        with np.errstate(over="ignore"):
+            odds = np.exp(sign * eta)
+        odds += 1
+        return np.divide(sign, odds, out=odds)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return logistic_curvature(eta)
+
+
+class Probit(Bernoulli):
+    link = "probit"
+    title = "Probit regression"
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Bernoulli, {"logit_p": probit_log_odds(eta)}
+
+    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.stack([log_ndtr(-eta), log_ndtr(eta)], axis=-1)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return log_ndtr((2 * y - 1) * eta)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return (2 * y - 1) * probit_slope((2 * y - 1) * eta)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        slope = self.slope(y, eta, given)
+        return slope * (slope + eta)
+
+
+def probit_log_odds(eta: Any) -> Any:
+    """logit Φ(eta) as a graph. Φ itself rounds to 1 beyond eta = 8."""
+    import pymc as pm
+
+    normal = pm.Normal.dist()
+    return pm.logcdf(normal, eta) - pm.logcdf(normal, -eta)

@@ -1,0 +1,50 @@
+"""y = eta + normal noise."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bayeslin.likelihoods.conditional.family import Family, Given
+from bayeslin.likelihoods.conditional.parameters import Parameter
+from bayeslin.priors import Prior
+
+
+class Gaussian(Family):
+    name, link = "gaussian", "identity"
+    title = "Linear regression"
+    has_jeffreys_prior = True
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Normal, {"mu": eta, "sigma": given["sigma"]}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.norm(eta, given["sigma"])
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return [Parameter("sigma", Prior("Exponential", lam=1 / scale))]
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return np.zeros(len(y), dtype=bool), "numbers"
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        sigma = given["sigma"]
+        return -0.5 * ((y - eta) / sigma) ** 2 - np.log(sigma * np.sqrt(2 * np.pi))
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return (y - eta) / given["sigma"] ** 2
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.broadcast_to(given["sigma"] ** -2.0, eta.shape)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return eta
+
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.broadcast_to(given["sigma"] ** 2, eta.shape)
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(eta, given["sigma"])

@@ -1,0 +1,181 @@
+"""How a response depends on a linear predictor. A new regression is one subclass of `Family`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from bayeslin.likelihoods.conditional.parameters import Parameter
+from bayeslin.likelihoods.conditional.scores import ONE_SCORE, Scores
+
+type Given = Mapping[str, Any]  # the family's own parameters, and "trials" if it takes them
+
+FAMILIES: dict[str, dict[str, type[Family]]] = {}  # name -> link -> class; the first link leads
+
+
+class Family(ABC):
+    """The distribution of a response, given its linear predictor `eta`.
+
+    A subclass that sets `name` and `link` is thereby available as
+    `GeneralizedLinearModel(family=name, link=link)`. It needs `declare` and `distribution`.
+    Every other method has a default built on those, and is overridden for speed or precision.
+
+    In the NumPy methods, `eta` is (draws, rows), `y` is (rows,), and each of the family's own
+    parameters in `given` is (draws, 1).
+
+    Examples
+    --------
+    >>> import bayeslin as bl, numpy as np, pymc as pm, scipy.stats
+    >>> class Waiting(bl.Family):
+    ...     name, link = "waiting", "log"
+    ...     def declare(self, eta, given):
+    ...         return pm.Exponential, {"scale": pm.math.exp(eta)}
+    ...     def distribution(self, eta, given):
+    ...         return scipy.stats.expon(scale=np.exp(eta))
+    >>> model = bl.GeneralizedLinearModel(family="waiting", method="map")
+    >>> model.fit([[0], [0], [1], [1]], [1, 3, 5, 11]).predict([[0], [1]]).round(3)
+    array([2., 8.])
+    """
+
+    name: ClassVar[str]
+    link: ClassVar[str]
+    response: ClassVar[Literal["number", "class", "ordered"]] = "number"
+    takes_trials: ClassVar[bool] = False
+    has_jeffreys_prior: ClassVar[bool] = False
+    # The largest |third derivative| of `log_density` in eta, for one trial. Allows subsampling.
+    third_derivative_bound: ClassVar[float | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "link" in vars(cls) and hasattr(cls, "name"):
+            FAMILIES.setdefault(cls.name, {})[cls.link] = cls
+
+    def __init__(self, classes: int = 0) -> None:
+        self.classes = classes
+
+    @property
+    def title(self) -> str:
+        """The model's name in printed output."""
+        return f"{self.name.capitalize()} regression ({self.link} link)"
+
+    @abstractmethod
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        """The PyMC distribution of the response, and its arguments."""
+
+    @abstractmethod
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        """The same distribution, frozen from `scipy.stats`."""
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        """The parameters besides the coefficients. `scale` is the sd of `working_response`."""
+        return ()
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        """A rough value of eta for each row. It centres the intercept's weak prior."""
+        return np.log(y + 0.5) if self.link == "log" else y
+
+    def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
+        """The weak priors' centre and unit for eta, from those of `working_response`."""
+        if self.response != "number":
+            return 0.0, 1.0
+        return mean, sd if self.link == "identity" else 1.0
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        """Which responses are impossible, and what a valid one is."""
+        parameters = {each.name: np.ones((1, 1)) for each in self.parameters(1.0)}
+        with np.errstate(all="ignore"):
+            eta = np.nan_to_num(self.working_response(y, given), posinf=0, neginf=0)[None]
+            possible = np.isfinite(self.log_density(y, eta, {**given, **parameters})[0])
+        return ~possible, "values that its distribution can give"
+
+    def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
+        """+1 or -1 where a row fits ever better as eta goes to that infinity, else 0."""
+        return np.zeros(len(y))
+
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+        """When no row fits worse along a ray: row numbers, and for each a vector c with c·v ≥ 0.
+
+        v holds the change in each of the row's scores, then in each cutpoint.
+        """
+        escape = self.escape(y, given)
+        rising, falling = np.flatnonzero(escape >= 0), np.flatnonzero(escape <= 0)
+        signs = np.repeat([1.0, -1.0], [len(rising), len(falling)])
+        return np.r_[rising, falling], signs[:, None]
+
+    def scores(self, classes: Sequence[Any]) -> Scores:
+        """The linear predictors, of which only multiclass families have several."""
+        return ONE_SCORE
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        """The response as the distribution from `declare` takes it."""
+        return y
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """The normalised log density of each row under each draw."""
+        frozen = self.distribution(eta, given)
+        return frozen.logpmf(y) if hasattr(frozen.dist, "logpmf") else frozen.logpdf(y)
+
+    def total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """`log_density` summed over rows, up to a constant. It may overwrite `eta`."""
+        return weighted_sum(self.log_density(y, eta, given), weights)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """The derivative of `log_density` in eta."""
+        step = 1e-5 * given.get("sigma", 1.0)
+        above, below = (self.log_density(y, eta + sign * step, given) for sign in (1, -1))
+        return (above - below) / (2 * step)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """Minus the derivative of `slope` in eta."""
+        step = 1e-4 * given.get("sigma", 1.0)
+        return (self.slope(y, eta - step, given) - self.slope(y, eta + step, given)) / (2 * step)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """The expected response."""
+        return self.distribution(eta, given).mean()
+
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """The variance of the response."""
+        return self.distribution(eta, given).var()
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        """One response for each element of `eta`."""
+        return self.distribution(eta, given).rvs(size=eta.shape, random_state=rng).astype(float)
+
+
+class ClassFamily(Family):
+    """A family whose response is a class, coded by its position."""
+
+    response = "class"
+
+    @abstractmethod
+    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """(draws, rows, classes)"""
+
+    def average_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """(rows, classes), over the draws. It may underflow, and may overwrite `eta`."""
+        return np.exp(self.log_proba(eta, given)).mean(axis=0)
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        raise NotImplementedError("classes are described by `log_proba`")
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.log_proba(eta, given)[:, np.arange(len(y)), y]
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return np.zeros(len(y))
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return np.zeros(len(y), dtype=bool), "classes"
+
+
+def weighted_sum(by_row: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return by_row.sum(axis=-1) if weights is None else by_row @ weights
+
+
+def not_counts(y: np.ndarray) -> np.ndarray:
+    return (y < 0) | (y != np.floor(y))

@@ -1,0 +1,94 @@
+"""One block's log likelihood and its derivatives, computed in tiles that stay in cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from bayeslin.likelihoods.conditional.coordinates import Coordinates
+from bayeslin.likelihoods.conditional.layout import Layout
+from bayeslin.likelihoods.conditional.predictors import Predictors
+from bayeslin.parallel import parallel_map, spans
+from bayeslin.protocols import Expansion, difference_gradient
+
+_TILE_CELLS = 2**16
+
+
+class Kernel:
+    def __init__(self, layout: Layout, coordinates: Coordinates) -> None:
+        self.family, self.scores, self.coordinates = layout.family, layout.scores, coordinates
+
+    def value(self, thetas: np.ndarray, block: Predictors) -> np.ndarray:
+        return self._tiled(self._value, thetas, block)
+
+    def gradient(self, thetas: np.ndarray, block: Predictors, *, rough: bool = False) -> np.ndarray:
+        # Differences for the family's own parameters need every digit.
+        single = rough and thetas.shape[1] == self.coordinates.split
+        return self._tiled(self._gradient, thetas, block.single if single else block)
+
+    def _tiled(
+        self, work: Callable[..., np.ndarray], thetas: np.ndarray, block: Predictors
+    ) -> np.ndarray:
+        cells, count = _TILE_CELLS // self.scores.count, len(block.rows)
+        tiles = [block[span] for span in spans(count, max(1000, cells // len(thetas)))]
+
+        def across_rows(draws: slice) -> np.ndarray:
+            own = self.coordinates.own(thetas[draws])
+            coefficients = self.coordinates.coefficients(thetas[draws])
+            return sum(work(thetas[draws], coefficients, own, tile) for tile in tiles)  # type: ignore[return-value]
+
+        batches = spans(len(thetas), cells // max(len(tiles[0].rows), 1))
+        return np.concatenate(list(parallel_map(across_rows, batches)))
+
+    def _value(
+        self, thetas: np.ndarray, coefficients: np.ndarray, own: dict, tile: Predictors
+    ) -> np.ndarray:
+        if not len(tile.rows):
+            return np.zeros(len(thetas))
+        eta = self.scores.squeezed(tile.eta(coefficients))
+        return self.family.total(tile.rows.response, eta, tile.given | own, tile.rows.weights)
+
+    def _gradient(
+        self, thetas: np.ndarray, coefficients: np.ndarray, own: dict, tile: Predictors
+    ) -> np.ndarray:
+        if not len(tile.rows):
+            return np.zeros(thetas.shape)
+        y, weights = tile.rows.response, tile.rows.weights
+        eta = self.scores.squeezed(tile.eta(coefficients))
+        slope = self.family.slope(y, eta, tile.given | own)
+        if weights is not None:
+            slope = slope * weights
+        gathered = tile.gather(slope.reshape(-1, len(y))).reshape(coefficients.shape)
+        gradient = self.coordinates.in_theta(gathered)
+        if not own:
+            return gradient
+
+        def at(moved: np.ndarray) -> np.ndarray:
+            given = tile.given | self.coordinates.own(moved)
+            return self.family.total(y, eta.copy(), given, weights)
+
+        return np.hstack([gradient, difference_gradient(at, thetas, self.coordinates.split)])
+
+    def expand(self, theta: np.ndarray, block: Predictors) -> Expansion:
+        coordinates, thetas, rows = self.coordinates, theta[None], block.rows
+        coefficients, own = coordinates.coefficients(thetas), coordinates.own(thetas)
+        count, split, units = self.scores.count, coordinates.split, coordinates.units
+        eta = self.scores.squeezed(block.eta(coefficients))
+        curvature = self.family.curvature(rows.response, eta, block.given | own)
+        curvature = curvature.reshape(count, count, len(rows)) * rows.frequencies
+
+        precision = np.zeros((len(theta), len(theta)))
+        part = spans(split, len(units)) * count
+        for j, k in combinations_with_replacement(range(count), 2):
+            if curvature[j, k].any():
+                gram = block.gram(curvature[j, k]) * np.outer(units, units)
+                precision[part[j], part[k]] = precision[part[k], part[j]] = gram
+        if own:
+            slope = partial(self.gradient, block=block)
+            columns = -difference_gradient(slope, thetas, split, step=1e-3)[0]
+            precision[split:], precision[:, split:] = columns, columns.T
+        value = self._value(thetas, coefficients, own, block)[0]
+        return Expansion(value, self._gradient(thetas, coefficients, own, block)[0], precision)

@@ -1,0 +1,274 @@
+"""The perceptron, as a Gibbs posterior over planes and as the classical rule.
+
+Its loss is the summed distance of misclassified rows to the plane, in standardised features.
+exp(-loss / temperature) is a pseudo-likelihood: it is no distribution over the labels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Moments, Statistics
+from bayeslin.errors import DataError, OptionError, PriorError, Unsupported, listing
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.base import Likelihood, shown_names
+from bayeslin.likelihoods.conditional.coefficient_priors import chosen_keys, slope_keys
+from bayeslin.likelihoods.conditional.pocket import pocket_plane
+from bayeslin.parallel import spans
+from bayeslin.posterior import Params, Point
+from bayeslin.priors import (
+    WEAK_WIDTH,
+    Prior,
+    PriorChoice,
+    check_scalar_prior,
+    given_priors,
+    is_flat,
+    is_hierarchical,
+    log_density_function,
+    pymc_distribution,
+)
+from bayeslin.protocols import Approximate, Target
+
+# Only the direction of the weights matters. This power of their length keeps that length near
+# 1, away from the origin, where every direction meets in a funnel.
+_LENGTH_POWER = 16
+
+
+class GibbsPlane(Likelihood):
+    title = "Perceptron"
+    probabilistic = False
+
+    def __init__(
+        self, encoding: Encoding, prior: PriorChoice, temperature: float, *, sampled: bool
+    ) -> None:
+        super().__init__(encoding, prior)
+        if not (isinstance(temperature, Real) and 0 < temperature < np.inf):
+            raise OptionError(f"temperature={temperature!r} is not valid. Use a positive number.")
+        classes = [] if encoding.classes is None else encoding.classes.tolist()
+        if len(classes) != 2:
+            raise DataError(
+                f"Only binary classification is supported. The response {encoding.response!r} has "
+                f"the classes {listing(classes)}; use LogisticRegression for more than two."
+            )
+        if encoding.groups or encoding.has_offset or not encoding.columns:
+            raise OptionError("The perceptron needs predictors, and takes no offset or groups.")
+        self.temperature, self.sampled = float(temperature), sampled
+        self.names = shown_names(encoding.columns, ["Intercept", "coef"])
+
+    def declare(self, rows: Design | None) -> Any:
+        import pymc as pm
+
+        if rows is None:
+            raise Unsupported("the loss has no sufficient statistics")
+        width = len(self.names)
+        with pm.Model(coords={**self.coords, "row": range(len(rows))}) as model:
+            weights = pm.Normal("weights", sigma=(width + _LENGTH_POWER) ** -0.5, dims="term")
+            length = pm.math.sqrt((weights**2).sum())
+            pm.Potential("length_prior", _LENGTH_POWER * pm.math.log(length))
+            offset = pm.Normal("offset", sigma=WEAK_WIDTH) if self.encoding.intercept else 0
+            X = declaring.data("X_standard", self.standard(rows.X), ("row", "term"))
+            sign = declaring.data("y_sign", 2 * rows.response - 1, ("row",))
+            loss = pm.math.maximum(0, -sign * (pm.math.dot(X, weights) / length + offset))
+            heat = declaring.data("weights_over_temperature", rows.frequencies / self.temperature)
+            pm.Potential("y", -(heat * loss).sum())
+
+            raw = weights / length / declaring.data("X_sd", self.scale)
+            size = pm.math.sqrt((raw**2).sum())
+            coef = pm.Deterministic("coef", raw / size, dims="term")
+            if self.encoding.intercept:
+                shift = pm.math.dot(raw, declaring.data("X_centre", self.centre))
+                intercept = pm.Deterministic("intercept", (offset - shift) / size)
+                coef = pm.math.concatenate([intercept[None], coef])
+            for position, prior in self._given.items():
+                density = pymc_distribution(prior).dist(**prior.parameters)
+                pm.Potential(f"prior_{position}", pm.logp(density, coef[position]))
+        return model
+
+    @property
+    def dims(self) -> Mapping[str, tuple[str, ...]]:
+        return {**({"intercept": ()} if self.encoding.intercept else {}), "coef": ("term",)}
+
+    @property
+    def coords(self) -> Mapping[str, Sequence[Any]]:
+        return {"term": self.names}
+
+    @cached_property
+    def _given(self) -> dict[int, Prior]:
+        """The user's priors by position among the labels. They multiply the standing prior."""
+        reaching = slope_keys(self.encoding, self.names)
+        first = ["Intercept"] * self.encoding.intercept
+        given = given_priors(self.prior, [*first, *(key for keys in reaching for key in keys)])
+        for key, prior in given.items():
+            check_scalar_prior(key, prior)
+            if is_hierarchical(prior):
+                raise PriorError(
+                    f"A plane has no scale, so the prior for {key!r} cannot learn one."
+                )
+        keys = [*first, *chosen_keys(given, reaching)]
+        return {at: given[k] for at, k in enumerate(keys) if k in given and not is_flat(given[k])}
+
+    @property
+    def priors(self) -> Mapping[str, Prior]:
+        if not self.sampled:
+            return {}
+        standing = {"standardised direction": Prior("UniformOnSphere")}
+        if self.encoding.intercept:
+            standing["standardised offset"] = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
+        return standing | {self.labels[at]: prior for at, prior in self._given.items()}
+
+    def summarise(self, rows: Design) -> Statistics:
+        return {
+            "count": np.asarray(rows.frequencies.sum()),
+            "class_counts": np.bincount(rows.response, rows.frequencies, 2),
+            "moments": Moments.of(rows.X, rows.weights, joint=False),
+        }
+
+    def check(self, method: str) -> None:
+        if method == "laplace":
+            raise OptionError("The perceptron's loss has no curvature. Use method='sample'.")
+        if method == "map" and self._given:
+            raise PriorError("The perceptron's rule takes no prior. Use method='sample'.")
+        if self.prior == "jeffreys" or (method == "sample" and self.prior == "flat"):
+            raise PriorError(
+                f"prior={self.prior!r} is not defined for the perceptron, whose pseudo-likelihood "
+                "ignores the weights' length and so needs a proper prior. Use prior='weak'."
+            )
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return self.statistics["moments"].mean * self.encoding.intercept
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        return self.statistics["moments"].scale
+
+    def standard(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.centre) / self.scale
+
+    def signed(self, rows: Design) -> np.ndarray:
+        """Each standardised row, and a 1 for the offset, times its class's sign."""
+        ones = np.ones((len(rows), int(self.encoding.intercept)))
+        return np.hstack([self.standard(rows.X), ones]) * (2 * rows.response - 1)[:, None]
+
+    def reported(self, planes: np.ndarray) -> Params:
+        """Standardised planes on the data's own scale, with ‖coef‖ = 1."""
+        raw = planes[:, : len(self.names)] / self.scale
+        size = np.linalg.norm(raw, axis=1)
+        size[size == 0] = 1
+        params = {"coef": raw / size[:, None]}
+        if self.encoding.intercept:
+            params["intercept"] = (planes[:, -1] - raw @ self.centre) / size
+        return params
+
+    def closed_form(self, rows: Rows) -> Point:
+        design = rows.in_memory()
+        plane, history, doubts = pocket_plane(self.signed(design), design.frequencies)
+        return Point(self.reported(plane[None]), history=history, rule="pocket", doubts=doubts)
+
+    def target(self, rows: Rows, *, jacobian: bool) -> Target:
+        if not jacobian:
+            raise Unsupported("the perceptron's estimate is its own update rule")
+        if self._given:
+            raise Unsupported("the batched density has only the standing prior")
+        return _PlaneTarget(self, rows)
+
+    @property
+    def hierarchical(self) -> bool:
+        return True  # the weights' length is free, and the kinks leave no Hessian
+
+    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
+        start = _PlaneTarget(self, rows).start
+        noise = np.random.default_rng(0).normal(0, 0.1, (400, len(start)))
+        draws, width = start + noise / np.sqrt(len(start)), len(self.names)
+        return {"weights": draws[:, :width], "offset": draws[:, -1]}
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return ["Intercept"] * self.encoding.intercept + self.names
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        return np.column_stack([params[name] for name in self.dims])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {"coef_": point["coef"], "intercept_": point.get("intercept", np.zeros(1))}
+
+    @staticmethod
+    def distances(params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows): signed, in the data's own units."""
+        return params["coef"] @ rows.X.T + np.reshape(params.get("intercept", 0), (-1, 1))
+
+    def _standard_length(self, params: Params) -> np.ndarray:
+        return np.linalg.norm(params["coef"] * self.scale, axis=1)
+
+    def log_prior(self, params: Params, rows: Rows) -> np.ndarray:
+        """Of the standardised direction and offset."""
+        offset = self.distances(params, Design(self.centre[None]))[:, 0]
+        total = -0.5 * (offset / self._standard_length(params) / WEAK_WIDTH) ** 2
+        for position, prior in self._given.items():
+            total += log_density_function(prior)(self.tabulate(params)[:, position])
+        return total
+
+    def log_likelihood(self, params: Params, rows: Design) -> np.ndarray:
+        margins = (2 * rows.response - 1) * self.distances(params, rows)
+        return np.minimum(margins, 0) / (self._standard_length(params)[:, None] * self.temperature)
+
+    def log_scores(self, params: Params, rows: Design) -> np.ndarray:
+        vote = self.distances(params, rows) > 0
+        return np.where(np.stack([~vote, vote], axis=-1), 0.0, -np.inf)
+
+
+class _PlaneTarget(Target):
+    """θ is the standardised weights, then the offset."""
+
+    mirrored = True
+
+    def __init__(self, model: GibbsPlane, rows: Rows) -> None:
+        self.model, self.rows, self.width = model, rows, len(model.names)
+        self._cached: tuple[Design, np.ndarray] | None = None
+        pull = rows.reduce(lambda block: block.frequencies @ model.signed(block), add)
+        direction = pull[: self.width] if pull[: self.width].any() else np.ones(self.width)
+        self.start = np.r_[direction / np.linalg.norm(direction), np.zeros(len(pull) - self.width)]
+
+    def _planes(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        length = np.linalg.norm(thetas[:, : self.width], axis=1, keepdims=True)
+        return np.hstack([thetas[:, : self.width] / length, thetas[:, self.width :]]), length
+
+    def _pull(self, planes: np.ndarray) -> np.ndarray:
+        """The sum of each plane's misclassified signed rows: the gradient of minus its loss."""
+
+        def of_block(block: Design) -> np.ndarray:
+            cached = self._cached
+            if cached is None or cached[0] is not block:
+                self._cached = cached = block, self.model.signed(block)
+            signed, heat = cached[1], block.frequencies / self.model.temperature
+            batches = spans(len(planes), 2**17 // max(len(block), 1))
+            return np.vstack([((planes[some] @ signed.T < 0) * heat) @ signed for some in batches])
+
+        return self.rows.reduce(of_block, add)
+
+    def log_density(self, thetas: np.ndarray) -> np.ndarray:
+        planes, length = self._planes(thetas)
+        prior = _LENGTH_POWER * np.log(length) - (self.width + _LENGTH_POWER) * length**2 / 2
+        offset = (thetas[:, self.width :] ** 2).sum(axis=1) / (2 * WEAK_WIDTH**2)
+        return (self._pull(planes) * planes).sum(axis=1) + prior[:, 0] - offset
+
+    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        planes, length = self._planes(thetas)
+        gradient, direction = self._pull(planes), planes[:, : self.width]
+        turn = gradient[:, : self.width]
+        turn -= direction * (turn * direction).sum(axis=1, keepdims=True)
+        turn /= length
+        turn += direction * (_LENGTH_POWER / length - (self.width + _LENGTH_POWER) * length)
+        gradient[:, self.width :] -= thetas[:, self.width :] / WEAK_WIDTH**2
+        return gradient
+
+    def constrain(self, thetas: np.ndarray) -> Params:
+        return self.model.reported(self._planes(thetas)[0])

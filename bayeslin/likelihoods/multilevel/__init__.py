@@ -1,0 +1,1 @@
+"""Regressions with group-level effects, such as (1 + x | g)."""

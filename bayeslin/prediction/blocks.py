@@ -1,0 +1,51 @@
+"""What predictions of numbers and of classes share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayeslin import progress
+from bayeslin.data.design import Design
+from bayeslin.errors import Unsupported
+from bayeslin.fit import Fit
+from bayeslin.parallel import parallel_map, spans
+
+_BLOCK_CELLS = 2**17
+_BLOCKS_AT_ONCE = 256
+
+
+def by_blocks(work: Callable[[slice], np.ndarray], rows: int, cells_per_row: int) -> np.ndarray:
+    """Stack `work(span)` over spans of the rows, along the first axis."""
+    blocks, result = spans(rows, max(_BLOCK_CELLS // cells_per_row, 8)), None
+    with progress.counting(len(blocks)) as report:
+        for batch in spans(len(blocks), _BLOCKS_AT_ONCE):
+            parts = parallel_map(work, blocks[batch])
+            for span, part in zip(blocks[batch], parts, strict=True):
+                if result is None:
+                    result = np.empty((rows, *part.shape[1:]), part.dtype)
+                result[span] = part
+            report(batch.stop)
+    assert result is not None
+    return result
+
+
+def equal_tails(draws: np.ndarray, prob: float) -> np.ndarray:
+    """(draws, ...) -> (..., 2). The ends are draws themselves, so counts stay whole."""
+    ordered = np.ascontiguousarray(np.moveaxis(draws, 0, -1))
+    ordered.sort(axis=-1)
+    outside = max(int(np.ceil(len(draws) * (1 - prob) / 2 - 1e-9)) - 1, 0)
+    return ordered[..., [outside, -1 - outside]]
+
+
+def classical_ends(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
+    """(rows, ..., 2): the textbook interval of a point estimate."""
+    if (deviations := fit.posterior.deviations) is None:
+        raise Unsupported("there is no covariance")
+
+    def ends(span: slice) -> np.ndarray:
+        interval = fit.model.classical_interval(fit.point, deviations, rows[span], prob, kind)
+        return np.moveaxis(interval, 0, -1)
+
+    return by_blocks(ends, len(rows), rows.X.shape[1] + 1)

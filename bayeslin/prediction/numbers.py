@@ -1,0 +1,57 @@
+"""Predictions of a numeric response."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.errors import Unsupported
+from bayeslin.fit import Fit
+from bayeslin.posterior import count_draws
+from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
+
+
+def estimate(fit: Fit, rows: Design) -> np.ndarray:
+    """(rows,)"""
+    model = fit.model
+    params = fit.point if model.mean_is_linear else fit.params
+    cells = count_draws(params) + rows.X.shape[1] // 64
+    return by_blocks(lambda span: model.mean(params, rows[span]).mean(axis=0), len(rows), cells)
+
+
+def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
+    """(rows, 2)"""
+    try:
+        return classical_ends(fit, rows, prob, kind)
+    except Unsupported:
+        model, params = fit.model, fit.spread
+
+    def ends(span: slice) -> np.ndarray:
+        if kind == "mean":
+            return equal_tails(model.mean(params, rows[span]), prob)
+        return equal_tails(model.predictive_sample(params, rows[span], fit.posterior.seed), prob)
+
+    return by_blocks(ends, len(rows), count_draws(params))
+
+
+def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
+    """(rows, draws)"""
+    model, params = fit.model, fit.params
+
+    def of_block(span: slice) -> np.ndarray:
+        if kind == "mean":
+            return model.mean(params, rows[span]).T
+        return model.simulate(params, rows[span], np.random.default_rng([seed, 1, span.start])).T
+
+    return by_blocks(of_block, len(rows), fit.posterior.size)
+
+
+def uncertainty(fit: Fit, rows: Design) -> np.ndarray:
+    """(rows, 2): the aleatoric and the epistemic variance."""
+    model, params = fit.model, fit.spread
+
+    def of_block(span: slice) -> np.ndarray:
+        noise = model.variance(params, rows[span]).mean(axis=0)
+        return np.column_stack([noise, model.mean(params, rows[span]).var(axis=0)])
+
+    return by_blocks(of_block, len(rows), count_draws(params))

@@ -1,0 +1,78 @@
+"""One progress bar on stderr, which appears once work has lasted a second."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from bayeslin.errors import OptionError
+
+_PATIENCE_SECONDS = 1.0
+
+
+class _Bar:
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import Progress, TimeElapsedColumn
+
+        columns = *Progress.get_default_columns()[:3], TimeElapsedColumn()
+        console = Console(stderr=True)
+        self.display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+        self.task = self.display.add_task("Working", total=None)
+        self.counting = False
+
+
+_bar: ContextVar[Any] = ContextVar("bar", default=None)
+
+
+@contextmanager
+def showing(progress: object) -> Iterator[None]:
+    """Let the work inside report its progress, as the `progress=` argument says."""
+    if progress not in ("auto", True, False):
+        raise OptionError(f"progress={progress!r} is not valid. Use 'auto', True or False.")
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if _bar.get() is not None or not (watched if progress == "auto" else progress):
+        yield
+        return
+    bar = _Bar()
+    token, timer = _bar.set(bar), threading.Timer(_PATIENCE_SECONDS, bar.display.start)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.display.live.is_started:
+            bar.display.stop()
+        _bar.reset(token)
+
+
+def stage(description: str) -> None:
+    if (bar := _bar.get()) is not None and not bar.counting:
+        bar.display.remove_task(bar.task)
+        bar.task = bar.display.add_task(description, total=None)
+
+
+@contextmanager
+def counting(total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how much is done. The outermost count owns the bar."""
+    bar = _bar.get()
+    if bar is None or bar.counting:
+        yield lambda done: None
+        return
+    bar.counting = True
+    try:
+        yield lambda done: bar.display.update(bar.task, completed=done, total=total)
+    finally:
+        bar.counting = False
+
+
+def track[T](items: Iterable[T], total: int | None) -> Iterator[T]:
+    with counting(total) as report:
+        for done, item in enumerate(items, 1):
+            yield item
+            report(done)

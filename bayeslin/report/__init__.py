@@ -1,0 +1,1 @@
+"""A fit as text, pictures and an HTML page."""

@@ -1,0 +1,118 @@
+"""A fit as a few lines and a table, for terminals and notebooks."""
+
+from __future__ import annotations
+
+import html
+import re
+import textwrap
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.analysis.summary import summarise
+from bayeslin.errors import listing
+from bayeslin.fit import Fit
+
+_MOST_ROWS = 60
+_MOST_PRIORS = 12
+_WIDTH = 100
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelled out, so that no terminal obeys them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def facts(fit: Fit) -> dict[str, str]:
+    """What was fitted, to which rows, how, and under which priors."""
+    model, posterior, encoding = fit.model, fit.posterior, fit.model.encoding
+    dropped = f" ({fit.dropped:,} dropped for missing values)" if fit.dropped else ""
+    lines = {"Formula": encoding.formula} if encoding.formula else {}
+    lines["Rows"] = f"{float(model.statistics['count']):,.15g}{dropped}"
+    if encoding.classes is not None:
+        classes, counts = encoding.classes.tolist(), model.statistics["class_counts"]
+        if len(classes) == 2:
+            lines["Event"] = f"{encoding.response} = {classes[1]} ({counts[1]:,.15g} rows)"
+        else:
+            lines["Classes"] = listing(classes, 12)
+    if encoding.groups:
+        sizes = {term.factor: len(term.levels) for term in encoding.groups}
+        lines["Groups"] = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+    lines["Method"] = _method(fit)
+    lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
+    lines["Priors"] = _priors(fit)
+    if chosen := {name: value for name, value in vars(fit.decision).items() if value is not None}:
+        lines["Decision"] = ", ".join(f"{name} {value}" for name, value in chosen.items())
+    return lines
+
+
+def _method(fit: Fit) -> str:
+    posterior = fit.posterior
+    if posterior.is_point:
+        kind = "posterior mode" if fit.model.probabilistic else "point estimate"
+        return "maximum likelihood" if fit.is_mle else kind
+    kind = "full posterior" if posterior.method == "sample" else "Laplace approximation"
+    return f"{kind}, {posterior.shape[0]} chains of {posterior.shape[1]:,} draws"
+
+
+def _priors(fit: Fit) -> str:
+    choice, priors = fit.model.prior, fit.model.priors
+    if choice == "flat" or not priors:
+        return "flat" if choice == "flat" else "none apply"
+    shown = [f"{label} ~ {prior}" for label, prior in list(priors.items())[:_MOST_PRIORS]]
+    rest = [f"{len(priors) - _MOST_PRIORS:,} more in prior_"] * (len(priors) > _MOST_PRIORS)
+    return (f"{choice}: " if isinstance(choice, str) else "") + "; ".join(shown + rest)
+
+
+def format_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Numbers as text, with the digits that each kind of column deserves."""
+    formats = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.3g}"}
+
+    def cell(value: object, column: object) -> str:
+        if not isinstance(value, float | np.floating):
+            return "" if value is None else printable(value)
+        if np.isnan(value):
+            return ""
+        plain = "{:.0f}" if 1000 <= abs(value) < 1e9 else "{:#.4g}"
+        return formats.get(str(column), plain).format(value)
+
+    text = pd.DataFrame({name: [cell(v, name) for v in table[name]] for name in table.columns})
+    text = text.set_axis(table.index.map(printable)).rename_axis(None)
+    return text.rename(columns=printable)
+
+
+def table_text(table: pd.DataFrame) -> str:
+    with pd.option_context("display.unicode.east_asian_width", True, "display.max_colwidth", None):
+        return format_table(table).to_string()
+
+
+def wrapped(text: str, label: str = "") -> str:
+    indent = " " * len(label)
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        initial_indent=label,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+    )
+
+
+def _notes(fit: Fit) -> list[str]:
+    notes = [f"Warning: {text}" for text in (*fit.cautions, *fit.posterior.doubts)]
+    hidden = len(fit.model.labels) - _MOST_ROWS
+    more = f" summary() has {hidden:,} more rows." if hidden > 0 else ""
+    return [f"Intervals are 95%, equal-tailed.{more}", *notes]
+
+
+def fit_text(fit: Fit) -> str:
+    head = [wrapped(text, f"{name + ':':<10}") for name, text in facts(fit).items()]
+    table = table_text(summarise(fit, first=_MOST_ROWS))
+    return "\n".join([fit.model.title, *head, "", table, "", *map(wrapped, _notes(fit))])
+
+
+def fit_html(fit: Fit) -> str:
+    head = "<br>".join(f"<b>{name}:</b> {html.escape(text)}" for name, text in facts(fit).items())
+    table = format_table(summarise(fit, first=_MOST_ROWS)).to_html(border=0)
+    notes = "<br>".join(map(html.escape, _notes(fit)))
+    return f"<div><h4>{html.escape(fit.model.title)}</h4><p>{head}</p>{table}<p>{notes}</p></div>"

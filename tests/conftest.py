@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of published cases, which are other people's data and so are not committed."""
+    folder = os.environ.get("BAYESLIN_REFERENCE")
+    if not folder:
+        pytest.skip("set BAYESLIN_REFERENCE to the folder of reference cases")
+    return Path(folder)
+
+
+@pytest.fixture
+def line():
+    """Intercept 1.4, slope 0.8, RSS 3.6."""
+    return pd.DataFrame({"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4]})
+
+
+@pytest.fixture
+def binary():
+    """Logistic intercept -ln 4, slope ln 8."""
+    return pd.DataFrame({"x": [0, 0, 0, 0, 0, 1, 1, 1], "y": [0, 0, 1, 0, 0, 1, 0, 1]})
