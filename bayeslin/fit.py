@@ -107,6 +107,7 @@ def fit_model(model: Likelihood, rows: Rows, settings: Settings) -> Fit:
     """`model` already has its statistics."""
     with recording() as cautions:
         model.check(settings.method)
+        model.check_rows(rows)
     if settings.method != "sample":
         _require_mode(model, settings.method)
     if settings.method != "map" and not model.can_defer_draws():

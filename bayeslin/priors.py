@@ -19,6 +19,10 @@ def _student(x: np.ndarray, nu: float, mu: float, sigma: float) -> np.ndarray:
     return -(nu + 1) / 2 * np.log1p(((x - mu) / sigma) ** 2 / nu)
 
 
+def _gamma(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
+    return (alpha - 1) * np.log(x) - beta * x
+
+
 # Log densities, up to a constant, that need no import of PyMC. The defaults are PyMC's, and
 # None marks a required argument. Those for positive values are asked about positive values only.
 _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
@@ -32,9 +36,9 @@ _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
     "HalfStudentT": ({"nu": None, "sigma": 1}, lambda x, nu, sigma: _student(x, nu, 0, sigma)),
     "HalfCauchy": ({"beta": None}, lambda x, beta: _student(x, 1, 0, beta)),
     "Exponential": ({"lam": 1}, lambda x, lam: -lam * x),
-    "Gamma": ({"alpha": None, "beta": None}, lambda x, alpha, beta: (alpha - 1) * np.log(x) - beta * x),
+    "Gamma": ({"alpha": None, "beta": None}, _gamma),
     "Reciprocal": ({}, lambda x: -np.log(x)),
-}  # fmt: skip
+}
 _LOCATIONS = {"mu", "Cauchy.alpha"}
 _HORSESHOE = {"expected_nonzero": None, "slab_scale": 2.0, "slab_df": 4.0}
 

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from bayeslin.parallel import spans
+
 # A Gram matrix squares the condition number, so it serves only blocks where that costs
 # fewer than about three digits.
 _SMALLEST_PIVOT = 0.05
+_NARROW = 200
 _RANK_TOLERANCE = 2e-14
 
 
@@ -49,6 +54,13 @@ class Moments:
         """Of the columns of X and one more. Sparse X stays sparse."""
         if not sparse.issparse(X):
             return cls.of(np.column_stack([X, last]), weights)
+        if X.shape[1] <= _NARROW:
+            # A QR keeps digits that sparse cross-products lose. It sees a megabyte at a time.
+            slabs = (
+                cls.beside(X[at].toarray(), last[at], None if weights is None else weights[at])
+                for at in spans(len(last), 2**17 // _NARROW)
+            )
+            return reduce(add, slabs)
         return cls._of_sparse(X, last, np.ones(len(last)) if weights is None else weights)
 
     @classmethod

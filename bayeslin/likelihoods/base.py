@@ -94,6 +94,9 @@ class Likelihood(ABC):
     def check(self, method: str) -> None:
         """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
 
+    def check_rows(self, rows: Rows) -> None:  # noqa: B027
+        """The same, for what the statistics cannot show."""
+
     @property
     def hierarchical(self) -> bool:
         """Whether scales are sampled along with what they scale, so that no joint mode exists."""

@@ -60,7 +60,7 @@ class Coordinates:
         """Least squares on the working response, with a ridge of one row."""
         layout, moments = self.layout, self.layout.moments
         coefficients, residual = np.zeros(layout.width), layout.unit
-        if not (layout.is_sparse or layout.scores.several):
+        if not (layout.is_wide or layout.scores.several):
             root = moments.root if layout.centre.any() else moments.uncentred_root()[:, 1:]
             A, b = root[:, :-1] * self.units[int(layout.has_intercept) :], root[:, -1]
             ridge = np.eye(A.shape[1]) * layout.unit**2

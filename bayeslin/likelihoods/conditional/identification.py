@@ -26,7 +26,7 @@ def check_priors(layout: Layout, method: str) -> None:
 
 def check_columns(layout: Layout) -> None:
     """Refuse dependent columns that only flat priors hold, and warn about any others."""
-    if layout.is_sparse:
+    if layout.is_wide:
         return
     root = layout.moments.uncentred_root()[:, :-1]
     if layout.has_intercept:

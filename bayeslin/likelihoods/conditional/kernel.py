@@ -32,8 +32,8 @@ class Kernel:
     def _tiled(
         self, work: Callable[..., np.ndarray], thetas: np.ndarray, block: Predictors
     ) -> np.ndarray:
-        cells, count = _TILE_CELLS // self.scores.count, len(block.rows)
-        tiles = [block[span] for span in spans(count, max(1000, cells // len(thetas)))]
+        cells = _TILE_CELLS // self.scores.count
+        tiles = block.tiles(max(1000, cells // len(thetas)))
 
         def across_rows(draws: slice) -> np.ndarray:
             own = self.coordinates.own(thetas[draws])

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
-from bayeslin.errors import DataError, PriorError
+from bayeslin.errors import DataError, PriorError, Unsupported
 from bayeslin.likelihoods.base import shown_names
 from bayeslin.likelihoods.conditional.coefficient_priors import (
     CENTRED_INTERCEPT,
@@ -34,7 +34,7 @@ from bayeslin.priors import (
 
 
 class Layout:
-    """Coefficients "by score" are (scores, draws, width): the intercept, if any, then the slopes."""
+    """Coefficients "by score" are (scores, draws, width): any intercept, then the slopes."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Layout:
         self.encoding, self.family, self.statistics = encoding, family, statistics
         self.choice = choice
         self.moments: Moments = statistics["moments"]  # the predictors, then the working response
-        self.is_sparse = self.moments.root.ndim == 1  # sparse rows give no cross-products
+        self.is_wide = self.moments.root.ndim == 1  # sparse, with no cross-products kept
         self.classes = [] if encoding.classes is None else encoding.classes.tolist()
         self.scores = family.scores(self.classes)
         self.column_scale = self.moments.scale[:-1]
@@ -183,7 +183,7 @@ class Layout:
 
     def centred(self, X: Any) -> np.ndarray:
         if sparse.issparse(X):
-            raise DataError("The PyMC model needs dense predictors, and these are sparse.")
+            raise Unsupported("the PyMC model needs dense predictors, and these are sparse")
         return X - self.centre
 
     def by_score(self, params: Params) -> np.ndarray:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import scipy
+from scipy import sparse
 from scipy.special import chdtri, ndtri, stdtrit
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import DataWarning, PriorError, Unsupported, warn
 from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.conditional import wide
 from bayeslin.likelihoods.conditional.layout import Layout
 from bayeslin.likelihoods.conditional.normal_system import NormalSystem
 from bayeslin.likelihoods.conditional.regression import Regression
@@ -27,7 +29,7 @@ class Linear(Regression):
 
     @property
     def sufficient(self) -> bool:  # type: ignore[override]
-        return not self.layout.is_sparse
+        return not self.layout.is_wide
 
     def declare(self, rows: Design | None) -> Any:
         """y ~ Normal(intercept + X·coef, sigma)"""
@@ -55,7 +57,7 @@ class Linear(Regression):
                 f"With {layout.moments.count:g} rows and {flat} flat coefficients the posterior is "
                 f"improper: it needs more than {needed} rows. Use prior='weak'."
             )
-        if layout.is_sparse:
+        if layout.is_wide:
             return
         system = self._system if self._is_classical else self._weak_system
         if not system.fits_exactly or (method != "map" and layout.moments.count <= system.rank):
@@ -74,7 +76,7 @@ class Linear(Regression):
 
     @property
     def has_flat_directions(self) -> bool:
-        return self.layout.is_sparse and super().has_flat_directions
+        return False
 
     @property
     def _is_classical(self) -> bool:
@@ -106,6 +108,10 @@ class Linear(Regression):
         return self._params(self._system.coefficients(sigma, noise), sigma)
 
     def closed_form(self, rows: Rows) -> Point:
+        if self.layout.is_wide:
+            coefficients = wide.interpolant(self.layout, rows.in_memory())
+            doubt = "The columns outnumber the rows and fit them exactly, so sigma is zero."
+            return Point(self._params(coefficients[None], np.zeros(1)), doubts=(doubt,))
         if self._is_classical:
             return self._least_squares(rows)
         system, width = self._system, self.layout.width
@@ -186,7 +192,9 @@ def _refined(layout: Layout, root: np.ndarray, coefficients: np.ndarray, rows: R
     first = int(layout.has_intercept)
 
     def gradient(block: Design) -> np.ndarray:
-        X = layout.centred(block.X.astype(np.longdouble))
+        if sparse.issparse(block.X):
+            raise Unsupported("sparse rows have no extended precision")
+        X = block.X.astype(np.longdouble) - layout.centre
         y = block.response.astype(np.longdouble) - (0 if block.offset is None else block.offset)
         residual = (y - coefficients[:first].sum() - X @ coefficients[first:]) * block.frequencies
         return np.r_[[residual.sum()] * first, residual @ X]
@@ -195,7 +203,7 @@ def _refined(layout: Layout, root: np.ndarray, coefficients: np.ndarray, rows: R
         for _ in range(2):
             step = scipy.linalg.cho_solve((root, False), rows.reduce(gradient, add).astype(float))
             coefficients = coefficients + step
-    except Unsupported:  # the rows were streamed and are gone
+    except Unsupported:  # sparse, or streamed and gone
         pass
     return coefficients
 

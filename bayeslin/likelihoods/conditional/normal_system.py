@@ -25,7 +25,7 @@ class NormalSystem:
         prior = LocationScale.of(layout.coefficient_priors)
         if not prior.is_normal:
             raise Unsupported("the coefficients' priors are not all normal or flat")
-        if layout.is_sparse:
+        if layout.is_wide:
             raise Unsupported("a factorisation would make the sparse columns dense")
         self.log_sigma_prior = log_density_function(layout.own_priors["sigma"])
         self.rows, self.flat = layout.moments.count, prior.precision == 0

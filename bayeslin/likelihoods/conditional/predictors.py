@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.likelihoods.conditional.layout import Layout
+from bayeslin.parallel import spans
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,10 @@ class Predictors:
     def given(self) -> dict[str, np.ndarray]:
         return {} if self.rows.trials is None else {"trials": self.rows.trials}
 
-    def __getitem__(self, span: slice) -> Predictors:
-        whole = span.stop - span.start == len(self.rows)
-        return self if whole else Predictors(self.rows[span], self.matrix[span])
+    def tiles(self, size: int) -> list[Predictors]:
+        if len(self.rows) <= size:
+            return [self]
+        return [Predictors(self.rows[at], self.matrix[at]) for at in spans(len(self.rows), size)]
 
     @cached_property
     def single(self) -> Predictors:
@@ -47,12 +49,12 @@ class Predictors:
     def eta(self, coefficients: np.ndarray) -> np.ndarray:
         """(scores, draws, width) -> (scores, draws, rows)"""
         scores, draws, width = coefficients.shape
-        eta = self._times(coefficients.reshape(scores * draws, width))
+        eta = self.times(coefficients.reshape(scores * draws, width))
         if self.rows.offset is not None:
             eta += self.rows.offset
         return eta.reshape(scores, draws, len(self.rows))
 
-    def _times(self, coefficients: np.ndarray) -> np.ndarray:
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients.astype(self.matrix.dtype, copy=False) @ self.matrix.T
 
     def gather(self, by_row: np.ndarray) -> np.ndarray:
@@ -72,15 +74,14 @@ class SparsePredictors(Predictors):
 
     centre: np.ndarray
 
-    def __getitem__(self, span: slice) -> Predictors:
-        whole = span.stop - span.start == len(self.rows)
-        return self if whole else SparsePredictors(self.rows[span], self.matrix[span], self.centre)
+    def tiles(self, size: int) -> list[Predictors]:
+        return [self]
 
     @cached_property
     def single(self) -> Predictors:
         return self
 
-    def _times(self, coefficients: np.ndarray) -> np.ndarray:
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
         return (self.matrix @ coefficients.T).T - (coefficients @ self.centre)[:, None]
 
     def gather(self, by_row: np.ndarray) -> np.ndarray:

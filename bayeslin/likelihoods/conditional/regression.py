@@ -15,7 +15,7 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import DataError, Unsupported
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.base import Likelihood
-from bayeslin.likelihoods.conditional import identification
+from bayeslin.likelihoods.conditional import identification, wide
 from bayeslin.likelihoods.conditional.coefficient_variables import (
     Block,
     Units,
@@ -165,6 +165,10 @@ class Regression(Likelihood):
 
     def refuse_if_unbounded(self, rows: Rows) -> None:
         refuse_separation(self.layout, rows)
+
+    def check_rows(self, rows: Rows) -> None:
+        if self.layout.is_wide and self.layout.flat.any():
+            wide.check_flat_columns(self.layout, rows.in_memory())
 
     # Shortcuts
 

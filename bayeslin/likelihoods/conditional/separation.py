@@ -38,6 +38,16 @@ def refuse_separation(layout: Layout, rows: Rows) -> None:
     raise SeparationError(_explain(layout, ray[: len(column)].reshape(layout.scores.count, -1)))
 
 
+def refuse_separating_column(layout: Layout, rows: Design) -> None:
+    """The case that needs no program: one sparse column whose rows all push the same way."""
+    constraints = _constraints(layout, rows)[:, : layout.scores.count * layout.width]
+    low, high = (ends.toarray().ravel() for ends in (constraints.min(0), constraints.max(0)))
+    ray = 1.0 * ((low >= 0) & (high > 0)) - ((high <= 0) & (low < 0))
+    ray = ray.reshape(layout.scores.count, -1) * layout.flat
+    if ray.any():
+        raise SeparationError(_explain(layout, ray))
+
+
 def _explain(layout: Layout, ray: np.ndarray) -> str:
     used = np.abs(ray).max(axis=0, initial=0) > 1e-7
     names = [

@@ -21,6 +21,8 @@ from bayeslin.parallel import spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Remainders, Target
 
+_WIDEST_SPARSE_HESSIAN = 2000
+
 
 class RegressionTarget(Target):
     def __init__(self, layout: Layout, rows: Rows, jacobian: bool) -> None:
@@ -29,7 +31,7 @@ class RegressionTarget(Target):
         self.kernel = Kernel(layout, self.coordinates)
         self.kinks = self.coordinates.kinks
         self.start = self.coordinates.start()
-        self._only_block: Predictors | None = None
+        self._only_block = Predictors.of(layout, rows.in_memory()) if layout.is_wide else None
 
     def _sum(self, work: Callable[[Predictors], Any], merge: Callable[..., Any] = add) -> Any:
         """One pass over the rows. Data small enough to be one block are centred only once."""
@@ -57,8 +59,10 @@ class RegressionTarget(Target):
         return self.likelihood_gradient(thetas, rough) + self.coordinates.prior_gradient(thetas)
 
     def expand(self, theta: np.ndarray) -> Expansion:
-        if self.layout.moments.root.ndim == 1:
-            raise Unsupported("the sparse columns are too many for a Hessian")
+        if self.layout.is_wide and len(theta) > _WIDEST_SPARSE_HESSIAN:
+            if self.kinks is not None:
+                raise Unsupported("the lasso needs a Hessian, and the sparse columns are too many")
+            return Expansion(self.log_density(theta[None])[0], self.gradient(theta[None])[0], None)
         require_memory(
             6 * len(theta) ** 2,
             f"The Hessian of {len(theta):,} parameters",
@@ -123,6 +127,7 @@ class RegressionTarget(Target):
 
 
 def _add_expansions(left: Expansion, right: Expansion) -> Expansion:
+    assert left.precision is not None and right.precision is not None
     return Expansion(
         left.value + right.value, left.gradient + right.gradient, left.precision + right.precision
     )

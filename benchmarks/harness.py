@@ -1,0 +1,45 @@
+"""What the benchmarks share: a result, a stopwatch, and fresh processes."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    measure: str
+    ours: float
+    peer: float | None
+    peer_name: str
+    unit: str
+    ratio: float
+    target: float
+    higher_is_better: bool
+    note: str = ""
+
+    @property
+    def met(self) -> bool:
+        return self.ratio >= self.target if self.higher_is_better else self.ratio <= self.target
+
+
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def median_run[T](work: Callable[[], T], repeats: int) -> tuple[float, T]:
+    """The run of median length, after one that warms the caches."""
+    work()
+    return sorted((timed(work) for _ in range(repeats)), key=lambda run: run[0])[repeats // 2]
+
+
+def python(*arguments: str) -> str:
+    """The output of a fresh interpreter."""
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
