@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayeslin.analysis.inference_data import extend, kept_datatree
 from bayeslin.analysis.summary import summarise
 from bayeslin.decision import probability
 from bayeslin.errors import Unsupported
 from bayeslin.estimators.fitted import Fitted
 from bayeslin.report.text import fit_html, fit_text
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Analysing(Fitted):
@@ -30,6 +34,34 @@ class Analysing(Fitted):
         """
         with self._using_fit("summary") as fit:
             return summarise(fit, probability("prob", prob), exponentiate, groups=groups)
+
+    @property
+    def idata_(self) -> xr.DataTree:
+        """The draws as an xarray DataTree, which ArviZ reads. A MAP gives one draw.
+
+        Examples
+        --------
+        >>> posterior.idata_.posterior["coef"].dims
+        ('chain', 'draw', 'term')
+        """
+        with self._using_fit("idata_") as fit:
+            return kept_datatree(fit)
+
+    def extend_idata(self, *groups: str) -> xr.DataTree:
+        """Add groups to `idata_`, and return it.
+
+        They are `"log_likelihood"`, `"log_prior"`, `"prior"`, `"prior_predictive"` and
+        `"posterior_predictive"`. A row of weight 2 appears twice in them.
+
+        Examples
+        --------
+        >>> posterior.extend_idata("log_likelihood").log_likelihood["y"].shape
+        (4, 1000, 5)
+        """
+        with self._using_fit("extend_idata") as fit:
+            tree = kept_datatree(fit)
+            extend(tree, fit, groups)
+            return tree
 
     def to_pymc(self) -> Any:
         """The `pm.Model` that defines this fit, to draw, inspect, extend or sample by hand.

@@ -1,0 +1,169 @@
+"""A fit as the xarray DataTree that ArviZ reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.analysis.predictive_check import outcomes
+from bayeslin.analysis.subsample import repeated, row_labels
+from bayeslin.data.design import Design, GroupRows
+from bayeslin.errors import OptionError, Unsupported, listing, require_choice
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.limits import require_memory
+from bayeslin.posterior import Params
+from bayeslin.prediction.blocks import by_blocks
+from bayeslin.priors import interpreter, is_flat
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+GROUPS = ("log_likelihood", "log_prior", "prior", "prior_predictive", "posterior_predictive")
+_BY_ROW = {"log_likelihood", "prior_predictive", "posterior_predictive"}
+_PRIOR_SHAPE = (1, 1000)
+
+
+def to_datatree(fit: Fit) -> xr.DataTree:
+    """`posterior`, any `sample_stats`, and `observed_data` if the rows are in memory."""
+    import xarray as xr
+
+    posterior = fit.posterior
+    groups = {"posterior": _parameters(fit.model, fit.params, posterior.shape)}
+    if posterior.sample_stats:
+        groups["sample_stats"] = _draws(posterior.sample_stats, posterior.shape, {}, {})
+    with suppress(Unsupported):
+        rows = fit.rows.in_memory()
+        index = row_labels(fit, len(rows))
+        groups["observed_data"] = _by_row("y", rows.response, index)
+        if rows.weights is not None:
+            groups["constant_data"] = _by_row("weights", rows.weights, index)
+    return xr.DataTree.from_dict(groups)
+
+
+def kept_datatree(fit: Fit) -> xr.DataTree:
+    """The same tree each time. It sits beside the fit's cached properties, so is not pickled."""
+    if "datatree" not in vars(fit):
+        vars(fit)["datatree"] = to_datatree(fit)
+    return vars(fit)["datatree"]
+
+
+def extend(tree: xr.DataTree, fit: Fit, groups: Sequence[str]) -> None:
+    """Add all of these groups to the tree, or none."""
+    if not groups:
+        raise OptionError(f"Name at least one group: {listing(GROUPS)}.")
+    for group in groups:
+        require_choice("group", group, GROUPS)
+    model, shape, seed = fit.model, fit.posterior.shape, fit.posterior.seed
+    if not model.probabilistic and _BY_ROW & set(groups):
+        raise Unsupported(f"{model.title} has no likelihood")
+    made = {}
+    if "log_prior" in groups:
+        made["log_prior"] = _draws({"prior": model.log_prior(fit.params, fit.rows)}, shape, {}, {})
+    if {"prior", "prior_predictive"} & set(groups):
+        prior = prior_draws(model, _PRIOR_SHAPE[1], seed)
+        made["prior"] = _parameters(model, prior, _PRIOR_SHAPE)
+    if _BY_ROW & set(groups):
+        rows, index = _observations(fit)
+        made["observed_data"] = _by_row("y", rows.response, index)
+
+        def of_rows(values: np.ndarray, shape: tuple[int, int]) -> xr.Dataset:
+            return _draws({"y": values}, shape, {"y": ("row",)}, {"row": index})
+
+        if "log_likelihood" in groups:
+            values = by_blocks(
+                lambda span: model.log_likelihood(fit.params, rows[span]).T,
+                len(rows),
+                fit.posterior.size,
+            )
+            made["log_likelihood"] = of_rows(values.T, shape)
+        if "posterior_predictive" in groups:
+            made["posterior_predictive"] = of_rows(outcomes(model, fit.params, rows, seed), shape)
+        if "prior_predictive" in groups:
+            made["prior_predictive"] = of_rows(outcomes(model, prior, rows, seed), _PRIOR_SHAPE)
+        if "constant_data" in tree.children:  # the weights have become repeated rows
+            del tree["constant_data"]
+    for name, dataset in made.items():
+        tree[name] = dataset
+
+
+def prior_draws(model: Likelihood, count: int, seed: int) -> Params:
+    """The reported parameters, drawn forwards through the PyMC declaration."""
+    import pymc as pm
+
+    improper = [
+        label
+        for label, prior in model.priors.items()
+        if is_flat(prior) or prior.distribution == "Reciprocal"
+    ]
+    if improper or model.prior in ("flat", "jeffreys"):
+        which = f" on {listing(improper)}" if improper else ""
+        raise Unsupported(f"the prior{which} is improper, so it has no draws; use prior='weak'")
+    declared = model.declare(_blank_row(model))
+    if declared.potentials:
+        raise Unsupported(
+            f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
+            "PyMC can weigh but not draw from; use normal priors or prior='weak'"
+        )
+    variables = [declared[name] for name in model.dims]
+    with np.errstate(all="ignore"):
+        draws = pm.draw(variables, count, random_seed=seed, mode=interpreter())
+    return dict(zip(model.dims, draws, strict=True))
+
+
+def _blank_row(model: Likelihood) -> Design:
+    """Enough to declare the model, whose priors do not depend on the rows given."""
+    encoding = model.encoding
+    groups = (GroupRows(np.zeros(1, int), np.ones((1, len(g.effects)))) for g in encoding.groups)
+    X, trials = np.zeros((1, len(encoding.columns))), np.ones(1) if encoding.recipe.trials else None
+    return Design(X, np.zeros(1, int), trials=trials, groups=tuple(groups))
+
+
+def _observations(fit: Fit) -> tuple[Design, pd.Index]:
+    """ArviZ knows no weights, so each row is repeated."""
+    rows = fit.rows.in_memory()
+    count = rows.frequencies.sum()
+    require_memory(
+        3 * count * fit.posterior.size,
+        f"{fit.posterior.size:,} draws for each of {count:,.0f} observations",
+        "Use loo() and diagnose(), which work in chunks.",
+    )
+    if rows.weights is None:
+        return rows, row_labels(fit, len(rows))
+    if (rows.weights % 1).any():
+        raise Unsupported("ArviZ cannot count fractional weights; loo() and diagnose() can")
+    return repeated(rows, rows.weights.astype(np.int64)), pd.RangeIndex(int(count), name="row")
+
+
+def _parameters(model: Likelihood, params: Params, shape: tuple[int, int]) -> xr.Dataset:
+    # ArviZ cannot summarise or plot a variable with no elements.
+    present = {name: params[name] for name in model.dims if params[name].size}
+    return _draws(present, shape, model.dims, model.coords)
+
+
+def _draws(
+    values: Params,
+    shape: tuple[int, int],
+    dims: Mapping[str, tuple[str, ...]],
+    coords: Mapping[str, Any],
+) -> xr.Dataset:
+    import xarray as xr
+
+    # Copies, so that editing the tree leaves the fit as it was.
+    variables = {
+        name: (("chain", "draw", *dims.get(name, ())), each.reshape(shape + each.shape[1:]).copy())
+        for name, each in values.items()
+    }
+    used = {dim: coords[dim] for name in values for dim in dims.get(name, ())}
+    axes = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+    return xr.Dataset(variables, axes | used, {"inference_library": "bayeslin"})
+
+
+def _by_row(name: str, values: np.ndarray, index: pd.Index) -> xr.Dataset:
+    import xarray as xr
+
+    return xr.Dataset({name: ("row", values.copy())}, {"row": index})

@@ -1,0 +1,58 @@
+"""Replicated responses."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslin.analysis.subsample import sample_observations
+from bayeslin.data.design import Design
+from bayeslin.errors import Unsupported
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.prediction.blocks import by_blocks
+from bayeslin.prediction.classes import draw_classes
+
+MOST_ROWS = 2000
+
+
+def some_draws(fit: Fit, most: int) -> Params:
+    """Evenly spaced draws that carry the uncertainty; the point alone if nothing does."""
+    if not fit.posterior.draws:
+        size = sum(values.size for values in fit.point.values())
+        count = min(most, max(20, 2**24 // size))
+        return fit.model.exact_draws(count, np.random.default_rng(fit.posterior.seed))
+    try:
+        params = fit.spread
+    except Unsupported:
+        return fit.point
+    count = count_draws(params)
+    return take_draws(params, np.linspace(0, count - 1, min(most, count)).astype(int))
+
+
+def probabilities(model: Likelihood, params: Params, rows: Design) -> np.ndarray:
+    """(draws, rows, classes): p(y | x) under each draw."""
+    from scipy.special import softmax
+
+    with np.errstate(invalid="ignore"):
+        return softmax(model.log_scores(params, rows), axis=2)
+
+
+def outcomes(model: Likelihood, params: Params, rows: Design, seed: int) -> np.ndarray:
+    """(draws, rows): a response for each row under each draw; classes by their positions."""
+
+    def of_block(span: slice) -> np.ndarray:
+        rng = np.random.default_rng([seed, 3, span.start])
+        if model.encoding.classes is None:
+            return model.simulate(params, rows[span], rng).T
+        return draw_classes(probabilities(model, params, rows[span]), rng).T
+
+    return by_blocks(of_block, len(rows), count_draws(params)).T
+
+
+def replicates(fit: Fit, draws: int) -> tuple[Design, np.ndarray]:
+    """A bounded set of unweighted training rows, and (draws, rows) responses replicated there."""
+    rows, _ = sample_observations(fit, MOST_ROWS)
+    params = some_draws(fit, draws)
+    params = take_draws(params, np.arange(draws) % count_draws(params))
+    return rows, outcomes(fit.model, params, rows, fit.posterior.seed)

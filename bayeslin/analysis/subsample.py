@@ -1,0 +1,115 @@
+"""A bounded random part of the training rows, wherever they live."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import add, or_
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.data.design import Design, GroupRows, Rows
+from bayeslin.errors import Unsupported
+from bayeslin.fit import Fit
+
+
+def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
+    """At most `most` rows with their weights, their positions unless they are all, and a note.
+
+    The choice depends on the number of rows alone, so fits of the same data share it.
+    """
+    try:
+        whole = fit.rows.in_memory()
+    except Unsupported:
+        blocks = fit.rows.reduce(lambda block: [(_digest(block), len(block))], add)
+        total = sum(length for _, length in blocks)
+        positions = choose_positions(total, most)
+        rows = _gather(fit.rows, blocks, positions)
+    else:
+        total = len(whole)
+        positions = choose_positions(total, most)
+        rows = whole if total <= most else whole[positions]
+    if total <= most:
+        return rows, None, f"all {total:,} rows"
+    return rows, positions, f"a random {most:,} of the {total:,} rows"
+
+
+def choose_positions(total: int, most: int) -> np.ndarray:
+    if total <= most:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(0).choice(total, most, replace=False))
+
+
+def sample_observations(fit: Fit, most: int) -> tuple[Design, str]:
+    """About `most` unweighted rows at most, in which a row is repeated as its weight says."""
+    rows, _, note = sample_rows(fit, most)
+    if rows.weights is None:
+        return rows, note
+    share = min(most / rows.weights.sum(), 1)
+    rng = np.random.default_rng(0)
+    whole = np.floor(rows.weights + rng.random(len(rows))).astype(np.int64)
+    counts = rng.binomial(whole, share)
+    note = f"{counts.sum():,} observations, drawn by weight from {note}"
+    return repeated(rows, counts), note
+
+
+def repeated(rows: Design, counts: np.ndarray) -> Design:
+    return replace(rows, weights=None)[np.repeat(np.arange(len(rows)), counts)]
+
+
+def row_labels(fit: Fit, count: int, positions: np.ndarray | None = None) -> pd.Index:
+    """The user's labels of `count` training rows if they tell rows apart, or else positions."""
+    positions = np.arange(count) if positions is None else positions
+    if fit.index is None or fit.index.nlevels > 1 or not fit.index.is_unique:
+        return pd.Index(positions, name="row")
+    return fit.index[positions].rename("row")
+
+
+def _digest(block: Design) -> bytes:
+    X = block.X
+    arrays = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X]
+    arrays += [block.y, block.weights, block.offset, block.trials]
+    arrays += [array for group in block.groups for array in (group.codes, group.Z)]
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(b"" if array is None else array.tobytes())
+    return digest.digest()
+
+
+def _gather(rows: Rows, blocks: Sequence[tuple[bytes, int]], positions: np.ndarray) -> Design:
+    """A block does not know where it lies, so it finds its share by its digest."""
+    starts = np.cumsum([0, *(length for _, length in blocks)])
+    owners = np.searchsorted(starts, positions, side="right") - 1
+    wanted: dict[bytes, list[int]] = defaultdict(list)
+    for slot, owner in enumerate(owners):
+        wanted[blocks[owner][0]].append(slot)
+    within = {key: (positions - starts[owners])[slots] for key, slots in wanted.items()}
+
+    def share(block: Design) -> dict[bytes, Design]:
+        key = _digest(block)
+        return {key: block[within[key]]} if key in within else {}
+
+    found = rows.reduce(share, or_)
+    if found.keys() != wanted.keys():
+        raise Unsupported("the training rows changed between two passes over them")
+    return _joined([found[key] for key in wanted])[np.argsort(np.hstack([*wanted.values()]))]
+
+
+def _joined(parts: Sequence[Design]) -> Design:
+    def join(arrays: Sequence[Any]) -> Any:
+        if sparse.issparse(arrays[0]):
+            return sparse.vstack(arrays, format="csr")
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    names = ("X", "y", "weights", "offset", "trials")
+    groups = tuple(
+        GroupRows(join([each.codes for each in term]), join([each.Z for each in term]))
+        for term in zip(*(part.groups for part in parts), strict=True)
+    )
+    fields = {name: join([getattr(part, name) for part in parts]) for name in names}
+    return Design(**fields, groups=groups)
