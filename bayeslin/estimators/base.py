@@ -16,12 +16,14 @@ from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import Predicting
+from bayeslin.estimators.storing import Storing
+from bayeslin.estimators.presenting import Presenting
 from bayeslin.fit import Settings, fit_model
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.priors import PriorChoice, read_choice
 
 
-class Estimator(Predicting, Analysing, ABC):
+class Estimator(Predicting, Analysing, Presenting, Storing, ABC):
     """What every bayeslin model takes and offers.
 
     Parameters

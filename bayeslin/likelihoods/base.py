@@ -204,6 +204,10 @@ class Likelihood(ABC):
         """(rows, classes): the log of the posterior mean of exp(`log_scores`), in closed form."""
         raise Unsupported("the predictive distribution has no closed form")
 
+    def project(self, point: Params, rows: Design) -> np.ndarray:
+        """(rows, components): coordinates along the "directions", if `dims` has those."""
+        raise Unsupported("the model has no discriminant directions")
+
     def mean(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, rows)"""
         raise OptionError(f"{self.title} predicts classes, not numbers.")

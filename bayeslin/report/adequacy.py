@@ -1,0 +1,161 @@
+"""Whether the model's predictions resemble the data."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from scipy.stats import beta, binom
+
+from bayeslin.analysis import predictive_check
+from bayeslin.fit import Fit
+from bayeslin.prediction import classes
+from bayeslin.report import canvas
+from bayeslin.report.canvas import BLUE, GREY, ORANGE
+from bayeslin.report.convergence import arviz_canvas
+from bayeslin.report.material import Sample, class_names, with_few_draws
+
+_REPLICATES = 200
+_CURVES = 30
+_MOST_BARS = 30
+_MOST_CLASSES = 6
+
+
+def _replicates(fit: Fit) -> tuple[np.ndarray, np.ndarray, str]:
+    """The responses, (replicates, rows) drawn again at the same predictors, and a note."""
+    rows, simulated = predictive_check.replicates(fit, _REPLICATES)
+    return rows.response, simulated, f"Based on {len(rows):,} rows."
+
+
+def plot_predictive(fit: Fit, prob: float = 0.95) -> Figure:
+    observed, replicates, basis = _replicates(fit)
+    figure, (axes,) = canvas.panels(1, 3.2)
+    if (replicates == np.round(replicates)).all() and np.ptp(observed) <= 3 * _MOST_BARS:
+        note = _counts(axes, fit, observed.astype(int), replicates, prob)
+    else:
+        note = _distributions(figure, axes, observed, replicates[:_CURVES])
+    axes.set_xlabel(canvas.label(fit.model.encoding.response, 60))
+    keys = [Line2D([], [], color=ORANGE, linewidth=2), Line2D([], [], color=BLUE, linewidth=2)]
+    canvas.legend(figure, keys, ["Observed", "Simulated by the model"])
+    return canvas.finish(figure, note, basis)
+
+
+def _counts(axes: Axes, fit: Fit, observed: np.ndarray, replicates: np.ndarray, prob: float) -> str:
+    names = class_names(fit) if fit.is_classifier else []
+    values = np.arange(len(names)) if names else np.arange(observed.max() + 2)
+    if not names and observed.min() > _MOST_BARS:
+        values = values[observed.min() - 1 :]
+    counts = np.array([(replicates == value).sum(axis=1) for value in values])
+    lower, middle, upper = np.quantile(counts, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1)
+    axes.bar(values, [(observed == value).sum() for value in values], color=ORANGE, alpha=0.5)
+    axes.errorbar(values, middle, [middle - lower, upper - middle], fmt="o", color=BLUE, ms=4)
+    axes.set_ylabel("Rows")
+    if 0 < len(names) <= _MOST_BARS:
+        level_ticks(axes, names)
+    elif names:
+        axes.set_xticks([])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return f"Rows with each value, and the {canvas.percent(prob)} range of simulated data sets."
+
+
+def level_ticks(axes: Axes, names: list[str], room: int = 60) -> None:
+    """Label positions 0, 1, ..., slanted if more than `room` characters stand side by side."""
+    crowded = len(names) * (1 + max(map(len, names))) > room
+    style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(len(names)), [canvas.label(name, 20) for name in names], **style)
+
+
+def _distributions(figure: Figure, axes: Axes, observed: np.ndarray, replicates: np.ndarray) -> str:
+    import xarray as xr
+    from arviz_plots import plot_ppc_dist
+
+    simulated = xr.Dataset({"y": (("chain", "draw", "row"), replicates[None])})
+    simulated = simulated.assign_coords(chain=[0], draw=np.arange(len(replicates)))
+    stacked = simulated.stack(sample=("chain", "draw"))
+    groups = {
+        "posterior_predictive": simulated,
+        "observed_data": xr.Dataset({"y": ("row", observed)}),
+    }
+    # Cumulative curves need no bandwidth, so skew, bounds and wild draws cannot distort them.
+    plot_ppc_dist(
+        xr.DataTree.from_dict(groups),
+        kind="ecdf",
+        num_samples=len(replicates),
+        plot_collection=arviz_canvas(stacked, figure, [axes], {"overlay_ppc": ["sample"]}),
+        stats={kind: {"npoints": 2000} for kind in ("predictive_dist", "observed_dist")},
+        visuals={
+            "predictive_dist": {"color": BLUE, "linewidth": 0.8, "rasterized": True},
+            "observed_dist": {"color": ORANGE, "linewidth": 2},
+            "title": False,
+            "remove_axis": False,
+        },
+    )
+    ends = np.r_[observed.min(), observed.max(), np.quantile(replicates, [0.005, 0.995])]
+    margin = 0.04 * np.ptp(ends) or 1
+    axes.set(xlim=(ends.min() - margin, ends.max() + margin), ylabel="Share of rows at or below")
+    return f"The observed curve should look like one of the {len(replicates)} simulated ones."
+
+
+def plot_calibration(fit: Fit, prob: float = 0.95) -> Figure:
+    if not fit.is_classifier:
+        return _coverage(fit, prob)
+    sample, names = Sample(fit, 20_000), class_names(fit)
+    proba = classes.estimate(with_few_draws(fit, 1000), sample.rows)
+    shown = [1] if len(names) == 2 else list(range(len(names)))[:_MOST_CLASSES]
+    figure, axes = canvas.panels(len(shown), 3.6 if len(shown) == 1 else 2.1, columns=3)
+    for each, k in zip(axes, shown, strict=True):
+        _reliability(each, proba[:, k], sample.rows.response == k, prob)
+        each.set_title(canvas.label(f"{fit.model.encoding.response} = {names[k]}", 22), size=10)
+        each.set_xlabel("Predicted probability")
+    for each in axes[::3]:
+        each.set_ylabel("Observed share")
+    return canvas.finish(
+        figure,
+        f"Rows are grouped by prediction; bars are {canvas.percent(prob)} intervals for each "
+        "group's share. A calibrated model follows the diagonal.",
+        canvas.capped(len(shown), len(names), "classes") if len(names) > 2 else "",
+        "The predictions assume another prevalence." if fit.decision.prevalence else "",
+        sample.note,
+    )
+
+
+def _reliability(axes: Axes, predicted: np.ndarray, happened: np.ndarray, prob: float) -> None:
+    # Bins hold equal shares of the predicted variance, so that rare events still spread over them.
+    values, which = np.unique(predicted, return_inverse=True)
+    mass = np.bincount(which) * (values * (1 - values) + 1e-12)
+    bins = int(np.clip(mass.sum() / 3, 3, 10))
+    place = ((np.cumsum(mass) - mass / 2) / mass.sum() * bins).astype(int)[which]
+    group = np.unique(np.minimum(place, bins - 1), return_inverse=True)[1]
+    size, events = np.bincount(group), np.bincount(group, happened)
+    mean, share = np.bincount(group, predicted) / size, events / size
+    lower, upper = beta.interval(prob, events + 0.5, size - events + 0.5)  # Jeffreys' interval
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle=":")
+    axes.vlines(mean, np.minimum(lower, share), np.maximum(upper, share), color=BLUE)
+    axes.plot(mean, share, "o", color=BLUE, markersize=5)
+    top = min(1, 1.1 * max(upper.max(), mean.max()))
+    axes.set(xlim=(-0.03 * top, 1.03 * top), ylim=(-0.03 * top, 1.03 * top))
+
+
+def _coverage(fit: Fit, prob: float) -> Figure:
+    observed, replicates, basis = _replicates(fit)
+    # The observation's rank among the replicates, with ties broken at random, is uniform.
+    below, tied = (replicates < observed).sum(axis=0), (replicates == observed).sum(axis=0)
+    jitter = np.random.default_rng(fit.posterior.seed).random(len(observed))
+    distance = np.abs(2 * (below + jitter * (tied + 1)) / (len(replicates) + 1) - 1)
+    nominal = np.linspace(0, 1, 21)
+    covered = (distance[:, None] <= nominal).mean(axis=0)
+    chance = np.array(binom.interval(prob, len(observed), nominal)) / len(observed)
+    figure, (axes,) = canvas.panels(1, 3.6)
+    axes.fill_between(nominal, *chance, color=GREY, alpha=0.2, linewidth=0)
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle=":")
+    axes.plot(nominal, covered, "o-", color=BLUE, markersize=4)
+    axes.set(xlabel="Probability of the prediction interval", ylabel="Share of rows inside it")
+    return canvas.finish(
+        figure,
+        "A calibrated model follows the diagonal; at each point it is within the band "
+        f"{canvas.percent(prob)} of the time.",
+        basis,
+    )

@@ -1,0 +1,146 @@
+"""What plots are drawn from: bounded samples of the rows and draws, and the names asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.analysis.subsample import sample_rows
+from bayeslin.data.design import Design
+from bayeslin.errors import OptionError, Unsupported, listing, suggestion
+from bayeslin.fit import Fit
+from bayeslin.limits import require_memory
+from bayeslin.posterior import take_draws
+from bayeslin.report.text import printable
+
+type Names = str | Sequence[str] | None
+
+
+def positions(names: Names, known: Sequence[str], what: str) -> list[int]:
+    """Where each name stands among the known ones. None stands for all of them."""
+    if names is None:
+        return list(range(len(known)))
+    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    if not wanted:
+        raise OptionError(f"names= is empty. Name at least one {what}, or leave it out.")
+    where = {name: position for position, name in enumerate(known)}
+    for name in wanted:
+        if not isinstance(name, str) or name not in where:
+            raise OptionError(
+                f"{name!r} is not a {what} of this model, which has {listing(known)}."
+                + suggestion(name, known)
+            )
+    return [where[str(name)] for name in dict.fromkeys(wanted)]
+
+
+def with_few_draws(fit: Fit, most: int) -> Fit:
+    """The fit on a random choice of its draws. A point estimate stays as it is."""
+    posterior, model = fit.posterior, fit.model
+    if posterior.size <= most:
+        return fit
+    rng = np.random.default_rng(posterior.seed)
+    if posterior.draws:
+        draws = take_draws(posterior.draws, rng.choice(posterior.size, most, replace=False))
+    else:
+        size = sum(values.size for values in fit.point.values())
+        require_memory(3 * most * size, f"{most} draws of {size:,} parameters", "Use method='map'.")
+        draws = model.complete(model.exact_draws(most, rng), fit.rows, rng)
+    return replace(fit, posterior=replace(posterior, draws=draws, shape=(1, most)))
+
+
+class Sample:
+    """At most `most` unweighted rows, in which a row of weight 2 counts twice."""
+
+    def __init__(self, fit: Fit, most: int) -> None:
+        self.fit, self.encoding = fit, fit.model.encoding
+        rows, kept, _ = sample_rows(fit, 10 * most)
+        order = np.random.default_rng(0).permutation(len(rows))
+        ends = np.cumsum(rows.frequencies[order])
+        total = max(round(ends[-1]), 2)
+        size = min(total, most)
+        chosen = order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]
+        self.rows = replace(rows[chosen], weights=None)
+        self._chosen = chosen if kept is None else kept[chosen]
+        whole = kept is None and size == total
+        self.note = "" if whole else f"Based on {size:,} rows chosen at random."
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The predictors as the user gave them."""
+        encoding = self.encoding
+        if encoding.formula is not None:
+            if self.fit.table is None:
+                raise Unsupported("it needs the formula's columns; pass rows as data=")
+            return self.fit.table.iloc[self._chosen][list(encoding.variables)]
+        if sparse.issparse(self.rows.X):
+            raise Unsupported("sparse features have no typical row to hold them at")
+        table = pd.DataFrame(self.rows.X, columns=list(encoding.columns))
+        for position, levels in encoding.levels.items():
+            table.isetitem(position, pd.Index(levels).take(table.iloc[:, position].astype(int)))
+        if encoding.recipe.trials is not None:
+            table[encoding.recipe.trials] = self.rows.trials
+        return table[list(encoding.variables)]
+
+    def numbers(self, name: str) -> np.ndarray:
+        return self.table[name].to_numpy(dtype=float)
+
+    def axis(self, name: str, points: int) -> Axis:
+        """The values over which to vary a predictor."""
+        variable = self.encoding.variables[name]
+        if variable.kind != "number":
+            return Axis(list(variable.levels or (False, True)), discrete=True)
+        seen = np.unique(self.numbers(name))
+        if len(seen) <= 2:
+            return Axis(seen.tolist(), discrete=True)
+        grid = np.linspace(seen[0], seen[-1], points)
+        whole = name == self.encoding.recipe.trials
+        return Axis((np.unique(grid.round()) if whole else grid).tolist(), discrete=False)
+
+    @cached_property
+    def _typical(self) -> dict[str, Any]:
+        """Medians of numbers and the commonest of other values, all of them values that occur."""
+        return {
+            name: np.quantile(self.numbers(name), 0.5, method="lower")
+            if variable.kind == "number"
+            else self.table[name].value_counts().idxmax()
+            for name, variable in self.encoding.variables.items()
+        }
+
+    def varying(self, changes: dict[str, Any]) -> Design:
+        """Rows with these columns, and every other predictor at its typical value."""
+        count = max(np.size(values) for values in changes.values())
+        require_memory(3 * count * len(self.encoding.columns), "This plot's grid", "Use summary().")
+        frame = pd.DataFrame(self._typical | changes, index=range(count))
+        if self.encoding.formula is not None:
+            return self.encoding.encode(frame).design
+        header = self.encoding.learnt.header
+        given = frame.to_numpy(float) if header is None else frame.set_axis(header, axis=1)
+        return self.encoding.encode(given).design
+
+    def held(self, varied: Sequence[str]) -> str:
+        """The note on the predictors that stay fixed, if any do."""
+        rest = [f"{n} = {value_text(v)}" for n, v in self._typical.items() if n not in varied]
+        more = f" and {len(rest) - 6:,} more at typical values" if len(rest) > 6 else ""
+        return f"Held fixed: {', '.join(rest[:6])}{more}." if rest else ""
+
+
+@dataclass(frozen=True)
+class Axis:
+    values: list[Any]
+    discrete: bool
+
+
+def value_text(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else printable(value)
+
+
+def class_names(fit: Fit) -> list[str]:
+    classes = fit.model.encoding.classes
+    assert classes is not None
+    return [value_text(name) for name in classes.tolist()]

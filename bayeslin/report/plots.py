@@ -1,0 +1,99 @@
+"""The kinds of plot, and which of them a fit can give."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
+from bayeslin.fit import Fit, NoRows
+from bayeslin.report.adequacy import plot_calibration, plot_predictive
+from bayeslin.report.convergence import plot_loss, plot_rank, plot_trace
+from bayeslin.report.curves import plot_effect
+from bayeslin.report.estimates import plot_coefficients, plot_mle_check
+from bayeslin.report.material import Names
+from bayeslin.report.regions import numeric_predictors, plot_boundary, plot_projection
+
+__all__ = ["KINDS", "draw", "obstacle", "plot_mle_check"]
+
+
+def _plot_mle(fit: Fit, names: Names = None) -> Figure:
+    from bayeslin.analysis.mle_check import compare_mle
+
+    return plot_mle_check(compare_mle(fit).table, names)
+
+
+KINDS: dict[str, Callable[..., Figure]] = {
+    "coefficients": plot_coefficients,
+    "mle": _plot_mle,
+    "trace": plot_trace,
+    "rank": plot_rank,
+    "predictive": plot_predictive,
+    "calibration": plot_calibration,
+    "effect": plot_effect,
+    "boundary": plot_boundary,
+    "projection": plot_projection,
+    "loss": plot_loss,
+}
+_OF_ROWS = ("predictive", "calibration", "effect", "boundary", "projection")
+
+
+def obstacle(fit: Fit, kind: str) -> str | None:
+    """Why this kind does not apply, as far as can be told without drawing it."""
+    model, posterior = fit.model, fit.posterior
+    no_rows = fit.rows.why if isinstance(fit.rows, NoRows) else ""
+    obstacles: list[tuple[tuple[str, ...], bool, str]] = [
+        (
+            ("mle", "predictive", "calibration", "effect"),
+            not model.probabilistic,
+            "this model has no likelihood, so it gives no probabilities",
+        ),
+        (("trace", "rank"), posterior.method != "sample", "only method='sample' runs chains"),
+        (("rank",), posterior.shape[0] < 2, "it compares chains, and there is only one"),
+        (("rank",), posterior.shape[1] < 10, "the chains have fewer than 10 draws"),
+        (("effect",), not model.encoding.variables, "the model has no predictors"),
+        (("boundary",), not fit.is_classifier, "the response is a number, not a class"),
+        (("boundary",), len(numeric_predictors(fit)) < 2, "it needs two numeric predictors"),
+        (("projection",), "directions" not in model.dims, "only a Fisher discriminant has one"),
+        (("loss",), posterior.history is None, "the result did not come from an optimiser"),
+        (_OF_ROWS, bool(no_rows), f"it needs rows, and {no_rows}; pass some as data="),
+    ]
+    return next((why for kinds, blocked, why in obstacles if blocked and kind in kinds), None)
+
+
+def draw(fit: Fit, kind: str, data: Any = None, y: Any = None, **options: Any) -> Figure:
+    """Options that are None were not given."""
+    require_choice("kind", kind, KINDS)
+    given = {name: value for name, value in options.items() if value is not None}
+    taken = [*inspect.signature(KINDS[kind]).parameters][1:] + ["data", "y"] * (kind in _OF_ROWS)
+    for name, value in (options | {"data": data, "y": y}).items():
+        if value is not None and name not in taken:
+            offer = f"It takes {listing(taken)}." if taken else "It has no options."
+            raise OptionError(f"{name}= has no meaning for the {kind!r} plot. {offer}")
+    if data is not None:
+        fit = _on_other_rows(fit, data, y)
+    elif y is not None:
+        raise OptionError("y= holds the responses of data=, which is missing. Pass both.")
+    try:
+        if why := obstacle(fit, kind):
+            raise Unsupported(why)
+        return KINDS[kind](fit, **given)
+    except Unsupported as cause:
+        others = [other for other in KINDS if other != kind and not obstacle(fit, other)]
+        raise OptionError(
+            f"The {kind!r} plot does not apply: {cause}. This fit offers {listing(others, 20)}."
+        ) from None
+
+
+def _on_other_rows(fit: Fit, data: Any, y: Any) -> Fit:
+    encoding = fit.model.encoding
+    weights = encoding.learnt.weight_column
+    weights = weights if weights in list(getattr(data, "columns", ())) else None
+    other = encoding.encode_labelled(data, y, weights)
+    if not len(other.design):
+        raise DataError("data= has no complete rows to plot.")
+    return replace(fit, rows=other.design, index=other.index, table=other.table)
