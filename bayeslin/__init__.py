@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         Perceptron,
     )
     from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
+    from bayeslin.estimators.storing import load
     from bayeslin.likelihoods.conditional.family import Family
     from bayeslin.likelihoods.conditional.parameters import Parameter
     from bayeslin.priors import Prior
@@ -54,6 +55,7 @@ _HOMES = {
     "Parameter": "likelihoods.conditional.parameters",
     "Perceptron": "estimators.conditional",
     "Prior": "priors",
+    "load": "estimators.storing",
     "read_table": "data.files",
 }
 
@@ -84,6 +86,7 @@ __all__ = [
     "SeparationError",
     "StorageError",
     "engines",
+    "load",
     "read_table",
 ]
 

@@ -1,0 +1,129 @@
+"""The commands and their arguments. Each imports what it needs when it runs."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Option, Typer
+
+import bayeslin as bl
+from bayeslin.cli.options import Modelling, Predictions, Reading, Results, expanding_groups, flag
+
+app = Typer(add_completion=False, rich_markup_mode=None)
+
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA", help="CSV, Excel or Parquet files, a folder, a glob, or - for stdin."),
+]
+Formula = Annotated[str, Argument(metavar="FORMULA", help='In quotes, such as "y ~ x1 + x2".')]
+Saved = Annotated[str, Argument(metavar="FIT", help="A fit saved with --out.")]
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: Context,
+    version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Bayesian linear models: the MLE and the full posterior from one tool."""
+    if version:
+        print(f"bayeslin {bl.__version__}")
+    elif context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+@app.command()
+@expanding_groups
+def fit(
+    data: Data,
+    formula: Formula,
+    modelling: Modelling,
+    results: Results,
+    reading: Reading,
+    stream: Annotated[
+        bool, Option("--stream", help="Read in batches, as happens anyway past the memory.")
+    ] = False,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Fit on this Dask cluster.")] = None,
+) -> None:
+    """Fit a model and print its estimates."""
+    from bayeslin.cli import fitting, output, sources
+
+    source = sources.Source.find(data, reading)
+    output.check_results(results, [*source.paths, modelling.prior or ""])
+    if scheduler is None:
+        fitted = fitting.fit(source.for_fitting(stream), formula, modelling)
+        output.deliver(fitted, results)
+    else:
+        with source.on_cluster(scheduler) as frame:
+            output.deliver(fitting.fit(frame, formula, modelling), results)
+
+
+@app.command()
+@expanding_groups
+def predict(
+    saved: Saved,
+    data: Data,
+    predictions: Predictions,
+    reading: Reading,
+    out: Annotated[str | None, flag("FILE", "Write here instead of to stdout.")] = None,
+    format: Annotated[Literal["csv", "json"], Option(help="What to write.")] = "csv",
+) -> None:
+    """Predict new rows from a saved fit, with intervals."""
+    from bayeslin.cli import output, predicting, sources
+
+    source = sources.Source.find(data, reading)
+    output.check_destinations({"--out": out}, [saved, *source.paths])
+    output.write_rows(predicting.by_batch(bl.load(saved), source, predictions), out, format)
+
+
+@app.command()
+@expanding_groups
+def check(
+    data: Data,
+    formula: Formula,
+    modelling: Modelling,
+    reading: Reading,
+    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+    report: Annotated[str | None, flag("FILE", "Write an HTML report.")] = None,
+) -> None:
+    """Compare the MLE with the posterior."""
+    from bayeslin.cli import fitting, output, sources
+
+    source = sources.Source.find(data, reading)
+    output.check_destinations({"--report": report}, [*source.paths, modelling.prior or ""])
+    fitted = fitting.fit(source.table(), formula, modelling)
+    comparison = fitted.compare_mle()
+    if report is not None:
+        fitted.report(report)
+    output.print_comparison(comparison, format)
+
+
+@app.command()
+@expanding_groups
+def run(
+    spec: Annotated[
+        str, Argument(metavar="SPEC", help="A TOML file, or a bundled name such as logistic.")
+    ],
+    results: Results,
+    seed: Annotated[int | None, flag("N", "Replaces the spec's seed.")] = None,
+) -> None:
+    """Fit, diagnose and predict as a spec says."""
+    from bayeslin.cli import specs
+
+    specs.run(specs.Spec.read(spec), results, seed)
+
+
+@app.command()
+@expanding_groups
+def update(
+    saved: Saved,
+    data: Data,
+    reading: Reading,
+    out: Annotated[str | None, flag("FILE", "Save here instead of replacing FIT.")] = None,
+    weights: Annotated[str | None, flag("COLUMN", "By default, the fit's own.")] = None,
+    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+) -> None:
+    """Add new rows to a saved fit, exactly."""
+    from bayeslin.cli import fitting, output, sources
+
+    source = sources.Source.find(data, reading)
+    results = Results(out=saved if out is None else out, format=format)
+    output.check_results(results, source.paths)
+    output.deliver(fitting.update(bl.load(saved), source, weights), results)

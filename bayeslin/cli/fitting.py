@@ -1,0 +1,132 @@
+"""From a model's name and options to a fitted estimator."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayeslin.cli.options import Modelling
+from bayeslin.cli.output import say
+from bayeslin.cli.sources import Source, batches_of
+from bayeslin.data.formula import parse
+from bayeslin.data.formula_expressions import Name, is_logical
+from bayeslin.errors import OptionError, PriorError, listing, suggestion
+from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.storing import estimator_classes
+from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.priors import PRESETS, prior_from_json
+
+
+def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
+    given = {name: value for name, value in vars(modelling).items() if value is not None}
+    name = given.pop("model", None) or _choose_model(batches_of(data), formula)
+    weights = given.pop("weights", None)
+    estimator = _estimator(name)
+    if "seed" in given:
+        given["random_state"] = given.pop("seed")
+    if "prior" in given:
+        given["prior"] = _prior(given["prior"])
+    if isinstance(given.get("distribution"), list):
+        given["distribution"] = _distribution(given["distribution"])
+    for option in given.keys() - estimator.get_params().keys():
+        users = [other for other in _models() if option in _estimator(other).get_params()]
+        raise OptionError(
+            f"--{option.replace('_', '-')} does not apply to the model {name!r}. "
+            f"It goes with {listing(users, 20)}."
+        )
+    return estimator.set_params(formula=formula, **given).fit(data, sample_weight=weights)
+
+
+def update(fitted: Any, source: Source, weights: str | None) -> Estimator:
+    encoding = fitted._fit.model.encoding
+    if not hasattr(fitted, "partial_fit") or encoding.formula is None:
+        raise OptionError(
+            f"This fit ({fitted._fit.model.title}) cannot be updated: that takes a formula and a "
+            "linear, gda, fisher or naive-bayes model. Fit the old and new files together."
+        )
+    weights = weights or encoding.learnt.weight_column
+    for batch in source.batches_for(encoding, labelled=True):
+        fitted.partial_fit(batch, sample_weight=weights)
+    return fitted
+
+
+def _models() -> dict[str, tuple[type[Estimator], dict[str, str]]]:
+    classes = estimator_classes()
+    general = classes.pop("glm")
+    _, *other_links = FAMILIES["bernoulli"]
+    return (
+        {name: (general, {"family": name}) for name in FAMILIES}
+        | {link: (general, {"family": "bernoulli", "link": link}) for link in other_links}
+        | {name: (kind, {}) for name, kind in classes.items()}
+    )
+
+
+def _estimator(name: str) -> Estimator:
+    if name not in (models := _models()):
+        raise OptionError(
+            f"There is no model {name!r}.{suggestion(name, models)} "
+            f"The models are {listing(sorted(models), 50)}."
+        )
+    kind, options = models[name]
+    return kind().set_params(**options)
+
+
+def _choose_model(batches: Iterable[pd.DataFrame], formula: str) -> str:
+    """Logistic for labels or two whole numbers, else linear. It reads no more than it needs."""
+    values: set[float] = set()
+    for batch in batches:
+        response = parse(formula, tuple(batch.columns)).response
+        if response.contrast is not None or is_logical(response.node):
+            return _announce("logistic", f"{response.label!r} holds classes")
+        if not isinstance(response.node, Name):
+            return _announce("linear", f"{response.label!r} is numeric")
+        if response.node.column not in batch:
+            return "linear"  # fitting will name the missing column
+        column = batch[response.node.column].dropna()
+        if column.dtype.kind not in "iuf":
+            return _announce("logistic", f"{response.label!r} holds labels")
+        values.update(column.unique()[:3].tolist())
+        if len(values) > 2 or not all(float(value).is_integer() for value in values):
+            return _announce("linear", f"{response.label!r} is numeric")
+    if len(values) < 2:
+        return "linear"
+    return _announce("logistic", f"{response.label!r} has two values")
+
+
+def _announce(name: str, why: str) -> str:
+    say(f"Using --model {name}, since the response {why}.")
+    return name
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise OptionError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise OptionError(f"{str(path)!r} is not valid UTF-8 TOML: {error}.") from None
+
+
+def _prior(prior: str | Mapping[str, Any]) -> Any:
+    if isinstance(prior, str):
+        if prior in PRESETS:
+            return prior
+        if not prior.endswith(".toml"):
+            raise PriorError(
+                f"The prior {prior!r} is not known. Use {listing(PRESETS)} or a .toml file."
+            )
+        prior = read_toml(Path(prior))
+    return {key: prior_from_json(state) for key, state in prior.items()}
+
+
+def _distribution(given: list[str]) -> str | dict[str, str]:
+    pairs = [each.rsplit("=", 1) for each in given]
+    if all(len(pair) == 2 for pair in pairs):
+        return dict(pairs)
+    if len(given) > 1:
+        raise OptionError("Give --distribution one name, or COLUMN=NAME each time.")
+    return given[0]

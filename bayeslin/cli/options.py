@@ -1,0 +1,113 @@
+"""Groups of options that several commands, and the specs, share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+
+def flag(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, show_default=False)
+
+
+@dataclass(frozen=True)
+class Modelling:
+    """None leaves an option at the estimator's default."""
+
+    model: Annotated[
+        str | None,
+        flag(
+            "NAME",
+            "linear, logistic, probit, ordinal, perceptron, fisher, gda, naive-bayes, or a family "
+            "such as poisson. By default the response decides between linear and logistic.",
+        ),
+    ] = None
+    method: Annotated[str | None, flag("NAME", "sample (the default), map or laplace.")] = None
+    prior: Annotated[
+        str | None, flag("NAME", "flat, weak, jeffreys, or a TOML file of priors.")
+    ] = None
+    weights: Annotated[str | None, flag("COLUMN", "Each row's frequency.")] = None
+    seed: Annotated[int | None, flag("N", "Makes the draws repeatable.")] = None
+    draws: Annotated[int | None, flag("N", "Draws in each chain; 1000 by default.")] = None
+    chains: Annotated[int | None, flag("N", "4 by default.")] = None
+    engine: Annotated[str | None, flag("NAME", "auto, or an engine such as nuts or sgd.")] = None
+    multiclass: Annotated[str | None, flag("NAME", "logistic: softmax or ovr.")] = None
+    link: Annotated[str | None, flag("NAME", "Families: another link, such as probit.")] = None
+    trials: Annotated[str | None, flag("COLUMN", "binomial: each row's trials.")] = None
+    temperature: Annotated[float | None, flag("X", "perceptron: higher is wider.")] = None
+    n_components: Annotated[int | None, flag("N", "fisher: the number of directions.")] = None
+    covariance: Annotated[str | None, flag("NAME", "gda: shared or class.")] = None
+    distribution: Annotated[
+        list[str] | None,
+        flag(
+            "[COLUMN=]NAME",
+            "naive-bayes: gaussian, categorical, bernoulli or multinomial. Repeatable.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    encoding: Annotated[str, flag("NAME", "Such as gbk or cp1252; UTF-8 by default.")] = "utf-8"
+    separator: Annotated[str | None, flag("CHARACTER", "Between cells; or 'tab'.")] = None
+    decimal: Annotated[str | None, flag("MARK", "The decimal mark, '.' or ','.")] = None
+    header_row: Annotated[int | None, flag("N", "The line of column names, from 1.")] = None
+    sheet: Annotated[str | None, flag("NAME", "The workbook's sheet.")] = None
+    text: Annotated[list[str] | None, flag("COLUMN", "Keep as text. Repeatable.")] = None
+
+
+@dataclass(frozen=True)
+class Results:
+    out: Annotated[str | None, flag("FILE", "Save the fit, as netCDF.")] = None
+    no_data: Annotated[
+        bool, Option("--no-data", help="Leave the training rows out of the saved fit.")
+    ] = False
+    report: Annotated[str | None, flag("FILE", "Write an HTML report.")] = None
+    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table"
+    prob: Annotated[float, Option(metavar="P", help="The intervals' probability.")] = 0.95
+    exponentiate: Annotated[bool, Option("--exponentiate", help="Show odds or rate ratios.")] = (
+        False
+    )
+    groups: Annotated[bool, Option("--groups", help="Show each group's effects too.")] = False
+
+
+@dataclass(frozen=True)
+class Predictions:
+    keep: Annotated[
+        list[str] | None, flag("COLUMN", "Copy this column, such as an ID. Repeatable.")
+    ] = None
+    prob: Annotated[float, Option(metavar="P", help="The intervals' probability.")] = 0.95
+    kind: Annotated[
+        Literal["observation", "mean"], Option(help="What a regression's intervals cover.")
+    ] = "observation"
+    scale: Annotated[
+        Literal["formula", "original"], Option(help="'original' undoes a response like log(y).")
+    ] = "formula"
+    no_intervals: Annotated[
+        bool, Option("--no-intervals", help="Estimates only, which is faster.")
+    ] = False
+
+
+def expanding_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a dataclass argument as an option of its own."""
+    groups, shown = {}, []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            groups[name] = group, inspect.signature(group).parameters
+            shown += groups[name][1].values()
+        else:
+            shown.append(parameter)
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> None:
+        for name, (group, fields) in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in shown])
+    gathered.__signature__ = signature  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in shown}
+    return gathered

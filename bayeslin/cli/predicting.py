@@ -1,0 +1,69 @@
+"""Predictions as a flat table, one row for each row of the input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayeslin.cli.options import Predictions
+from bayeslin.cli.sources import Source
+from bayeslin.data.cells import require_columns
+from bayeslin.decision import probability
+from bayeslin.errors import DataError, OptionError, listing, warn
+
+
+def by_batch(fitted: Any, source: Source, options: Predictions) -> Iterator[pd.DataFrame]:
+    probability("--prob", options.prob)
+    encoding = fitted._fit.model.encoding
+    kept = list(dict.fromkeys(options.keep or ()))
+    # A kept column is copied as written, unless the model needs it as numbers.
+    text = [name for name in kept if name not in encoding.variables]
+    for batch in source.batches_for(encoding, text=text):
+        table = predictions(fitted, _predictors(fitted, batch, kept), options)
+        if clashes := [name for name in kept if name in table]:
+            raise OptionError(f"--keep {listing(clashes)} is also a column of results. Rename it.")
+        yield pd.concat([batch[kept], table.set_axis(batch.index)], axis="columns")
+
+
+def _predictors(fitted: Any, batch: pd.DataFrame, kept: list[str]) -> Any:
+    """A fit without a formula takes exactly its own columns."""
+    encoding = fitted._fit.model.encoding
+    if encoding.formula is not None:
+        return batch
+    if encoding.feature_names is not None:
+        require_columns(encoding.feature_names, list(batch.columns))
+        return batch[list(encoding.feature_names)]
+    rest = batch.drop(columns=kept)
+    if rest.shape[1] != encoding.n_features:
+        raise DataError(
+            f"The fit has {encoding.n_features} unnamed columns, and the file has {rest.shape[1]}. "
+            "Remove the others, or pass them to --keep."
+        )
+    warn(f"The fit has no column names, so {listing(rest.columns)} are matched by position.")
+    return rest.to_numpy()
+
+
+def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
+    fit = fitted._fit
+    intervals = None
+    if fit.model.probabilistic and not options.no_intervals:
+        try:
+            intervals = fitted.predict_interval(X, options.prob, options.kind, scale=options.scale)
+        except OptionError as error:
+            table = predictions(fitted, X, replace(options, no_intervals=True))
+            warn(f"The predictions have no intervals. {error}")
+            return table
+        if not fit.is_classifier:
+            return intervals.reset_index(drop=True)
+    name = "prediction" if fit.is_classifier else "estimate"
+    columns = {name: fitted.predict(X, scale=options.scale)}
+    if fit.is_classifier and fit.model.probabilistic:
+        labels = fitted.classes_.tolist()
+        fields = ["p"] if intervals is None else ["p", "lower", "upper"]
+        values = fitted.predict_proba(X) if intervals is None else intervals.to_numpy()
+        names = [f"{field}_{label}" for label in labels for field in fields]
+        columns.update(zip(names, values.T, strict=True))
+    return pd.DataFrame(columns)

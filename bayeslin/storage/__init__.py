@@ -1,0 +1,1 @@
+"""Saved fits. docs/file-format.md describes the format, which every later release must read."""

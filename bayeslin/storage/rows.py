@@ -1,0 +1,87 @@
+"""The training rows in a saved fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from bayeslin.data.design import Design, GroupRows
+from bayeslin.fit import Fit
+from bayeslin.storage.container import Reader, Writer
+
+_VECTORS = ("y", "weights", "offset", "trials")
+_SPARSE = ("data", "indices", "indptr")
+
+
+def write_rows(writer: Writer, fit: Fit, rows: Design) -> dict[str, Any]:
+    arrays = {name: getattr(rows, name) for name in _VECTORS}
+    if sparse.issparse(rows.X):
+        arrays |= {name: getattr(rows.X, name) for name in _SPARSE}
+    else:
+        arrays["X"] = rows.X
+    for number, group in enumerate(rows.groups):
+        arrays |= {f"codes_{number}": group.codes, f"Z_{number}": group.Z}
+    if fit.index is not None:
+        arrays["table"] = _packed(pd.DataFrame(index=fit.index) if fit.table is None else fit.table)
+    return {
+        name: writer.put(f"rows/{name}", array)
+        for name, array in arrays.items()
+        if array is not None
+    }
+
+
+def read_rows(reader: Reader, state: dict[str, Any], encoding: Any) -> dict[str, Any]:
+    """The `rows`, `index` and `table` of a fit."""
+    arrays = {name: reader.get(reference) for name, reference in state.items()}
+    shape = len(arrays["y"]), len(encoding.columns)
+    if "X" in arrays:
+        X = arrays["X"]
+    else:
+        X = sparse.csr_array(tuple(arrays[name] for name in _SPARSE), shape)
+        X.check_format()  # SciPy's compiled loops trust the indices
+    if X.shape != shape:
+        raise ValueError("its rows do not match its columns")
+    groups = tuple(
+        GroupRows(arrays[f"codes_{number}"], arrays[f"Z_{number}"])
+        for number in range(len(encoding.groups))
+    )
+    rows = Design(X, groups=groups, **{name: arrays.get(name) for name in _VECTORS})
+    if "table" not in arrays:
+        return {"rows": rows}
+    stored = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()
+    stored.validate(full=True)
+    table = stored.to_pandas()
+    return {"rows": rows, "index": table.index, "table": table if table.shape[1] else None}
+
+
+def _packed(table: pd.DataFrame) -> np.ndarray:
+    """An Arrow stream, which keeps the types, level orders and index that netCDF would lose."""
+    index = table.index
+    if not isinstance(index, pd.RangeIndex):
+        levels = [_storable(index.get_level_values(at)) for at in range(index.nlevels)]
+        index = pd.MultiIndex.from_arrays(levels) if index.nlevels > 1 else levels[0]
+    columns = {name: _storable(column).array for name, column in table.items()}
+    frame = pd.DataFrame(columns, index, copy=False)
+    # Arrow would count no rows in a frame without columns, and so drop a RangeIndex.
+    stored = pa.Table.from_pandas(frame, preserve_index=None if columns else True)
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(sink, stored.schema, options=options) as stream:
+        stream.write_table(stored)
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+def _storable(values: Any) -> Any:
+    """Values that Arrow cannot hold, such as mixed types, become text."""
+    if isinstance(values.dtype, pd.SparseDtype):
+        return values.astype(object).infer_objects()
+    try:
+        if not pa.types.is_nested(pa.array(values, from_pandas=True).type):
+            return values
+    except (pa.ArrowException, OverflowError):
+        pass
+    return values.astype(object).map(str)
