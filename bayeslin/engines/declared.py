@@ -39,7 +39,7 @@ class FlatModel:
 
     def graphs(self, z: Any, centre: Any, root: Any, *, jacobian: bool) -> list[Any]:
         """The log density, then each reported parameter."""
-        import pytensor
+        from pytensor.graph import graph_replace
 
         declared = self.declared
         flat, at, pieces = centre + (root @ z if self.root.ndim == 2 else root * z), 0, {}
@@ -48,7 +48,7 @@ class FlatModel:
             pieces[declared.rvs_to_values[variable]] = flat[at : at + size].reshape(shape)
             at += size
         reported = declared.replace_rvs_by_values([declared[name] for name in self.reported])
-        return pytensor.graph_replace(
+        return graph_replace(
             [declared.logp(jacobian=jacobian), *reported], pieces, strict=False
         )
 

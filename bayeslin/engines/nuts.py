@@ -120,6 +120,7 @@ def _compile(flat: FlatModel) -> Any:
     import pymc as pm
     import pytensor
     from pytensor.compile import SharedVariable
+    from pytensor.graph import graph_replace
     from pytensor.graph.traversal import graph_inputs
 
     with pm.Model(model=None) as whitened:
@@ -137,7 +138,7 @@ def _compile(flat: FlatModel) -> Any:
                 else:
                     data[name := f"data_{len(data)}"] = value
                     swaps[leaf] = pm.Data(name, value)
-        density, *reported = graphs = pytensor.graph_replace(graphs, swaps | {placeholder: z})
+        density, *reported = graphs = graph_replace(graphs, swaps | {placeholder: z})
         pm.Potential("density", density)
         for name, graph in zip(flat.reported, reported, strict=True):
             pm.Deterministic(name, graph)

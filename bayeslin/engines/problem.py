@@ -54,7 +54,7 @@ class Problem:
     def declaration(self) -> FlatModel:
         model = self.model
         declared = model.declare(None if model.sufficient else self.rows.in_memory())
-        return FlatModel(declared, list(model.dims), model.rough_draws(self.rows, _approximate))
+        return FlatModel(declared, list(model.dims), model.rough_draws(self.rows, approximate))
 
     def mode(self) -> Mode:
         """Of `any_target`."""
@@ -84,7 +84,7 @@ class Problem:
         return max(self.chains, 4), max(self.draws, 1000)
 
 
-def _approximate(target: Target) -> Params:
+def approximate(target: Target) -> Params:
     noise = np.random.default_rng(0).standard_normal((_ROUGH_DRAWS, len(target.start)))
     try:
         mode = find_mode(target)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.data.moments import dependent_columns
-from bayeslin.errors import CollinearityError, DataWarning, PriorError, listing, warn
+from bayeslin.errors import CollinearityError, DataWarning, OptionError, PriorError, listing, warn
 from bayeslin.likelihoods.conditional.layout import Layout
 from bayeslin.priors import is_flat
 
@@ -15,6 +15,11 @@ def check_priors(layout: Layout, method: str) -> None:
         raise PriorError(
             "prior='jeffreys' is defined for linear and binary logistic regression, not for "
             f"{layout.family.title.lower()}. Use prior='weak'."
+        )
+    if layout.scores.several and (layout.encoding.has_offset or layout.encoding.groups):
+        raise OptionError(
+            f"{layout.family.title} has a linear predictor for each class, so it takes no offset "
+            "or group-level term. Fit two classes, or use OrdinalRegression if they are ordered."
         )
     for each in layout.parameters:
         if method != "map" and not each.flat_is_proper and is_flat(layout.own_priors[each.name]):

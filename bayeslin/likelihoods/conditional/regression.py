@@ -32,12 +32,15 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import Prior, PriorChoice, is_flat, log_density_function
 from bayeslin.protocols import Approximate, Target
 
+_RATIO_NAMES = {"logit": "Odds ratio", "log": "Ratio of means"}
+
 
 class Regression(Likelihood):
     def __init__(self, encoding: Encoding, prior: PriorChoice, family: Family) -> None:
         super().__init__(encoding, prior)
         self.family = family
         self.title = family.title
+        self.ratio_name = _RATIO_NAMES.get(getattr(family, "link", "logit"), self.ratio_name)
 
     @cached_property
     def layout(self) -> Layout:

@@ -58,7 +58,7 @@ def _covariances(name: str, arguments: Any, shape: tuple[int, ...], logp: Any, r
 def _identities(variable: Any, size: Any, nu: Any, root: Any) -> Any:
     import pytensor.tensor as pt
 
-    return pt.zeros_like(variable) + pt.eye(root.shape[-1])
+    return pt.zeros_like(root) + pt.eye(root.shape[-1])
 
 
 def _inverse_wishart_logp(value: Any, nu: Any, root: Any) -> Any:

@@ -120,18 +120,13 @@ class Multilevel(Regression):
         }
 
     def check(self, method: str) -> None:
-        if self.layout.scores.several:
-            raise OptionError(
-                f"{self.title} has no group-level effects. Fit two classes, or use "
-                "OrdinalRegression if the classes are ordered."
-            )
         if self.prior == "jeffreys":
             raise PriorError("prior='jeffreys' is not defined with group effects. Use 'weak'.")
         for term in self.structure.terms:
             if term.levels < 2:
                 raise DataError(f"The grouping factor {term.source.factor!r} has only one level.")
-        self.check_group_priors(method)
         super().check(method)
+        self.check_group_priors(method)
 
     def check_group_priors(self, method: str) -> None:
         if method != "sample":
