@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from bayeslin import engines
     from bayeslin.data.files import read_table
     from bayeslin.estimators.base import Estimator
+    from bayeslin.estimators.comparing import compare
     from bayeslin.estimators.conditional import (
         GeneralizedLinearModel,
         LinearRegression,
@@ -55,6 +56,7 @@ _HOMES = {
     "Parameter": "likelihoods.conditional.parameters",
     "Perceptron": "estimators.conditional",
     "Prior": "priors",
+    "compare": "estimators.comparing",
     "load": "estimators.storing",
     "read_table": "data.files",
 }
@@ -85,6 +87,7 @@ __all__ = [
     "PriorError",
     "SeparationError",
     "StorageError",
+    "compare",
     "engines",
     "load",
     "read_table",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import softmax
 
 from bayeslin.analysis.subsample import sample_observations
 from bayeslin.data.design import Design
@@ -20,7 +21,7 @@ def some_draws(fit: Fit, most: int) -> Params:
     """Evenly spaced draws that carry the uncertainty; the point alone if nothing does."""
     if not fit.posterior.draws:
         size = sum(values.size for values in fit.point.values())
-        count = min(most, max(20, 2**24 // size))
+        count = min(most, max(100, 2**24 // size))
         return fit.model.exact_draws(count, np.random.default_rng(fit.posterior.seed))
     try:
         params = fit.spread
@@ -32,8 +33,6 @@ def some_draws(fit: Fit, most: int) -> Params:
 
 def probabilities(model: Likelihood, params: Params, rows: Design) -> np.ndarray:
     """(draws, rows, classes): p(y | x) under each draw."""
-    from scipy.special import softmax
-
     with np.errstate(invalid="ignore"):
         return softmax(model.log_scores(params, rows), axis=2)
 

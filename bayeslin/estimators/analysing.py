@@ -6,11 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayeslin.analysis.diagnosis import Diagnosis, diagnose
+from bayeslin.analysis.effects import effects
 from bayeslin.analysis.inference_data import extend, kept_datatree
+from bayeslin.analysis.loo import MOST_ROWS, loo
+from bayeslin.analysis.mle_check import compare_mle
+from bayeslin.analysis.r_squared import bayes_r2
 from bayeslin.analysis.summary import summarise
+from bayeslin.analysis.table import table
 from bayeslin.decision import probability
 from bayeslin.errors import Unsupported
-from bayeslin.estimators.fitted import Fitted
+from bayeslin.estimators.fitted import Fitted, positive_integer
+from bayeslin.report.mle_check import MleCheck
 from bayeslin.report.text import fit_html, fit_text
 
 if TYPE_CHECKING:
@@ -34,6 +41,94 @@ class Analysing(Fitted):
         """
         with self._using_fit("summary") as fit:
             return summarise(fit, probability("prob", prob), exponentiate, groups=groups)
+
+    def table(
+        self, prob: float = 0.95, exponentiate: bool = False, *, mle: bool = False, digits: int = 2
+    ) -> pd.DataFrame:
+        """The estimates as text for a paper, with reference levels, counts and rows dropped.
+
+        `mle` adds the MLE beside the posterior. `digits` is the least number of decimals.
+
+        Examples
+        --------
+        >>> odds.table(exponentiate=True).loc["dose"].to_dict()
+        {'Odds ratio': '8.00', '95% CI': '0.31 to 206.37', 'p': '0.210'}
+        """
+        prob, digits = probability("prob", prob), positive_integer("digits", digits)
+        with self._using_fit("table") as fit:
+            return table(fit, prob, exponentiate, mle, digits)
+
+    def effects(
+        self,
+        name: str,
+        kind: str = "difference",
+        by: str | None = None,
+        data: Any = None,
+        *,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The average effect of a raw column on the mean response or on class probabilities.
+
+        Categorical and 0/1 columns are compared with their first level; for others it is the
+        slope, per unit. `kind="ratio"` divides the averages. `by` names a column to average
+        within, and `data` replaces the training rows.
+
+        Examples
+        --------
+        >>> odds.effects("dose")["estimate"].round(3).to_dict()
+        {'dose: 1 vs 0': 0.467}
+        """
+        with self._using_fit("effects") as fit:
+            return effects(fit, name, kind, by, data, probability("prob", prob))
+
+    def compare_mle(self, prob: float = 0.95) -> MleCheck:
+        """Set the MLE beside the posterior: `.agrees`, `.reasons`, `.table` and `.plot()`.
+
+        Whichever of the two this fit lacks is fitted on the same rows.
+
+        Examples
+        --------
+        >>> bl.LogisticRegression("cured ~ dose").fit(trial[:6]).compare_mle().reasons[0][:11]
+        'Separation:'
+        """
+        with self._using_fit("compare_mle") as fit:
+            return MleCheck(**vars(compare_mle(fit, probability("prob", prob))))
+
+    def diagnose(self) -> Diagnosis:
+        """Check convergence, influential rows, the prior and the fit: `.ok` and `.problems`.
+
+        Examples
+        --------
+        >>> line.diagnose().problems
+        []
+        """
+        with self._using_fit("diagnose") as fit:
+            return diagnose(fit)
+
+    def loo(self, max_rows: int = MOST_ROWS) -> Any:
+        """Leave-one-out cross-validation of p(y | x), as ArviZ's `ELPDData`.
+
+        Beyond `max_rows` rows it scales up from a random subsample, and says so.
+
+        Examples
+        --------
+        >>> many = pd.concat([trial] * 10)
+        >>> round(bl.LogisticRegression("cured ~ dose", random_state=0).fit(many).loo().elpd)
+        -46
+        """
+        with self._using_fit("loo") as fit:
+            return loo(fit, positive_integer("max_rows", max_rows))
+
+    def bayes_r2(self, prob: float = 0.95) -> pd.Series:
+        """The share of variance explained, with `summary`'s four fields.
+
+        Examples
+        --------
+        >>> bool(0 < posterior.bayes_r2()["estimate"] < 1)
+        True
+        """
+        with self._using_fit("bayes_r2") as fit:
+            return bayes_r2(fit, probability("prob", prob))
 
     @property
     def idata_(self) -> xr.DataTree:

@@ -36,6 +36,8 @@ class Likelihood(ABC):
     probabilistic: bool = True
     # The mean is linear in the parameters, so their average gives its average.
     mean_is_linear: bool = False
+    # What an exponentiated coefficient is called.
+    ratio_name: str = "exp(estimate)"
     statistics: Statistics
 
     def __init__(self, encoding: Encoding, prior: PriorChoice) -> None:

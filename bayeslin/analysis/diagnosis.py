@@ -1,0 +1,181 @@
+"""Whether a fit can be trusted: convergence, influential rows, the prior's say, and misfit."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from bayeslin.analysis.loo import MOST_ROWS, pointwise
+from bayeslin.analysis.misfit import misfits
+from bayeslin.analysis.predictive_check import some_draws
+from bayeslin.analysis.subsample import row_labels, sample_rows
+from bayeslin.analysis.summary import summarise
+from bayeslin.errors import BayeslinError, Unsupported, listing
+from bayeslin.fit import Fit
+from bayeslin.prediction.blocks import by_blocks
+
+type Finding = tuple[list[str], str]  # the problems, and what was checked
+
+_SUSPECT_ROWS, _SUSPECT_LABELS = 100, 20
+_SENSITIVE, _SENSITIVE_TO_DEFAULT = 0.05, 0.15
+_POWERS = 0.99, 1.01
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """What `diagnose` returns.
+
+    Attributes
+    ----------
+    problems
+        Plain sentences, each with a remedy.
+    notes
+        What was checked, on which rows, and what was skipped and why.
+
+    Examples
+    --------
+    >>> line.diagnose().ok
+    True
+    """
+
+    problems: list[str]
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the checks that could run found nothing."""
+        return not self.problems
+
+    def __repr__(self) -> str:
+        def items(sentences: list[str]) -> list[str]:
+            return [textwrap.fill(f"- {each}", 100, subsequent_indent="  ") for each in sentences]
+
+        count = len(self.problems)
+        verdict = f"{count or 'No'} problem{'s' * (count != 1)} found."
+        return "\n".join([verdict, *items(self.problems), "", "Checks:", *items(self.notes)])
+
+
+def diagnose(fit: Fit) -> Diagnosis:
+    problems, notes = list(fit.cautions), []
+    for title, check in {
+        "Convergence": _convergence,
+        "Influential rows": _influence,
+        "Prior": _prior,
+        "Predictive checks": _misfit,
+    }.items():
+        try:
+            if check is not _convergence and not fit.model.probabilistic:
+                raise Unsupported(f"{fit.model.title} has no likelihood")
+            found, note = check(fit)
+        except Unsupported as why:
+            found, note = [], f"skipped, as {why}"
+        problems += found
+        notes.append(f"{title}: {note}.")
+    return Diagnosis(problems, notes)
+
+
+def _convergence(fit: Fit) -> Finding:
+    posterior = fit.posterior
+    if posterior.is_point:
+        note = "a point estimate, so there are no chains"
+    elif posterior.method == "laplace":
+        note = "a normal approximation, whose accuracy only method='sample' can show"
+    elif posterior.sample_stats:
+        note = "judged by R-hat, effective sample sizes and divergences"
+    else:
+        note = "the draws are exact and independent"
+    return list(posterior.doubts), note
+
+
+def _influence(fit: Fit) -> Finding:
+    rows, positions, which = sample_rows(fit, MOST_ROWS)
+    few = some_draws(fit, 100)
+    # Smoothing is the slow step, and only a row whose density varies can fail it.
+    spread = by_blocks(lambda at: fit.model.log_likelihood(few, rows[at]).std(0), len(rows), 100)
+    suspects = np.argsort(-spread * np.minimum(rows.frequencies, 1))[:_SUSPECT_ROWS]
+    found = pointwise(fit, rows[suspects])
+    note = f"Pareto k, over {which}"
+    if not found.unreliable.any():
+        return [], note
+    names = row_labels(fit, len(rows), positions)[suspects[found.unreliable]]
+    problem = (
+        f"Influential rows: leaving out any one of {listing(names)} would move the fit a long way "
+        f"(Pareto k up to {found.pareto_k[found.unreliable].max():.2f}), so LOO is unreliable too. "
+        "Check them for errors, refit without them, or use a simpler or heavier-tailed model."
+    )
+    return [problem], note
+
+
+def _prior(fit: Fit) -> Finding:
+    model = fit.model
+    if model.prior == "flat":
+        raise Unsupported("it is flat")
+    labels, default = np.array(model.labels, dtype=object), isinstance(model.prior, str)
+    conflict = np.zeros(len(labels), dtype=bool) if default else _conflicts(fit)
+    notes = [] if default else ["compared with a fit under weak priors"]
+    try:
+        sensitive = _sensitivities(fit) > (_SENSITIVE_TO_DEFAULT if default else _SENSITIVE)
+        notes.append("power-scaled to see what depends on it")
+        conflict &= sensitive.any()
+    except Unsupported as why:
+        sensitive = np.zeros_like(conflict)
+        notes.append(f"not power-scaled, as {why}")
+    if conflict.any():
+        problems = [
+            f"Prior in conflict with the data: it holds {listing(labels[conflict])} far from where "
+            "the data point. Check the prior's centre and units, or widen it."
+        ]
+    elif sensitive.any():
+        problems = [
+            f"Sensitive to the prior: the results for {listing(labels[sensitive])} change with its "
+            "strength. Make sure that it states what you know, and report a fit under another."
+        ]
+    else:
+        problems = []
+    return problems, "; ".join(notes)
+
+
+def _conflicts(fit: Fit) -> np.ndarray:
+    """Which estimates the data would reject, going by the mode under weak priors."""
+    try:
+        free = summarise(fit.refitted("map", "weak"))
+    except BayeslinError:  # there is no mode
+        free = summarise(fit.refitted("sample", "weak"), diagnostics=False)
+    gap = (summarise(fit, diagnostics=False)["estimate"] - free["estimate"]).abs()
+    limit = max(3, ndtri(1 - 0.005 / len(gap)))
+    return np.array((gap > limit * free["sd"]) & (free["sd"] > 0))
+
+
+def _sensitivities(fit: Fit) -> np.ndarray:
+    """ArviZ's power-scaling sensitivity, for the labels that follow the prior most closely."""
+    from arviz_stats.base import array_stats
+
+    model, posterior = fit.model, fit.posterior
+    if posterior.size < 400 or not posterior.draws:
+        raise Unsupported("that needs at least 400 stored draws")
+    log_prior, draws = model.log_prior(fit.params, fit.rows), model.tabulate(fit.params)
+    result, judged = np.zeros(draws.shape[1]), np.ptp(draws, axis=0) > 0
+    if not np.isfinite(log_prior).all():
+        raise Unsupported("its density is not finite at every draw")
+    if isinstance(model.prior, str) and model.coefficient_rows.any():
+        judged &= model.coefficient_rows  # data seldom pin down a tail weight or a group sd
+    if np.ptp(log_prior) < 1e-6 or not judged.any():
+        return result
+    standard = (draws[:, judged] - draws[:, judged].mean(axis=0)) / draws[:, judged].std(axis=0)
+    centred = log_prior - log_prior.mean()
+    suspects = np.argsort(-np.hypot(centred @ standard, centred @ standard**2 / 2))
+    # Powers this near 1 leave the weights so even that they need no smoothing.
+    lower, upper = (softmax((power - 1) * centred)[None] for power in _POWERS)
+    for at in suspects[:_SUSPECT_LABELS]:
+        found = array_stats.power_scale_sense(standard[None, :, at], lower, upper, *_POWERS)
+        result[np.flatnonzero(judged)[at]] = found
+    return result
+
+
+def _misfit(fit: Fit) -> Finding:
+    problems, which = misfits(fit)
+    scope = "; the features' own distribution is not checked" * fit.model.generative
+    return problems, f"the response against its replicates, over {which}{scope}"

@@ -1,0 +1,123 @@
+"""The maximum-likelihood estimate beside the posterior, and why they differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayeslin.analysis.mle_reasons import SHIFT_LIMIT, WIDTH_LIMIT, explain, gaps
+from bayeslin.analysis.subsample import sample_rows
+from bayeslin.analysis.summary import COLUMNS, summarise
+from bayeslin.decision import Decision
+from bayeslin.engines.chains import LEAST_ESS, quick_diagnostics
+from bayeslin.errors import BayeslinError, CollinearityError, SeparationError, Unsupported
+from bayeslin.fit import Fit
+from bayeslin.parallel import spans
+from bayeslin.prediction import classes, numbers
+
+_PREDICTED_ROWS = 2000
+_LARGEST_DIVISOR_GAP = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class MleCheck:
+    table: pd.DataFrame
+    agrees: bool
+    reasons: list[str]
+    predictions: pd.Series  # the `mean` and `max` absolute difference; NaN if there is none
+    notes: list[str]
+
+    @property
+    def verdict(self) -> str:
+        """The result in one sentence."""
+        if self.table["mle"].isna().all():
+            return "There is no MLE to compare; the posterior stands alone."
+        return f"The MLE and the posterior {'agree' if self.agrees else 'disagree'}."
+
+
+def compare_mle(fit: Fit, prob: float = 0.95) -> MleCheck:
+    if not fit.model.probabilistic:
+        raise Unsupported(f"{fit.model.title} has no likelihood, and so no MLE")
+    fit = replace(fit, decision=Decision())
+    sampled, notes = _sampled(fit)
+    mle, reasons = find_mle(fit)
+    theirs = summarise(sampled, prob, diagnostics=False)[COLUMNS]
+    ours = theirs * np.nan if mle is None else summarise(mle, prob)[COLUMNS]
+    shift, width_ratio = gaps(ours, theirs, theirs["sd"])
+    table = pd.concat(
+        [
+            ours.set_axis(["mle", "mle_se", "mle_lower", "mle_upper"], axis=1),
+            theirs.add_prefix("posterior_").rename(columns={"posterior_estimate": "posterior"}),
+        ],
+        axis=1,
+    ).assign(shift=shift, width_ratio=width_ratio)
+    predictions = pd.Series(np.nan, ["mean", "max"])
+    if mle is not None:
+        if (apart := _apart(sampled, shift, width_ratio)).any():
+            reasons = explain(sampled, mle, theirs, ours, apart, prob)
+        predictions[:], note = _prediction_gap(sampled, mle)
+        notes += [note, *mle.cautions]
+        reasons += mle.posterior.doubts
+    reasons += sampled.posterior.doubts
+    return MleCheck(table, not reasons, reasons, predictions, notes)
+
+
+def find_mle(fit: Fit) -> tuple[Fit | None, list[str]]:
+    """The MLE on the same rows, or the reason that there is none."""
+    try:
+        return fit if fit.is_mle else fit.refitted("map", "flat"), []
+    except SeparationError as error:
+        return None, [str(error)]
+    except CollinearityError as error:
+        return None, [f"Collinearity: no unique MLE exists. {error}"]
+    except (BayeslinError, Unsupported) as error:
+        return None, [f"No MLE was found: {error}"]
+
+
+def _sampled(fit: Fit) -> tuple[Fit, list[str]]:
+    """A normal approximation would hide skew, and a few draws would hide everything."""
+    posterior = fit.posterior
+    if posterior.method == "sample" and posterior.size >= LEAST_ESS and posterior.shape[1] >= 50:
+        return fit, []
+    prior = "weak" if fit.is_mle else fit.model.prior
+    which = "the weak priors" if fit.is_mle else "the fit's priors"
+    return fit.refitted("sample", prior), [f"The posterior was sampled afresh, under {which}."]
+
+
+def effective_sizes(fit: Fit) -> np.ndarray:
+    """Of each label's draws."""
+    posterior = fit.posterior
+    if posterior.independent or not posterior.sample_stats:
+        return np.full(len(fit.model.labels), float(posterior.size))
+    table = fit.model.tabulate(fit.params).T.reshape(-1, *posterior.shape)
+    with np.errstate(all="ignore"):
+        sizes = np.hstack([quick_diagnostics(table[span])[1] for span in spans(len(table), 64)])
+    return np.nan_to_num(sizes, nan=posterior.size)
+
+
+def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
+    """Which labels pass the limits by more than chance, among this many, would explain."""
+    error = ndtri(1 - 0.005 / len(shift)) / np.sqrt(effective_sizes(fit))
+    # A scale's MLE divides by n and not n - p: a small fraction, but many sds when n is large.
+    count, coefficients = float(fit.model.statistics["count"]), fit.model.coefficient_rows
+    divisor = min(coefficients.sum() / (2 * count), _LARGEST_DIVISOR_GAP) * np.sqrt(2 * count)
+    with np.errstate(divide="ignore"):
+        stretched = np.abs(np.log(width_ratio)) > np.log(WIDTH_LIMIT) + error
+    return stretched | (np.abs(shift) > SHIFT_LIMIT + error + divisor * ~coefficients)
+
+
+def _prediction_gap(sampled: Fit, mle: Fit) -> tuple[list[float], str]:
+    try:
+        rows, _, which = sample_rows(sampled, _PREDICTED_ROWS)
+    except Unsupported as why:
+        return [np.nan, np.nan], f"Predictions were not compared: {why}."
+    rule = classes if mle.is_classifier else numbers
+    gap = np.abs(rule.estimate(sampled, rows) - rule.estimate(mle, rows))
+    gap = gap.reshape(len(rows), -1).max(axis=1)
+    mean, largest = float(np.average(gap, weights=rows.weights)), float(gap.max())
+    what = "probabilities" if mle.is_classifier else f"means of {mle.model.encoding.response!r}"
+    note = f"Predicted {what} differ by {mean:.2g} on average and {largest:.2g} at most"
+    return [mean, largest], f"{note}, over {which}."

@@ -1,0 +1,144 @@
+"""Why an MLE and a posterior differ.
+
+The posterior's mode splits the gap in two. From the MLE to the mode, only the prior changes.
+From the mode to the mean, only the departure from a normal shape counts.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.analysis.subsample import sample_rows
+from bayeslin.analysis.summary import summarise
+from bayeslin.errors import BayeslinError, Unsupported, listing
+from bayeslin.fit import Fit
+from bayeslin.prediction import classes
+
+SHIFT_LIMIT, WIDTH_LIMIT = 0.25, 1.25
+_HIGH_INFLATION = 5
+_ROWS_PER_PARAMETER = 15
+
+
+def gaps(start: pd.DataFrame, end: pd.DataFrame, sd: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Between two summaries: the shift in units of `sd`, and the ratio of widths."""
+    moved = end["estimate"] - start["estimate"]
+    moved = moved.mask(moved.abs() <= 1e-14 * start["estimate"].abs(), 0)
+    widths = (end["upper"] - end["lower"]) / (start["upper"] - start["lower"])
+    return (moved / sd).to_numpy(), widths.to_numpy()
+
+
+def _size(shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
+    """1 at the limits of agreement."""
+    with np.errstate(divide="ignore"):
+        stretch = np.abs(np.log(width_ratio)) / np.log(WIDTH_LIMIT)
+    return np.nan_to_num(np.fmax(np.abs(shift) / SHIFT_LIMIT, stretch))
+
+
+def explain(
+    fit: Fit, mle: Fit, posterior: pd.DataFrame, best: pd.DataFrame, apart: np.ndarray, prob: float
+) -> list[str]:
+    """One sentence for each cause. `posterior` and `best` summarise `fit` and `mle`."""
+    model, sd, labels = fit.model, posterior["sd"], posterior.index
+    try:
+        mode = best if model.prior == "flat" else summarise(fit.refitted("map", model.prior), prob)
+    except (BayeslinError, Unsupported):  # a shrinkage prior has no mode
+        mode = posterior
+    shift, width_ratio = gaps(best, mode, sd)
+    pull, skew = _size(shift, width_ratio), _size(*gaps(mode, posterior, sd))
+    pulled = apart & (pull >= np.minimum(skew, 1)) & (pull > 0)
+    skewed = apart & (~pulled | (skew >= 1))
+
+    # Collinearity is to blame where the prior would not have mattered without it.
+    inflation, tied = _variance_inflation(fit)
+    with np.errstate(all="ignore"):
+        narrowing = (1 + np.maximum(width_ratio**-2 - 1, 0) / inflation) ** -0.5
+    alone = _size(shift / np.sqrt(inflation), narrowing)
+    collinear = pulled & (inflation > _HIGH_INFLATION) & (alone < 1) & bool(tied)
+    pulled &= ~collinear
+
+    # An edge of the parameter space, such as a probability of 0, is no fault of the prior.
+    edge = apart & (best["sd"] == 0).to_numpy()
+    pulled, skewed = pulled & ~edge, skewed & ~edge
+
+    # Nor is a default prior, when the data are so thin that any prior would count.
+    default, shortage = isinstance(model.prior, str), _shortage(fit)
+    separated = default and (pulled | skewed).any() and _nearly_separated(mle)
+    if default and (shortage or separated):
+        pulled, skewed = np.zeros_like(pulled), skewed | pulled
+
+    reasons = []
+    if pulled.any():
+        moved = np.abs(gaps(best, posterior, sd)[0][pulled]).max()
+        reasons.append(
+            f"Prior pull: the prior moves or narrows {listing(labels[pulled])} (a shift of up to "
+            f"{moved:.2g} posterior sds). If it states what you know, report the posterior; if "
+            "not, widen it and check its units."
+        )
+    if collinear.any():
+        reasons.append(
+            f"Collinearity: {listing(tied)} carry nearly the same information (variance inflation "
+            f"up to {inflation[collinear].max():,.0f}), so the data hardly tell their effects "
+            "apart and the MLE is unstable. Drop or combine them before reading each on its own."
+        )
+    if skewed.any() and separated:
+        reasons.append(
+            "Near separation: the predictors classify almost every row correctly, so the data put "
+            f"little bound on the size of {listing(labels[skewed])}. Report the posterior."
+        )
+    elif skewed.any():
+        reasons.append(
+            f"Skew from {shortage or 'few informative rows or events'}: the likelihood of "
+            f"{listing(labels[skewed])} is wide and lopsided, so its peak and standard error "
+            "describe it badly. Report the posterior's interval."
+        )
+    if edge.any():
+        reasons.append(
+            f"Boundary: the MLE of {listing(labels[edge])} is at the edge of what is possible and "
+            "claims no uncertainty, as when a value never occurs in a class. Report the posterior."
+        )
+    return reasons
+
+
+def _shortage(fit: Fit) -> str:
+    """What there is too little of, or nothing."""
+    model, encoding = fit.model, fit.model.encoding
+    count, width = float(model.statistics["count"]), len(encoding.columns) + 1
+    enough = _ROWS_PER_PARAMETER * width
+    if encoding.classes is not None:
+        counts = model.statistics["class_counts"]
+        if counts.min() < min(enough, 0.4 * counts.mean()):
+            rare = str(encoding.classes[counts.argmin()])
+            return f"rare events (only {counts.min():,.15g} of {count:,.15g} rows are {rare!r})"
+        enough *= len(counts)
+    if count < enough:
+        return f"few rows ({count:,.15g}, for {len(model.labels):,} parameters)"
+    for term in encoding.groups:
+        if len(term.levels) < _ROWS_PER_PARAMETER * (len(term.effects) + 1):
+            return f"few groups ({len(term.levels)} of {term.factor!r})"
+    return ""
+
+
+def _nearly_separated(mle: Fit) -> bool:
+    if not mle.is_classifier or mle.model.generative:
+        return False
+    rows, _, _ = sample_rows(mle, 20_000)
+    wrong = classes.estimate(mle, rows).argmax(axis=1) != rows.response
+    counts = np.bincount(rows.response, rows.frequencies)
+    return bool(rows.frequencies @ wrong <= 0.15 * (counts.sum() - counts.max()))
+
+
+def _variance_inflation(fit: Fit) -> tuple[np.ndarray, list[str]]:
+    """For each label, its variance over that with uncorrelated columns; and the tied columns."""
+    model = fit.model
+    moments = model.statistics.get("moments")
+    if moments is None or moments.root.ndim == 1 or not model.coefficient_rows.any():
+        return np.ones(len(model.labels)), []
+    scale = moments.scale[:-1]
+    inverse = np.linalg.pinv(moments.root[:, :-1] / (scale * np.sqrt(moments.count)))
+    by_name = dict(zip(model.coords["term"], (inverse**2).sum(axis=1), strict=True))
+    tied = [name for name, value in by_name.items() if value > _HIGH_INFLATION]
+    centre = moments.mean[:-1] / scale
+    by_name["Intercept"] = (1 + ((centre @ inverse) ** 2).sum()) / (1 + centre @ centre)
+    names = (label if label in by_name else label.partition(": ")[2] for label in model.labels)
+    return np.maximum([by_name.get(name, 1.0) for name in names], 1), tied

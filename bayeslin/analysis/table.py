@@ -1,0 +1,143 @@
+"""The estimates as text, laid out for a paper."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from operator import add
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.analysis.mle_check import find_mle
+from bayeslin.analysis.summary import summarise
+from bayeslin.data.design import Design
+from bayeslin.data.encoding import Encoding
+from bayeslin.errors import OptionError, Unsupported, warn
+from bayeslin.fit import Fit
+
+
+def table(
+    fit: Fit, prob: float = 0.95, exponentiate: bool = False, mle: bool = False, digits: int = 2
+) -> pd.DataFrame:
+    model, encoding = fit.model, fit.model.encoding
+    if mle and (fit.is_mle or not model.probabilistic):
+        raise OptionError("mle=True sets the MLE beside a posterior. See compare_mle() instead.")
+    heading = model.ratio_name if exponentiate else "Estimate"
+    columns = _cells(fit, heading, prob, exponentiate, digits)
+    if mle:
+        best, reasons = find_mle(fit)
+        if best is None:
+            warn(f"The table has no MLE. {reasons[0]}")
+            columns["MLE"] = ["none"] * len(model.labels)
+        else:
+            columns |= _cells(best, "MLE", prob, exponentiate, digits, "MLE ")
+
+    factors, clean = _factors(encoding), _cleaner(encoding)
+    counts, names = _level_counts(fit, factors), list(model.coords.get("term", ()))
+    position = {name: at for at, name in enumerate(names)}
+    lines: list[tuple[str, dict[str, str]]] = []
+    for row, label in enumerate(model.labels):
+        cells = {title: values[row] for title, values in columns.items()}
+        name = label if label in position else label.partition(": ")[2]
+        if not model.coefficient_rows[row] or name not in position:
+            lines.append((label, cells))
+            continue
+        prefix, at = label.removesuffix(name), position[name]
+        if at in factors:
+            reference = {heading: f"{int(exponentiate)} (reference)"} | counts.get(~at, {})
+            lines.append((prefix + clean(factors[at][0]), reference))
+        lines.append((prefix + clean(name), cells | counts.get(at, {})))
+    lines += [(title, {heading: text}) for title, text in _totals(fit).items()]
+    order = [*columns, *next(iter(counts.values()), ())]
+    index = pd.Index([label for label, _ in lines])
+    return pd.DataFrame([cells for _, cells in lines], index, order).fillna("")
+
+
+def _cells(
+    fit: Fit, heading: str, prob: float, exponentiate: bool, digits: int, prefix: str = ""
+) -> dict[str, list[str]]:
+    found = summarise(fit, prob, exponentiate, diagnostics=False)
+    estimates, intervals = [], []
+    for estimate, lower, upper in found[["estimate", "lower", "upper"]].to_numpy():
+        # Enough decimals that a small effect does not print as zero.
+        width = upper - lower if upper > lower else abs(estimate)
+        places = max(digits, 1 - int(np.floor(np.log10(width)))) if 0 < width < np.inf else digits
+        text = [
+            f"{value:.{digits}e}" if places > 8 or abs(value) >= 1e9 else f"{value:z.{places}f}"
+            for value in (estimate, lower, upper)
+        ]
+        estimates.append(text[0])
+        intervals.append("" if np.isnan(lower) else f"{text[1]} to {text[2]}")
+    kind = "CI" if fit.is_mle else "CrI"
+    cells = {heading: estimates, f"{prefix}{100 * prob:g}% {kind}": intervals}
+    if "p_value" in found:
+        p_values = found["p_value"]
+        cells[f"{prefix}p"] = [
+            "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in p_values
+        ]
+    return cells
+
+
+def _factors(encoding: Encoding) -> dict[int, tuple[str, tuple[int, ...]]]:
+    """By the first column of each treatment-coded factor: its missing dummy, and its columns."""
+    factors = {}
+    for term, positions in encoding.terms.items():
+        levels = encoding.learnt.levels.get(term) or encoding.learnt.levels.get(f"`{term}`", ())
+        present = {encoding.columns[at] for at in positions}
+        absent = [name for level in levels if (name := f"{term}[T.{level}]") not in present]
+        if positions and len(absent) == 1:
+            factors[positions[0]] = absent[0], positions
+    return factors
+
+
+def _cleaner(encoding: Encoding) -> Callable[[str], str]:
+    """Turns `C(race)[T.2]:age` into `race: 2 × age`."""
+    pieces = {":": " × "} | {name: name for name in encoding.variables if ":" in name}
+    for key, levels in encoding.learnt.levels.items():
+        label = key.strip("`")
+        wrapped = re.fullmatch(r"C\(`?(.+?)`?(,.*)?\)", key)
+        name = wrapped[1] if wrapped and wrapped[1] in encoding.variables else label
+        for level in levels:
+            pieces[f"{label}[T.{level}]"] = pieces[f"{label}[{level}]"] = f"{name}: {level}"
+            pieces[f"{label}[S.{level}]"] = f"{name}: {level} vs the mean"
+    pattern = re.compile("|".join(map(re.escape, sorted(pieces, key=len, reverse=True))))
+    return lambda name: pattern.sub(lambda found: pieces[found[0]], name)
+
+
+def _level_counts(
+    fit: Fit, factors: dict[int, tuple[str, tuple[int, ...]]]
+) -> dict[int, dict[str, str]]:
+    """Rows and events of each dummy by its position, and of a reference by `~first dummy`."""
+    labels = fit.model.encoding.classes
+    titles = ["n", "Events"] if labels is not None and len(labels) == 2 else ["n"]
+
+    def sums(rows: Design) -> np.ndarray:
+        weights = np.array([rows.frequencies, rows.frequencies * rows.response])[: len(titles)]
+        return np.column_stack([weights @ rows.X, weights.sum(axis=1)])
+
+    counts = {}
+    if factors and fit.model.coefficient_rows.any():
+        with suppress(Unsupported):  # the rows were streamed
+            totals = fit.rows.reduce(sums, add)
+            for first, (_, positions) in factors.items():
+                counts |= {at: totals[:, at] for at in positions}
+                counts[~first] = totals[:, -1] - totals[:, list(positions)].sum(axis=1)
+    return {at: dict(zip(titles, map(_count, each), strict=True)) for at, each in counts.items()}
+
+
+def _count(value: float) -> str:
+    return f"{round(float(value), 2):z,.15g}"
+
+
+def _totals(fit: Fit) -> dict[str, str]:
+    encoding, statistics = fit.model.encoding, fit.model.statistics
+    totals = {"Observations": statistics["count"]}
+    if encoding.classes is not None:
+        by_class = list(zip(encoding.classes.tolist(), statistics["class_counts"], strict=True))
+        title, shown = ("Events", by_class[1:]) if len(by_class) == 2 else ("Rows", by_class)
+        totals |= {f"{title} ({encoding.response} = {label})": count for label, count in shown}
+    totals |= {f"Groups ({term.factor})": len(term.levels) for term in encoding.groups}
+    totals["Rows dropped"] = fit.dropped
+    return {title: _count(value) for title, value in totals.items()}

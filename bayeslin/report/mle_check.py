@@ -1,0 +1,62 @@
+"""The MLE check as users hold it: printable, and able to draw itself."""
+
+from __future__ import annotations
+
+import html
+from typing import Any
+
+from bayeslin.analysis import mle_check
+from bayeslin.report.text import format_table, table_text, wrapped
+
+_MOST_ROWS = 60
+
+
+class MleCheck(mle_check.MleCheck):
+    """What `compare_mle` returns.
+
+    Attributes
+    ----------
+    table
+        Each parameter's MLE and posterior, the `shift` between them in posterior sds, and
+        `width_ratio`, the posterior interval's width over the MLE's.
+    agrees
+        Whether every shift is within 0.25 and every ratio within 0.8 to 1.25, allowing for
+        Monte Carlo error.
+    reasons
+        One sentence for each cause of disagreement.
+    predictions
+        The `mean` and `max` absolute difference between the two fits' predictions.
+    notes
+        What was compared, and on which rows.
+
+    Examples
+    --------
+    >>> line.compare_mle().verdict
+    'The MLE and the posterior disagree.'
+    """
+
+    def plot(self) -> Any:
+        """Draw each parameter's two intervals.
+
+        Examples
+        --------
+        >>> figure = odds.compare_mle().plot()
+        """
+        from bayeslin.report.plots import plot_mle_check
+
+        return plot_mle_check(self.table)
+
+    def _footnotes(self) -> list[str]:
+        hidden = len(self.table) - _MOST_ROWS
+        return [f"The table has {hidden:,} more rows."] * (hidden > 0) + self.notes
+
+    def __repr__(self) -> str:
+        reasons = [wrapped(reason, "- ") for reason in self.reasons]
+        table = table_text(self.table[:_MOST_ROWS].dropna(axis=1, how="all"))
+        return "\n".join([self.verdict, *reasons, "", table, "", *map(wrapped, self._footnotes())])
+
+    def _repr_html_(self) -> str:
+        reasons = "".join(f"<li>{html.escape(reason)}</li>" for reason in self.reasons)
+        table = format_table(self.table[:_MOST_ROWS]).to_html(border=0)
+        notes = "<br>".join(map(html.escape, self._footnotes()))
+        return f"<div><h4>{self.verdict}</h4><ul>{reasons}</ul>{table}<p>{notes}</p></div>"
