@@ -64,8 +64,9 @@ def _counts(axes: Axes, fit: Fit, observed: np.ndarray, replicates: np.ndarray, 
 def level_ticks(axes: Axes, names: list[str], room: int = 60) -> None:
     """Label positions 0, 1, ..., slanted if more than `room` characters stand side by side."""
     crowded = len(names) * (1 + max(map(len, names))) > room
-    style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(names)), [canvas.label(name, 20) for name in names], **style)
+    axes.set_xticks(range(len(names)), [canvas.label(name, 20) for name in names])
+    if crowded:
+        axes.tick_params(axis="x", labelrotation=40, labelrotation_mode="xtick")
 
 
 def _distributions(figure: Figure, axes: Axes, observed: np.ndarray, replicates: np.ndarray) -> str:

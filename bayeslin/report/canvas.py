@@ -20,7 +20,7 @@ from bayeslin.report.text import printable
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555")
 BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#707070"
 _WIDTH = 6.4
-_NOTE_WIDTH = 92
+_NOTE_WIDTH = 88
 # Tried in turn for characters that the chosen font lacks.
 _FALLBACK_FONTS = (
     "Noto Sans CJK SC",
@@ -65,10 +65,13 @@ def panels(count: int, height: float, columns: int = 1, **shared: Any) -> tuple[
     return figure, axes[:count]
 
 
-def legend(figure: Figure, handles: Sequence[Any], names: Sequence[object]) -> None:
+def legend(
+    figure: Figure, handles: Sequence[Any], names: Sequence[object], title: str = ""
+) -> None:
     texts = [label(name) for name in names]
     columns = max(1, 70 // (8 + max(cell_len(text) for text in texts)))
-    figure.legend(handles, texts, loc="outside upper center", ncols=columns, frameon=False)
+    key = figure.legend(handles, texts, loc="outside upper center", ncols=columns, frameon=False)
+    key.set_title(label(title, 60))
 
 
 def finish(figure: Figure, *notes: str) -> Figure:
@@ -81,6 +84,13 @@ def finish(figure: Figure, *notes: str) -> Figure:
     for text in figure.findobj(Text):
         text.set(fontfamily=fonts, usetex=False, parse_math=True)  # parsing undoes `_literal`
     return figure
+
+
+def take_note(figure: Figure) -> str:
+    """Remove the notes from a figure, for a page that sets them in its own type."""
+    note = figure.get_supxlabel()
+    figure.supxlabel("")
+    return note.replace(r"\$", "$")
 
 
 def label(name: object, width: int = 30) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -37,7 +38,8 @@ def plot_rank(fit: Fit, names: Names = None) -> Figure:
         "zero; dots mark where ArviZ's test at the 1% level finds that they differ."
     )
     visuals = {"ecdf_lines": {"linewidth": 1, "rasterized": True}}
-    return _by_chain(fit, names, arviz_plots.plot_rank, visuals, "Fractional rank", note)
+    thinned = partial(arviz_plots.plot_rank, thin=True)  # or autocorrelation raises false alarms
+    return _by_chain(fit, names, thinned, visuals, "Fractional rank", note)
 
 
 def _by_chain(

@@ -103,6 +103,6 @@ def _predict(fit: Fit, rows: Design, prob: float) -> np.ndarray:
     rule = classes if fit.is_classifier else numbers
     estimate = rule.estimate(fit, rows).reshape(len(rows), -1, 1)
     ends = np.full((*estimate.shape[:2], 2), np.nan)
-    with suppress(Unsupported):  # a point estimate without a covariance
+    with suppress(Unsupported, OptionError):  # some point estimates have no intervals
         ends = rule.interval(fit, rows, prob, "mean").reshape(ends.shape)
     return np.concatenate([estimate, ends], axis=-1)

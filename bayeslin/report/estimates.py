@@ -27,13 +27,12 @@ def plot_coefficients(fit: Fit, names: Names = None, prob: float = 0.95) -> Figu
     asked = positions(names, fit.model.labels, "parameter")
     shown = asked[:_MOST_ROWS] if names is None else asked[: 3 * _MOST_ROWS]
     table = summarise(fit, prob, first=max(shown) + 1, diagnostics=False).iloc[shown][_ENDS]
-    values, against_zero = table.to_numpy(), fit.model.coefficient_rows[shown]
+    values = table.to_numpy()
     reach = np.where(np.isfinite(values), np.abs(values), 0).max(axis=1)
     shared = bool(reach.min() >= _COMPARABLE * reach.max())
     figure, axes = _rows(table.index, 0.3 if shared else 0.46, shared)
-    for each, row, zero in zip(axes, values, against_zero, strict=True):
-        if zero or (shared and against_zero.any()):
-            each.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    for each, row in zip(axes, values, strict=True):
+        each.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         _interval(each, row, 0, BLUE)
         ends = f" [{_number(row[1])}, {_number(row[2])}]" if not np.isnan(row[1]) else ""
         _beside(each, _number(row[0]) + ends)

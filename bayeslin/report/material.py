@@ -125,7 +125,11 @@ class Sample:
 
     def held(self, varied: Sequence[str]) -> str:
         """The note on the predictors that stay fixed, if any do."""
-        rest = [f"{n} = {value_text(v)}" for n, v in self._typical.items() if n not in varied]
+        rest = [
+            f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value_text(value)}"
+            for name, value in self._typical.items()
+            if name not in varied
+        ]
         more = f" and {len(rest) - 6:,} more at typical values" if len(rest) > 6 else ""
         return f"Held fixed: {', '.join(rest[:6])}{more}." if rest else ""
 
@@ -137,10 +141,12 @@ class Axis:
 
 
 def value_text(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else printable(value)
+    if not isinstance(value, float):
+        return printable(value)
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
 def class_names(fit: Fit) -> list[str]:
     classes = fit.model.encoding.classes
     assert classes is not None
-    return [value_text(name) for name in classes.tolist()]
+    return [printable(name) for name in classes.tolist()]

@@ -19,6 +19,7 @@ from bayeslin.report import canvas
 from bayeslin.report.material import Names, Sample, class_names, positions, with_few_draws
 
 _DRAWS = 400
+_MOST_KEYS = 16
 _MARKERS = "os^Dv<>P"
 
 
@@ -55,6 +56,8 @@ def plot_boundary(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
     note = _shade_doubt(axes, few, grid, x, y, prob)
     _points(figure, axes, fit, sample, *map(sample.numbers, pair))
     axes.set(xlabel=canvas.label(pair[0], 60), ylabel=canvas.label(pair[1], 40))
+    if np.ptp(chosen) == 0:
+        note = f"No boundary is in view: the decision is {class_names(fit)[chosen[0, 0]]}. {note}"
     held = sample.held(pair)
     apart = "The points have their own values of these." if held else ""
     return canvas.finish(figure, note, held, apart, sample.note)
@@ -65,7 +68,7 @@ def _shade_doubt(axes: Axes, fit: Fit, grid: Design, x: Any, y: Any, prob: float
     try:
         spread = fit.spread
     except Unsupported:
-        return "The decision at each point. This estimate comes without an uncertainty."
+        return "This estimate comes without an uncertainty."
     count, level = count_draws(spread), (1 + prob) / 2
     spread = take_draws(spread, slice(None, None, -(-count // _DRAWS)))
 
@@ -77,8 +80,8 @@ def _shade_doubt(axes: Axes, fit: Fit, grid: Design, x: Any, y: Any, prob: float
         sure = classes.over_draws(fit, spread, grid, agreement).reshape(x.shape)
     axes.contourf(x, y, sure, [0, level], colors=[canvas.GREY], alpha=0.25)
     return (
-        f"The decision at each point. In the grey band, fewer than {canvas.percent(level)} of "
-        f"the draws agree on it.{' The band is rough far from the data.' if thin else ''}"
+        f"In the grey band, fewer than {canvas.percent(level)} of "
+        f"the draws agree on the decision.{' The band is rough far from the data.' if thin else ''}"
     )
 
 
@@ -97,7 +100,7 @@ def plot_projection(fit: Fit) -> Figure:
             axes.hist(scores[sample.rows.response == k, 0], edges, color=_colour(k), alpha=0.55)[2]
             for k in range(len(names))
         ]
-        canvas.legend(figure, bars[: len(_MARKERS) * 2], names[: len(_MARKERS) * 2])
+        _legend(figure, fit, bars)
         axes.set(xlabel=titles[0], ylabel="Rows")
     note = "The rows along Fisher's directions, in standard deviations within a class."
     return canvas.finish(figure, note, sample.note)
@@ -111,7 +114,12 @@ def _points(figure: Figure, axes: Axes, fit: Fit, sample: Sample, x: Any, y: Any
     names, handles = class_names(fit), []
     for k in range(len(names)):
         own, marker = sample.rows.response == k, _MARKERS[(k + k // len(_MARKERS)) % len(_MARKERS)]
-        style = {"marker": marker, "markersize": 4.5, "mec": "white", "mew": 0.4, "clip_on": False}
-        handles += axes.plot(x[own], y[own], linestyle="", color=_colour(k), **style)
-        handles[-1].set(rasterized=own.sum() > 200, in_layout=False)
-    canvas.legend(figure, handles[: len(_MARKERS) * 2], names[: len(_MARKERS) * 2])
+        handles += axes.plot(x[own], y[own], marker, color=_colour(k), ms=4.5, mec="white", mew=0.4)
+        handles[-1].set(rasterized=own.sum() > 200, clip_on=False, in_layout=False)
+    _legend(figure, fit, handles)
+
+
+def _legend(figure: Figure, fit: Fit, handles: list[Any]) -> None:
+    names = class_names(fit)[:_MOST_KEYS]
+    cap = f" (first {len(names)} of {len(handles)} classes)" if len(handles) > len(names) else ""
+    canvas.legend(figure, handles[:_MOST_KEYS], names, f"{fit.model.encoding.response}{cap}")

@@ -1,0 +1,137 @@
+"""A fit as one HTML page that needs no network and runs no script."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib import style
+from matplotlib.figure import Figure
+
+import bayeslin
+from bayeslin import progress
+from bayeslin.analysis.diagnosis import diagnose
+from bayeslin.analysis.mle_check import compare_mle
+from bayeslin.analysis.summary import summarise
+from bayeslin.errors import BayeslinError, Unsupported, recording
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.report import plots
+from bayeslin.report.canvas import take_note
+from bayeslin.report.text import facts, format_table, printable
+
+_MOST_ROWS = 200
+_PICTURES = {
+    "effect": "Effect of each predictor",
+    "boundary": "Decision boundary",
+    "projection": "Fisher projection",
+    "predictive": "Predictive check",
+    "calibration": "Calibration on the training rows",
+    "trace": "Trace of the chains",
+    "rank": "Ranks of the chains",
+    "loss": "Loss history",
+}
+_MLE_COLUMNS = {
+    "mle": "MLE",
+    "mle_se": "se",
+    "posterior": "posterior",
+    "posterior_sd": "sd",
+    "shift": "shift",
+    "width_ratio": "width ratio",
+}
+# Text stays text, so the reader's browser supplies fonts for any script.
+_SVG = {"svg.fonttype": "none", "svg.hashsalt": "bayeslin"}
+
+
+@dataclass(frozen=True)
+class _Table:
+    cells: pd.DataFrame
+    hidden: int
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, total: int) -> _Table:
+        shown = table[:_MOST_ROWS].dropna(axis="columns", how="all")
+        return cls(format_table(shown), total - len(shown))
+
+
+@dataclass(frozen=True)
+class _Image:
+    address: str
+    note: str
+
+
+def render(fit: Fit) -> str:
+    omitted: dict[str, str] = {}
+
+    def attempt[T](title: str, work: Callable[[], T], why: str | None = None) -> T | None:
+        """One part of the page. If it does not apply, the page says why instead."""
+        progress.stage(f"Report: {title}")
+        try:
+            if why is None:
+                return work()
+        except (Unsupported, BayeslinError) as error:
+            why = str(error)
+        omitted[title] = why.rstrip(".")
+        return None
+
+    def picture(title: str, kind: str) -> _Image | None:
+        work = partial(_image, plots.KINDS[kind], fit)
+        return attempt(title, work, plots.obstacle(fit, kind))
+
+    with recording(show=False) as warned:
+        diagnosis = attempt("Diagnosis", partial(diagnose, fit))
+        check = attempt("MLE check", partial(compare_mle, fit), plots.obstacle(fit, "mle"))
+        summary = _Table.of(summarise(fit, first=_MOST_ROWS), len(fit.model.labels))
+        parts: dict[str, Any] = {"estimates": picture("Plot of the estimates", "coefficients")}
+        parts["pictures"] = {title: picture(title, kind) for kind, title in _PICTURES.items()}
+        if fit.model.ratio_name != Likelihood.ratio_name:  # the exponentials have a meaning
+            ratios = summarise(fit, exponentiate=True, first=_MOST_ROWS, diagnostics=False)
+            ratios = ratios[fit.model.coefficient_rows[:_MOST_ROWS]][["estimate", "lower", "upper"]]
+            ratios = ratios[~ratios.index.str.fullmatch("(.*: )?Intercept")]
+            parts["ratios"] = _Table.of(ratios, len(ratios)) if len(ratios) else None
+        if check is not None:
+            compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
+            parts["compared"] = _Table.of(compared, len(compared))
+            parts["comparison"] = _image(plots.plot_mle_check, check.table)
+    found = (*fit.cautions, *fit.posterior.doubts) if diagnosis is None else diagnosis.problems
+    notes = [*(() if diagnosis is None else diagnosis.notes), *warned]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayeslin.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    return environment.get_template("page.html").render(
+        parts,
+        title=fit.model.title,
+        formula=fit.model.encoding.formula,
+        facts=facts(fit),
+        diagnosed=diagnosis is not None,
+        problems=found,
+        notes=[note for note in dict.fromkeys(notes) if note not in found],
+        check=check,
+        summary=summary,
+        ratio_name=fit.model.ratio_name,
+        omitted=omitted,
+        version=bayeslin.__version__,
+    )
+
+
+def _image(draw: Callable[[Any], Figure], subject: Any) -> _Image:
+    """A plot as a data address, in the default style whatever the user's own."""
+    image = io.BytesIO()
+    with style.context(["default", _SVG]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure = draw(subject)
+        note = take_note(figure)
+        figure.savefig(image, format="svg", dpi=130, metadata=blank)
+    return _Image("data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode(), note)
