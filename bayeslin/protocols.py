@@ -52,8 +52,10 @@ class Target(ABC):
 
     start: np.ndarray
     kinks: Kinks | None = None
-    # A sign change of the whole vector may lead to another mode.
-    mirrored: bool = False
+    # There may be several modes, and a sign change of the whole vector may lead to one.
+    multimodal: bool = False
+    # The last coordinates that are logs or the like, so that the density may level off along them.
+    open_ended: int = 0
     # From the curvature's standard errors to the classical ones.
     error_scale: float = 1.0
     # The share of the value below which the gradient is too noisy to promise a gain.

@@ -107,7 +107,11 @@ def test_sampling_density_adds_the_jacobian(case):
 @pytest.mark.parametrize(
     ("name", "prior"),
     [(name, "weak") for name in REGRESSIONS]
-    + [("logistic", "jeffreys"), ("softmax", HEAVY | {"Intercept": P("Normal")}), ("linear", HEAVY)],
+    + [
+        ("logistic", "jeffreys"),
+        ("softmax", HEAVY | {"Intercept": P("Normal")}),
+        ("linear", HEAVY),
+    ],
 )
 def test_derivatives_are_those_of_the_density(name, prior):
     fit = mode_or_sample(CASES[name], prior)
@@ -140,7 +144,10 @@ def test_map_is_the_optimum_of_the_declaration(case, prior):
         jac=lambda z: -declared.gradient(z[None])[0],
         options={"gtol": 1e-5},
     )
-    found, ours = fit.model.tabulate(declared.constrain(best.x[None])), fit.model.tabulate(fit.point)
+    found, ours = (
+        fit.model.tabulate(declared.constrain(best.x[None])),
+        fit.model.tabulate(fit.point),
+    )
     spread = fit.model.tabulate(declared.constrain(np.eye(len(best.x)))).std(axis=0)
     assert (np.abs(found - ours) < 1e-3 * spread * np.sqrt(len(best.x))).all()
 
@@ -171,7 +178,9 @@ def test_integrated_effects_are_the_declarations(groups):
     data = case.data(120).assign(v=lambda table: table["v"] / 20 - 2)
     weights = np.random.default_rng(1).integers(1, 3, len(data))
     with recording(show=False):
-        fit = case.make(f"y ~ u + {groups}", method="map", prior="weak").fit(data, None, weights)._fit
+        fit = (
+            case.make(f"y ~ u + {groups}", method="map", prior="weak").fit(data, None, weights)._fit
+        )
     model, rows = fit.model, fit.rows
     Z = np.hstack(
         [
@@ -192,7 +201,9 @@ def test_integrated_effects_are_the_declarations(groups):
         weighted = Z.T * weights / params["sigma"] ** 2
         covariance = np.linalg.inv(np.linalg.inv(prior) + weighted @ Z)
         residual = rows.response - params["intercept"] - rows.X @ params["coef"][0]
-        return stats.multivariate_normal(cov=prior), stats.multivariate_normal(covariance @ weighted @ residual, covariance)
+        return stats.multivariate_normal(cov=prior), stats.multivariate_normal(
+            covariance @ weighted @ residual, covariance
+        )
 
     target, rng = model.target(rows, jacobian=False), np.random.default_rng(0)
     thetas = target.start + 0.3 * rng.standard_normal((4, len(target.start)))
@@ -206,7 +217,9 @@ def test_integrated_effects_are_the_declarations(groups):
     assert_constant(differences)
 
     repeated = take_draws(target.constrain(theta[None]), np.zeros(20_000, dtype=int))
-    white = (model.complete(repeated, rows, rng)["group_effects"] - posterior.mean) @ np.linalg.inv(np.linalg.cholesky(posterior.cov)).T
+    white = (model.complete(repeated, rows, rng)["group_effects"] - posterior.mean) @ np.linalg.inv(
+        np.linalg.cholesky(posterior.cov)
+    ).T
     assert np.abs(np.cov(white.T) - np.eye(white.shape[1])).max() < 5 * np.sqrt(2 / 20_000)
 
     # The declaration's density is that joint one, in coordinates whose volume is measured here.
@@ -217,8 +230,13 @@ def test_integrated_effects_are_the_declarations(groups):
         cuts = np.cumsum([value.size for value in point])[:-1]
 
         def reported(flats, point=point, cuts=cuts):
-            moved = ([v.reshape(p.shape) for v, p in zip(np.split(flat, cuts), point, strict=True)] for flat in flats)
-            return np.array([np.hstack([*map(np.ravel, declaration.at(m)[2].values())]) for m in moved])
+            moved = (
+                [v.reshape(p.shape) for v, p in zip(np.split(flat, cuts), point, strict=True)]
+                for flat in flats
+            )
+            return np.array(
+                [np.hstack([*map(np.ravel, declaration.at(m)[2].values())]) for m in moved]
+            )
 
         volume = np.linalg.slogdet(jacobian_of(reported, np.hstack([*map(np.ravel, point)])))[1]
         effects = conditional(params)[0].logpdf(params["group_effects"][0])
@@ -245,4 +263,6 @@ def test_simulation_mean_and_variance_follow_the_density(case):
     np.testing.assert_allclose(model.log_likelihood(fit.point, rows), scipy_density)
     for share in (0.1, 0.5, 0.9):
         cut = frozen.ppf(share)
-        assert np.abs((draws <= cut).mean(axis=0) - frozen.cdf(cut)).max() < 4 * np.sqrt(0.25 / 4000)
+        assert np.abs((draws <= cut).mean(axis=0) - frozen.cdf(cut)).max() < 4 * np.sqrt(
+            0.25 / 4000
+        )

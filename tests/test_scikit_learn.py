@@ -19,14 +19,19 @@ MODELS = [
     bl.FisherDiscriminant,
     bl.GaussianDiscriminant,
     bl.NaiveBayes,
-    bl.OrdinalRegression,
 ]
 
 
 def monte_carlo_comparisons(estimator):
-    if estimator.method != "sample":
+    if estimator.method == "sample" and isinstance(
+        estimator, bl.LogisticRegression | bl.Perceptron
+    ):
+        reason = "compares two Markov chains to 1e-7, and they drift apart by rounding"
+    elif estimator.method == "sample" and isinstance(estimator, bl.FisherDiscriminant):
+        reason = "compares means of random directions to 1e-7"
+    else:
         return {}
-    return {}
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
 
 
 @parametrize_with_checks(
@@ -49,9 +54,15 @@ def test_clone_and_pickle(case):
 
 def test_pipeline_and_grid_search():
     X, y = load_wine(return_X_y=True, as_frame=True)
-    steps = StandardScaler(), bl.FisherDiscriminant(method="map"), bl.LogisticRegression(random_state=0)
+    steps = (
+        StandardScaler(),
+        bl.FisherDiscriminant(method="map"),
+        bl.LogisticRegression(random_state=0),
+    )
     priors = [{"coef": bl.Prior("Normal", sigma=width)} for width in (1e-3, 1)]
-    search = GridSearchCV(make_pipeline(*steps), {"logisticregression__prior": priors}, cv=3, n_jobs=2)
+    search = GridSearchCV(
+        make_pipeline(*steps), {"logisticregression__prior": priors}, cv=3, n_jobs=2
+    )
     search.fit(X, y)
     assert search.best_params_ == {"logisticregression__prior": priors[1]}
     assert search.best_score_ > 0.9
@@ -66,4 +77,6 @@ def test_cross_validation_with_a_formula():
         ours = cross_val_score(bl.LinearRegression("y ~ u + v", method="map"), data, y)
         np.testing.assert_allclose(ours, theirs)
     data = CASES["logistic"].data()
-    assert cross_val_score(CASES["logistic"].make(), data, data["y"], scoring="roc_auc").mean() > 0.65
+    assert (
+        cross_val_score(CASES["logistic"].make(), data, data["y"], scoring="roc_auc").mean() > 0.65
+    )

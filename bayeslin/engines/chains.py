@@ -26,7 +26,7 @@ def chain_posterior(
     faults = [*faults]
     if divergences := int(np.sum(stats.get("diverging", 0))):
         faults.append(f"{divergences} of {chains * draws:,} transitions diverged")
-    if not _mixes(table):
+    if not (faults or _mixes(table)):
         faults += mixing_faults(table, model.labels)
     asked = np.arange(chains * draws).reshape(chains, draws)[: problem.chains, : problem.draws]
     which = slice(None) if asked.size == chains * draws else asked.ravel()

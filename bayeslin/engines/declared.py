@@ -48,9 +48,7 @@ class FlatModel:
             pieces[declared.rvs_to_values[variable]] = flat[at : at + size].reshape(shape)
             at += size
         reported = declared.replace_rvs_by_values([declared[name] for name in self.reported])
-        return graph_replace(
-            [declared.logp(jacobian=jacobian), *reported], pieces, strict=False
-        )
+        return graph_replace([declared.logp(jacobian=jacobian), *reported], pieces, strict=False)
 
 
 def _starting_values(declared: Any) -> list[np.ndarray]:

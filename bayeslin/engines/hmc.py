@@ -52,31 +52,33 @@ class HMC(Engine):
     merit = "the log density has a batched gradient"
 
     def run(self, problem: Problem) -> Posterior:
-        target, (chains, draws) = problem.target, problem.working_shape
-        per_chain = -(-_LANES // chains)
-        length = -(-draws // per_chain)
+        target, (chains, _) = problem.target, problem.working_shape
         with np.errstate(all="ignore"):
-            lanes = _Lanes(target, problem.rng, chains * per_chain, *self._reference(problem))
+            count = chains * -(-_LANES // chains)
+            lanes = _Lanes(target, problem.rng, count, *self._reference(problem))
             progress.stage("Warming up")
             angle = self._adapt(lanes) if self.adapt else _QUARTER_TURN / self.steps
             acceptance = np.mean([lanes.move(angle)[0] for _ in range(_WARM_UP)])
-            if not acceptance > 0.4:
-                raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
-            progress.stage("Sampling")
-            kept = []
-            for _ in progress.track(range(length), length):
-                chance, diverged = np.array([lanes.move(angle) for _ in range(self.thin)]).swapaxes(
-                    0, 1
-                )
-                kept.append(
-                    np.column_stack([chance.mean(axis=0), diverged.any(axis=0), lanes.theta])
-                )
+        if not acceptance > 0.4:
+            raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
+        posterior = self._sample(problem, lanes, angle, self.thin)
+        if posterior.faults and target.multimodal:
+            posterior = self._sample(problem, lanes, angle, 5 * self.thin)
+        return posterior
 
+    def _sample(self, problem: Problem, lanes: _Lanes, angle: float, thin: int) -> Posterior:
+        progress.stage("Sampling")
+        (chains, draws), kept = problem.working_shape, []
+        length = -(-draws * chains // len(lanes.z))
+        with np.errstate(all="ignore"):
+            for _ in progress.track(range(length), length):
+                chance, diverged = np.array([lanes.move(angle) for _ in range(thin)]).swapaxes(0, 1)
+                kept.append(np.column_stack([chance.mean(0), diverged.any(0), lanes.theta]))
         # Several lanes, end to end, make one chain.
-        by_chain = np.array(kept).swapaxes(0, 1).reshape(chains, per_chain * length, -1)
+        by_chain = np.array(kept).swapaxes(0, 1).reshape(chains, -1, kept[0].shape[1])
         flat = by_chain[:, :draws].reshape(chains * draws, -1)
         stats = {"acceptance_rate": flat[:, 0], "diverging": flat[:, 1] > 0}
-        return chain_posterior(self.name, problem, target.constrain(flat[:, 2:]), stats, [])
+        return chain_posterior(self.name, problem, lanes.target.constrain(flat[:, 2:]), stats, [])
 
     def _reference(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         try:
@@ -90,6 +92,8 @@ class HMC(Engine):
         """Refit the reference to the lanes' own draws, and return the angle of one step."""
         widest = _QUARTER_TURN / self.steps
         angle = widest
+        if lanes.target.multimodal:
+            lanes.scatter()
         for iterations in (*_ADAPTATION_ROUNDS, 0):
             visited = []
             for iteration in range(iterations or 30):
@@ -99,7 +103,7 @@ class HMC(Engine):
                 )
                 visited.append(lanes.z)
             if iterations:
-                lanes.refit(np.concatenate(visited[iterations // 3 :]))
+                lanes.refit(np.array(visited[iterations // 3 :]))
         return angle
 
 
@@ -127,8 +131,20 @@ class _Lanes:
         # An inexact force costs no accuracy: the accept step uses the exact density.
         return self.target.gradient(self.centre + z @ self.root.T, rough=True) @ self.root + z
 
+    def scatter(self) -> None:
+        """Start far apart, so that lanes in different modes show up as a failure to mix."""
+        size = len(self.centre)
+        self._place(
+            np.linalg.solve(self.root, self.rng.normal(0, size**-0.5, (size, len(self.z)))).T
+        )
+
     def refit(self, visited: np.ndarray) -> None:
-        count, size = visited.shape
+        """From (iterations, lanes, size). Lanes stuck where there is no mass join the others."""
+        size = len(self.centre)
+        sound = self.value > np.nanmax(self.value) - 15 - 6 * np.sqrt(size)
+        self.z = np.where(sound[:, None], self.z, self.rng.choice(self.z[sound], len(sound)))
+        visited = visited[:, sound].reshape(-1, size)
+        count = len(visited)
         mean, covariance = visited.mean(axis=0), np.atleast_2d(np.cov(visited.T))
         trust = count / (count + 5 * size)
         blend = trust * covariance + (1 - trust) * np.diag(np.diag(covariance))
@@ -155,7 +171,7 @@ class _Lanes:
         self.z = np.where(accepted[:, None], z, self.z)
         self.force = np.where(accepted[:, None], force, self.force)
         self.value = np.where(accepted, value, self.value)
-        if self.target.mirrored:
+        if self.target.multimodal:
             self._try_mirror()
         return np.exp(-np.maximum(error, 0)), error > _DIVERGENCE
 

@@ -64,7 +64,8 @@ def solve(problem: Problem, engine: object) -> Posterior:
         except ConvergenceError as error:
             passed_over[rung.name], failure = "it did not converge", error
         else:
-            if not best[1].faults:
+            # Among several modes, NUTS would stay in one and look clean.
+            if not best[1].faults or (isinstance(rung, HMC) and problem.target.multimodal):
                 break
             passed_over[rung.name] = " and ".join(best[1].faults)
     if best is None:

@@ -14,6 +14,7 @@ from bayeslin.protocols import Expansion, Kinks, Target
 
 TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
+_LEVEL = 1e-4  # slope and curvature below which an open-ended coordinate has reached its edge
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,15 @@ class Mode:
         return self.covariance_root
 
     @property
+    def spread(self) -> np.ndarray:
+        """Each coordinate's standard error, or 0 if unknown."""
+        root = self.covariance_root
+        return np.zeros(len(self.theta)) if root is None else np.linalg.norm(root, axis=1)
+
+    @property
     def may_be_unbounded(self) -> bool:
         """Along a ray that never turns down, steps stay long while the curvature vanishes."""
-        root = self.covariance_root
-        loose = root is not None and np.linalg.norm(root, axis=1).max(initial=0) > 100
-        return bool(loose or np.abs(self.last_step).max(initial=0) > 1e-5)
+        return bool((self.spread > 50).any() or (np.abs(self.last_step) > 1e-5).any())
 
 
 def find_mode(
@@ -66,6 +71,13 @@ def find_mode(
 
 def _expand(target: Target, theta: np.ndarray) -> Expansion:
     near = target.expand(theta)
+    if near.precision is not None:
+        # Past this point differences are all noise, so hold such a coordinate where it is.
+        level = _LEVEL + 1e-7 * abs(near.value)
+        for j in range(len(theta) - target.open_ended, len(theta)):
+            if max(abs(near.gradient[j]), abs(near.precision[j, j])) < level:
+                near.gradient[j] = near.precision[j] = near.precision[:, j] = 0
+                near.precision[j, j] = _LEVEL
     if target.kinks is None:
         return near
     penalty = target.kinks.rate @ np.abs(theta - target.kinks.centre)
@@ -82,7 +94,9 @@ def _line_search(
 ) -> tuple[np.ndarray, Expansion]:
     # Near the top the gain is lost in the rounding of the value.
     slack = 1e-11 * (1 + abs(here.value))
-    length = min(1.0, 10 * (1 + np.abs(theta).max()) / np.abs(step).max())
+    # A leap in a log scale could land on the level ground beyond the optimum.
+    leap = np.abs(step[len(step) - target.open_ended :]).max(initial=0) / 2
+    length = 1 / max(1.0, leap, np.abs(step).max() / (10 + 10 * np.abs(theta).max()))
     for _ in range(50):
         there = _expand(target, theta + length * step)
         if _is_finite(there) and there.value >= here.value + 1e-4 * length * gain - slack:

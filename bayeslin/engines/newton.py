@@ -38,12 +38,9 @@ class Newton(Engine):
 
 
 def _edge_doubts(problem: Problem, mode: Mode) -> tuple[str, ...]:
-    """A parameter still moving when nothing is left to gain is heading for the end of its range."""
-    step = mode.last_step
-    if mode.covariance_root is None:
-        return ()
-    spread = np.linalg.norm(mode.covariance_root, axis=1)
-    moving = (np.abs(step) > 0.01) & (spread > 30)
+    """A scale along which the density has levelled off is at the end of its range."""
+    scales = np.arange(len(mode.theta)) >= len(mode.theta) - problem.any_target.open_ended
+    moving = (scales | (np.abs(mode.last_step) > 0.01)) & (mode.spread > 50)
     if not moving.any():
         return ()
     model, reach = problem.model, 3.0 * moving

@@ -57,10 +57,14 @@ def test_jeffreys_posterior_has_the_classical_intervals():
     assert (np.abs(ends - theirs.conf_int()) < 4 * error * theirs.bse[:, None]).all()
 
 
-@pytest.mark.parametrize(("name", "peer"), [("logistic", sm.Logit), ("bernoulli-probit", sm.Probit)])
+@pytest.mark.parametrize(
+    ("name", "peer"), [("logistic", sm.Logit), ("bernoulli-probit", sm.Probit)]
+)
 def test_binary_mle(name, peer):
     fit, data = mle(name)
-    theirs = peer((data["y"] == fit.classes_[1]).to_numpy(float), matrix(data)).fit(disp=0, tol=1e-12)
+    theirs = peer((data["y"] == fit.classes_[1]).to_numpy(float), matrix(data)).fit(
+        disp=0, tol=1e-12
+    )
     assert_same_table(fit, theirs)
     assert fit.history_[-1] == pytest.approx(-theirs.llf)
     interval = fit.predict_interval(data)[fit.classes_[1]]
@@ -100,11 +104,17 @@ def test_one_vs_rest_is_three_binary_fits():
 def test_glm_with_an_offset(name, family):
     fit, data = mle(name, FORMULA + " + offset(log(trials))")
     binomial = name.startswith("binomial")
-    y = np.column_stack([data["y"], data["trials"] - data["y"]]) if binomial else data["y"].to_numpy()
+    y = (
+        np.column_stack([data["y"], data["trials"] - data["y"]])
+        if binomial
+        else data["y"].to_numpy()
+    )
     offset = np.log(data["trials"].to_numpy())
     theirs = sm.GLM(y, matrix(data), family, offset=offset).fit(tol=1e-14)
     assert_allclose(fit.summary().loc[TERMS, "estimate"], theirs.params, rtol=1e-5)
-    assert_allclose(fit.predict(data), theirs.predict() * (data["trials"] if binomial else 1), rtol=1e-5)
+    assert_allclose(
+        fit.predict(data), theirs.predict() * (data["trials"] if binomial else 1), rtol=1e-5
+    )
     if name == "gamma-log":
         loss = lambda scale: -family.loglike(y, theirs.mu, scale=scale)  # noqa: E731
         best = optimize.minimize_scalar(loss, bounds=(0.01, 9), options={"xatol": 1e-9})
@@ -139,13 +149,17 @@ def test_ordinal_is_ordered_logit_in_the_order_of_the_categories():
     fit = bl.OrdinalRegression(FORMULA, method="map").fit(data)
     assert fit.classes_.tolist() == labels
     assert_allclose(fit.coef_, theirs.params[:4], rtol=1e-5)
-    assert_allclose(fit.cutpoints_, model.transform_threshold_params(theirs.params)[1:-1], rtol=1e-5)
+    assert_allclose(
+        fit.cutpoints_, model.transform_threshold_params(theirs.params)[1:-1], rtol=1e-5
+    )
     assert_allclose(fit.predict_proba(data), theirs.predict(), rtol=1e-5)
 
 
 def test_firth_adds_a_half_to_each_cell_of_a_table():
     data = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [7, 3, 0, 5]})
-    fit = bl.LogisticRegression("y ~ x", method="map", prior="jeffreys").fit(data, sample_weight="n")
+    fit = bl.LogisticRegression("y ~ x", method="map", prior="jeffreys").fit(
+        data, sample_weight="n"
+    )
     cells = data["n"] + 0.5
     assert fit.coef_[0, 0] == pytest.approx(np.log(cells) @ [1, -1, -1, 1])
     assert fit.summary().loc["x", "sd"] == pytest.approx(np.sqrt((1 / cells).sum()), rel=1e-5)
@@ -191,7 +205,9 @@ def test_sleepstudy_is_mixedlm(effects):
     expected = np.r_[theirs.fe_params, theirs.scale**0.5, sd, pair]
     assert_allclose(table["estimate"][: len(expected)], expected, rtol=1e-5)
     assert_allclose(table["sd"][:2], theirs.bse_fe, rtol=1e-4)
-    assert_allclose(table["estimate"][len(expected) :], np.ravel([*theirs.random_effects.values()]), rtol=1e-4)
+    assert_allclose(
+        table["estimate"][len(expected) :], np.ravel([*theirs.random_effects.values()]), rtol=1e-4
+    )
     assert_allclose(fit.predict(data), theirs.fittedvalues, rtol=1e-5)
 
 
@@ -200,7 +216,9 @@ def test_first_order_engines_reach_newtons_optimum(case):
     data = case.data()
     best = case.make(method="map").fit(data).summary()
     descent, sgd = (case.make(method="map", engine=e).fit(data) for e in ("gradient", "sgd"))
-    assert_allclose(descent.summary()[["estimate", "sd"]][:5], best[["estimate", "sd"]][:5], rtol=1e-5)
+    assert_allclose(
+        descent.summary()[["estimate", "sd"]][:5], best[["estimate", "sd"]][:5], rtol=1e-5
+    )
     assert (abs(sgd.summary()["estimate"] - best["estimate"]) < 0.1 * best["sd"]).all()
     for fit in (descent, sgd):
         assert len(fit.history_) > 5

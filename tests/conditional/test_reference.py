@@ -11,7 +11,9 @@ import bayeslin as bl
 from bayeslin.errors import recording
 
 NIST = "norris pontius noint1 noint2 filip longley wampler1 wampler2 wampler3 wampler4 wampler5"
-POSTERIORS = "sblrc kilpisjarvi kidiq_kidscore_interaction earnings_earn_height mesquite_logmesquite"
+POSTERIORS = (
+    "sblrc kilpisjarvi kidiq_kidscore_interaction earnings_earn_height mesquite_logmesquite"
+)
 
 
 def load(path):
@@ -46,7 +48,11 @@ def prior_from(stated):
 def test_posteriordb(reference, name, engine):
     case, data = load(reference / "posteriordb" / name)
     prior = {key: prior_from(stated) for key, stated in case["priors"].items()}
-    table = bl.LinearRegression(case["formula"], prior=prior, engine=engine, random_state=0).fit(data).summary()
+    table = (
+        bl.LinearRegression(case["formula"], prior=prior, engine=engine, random_state=0)
+        .fit(data)
+        .summary()
+    )
     published = pd.DataFrame(case["published"]["parameters"]).T.loc[table.index]
     assert (abs(table["estimate"] - published["mean"]) < 0.1 * published["sd"]).all()
     assert_allclose(table["sd"], published["sd"].astype(float), rtol=0.07)
@@ -75,7 +81,9 @@ def test_vowel_error_rates(reference):
     train, rates = parts["train"], case["published"]["error_rate"]
     softmax = bl.LogisticRegression(case["formula"], method="map").fit(train)
     indicators = [
-        bl.LinearRegression(case["formula"], method="map").fit(train.assign(y=1.0 * (train["y"] == k)))
+        bl.LinearRegression(case["formula"], method="map").fit(
+            train.assign(y=1.0 * (train["y"] == k))
+        )
         for k in range(1, 12)
     ]
     for part, data in parts.items():
@@ -85,7 +93,9 @@ def test_vowel_error_rates(reference):
 
 
 def test_pokemon_logistic(reference):
-    train, test = (pd.read_csv(reference / "textbook" / f"pokemon_{p}.csv") for p in ("train", "test"))
+    train, test = (
+        pd.read_csv(reference / "textbook" / f"pokemon_{p}.csv") for p in ("train", "test")
+    )
     formula = "type1 ~ hp + attack + defense + sp_atk + sp_def + speed"
     assert bl.LogisticRegression(formula, method="map").fit(train).score(test) == 55 / 70
     with pytest.raises(bl.CollinearityError, match="total"):

@@ -33,7 +33,9 @@ def test_group_effects_sample_cleanly(case):
 @pytest.mark.parametrize(("name", "prior"), [("logistic", "jeffreys"), ("linear", "flat")])
 def test_improper_presets_agree_with_nuts(name, prior):
     case = CASES[name]
-    assert_same_posterior(*(case.make(prior=prior, engine=e).fit(case.data(60)) for e in ("auto", "nuts")))
+    assert_same_posterior(
+        *(case.make(prior=prior, engine=e).fit(case.data(60)) for e in ("auto", "nuts"))
+    )
 
 
 def test_unscaled_columns_and_awkward_names_do_no_harm():
@@ -42,7 +44,9 @@ def test_unscaled_columns_and_awkward_names_do_no_harm():
     y = rng.random(300) < 1 / (1 + np.exp(-X.sum(axis=1)))
     names, units = ["sigma", "chain", "draw", "剂量 a/b", "x"], np.array([1, 1e3, 1e4, 1e-3, 10])
     formula = "y ~ sigma + chain + draw + `剂量 a/b` + I(x/10)"
-    plain, raw = (pd.DataFrame(values, columns=names).assign(y=y) for values in (X, X * units + 1e3 * units))
+    plain, raw = (
+        pd.DataFrame(values, columns=names).assign(y=y) for values in (X, X * units + 1e3 * units)
+    )
     fit = bl.LogisticRegression(formula, engine="nuts", random_state=0).fit(raw)
     scaled = bl.LogisticRegression(formula, random_state=0).fit(plain)
     assert not fit.idata_["sample_stats"]["diverging"].any()
@@ -55,7 +59,9 @@ def test_refits_reuse_the_compiled_model(monkeypatch):
 
     case, compiles, compile_model = CASES["logistic"], [], nutpie.compile_pymc_model
     monkeypatch.setattr(nuts, "_compiled", {})
-    monkeypatch.setattr(nutpie, "compile_pymc_model", lambda m: compiles.append(m) or compile_model(m))
+    monkeypatch.setattr(
+        nutpie, "compile_pymc_model", lambda m: compiles.append(m) or compile_model(m)
+    )
     for seed in range(50):
         data = case.data(100 + seed, seed)
         prior = {"coef": P("Normal", mu=0, sigma=0.1 + seed / 50)}

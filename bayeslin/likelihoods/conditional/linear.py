@@ -29,7 +29,7 @@ class Linear(Regression):
 
     @property
     def sufficient(self) -> bool:  # type: ignore[override]
-        return not self.layout.is_wide
+        return bool(self.statistics["moments"].root.ndim == 2)
 
     def declare(self, rows: Design | None) -> Any:
         """y ~ Normal(intercept + X·coef, sigma)"""

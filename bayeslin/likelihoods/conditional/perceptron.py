@@ -228,7 +228,7 @@ class GibbsPlane(Likelihood):
 class _PlaneTarget(Target):
     """θ is the standardised weights, then the offset."""
 
-    mirrored = True
+    multimodal = True
 
     def __init__(self, model: GibbsPlane, rows: Rows) -> None:
         self.model, self.rows, self.width = model, rows, len(model.names)

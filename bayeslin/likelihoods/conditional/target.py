@@ -31,6 +31,7 @@ class RegressionTarget(Target):
         self.kernel = Kernel(layout, self.coordinates)
         self.kinks = self.coordinates.kinks
         self.start = self.coordinates.start()
+        self.open_ended = len(self.start) - self.coordinates.split
         self._only_block = Predictors.of(layout, rows.in_memory()) if layout.is_wide else None
 
     def _sum(self, work: Callable[[Predictors], Any], merge: Callable[..., Any] = add) -> Any:

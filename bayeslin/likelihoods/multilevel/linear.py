@@ -87,6 +87,7 @@ class _MarginalTarget(Target):
         self.plain, self.first_pair = len(plain), len(plain) + sds
         log_sd = plain[-1] - np.log(2 * model.layout.unit)
         self.start = np.r_[plain, np.full(sds, log_sd), np.zeros(len(model.structure.pair_names))]
+        self.open_ended = len(self.start) - self.coordinates.split
 
     def _sds(self, thetas: np.ndarray) -> np.ndarray:
         return np.exp(thetas[:, self.plain : self.first_pair]) * self.model.sd_units

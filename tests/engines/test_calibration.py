@@ -1,0 +1,120 @@
+"""Simulation-based calibration: truths and data are drawn from the PyMC declaration's prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pymc as pm
+import pytest
+from pytensor.compile.mode import Mode
+
+import bayeslin as bl
+from bayeslin.errors import recording
+from tests.calibration import assert_uniform_ranks
+from tests.models import CASES, FAMILY_CASES
+
+P = bl.Prior
+FORMULA = "y ~ u + I(u > 0.5)"
+KEPT = 39
+OWN = {
+    "sigma": P("Gamma", alpha=4, beta=4),
+    "dispersion": P("Gamma", alpha=6, beta=12),
+    "nu": P("Gamma", alpha=10, beta=1),
+    "cutpoints": P("Normal", mu=0, sigma=1.5),
+}
+
+
+def fixed_priors(case, formula, slope):
+    parameters = case.make(formula, draws=100).fit(case.data())._fit.model.dims
+    priors = {"coef": slope} | {name: prior for name, prior in OWN.items() if name in parameters}
+    if "intercept" in parameters:
+        priors["Intercept"] = P("Normal", mu=0, sigma=0.5)
+    if "group_sd" in parameters:
+        priors |= {"sd": OWN["sigma"], "cor": P("LKJCorr", eta=3)}
+    return priors
+
+
+def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slope=None):
+    priors = fixed_priors(case, formula, slope or P("Normal", mu=0, sigma=0.5))
+    data = case.data(rows).assign(u=lambda table: table["u"].clip(-1.5, 1.5))
+    template = case.make(formula, prior=priors).fit(data)
+    model, declared = template._fit.model, template.to_pymc()
+    variables = [declared[name] for name in (*model.dims, "y")]
+    *truths, responses = pm.draw(variables, replications, random_seed=1, mode=Mode("py", None))
+    truths, ranks = model.tabulate(dict(zip(model.dims, truths, strict=True))), []
+    for seed, (truth, y) in enumerate(zip(truths, responses, strict=True)):
+        if template._fit.is_classifier:
+            # Which data are skipped depends on the data alone, so the rest stay calibrated.
+            if len(np.unique(y)) < len(template.classes_):
+                continue
+            y = template.classes_[y]
+        with recording(show=False):
+            fit = (
+                case.make(formula, prior=priors, engine=engine, random_state=seed)
+                .fit(data.assign(y=y))
+                ._fit
+            )
+        draws = model.tabulate(fit.params)[50::100][:KEPT]
+        ranks.append((draws < truth).sum(axis=0))
+    assert len(ranks) > 0.5 * replications
+    return np.array(ranks)
+
+
+@dataclass(frozen=True)
+class Biased(bl.engines.Exact):
+    shift: float = 1e-12
+    width: float = 1.0
+
+    def run(self, problem):
+        posterior = super().run(problem)
+        coef = posterior.draws["coef"]
+        moved = coef.mean(0) + self.width * (coef - coef.mean(0)) + self.shift * coef.std(0)
+        return replace(posterior, draws={**posterior.draws, "coef": moved})
+
+
+@pytest.mark.parametrize(("name", "engine"), [("linear", "exact"), ("logistic", "metropolis")])
+def test_small(name, engine):
+    assert_uniform_ranks(calibration_ranks(CASES[name], engine, 100), KEPT)
+
+
+@pytest.mark.parametrize(
+    ("engine", "replications"),
+    [
+        (Biased(shift=0.7), 100),
+        pytest.param(Biased(shift=0.3), 500, marks=pytest.mark.slow),
+        pytest.param(Biased(width=0.75), 500, marks=pytest.mark.slow),
+    ],
+)
+def test_a_biased_sampler_fails(engine, replications):
+    ranks = calibration_ranks(CASES["linear"], engine, replications)
+    with pytest.raises(AssertionError, match="parameter [12]"):
+        assert_uniform_ranks(ranks, KEPT)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "engine", "options"),
+    [
+        ("linear", "exact", {"rows": 12}),
+        ("logistic", "metropolis", {}),
+        ("logistic", "metropolis", {"slope": P("StudentT", nu=7, mu=0, sigma=0.5)}),
+        ("logistic", bl.engines.HMC(), {"rows": 30}),
+        ("logistic", bl.engines.HMC(adapt=True), {"rows": 30, "slope": P("Laplace", mu=0, b=1)}),
+        ("logistic", "subsampling", {"rows": 2500, "formula": "y ~ u"}),
+        ("softmax", "metropolis", {}),
+        ("softmax", bl.engines.HMC(), {"rows": 40}),
+        ("mixed", "auto", {"formula": "y ~ u + (1 + u | site)"}),
+    ],
+    ids=str,
+)
+def test_engines(name, engine, options):
+    ranks = calibration_ranks(CASES[name], engine, 520, **options)
+    assert len(ranks) >= 500
+    assert_uniform_ranks(ranks, KEPT)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAMILY_CASES)
+def test_families(name):
+    ranks = calibration_ranks(FAMILY_CASES[name], "auto", 700 if "ordinal" in name else 520)
+    assert len(ranks) >= 500
+    assert_uniform_ranks(ranks, KEPT)
