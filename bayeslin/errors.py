@@ -90,6 +90,16 @@ def recording(*, show: bool = True) -> Iterator[list[str]]:
         _recorders.reset(token)
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """What `warn` says inside is neither shown nor recorded."""
+    token = _recorders.set((([], False),))
+    try:
+        yield
+    finally:
+        _recorders.reset(token)
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote names for a message. `repr` keeps control characters out of terminals."""
     quoted = [repr(str(name)) for name in names]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import Design, Rows
+from bayeslin.data.design import NoRows as NoRows
+from bayeslin.data.design import Rows
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import solve
 from bayeslin.engines.problem import Problem
@@ -21,19 +21,6 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import PriorChoice, is_hierarchical
 
 _NORMAL_DRAWS = 4000
-
-
-@dataclass(frozen=True)
-class NoRows:
-    """Stands in for training rows that the fit does not have."""
-
-    why: str
-
-    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
-        raise Unsupported(f"it needs the training rows, and {self.why}")
-
-    def in_memory(self) -> Design:
-        return self.reduce(lambda rows: rows, lambda rows, _: rows)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -30,6 +30,17 @@ class _Cores:
 
 
 _cores = _Cores()
+_in_line: ContextVar[bool] = ContextVar("in_line", default=False)
+
+
+@contextmanager
+def in_line() -> Iterator[None]:
+    """Start no threads inside, because the caller is already one of a pool."""
+    token = _in_line.set(True)
+    try:
+        yield
+    finally:
+        _in_line.reset(token)
 
 
 @contextmanager
@@ -51,7 +62,7 @@ def single_threaded_blas() -> Iterator[int]:
 
 def parallel_map[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Yield `work(item)` in order. One map at a time uses threads; nested ones run in line."""
-    if len(items) < 2 or not _cores.in_use.acquire(blocking=False):
+    if len(items) < 2 or _in_line.get() or not _cores.in_use.acquire(blocking=False):
         yield from map(work, items)
         return
     try:

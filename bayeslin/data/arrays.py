@@ -1,5 +1,6 @@
 """Data without a formula, read by scikit-learn's conventions."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ from bayeslin.data.vectors import (
     require_rows,
     scikit_learn_errors,
     total_weight,
+    weight_name,
 )
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
@@ -45,26 +47,58 @@ class Sample:
     y: Column | None = None
     weights: np.ndarray | None = None
 
+    @property
+    def header(self) -> tuple[str, ...] | None:
+        return tuple(self.X.columns.tolist()) if isinstance(self.X, pd.DataFrame) else None
+
 
 def survey(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> tuple[Learnt, Sample]:
-    weight_column = sample_weight if isinstance(sample_weight, str) else None
-    sample = _select_rows(recipe, X, y, sample_weight, weight_column, least=1)
+    weight_column = weight_name(sample_weight)
+    sample = select_rows(recipe, X, y, sample_weight, weight_column, least=1)
     require_rows(len(sample.index), given=1)
     observations = total_weight(len(sample.index), sample.weights)
-    header = tuple(sample.X.columns.tolist()) if isinstance(sample.X, pd.DataFrame) else None
-    numbered = [str(position) for position in range(sample.X.shape[1])]
-    if header is None or (not sample.named and list(header) == numbered):
-        names = tuple(f"x{position}" for position in numbered)
-    else:
-        names = header
-    variables = dict.fromkeys(names, NUMBER)
-    for position, dtype in enumerate(() if header is None else sample.X.dtypes):
-        if dtype.kind not in "iuf" and names[position] != recipe.trials:
-            column = Column(names[position], sample.X.iloc[:, position])
-            variables[column.name] = _variable(column, recipe, observations)
+    columns = label_columns(recipe, sample).values()
+    return learn_from(recipe, sample, columns, observations, weight_column), sample
+
+
+def label_columns(recipe: Recipe, sample: Sample) -> dict[int, Column]:
+    """The columns that may be other than numbers, by position."""
+    if not (recipe.categorical or isinstance(sample.X, pd.DataFrame)):
+        return {}
+    frame = _as_table(sample.X)
+    return {
+        position: Column(name, frame.iloc[:, position])
+        for position, (name, dtype) in enumerate(zip(_names(sample), frame.dtypes, strict=True))
+        if (dtype.kind not in "iuf" or recipe.makes_factor(name)) and name != recipe.trials
+    }
+
+
+def learn_from(
+    recipe: Recipe,
+    sample: Sample,
+    columns: Iterable[Column],
+    observations: float,
+    weight_column: str | None,
+) -> Learnt:
+    """`columns` and the sample's response show each label at least once."""
+    variables = dict.fromkeys(_names(sample), NUMBER)
+    variables |= {column.name: _variable(column, recipe, observations) for column in columns}
     assert sample.y is not None
     classes = learn_classes(sample.y, recipe, observations)
-    return Learnt(variables, sample.y.name, classes, header, sample.named, weight_column), sample
+    return Learnt(variables, sample.y.name, classes, sample.header, sample.named, weight_column)
+
+
+def _names(sample: Sample) -> Sequence[str]:
+    header, positions = sample.header, range(sample.X.shape[1])
+    if header is None or (not sample.named and header == tuple(map(str, positions))):
+        return [f"x{position}" for position in positions]
+    return header
+
+
+def _as_table(X: Any) -> pd.DataFrame:
+    if sparse.issparse(X):
+        raise DataError("X is sparse, and categorical columns need dense data. Use X.toarray().")
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
 
 
 class ArrayCoder:
@@ -86,8 +120,8 @@ class ArrayCoder:
     def inverse(self) -> Any:
         return np.asarray
 
-    def encode(self, X: Any) -> Encoded:
-        sample = _read(self.recipe, X, as_frame(X), self.learnt.weight_column, least=1)
+    def encode(self, X: Any, least: int) -> Encoded:
+        sample = _read(self.recipe, X, as_frame(X), self.learnt.weight_column, least)
         complete = np.ones(len(sample.index), dtype=bool)
         return Encoded(Design(**self._predictors(sample, copy=False)), sample.index, complete)
 
@@ -95,7 +129,7 @@ class ArrayCoder:
         aside = self.learnt.weight_column
         if isinstance(sample_weight, str) and sample_weight not in self.learnt.variables:
             aside = sample_weight
-        return self.training(_select_rows(self.recipe, X, y, sample_weight, aside, least=0))
+        return self.training(select_rows(self.recipe, X, y, sample_weight, aside, least=0))
 
     def training(self, sample: Sample) -> Training:
         assert sample.y is not None
@@ -106,6 +140,8 @@ class ArrayCoder:
     def _predictors(self, sample: Sample, copy: bool) -> dict[str, Any]:
         self._require_same_columns(sample)
         X, trials = sample.X, None
+        if self.levels and all(self.recipe.makes_factor(self.columns[at]) for at in self.levels):
+            X = _as_table(X).set_axis(sample.index)
         if self.levels and not isinstance(X, pd.DataFrame):
             raise DataError(
                 f"The model has the categorical columns "
@@ -117,7 +153,7 @@ class ArrayCoder:
         if isinstance(X, pd.DataFrame):
             if self.recipe.trials is not None:
                 column = Column(self.recipe.trials, X[self.recipe.trials])
-                _refuse_missing(column, "X")
+                refuse_missing(column, "X")
                 trials, X = read_trials(column), X.drop(columns=column.name)
             X = self._from_frame(X, copy)
         elif sparse.issparse(X):
@@ -135,7 +171,7 @@ class ArrayCoder:
         X = np.empty(frame.shape, order="F")
         for position, name in enumerate(self.columns):
             column = Column(name, frame.iloc[:, position])
-            _refuse_missing(column, "X")
+            refuse_missing(column, "X")
             levels = self.levels.get(position)
             X[:, position] = column.numbers() if levels is None else column.positions(levels)
         return X
@@ -154,8 +190,7 @@ class ArrayCoder:
         )
 
     def _require_same_columns(self, sample: Sample) -> None:
-        fitted = self.learnt.header
-        header = tuple(sample.X.columns.tolist()) if isinstance(sample.X, pd.DataFrame) else None
+        fitted, header = self.learnt.header, sample.header
         if fitted and header and header != fitted:
             raise DataError(_describe_mismatch(fitted, header))
         width, expected = sample.X.shape[1], len(self.learnt.variables)
@@ -211,7 +246,7 @@ def _read(
     return Sample(frame, frame.index, named)
 
 
-def _select_rows(
+def select_rows(
     recipe: Recipe, X: Any, y: Any, sample_weight: Any, weight_column: str | None, least: int
 ) -> Sample:
     frame = as_frame(X)
@@ -227,13 +262,18 @@ def _select_rows(
     if weights is not None and not (keep := weights > 0).all():
         rows = rows.iloc[keep] if isinstance(rows, pd.DataFrame) else rows[keep]
         index, response, weights = index[keep], response.take(keep), weights[keep]
-    _refuse_missing(response, "y")
+    refuse_missing(response, "y")
     return Sample(rows, index, sample.named, response, weights)
 
 
+def has_levels(column: Column, recipe: Recipe) -> bool:
+    labels = column.categorical or column.content == "text" or recipe.makes_factor(column.name)
+    return recipe.coded and labels
+
+
 def _variable(column: Column, recipe: Recipe, observations: float) -> Variable:
-    if recipe.coded and (column.categorical or column.content == "text"):
-        _refuse_missing(column, "X")
+    if has_levels(column, recipe):
+        refuse_missing(column, "X")
         return Variable("category", learn_levels(column, observations, recipe.partial))
     if column.content == "text" and column.words().any():
         refuse_stray_words(column)
@@ -244,7 +284,7 @@ def _variable(column: Column, recipe: Recipe, observations: float) -> Variable:
     return Variable("boolean") if column.content == "boolean" else NUMBER
 
 
-def _refuse_missing(column: Column, argument: str) -> None:
+def refuse_missing(column: Column, argument: str) -> None:
     if column.missing.any():
         raise DataError(
             f"Input {argument} contains NaN in column {column.name!r}, "

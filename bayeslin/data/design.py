@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from bayeslin.errors import Unsupported
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.progress import track
 
@@ -25,6 +26,19 @@ class Rows(Protocol):
 
     def in_memory(self) -> Design:
         """All the rows at once. Raises `Unsupported` if they cannot be had that way."""
+
+
+@dataclass(frozen=True)
+class NoRows:
+    """Stands in for training rows that the fit does not have."""
+
+    why: str
+
+    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
+        raise Unsupported(f"it needs the training rows, and {self.why}")
+
+    def in_memory(self) -> Design:
+        return self.reduce(lambda rows: rows, lambda rows, _: rows)
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class Design:
         vectors = (self.y, self.weights, self.offset, self.trials)
         y, weights, offset, trials = (None if v is None else v[rows] for v in vectors)
         groups = tuple(GroupRows(group.codes[rows], group.Z[rows]) for group in self.groups)
-        return Design(self.X[rows], y, weights, offset, trials, groups)
+        return Design(_rows_of(self.X, rows), y, weights, offset, trials, groups)
 
     @property
     def response(self) -> np.ndarray:
@@ -80,3 +94,16 @@ class Design:
 
     def in_memory(self) -> Design:
         return self
+
+
+def _rows_of(X: Any, rows: slice | np.ndarray) -> Any:
+    """A run of CSR rows shares its cells, as a run of dense rows does."""
+    if not (sparse.issparse(X) and isinstance(rows, slice) and rows.step is None):
+        return X[rows]
+    start, stop, _ = rows.indices(X.shape[0])
+    ends = X.indptr[start : max(start, stop) + 1]
+    view = sparse.csr_array((len(ends) - 1, X.shape[1]), dtype=X.dtype)
+    # Set afterwards, since the constructor copies a view of a much larger array.
+    cells = slice(ends[0], ends[-1])
+    view.data, view.indices, view.indptr = X.data[cells], X.indices[cells], ends - ends[0]
+    return view

@@ -76,9 +76,9 @@ class Encoding:
             _coder=coder,
         )
 
-    def encode(self, X: Any) -> Encoded:
-        """Rows to predict, which need no response."""
-        return self._coder.encode(X)
+    def encode(self, X: Any, *, least: int = 1) -> Encoded:
+        """Rows to predict, which need no response. Without a formula, at least `least`."""
+        return self._coder.encode(X, least)
 
     def encode_labelled(self, X: Any, y: Any = None, sample_weight: Any = None) -> Training:
         """Rows to score, or a later batch. There may be none left."""
@@ -129,6 +129,10 @@ def learn(
         learnt, sample = formula_learning.survey(recipe, X, y, sample_weight)
     encoding = Encoding.build(recipe, learnt)
     training = encoding._coder.training(sample)
-    if not recipe.partial and total_weight(len(training.index), training.design.weights) <= 1:
-        raise DataError("The data have only 1 sample that can be used. A fit needs at least 2.")
+    require_observations(recipe, total_weight(len(training.index), training.design.weights))
     return encoding, training
+
+
+def require_observations(recipe: Recipe, observations: float) -> None:
+    if not recipe.partial and observations <= 1:
+        raise DataError("The data have only 1 sample that can be used. A fit needs at least 2.")

@@ -78,7 +78,7 @@ class FormulaCoder:
                 return _INVERSES.get(function)
         return None
 
-    def encode(self, X: Any) -> Encoded:
+    def encode(self, X: Any, least: int) -> Encoded:
         frame = require_frame(X)
         columns = read_columns(frame, list(self.learnt.variables))
         gaps = [name for name, column in columns.items() if column.missing.any()]
@@ -112,7 +112,7 @@ class FormulaCoder:
         if sample.y is not None:
             self._require_agreement(sample.y, response, values)
         design = replace(self._design(values), y=y, weights=sample.weights)
-        return Training(design, values.index, sample.dropped, sample.table)
+        return Training(design, values.index, sample.dropped, sample.table, tuple(sample.gaps))
 
     def _require_agreement(self, given: Column, response: Column, values: Values) -> None:
         """A y beside log(y) ~ x may be on either scale."""

@@ -14,7 +14,14 @@ from bayeslin.data.formula_groups import learn_groups
 from bayeslin.data.formula_values import Values
 from bayeslin.data.levels import learn_classes, learn_levels
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
-from bayeslin.data.vectors import read_vector, read_weights, require_rows, total_weight
+from bayeslin.data.vectors import (
+    read_vector,
+    read_weights,
+    require_rows,
+    total_weight,
+    warn_of_dropped,
+    weight_name,
+)
 from bayeslin.errors import DataWarning, FormulaError, LimitError, listing, suggestion, warn
 
 
@@ -30,12 +37,7 @@ class Sample:
     gaps: list[str]  # the columns that lost those rows
 
     def warn_of_dropped(self) -> None:
-        if self.dropped:
-            warn(
-                f"Dropped {self.dropped:,} of {self.dropped + len(self.table):,} rows with missing "
-                f"values in {listing(self.gaps)}.",
-                DataWarning,
-            )
+        warn_of_dropped(self.dropped, len(self.table), self.gaps)
 
 
 def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
@@ -63,9 +65,17 @@ def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:
 
 
 def select_rows(
-    recipe: Recipe, formula: ParsedFormula, X: Any, frame: pd.DataFrame, y: Any, sample_weight: Any
+    recipe: Recipe,
+    formula: ParsedFormula,
+    X: Any,
+    frame: pd.DataFrame,
+    y: Any,
+    sample_weight: Any,
+    names: list[str] | None = None,
 ) -> Sample:
-    names = list(dict.fromkeys([*formula.response.columns, *needed_columns(recipe, formula)]))
+    """`names` are the columns to read; by default, all that the formula uses."""
+    names = names or [*formula.response.columns, *needed_columns(recipe, formula)]
+    names = list(dict.fromkeys(names))
     columns = read_columns(frame, names)
     weights = read_weights(sample_weight, X, frame, frame.index)
     given = None if y is None else read_vector(y, "y", X, frame.index)
@@ -81,38 +91,54 @@ def select_rows(
     return Sample(table, columns, weights, given, int(wanted.sum() - keep.sum()), gaps)
 
 
-def survey(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> tuple[Learnt, Sample]:
-    frame = require_frame(X)
-    weight_column = sample_weight if isinstance(sample_weight, str) else None
-    reserved = (weight_column, recipe.trials)
+def read_header(
+    recipe: Recipe, frame: pd.DataFrame, sample_weight: Any
+) -> tuple[tuple[str, ...], ParsedFormula]:
+    reserved = (weight_name(sample_weight), recipe.trials)
     header = tuple(name for name in frame.columns.tolist() if name not in reserved)
     formula = read_formula(recipe, header)
     require_columns(frame, formula.mentioned)
+    return header, formula
+
+
+def survey(recipe: Recipe, X: Any, y: Any, sample_weight: Any) -> tuple[Learnt, Sample]:
+    frame = require_frame(X)
+    header, formula = read_header(recipe, frame, sample_weight)
     sample = select_rows(recipe, formula, X, frame, y, sample_weight)
     require_rows(len(sample.table), len(frame), sample.dropped, sample.gaps)
     sample.warn_of_dropped()
     observations = total_weight(len(sample.table), sample.weights)
-
     values = Values(sample.columns, sample.table.index, {})
     for factor in (formula.response, *formula.factors, *formula.offsets):
         values.learn_states(factor, sample.weights, recipe.partial)
+    return learn_from(recipe, formula, header, values, observations, sample_weight), sample
+
+
+def learn_from(
+    recipe: Recipe,
+    formula: ParsedFormula,
+    header: tuple[str, ...],
+    values: Values,
+    observations: float,
+    sample_weight: Any,
+) -> Learnt:
+    """`values` has the transforms' states, and shows each label at least once."""
     classes = learn_classes(_response(formula.response, values), recipe, observations)
     levels = {
         factor.key: _levels(factor, values, observations, recipe.partial)
         for factor in formula.factors
-        if _is_categorical(factor, values)
+        if is_categorical(recipe, factor, values)
     }
-    learnt = Learnt(
+    return Learnt(
         variables=_variables(recipe, formula, values, levels),
         response=formula.response.label,
         classes=classes,
         header=header if formula.has_dot else None,
-        weight_column=weight_column,
+        weight_column=weight_name(sample_weight),
         levels=levels,
         groups={group.key: learn_groups(group, values) for group in formula.groups},
         states=values.states,
     )
-    return learnt, sample
 
 
 def _response(factor: Factor, values: Values) -> Column:
@@ -120,10 +146,12 @@ def _response(factor: Factor, values: Values) -> Column:
     if factor.contrast is None or (levels := factor.contrast.levels) is None:
         return column
     ordered = pd.Categorical.from_codes(column.positions(levels, "class"), levels, ordered=True)
-    return Column(column.name, pd.Series(ordered, index=values.index))
+    return Column(column.name, pd.Series(ordered, index=column.series.index))
 
 
-def _is_categorical(factor: Factor, values: Values) -> bool:
+def is_categorical(recipe: Recipe, factor: Factor, values: Values) -> bool:
+    if recipe.makes_factor(factor.label) and factor.basis is None:
+        return True
     if factor.contrast is not None or not isinstance(factor.node, Name):
         return factor.contrast is not None
     column = values.columns[factor.node.column]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeslin.data.moments import Moments
 from bayeslin.data.schema import State
 
 MOST_DEGREE = 20
@@ -54,14 +55,19 @@ class Scale(Transform):
         return self.center is True or self.scale is True
 
     def learn(self, x: np.ndarray, weights: np.ndarray) -> State:
-        center = np.average(x, weights=weights) if self.center is True else self.center
+        return self.from_moments(Moments.of(x[:, None], weights, joint=False))
+
+    def from_moments(self, moments: Moments) -> State:
+        center = moments.mean[0] if self.center is True else self.center
         scale = 1.0 if self.scale is False else self.scale
         if self.scale is True:
-            if x.min() == x.max():
+            if not moments.root[0]:
                 raise ValueError("the values are constant. Leave the term out")
-            if weights.sum() <= self.ddof:
+            if moments.count <= self.ddof:
                 raise ValueError("the weights are frequencies, and must add up to more than ddof")
-            scale = np.sqrt(weights @ (x - center) ** 2 / (weights.sum() - self.ddof))
+            bias = 0 if self.center is True else moments.mean_from(np.array([center]))[0]
+            squares = moments.root[0] ** 2 + moments.count * bias**2
+            scale = np.sqrt(squares / (moments.count - self.ddof))
         return {"center": float(center), "scale": float(scale)}
 
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:

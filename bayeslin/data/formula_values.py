@@ -25,6 +25,8 @@ from bayeslin.data.formula_expressions import (
     is_logical,
     walk,
 )
+from bayeslin.data.formula_transforms import Scale
+from bayeslin.data.moments import Moments
 from bayeslin.data.schema import State
 from bayeslin.errors import DataError, FormulaError, listing
 
@@ -39,17 +41,29 @@ class Values:
 
     def learn_states(self, factor: Factor, weights: np.ndarray | None, partial: bool) -> None:
         for node in walk(factor.node):
-            if not isinstance(node, Stateful) or node.source in self.states:
-                continue
-            if partial and node.transform.needs_data:
-                raise FormulaError(
-                    f"{node.source!r} learns from all the rows, so the first batch cannot fix it. "
-                    "Give its constants, as in scale(x, center=50, scale=10), poly(x, 2, "
-                    "raw=True) or a spline's knots and bounds."
-                )
-            x = np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
-            frequencies = np.ones(len(x)) if weights is None else weights
-            self.states[node.source] = _attempt(node, node.transform.learn, x, frequencies)
+            if isinstance(node, Stateful) and node.source not in self.states:
+                self.learn_state(node, factor, weights, partial)
+
+    def learn_state(
+        self, node: Stateful, factor: Factor, weights: np.ndarray | None, partial: bool
+    ) -> None:
+        if partial and node.transform.needs_data:
+            raise FormulaError(
+                f"{node.source!r} learns from all the rows, so the first batch cannot fix it. "
+                "Give its constants, as in scale(x, center=50, scale=10), poly(x, 2, "
+                "raw=True) or a spline's knots and bounds."
+            )
+        x = self.operand(node, factor) if node.transform.needs_data else np.zeros(0)
+        frequencies = np.ones(len(x)) if weights is None else weights
+        self.states[node.source] = _attempt(node, node.transform.learn, x, frequencies)
+
+    def learn_scale(self, node: Stateful, moments: Moments) -> None:
+        """From the operand's moments, in place of its rows."""
+        assert isinstance(node.transform, Scale)
+        self.states[node.source] = _attempt(node, node.transform.from_moments, moments)
+
+    def operand(self, node: Stateful, factor: Factor) -> np.ndarray:
+        return np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
 
     def numbers(self, factor: Factor) -> np.ndarray:
         """A vector, or a matrix for a basis. It may be a view of the user's data."""
@@ -117,7 +131,7 @@ class Values:
         return np.asarray(values)
 
     def _transform(self, node: Stateful, factor: Factor) -> np.ndarray:
-        x = np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
+        x = self.operand(node, factor)
         transform, known = node.transform, ~np.isnan(x)
         values = np.full((len(x), transform.width) if transform.basis else len(x), np.nan)
         if known.any():

@@ -25,6 +25,10 @@ class Recipe:
     sparse: bool = False  # SciPy sparse input is allowed
     classes: tuple | None = None  # declared in advance, so a batch may hold only one
     partial: bool = False  # the rows are only the first batch of a stream
+    categorical: bool | tuple[str, ...] = False  # all columns, or these, are factors
+
+    def makes_factor(self, name: str) -> bool:
+        return self.categorical if isinstance(self.categorical, bool) else name in self.categorical
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class Training:
     index: pd.Index  # the rows that were kept
     dropped: int  # rows lost to missing values
     table: pd.DataFrame | None  # with a formula, the raw columns that rebuild the design
+    gaps: tuple[str, ...] = ()  # the columns that lost the dropped rows
 
 
 def plain(value: object) -> Label:
@@ -93,7 +98,8 @@ def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
     classes = learnt.classes
     declared = None if recipe.classes is None else [plain(label) for label in recipe.classes]
     return {
-        "recipe": asdict(recipe) | {"classes": declared},
+        "recipe": {k: list(v) if type(v) is tuple else v for k, v in asdict(recipe).items()}
+        | {"classes": declared},
         "variables": [
             [name, variable.kind, None if variable.levels is None else list(variable.levels)]
             for name, variable in learnt.variables.items()
@@ -111,7 +117,7 @@ def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
 
 
 def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
-    recipe = Recipe(**state["recipe"] | {"classes": _tuple(state["recipe"]["classes"])})
+    recipe = Recipe(**{k: tuple(v) if type(v) is list else v for k, v in state["recipe"].items()})
     classes = None
     if state["classes"] is not None:
         dtype = np.dtype(state["class_dtype"])

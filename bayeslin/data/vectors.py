@@ -18,7 +18,7 @@ from bayeslin.data.columns import (
     first_unusable,
     require_columns,
 )
-from bayeslin.errors import DataError, DataTypeError, listing
+from bayeslin.errors import DataError, DataTypeError, DataWarning, listing, warn
 
 
 @contextmanager
@@ -62,6 +62,10 @@ def read_vector(values: Any, argument: str, X: Any, index: pd.Index) -> Column:
         )
     named = isinstance(series.name, str) and series.name
     return Column(str(series.name) if named else argument, series.set_axis(index))
+
+
+def weight_name(sample_weight: Any) -> str | None:
+    return sample_weight if isinstance(sample_weight, str) else None
 
 
 def read_weights(
@@ -121,6 +125,15 @@ def read_response(column: Column, classes: np.ndarray | None) -> np.ndarray:
 def total_weight(rows: int, weights: np.ndarray | None) -> float:
     """The observations that the rows stand for, with no row counted as less than one."""
     return rows if weights is None else max(rows, float(weights.sum()))
+
+
+def warn_of_dropped(dropped: int, used: int, gaps: Sequence[str]) -> None:
+    if dropped:
+        warn(
+            f"Dropped {dropped:,} of {dropped + used:,} rows with missing values in "
+            f"{listing(gaps)}.",
+            DataWarning,
+        )
 
 
 def require_rows(rows: int, given: int, dropped: int = 0, gaps: Sequence[str] = ()) -> None:

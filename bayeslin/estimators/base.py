@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from bayeslin import progress
-from bayeslin.data.encoding import Encoding, Recipe, learn
-from bayeslin.data.moments import merge_statistics
+from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.engines.ladder import METHODS, rungs
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import Predicting
-from bayeslin.estimators.storing import Storing
 from bayeslin.estimators.presenting import Presenting
+from bayeslin.estimators.reading import read_first
+from bayeslin.estimators.storing import Storing
 from bayeslin.fit import Settings, fit_model
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.priors import PriorChoice, read_choice
@@ -93,7 +94,8 @@ class Estimator(Predicting, Analysing, Presenting, Storing, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. With a formula, X is a data frame and `sample_weight` may name a column.
 
-        Weights are frequencies: a weight of 2 is the row twice.
+        Weights are frequencies: a weight of 2 is the row twice. X may be a Dask frame or array,
+        whose rows then stay in their partitions.
 
         Examples
         --------
@@ -103,13 +105,10 @@ class Estimator(Predicting, Analysing, Presenting, Storing, ABC):
         settings, prior = self._settings(), read_choice(self.prior, self.method)
         with self._working("This fit"):
             progress.stage("Reading the rows")
-            encoding, training = learn(self._recipe(), X, y, sample_weight)
-            model, rows = self._likelihood(encoding, prior), training.design
-            model = model.given(rows.reduce(model.summarise, merge_statistics))
-            fit = fit_model(model, rows, settings)
-            self._adopt(
-                replace(fit, index=training.index, table=training.table, dropped=training.dropped)
-            )
+            likelihood = partial(self._likelihood, prior=prior)
+            read = read_first(self._recipe(), likelihood, X, y, sample_weight)
+            fit = replace(fit_model(read.model, read.rows, settings), rows=read.kept)
+            self._adopt(replace(fit, index=read.index, table=read.table, dropped=read.dropped))
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from bayeslin.data.encoding import Encoded, Encoding, Recipe
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.streaming import Streaming
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.likelihoods.conditional.assembly import regression
@@ -45,7 +46,7 @@ def _intercept(formula: str | None, fit_intercept: object) -> bool:
     return bool(fit_intercept)
 
 
-class LinearRegression(_Regression):
+class LinearRegression(_Regression, Streaming):
     """A numeric response with normal noise. Its default MAP is least squares.
 
     `fit_intercept` applies where there is no formula. `Estimator` lists the other arguments.
@@ -223,7 +224,8 @@ class Perceptron(Estimator):
     def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
         return GibbsPlane(encoding, prior, self.temperature, sampled=self.method != "map")
 
-    def _margins(self, fit: Fit, rows: Encoded) -> np.ndarray:
+    @staticmethod
+    def _margins(fit: Fit, rows: Encoded) -> np.ndarray:
         def median(span: slice) -> np.ndarray:
             distances = GibbsPlane.distances(fit.params, rows.design[span])
             # The lower median, so that its sign is the majority's even when the vote is tied.

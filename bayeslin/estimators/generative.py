@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeslin.data.encoding import Encoded, Encoding, Recipe
 from bayeslin.errors import DataError
-from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import spread_over
+from bayeslin.estimators.streaming import Streaming
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Likelihood, log_sum_exp
 from bayeslin.likelihoods.generative import fisher, gaussian, naive_bayes
@@ -22,7 +23,7 @@ from bayeslin.prediction import classes, generation
 from bayeslin.priors import PriorChoice
 
 
-class _Generative(Estimator):
+class _Generative(Streaming):
     def _recipe(self) -> Recipe:
         return Recipe(self.formula, "class", generative=True)
 
@@ -198,7 +199,8 @@ class NaiveBayes(_Generative):
         self._keep(locals())
 
     def _recipe(self) -> Recipe:
-        return Recipe(self.formula, "class", generative=True, coded=True, sparse=True)
+        factors = naive_bayes.categorical_columns(self.distribution)
+        return replace(super()._recipe(), coded=True, sparse=True, categorical=factors)
 
     def _likelihood(self, encoding: Encoding, prior: PriorChoice) -> Likelihood:
         return naive_bayes.NaiveBayes(encoding, prior, self.distribution)

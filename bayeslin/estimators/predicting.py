@@ -12,13 +12,15 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
+from bayeslin.data.design import NoRows
 from bayeslin.data.encoding import Encoded
+from bayeslin.data.partitions import is_dask
 from bayeslin.decision import Decision, probability
 from bayeslin.errors import DataError, OptionError, require_choice
 from bayeslin.estimators.fitted import Fitted, seed_from
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
-from bayeslin.prediction import classes, numbers
+from bayeslin.prediction import classes, numbers, scoring
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,9 +41,19 @@ class Predicting(Fitted):
     _probabilistic = True
 
     def _by_rows(self, task: str, X: Any, work: Callable[[Fit, Encoded], Any]) -> Any:
-        """Apply `work`, which returns an array or a frame with one row for each row of X."""
+        """Apply `work`, which returns an array or a frame with one row for each row of X.
+
+        For a Dask collection the result is one too, and nothing is computed yet.
+        """
         with self._using_fit(task) as fit:
-            return work(fit, fit.model.encoding.encode(X))
+            if not is_dask(X):
+                return work(fit, fit.model.encoding.encode(X))
+            from bayeslin.data.dask_source import DaskSource
+
+            bare = _without_rows(fit)
+            return DaskSource(X).by_rows(
+                lambda part: work(bare, bare.model.encoding.encode(part, least=0))
+            )
 
     def predict(self, X: Any, *, scale: str = "formula") -> np.ndarray:
         """The posterior predictive mean, or the best class. Incomplete rows get a missing value.
@@ -70,17 +82,8 @@ class Predicting(Fitted):
         >>> round(line.score(points), 2)
         0.64
         """
-        from sklearn.metrics import r2_score
-
         with self._using_fit("score") as fit:
-            rows = fit.model.encoding.encode_labelled(X, y, sample_weight).design
-            if not len(rows):
-                raise DataError("There are no complete rows to score.")
-            if not fit.is_classifier:
-                predicted = numbers.estimate(fit, rows)
-                return float(r2_score(rows.response, predicted, sample_weight=rows.weights))
-            chosen = fit.decision.choose(classes.estimate(fit, rows))
-            return float(np.average(chosen == rows.response, weights=rows.weights))
+            return scoring.score(_without_rows(fit), X, y, sample_weight)
 
     @available_if(_is_soft_classifier)
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -119,13 +122,13 @@ class Predicting(Fitted):
         >>> odds.decision_function(trial.head(1)).round(3)
         array([-1.386])
         """
+        margins = self._margins  # without the estimator, whose rows must not travel to workers
         return self._by_rows(
-            "decision_function",
-            X,
-            lambda fit, rows: spread_over(rows, self._margins(fit, rows)),
+            "decision_function", X, lambda fit, rows: spread_over(rows, margins(fit, rows))
         )
 
-    def _margins(self, fit: Fit, rows: Encoded) -> np.ndarray:
+    @staticmethod
+    def _margins(fit: Fit, rows: Encoded) -> np.ndarray:
         logs = classes.log_proba(fit, rows.design)
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
@@ -167,7 +170,7 @@ class Predicting(Fitted):
         """One prediction for each draw, with dims `chain, draw, row`.
 
         `kind="observation"` gives outcomes. `kind="mean"` gives means, or probabilities (the
-        perceptron's votes) along a further dim `class`. By default the noise follows the fit's seed.
+        perceptron's votes) along a dim `class`. By default the noise follows the fit's seed.
 
         Examples
         --------
@@ -177,6 +180,8 @@ class Predicting(Fitted):
         import xarray as xr
 
         require_choice("kind", kind, _KINDS)
+        if is_dask(X):
+            raise DataError("predict_draws needs its rows in memory. Pass X.compute(), or a part.")
         with self._using_fit("predict_draws") as fit:
             rows, undo = fit.model.encoding.encode(X), _rescaling(fit, scale)
             labels, (chains, draws) = fit.model.encoding.classes, fit.posterior.shape
@@ -266,6 +271,11 @@ class Predicting(Fitted):
             return pd.DataFrame(columns, rows.index)
 
         return self._by_rows("decide", X, work)
+
+
+def _without_rows(fit: Fit) -> Fit:
+    """Small enough to send to workers."""
+    return replace(fit, rows=NoRows("they are not sent to workers"), index=None, table=None)
 
 
 def spread_over(rows: Encoded, values: np.ndarray) -> np.ndarray:

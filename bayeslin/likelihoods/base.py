@@ -66,6 +66,10 @@ class Likelihood(ABC):
         model.prior = self.prior if prior is None else prior
         return model
 
+    def merges_with(self, other: Likelihood) -> bool:
+        """Whether `other`, which has the same class and encoding, summarises rows alike."""
+        return True
+
     # The definition
 
     @property

@@ -47,6 +47,9 @@ class NaiveBayes(GenerativeModel):
         self._counted = np.flatnonzero(asked == "multinomial")
         self._names = np.array(encoding.columns, dtype=object)
 
+    def merges_with(self, other: Any) -> bool:
+        return bool(self.distribution == other.distribution)
+
     def summarise_features(self, rows: Design) -> Statistics:
         classes, y = len(self.classes), cells.class_positions(rows)
 
@@ -138,6 +141,13 @@ class NaiveBayes(GenerativeModel):
         return {**super().attributes(point), "distribution_": chosen}
 
 
+def categorical_columns(distribution: object) -> bool | tuple[str, ...]:
+    """Which columns the encoding must read as levels, even if they hold numbers."""
+    if isinstance(distribution, Mapping):
+        return tuple(sorted(str(k) for k, kind in distribution.items() if kind == "categorical"))
+    return isinstance(distribution, str) and distribution == "categorical"
+
+
 def _asked(encoding: Encoding, distribution: str | Mapping[str, str]) -> np.ndarray:
     """The distribution of each column, with "auto" left only for numeric ones."""
     columns = encoding.columns
@@ -166,6 +176,6 @@ def _asked(encoding: Encoding, distribution: str | Mapping[str, str]) -> np.ndar
     for position in set(np.flatnonzero(asked == "categorical").tolist()) - set(encoding.levels):
         raise OptionError(
             f"Column {quoted(columns[position])} has no levels, so it cannot be 'categorical'. "
-            "Wrap it in C(), or pass it as a pandas Categorical."
+            "Give it another distribution."
         )
     return asked

@@ -1,0 +1,214 @@
+"""Dask frames and arrays as partitions. This module is imported only when the input is Dask's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.data.partitions import (
+    KEPT_BYTES,
+    Part,
+    Partitions,
+    Source,
+    is_dask,
+    merge_tree,
+    work_on,
+)
+from bayeslin.errors import DataError, OptionError
+from bayeslin.parallel import in_line, single_threaded_blas
+from bayeslin.progress import counting, track
+
+try:
+    import dask
+    import dask.array as da
+    import dask.dataframe as dd
+except ImportError as error:
+    raise OptionError(
+        f"Dask input needs all of the extra ({error}). Run: pip install 'bayeslin[dask]'"
+    ) from None
+
+
+class DaskSource(Source):
+    def __init__(self, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+        if not isinstance(X, dd.DataFrame | da.Array) or X.ndim != 2:
+            raise DataError("X must be a Dask frame, or a Dask array with two dimensions.")
+        self.is_frame = self.can_skip_columns = isinstance(X, dd.DataFrame)
+        if not self.is_frame and X.numblocks[1] > 1:
+            X = X.rechunk({1: -1})
+        self.X = X
+        self.vectors = self._aligned(y, "y"), self._aligned(sample_weight, "sample_weight")
+
+    def _aligned(self, vector: Any, argument: str) -> Any:
+        """Split as X is. Each part's length and index are checked when it is read."""
+        X = self.X
+        if isinstance(vector, str | Real | None):
+            return vector
+        if not is_dask(vector) and (self.is_frame or np.isnan(X.shape[0])):
+            raise DataError(
+                f"X is a Dask collection, so {argument} must be one with the same partitions, "
+                "such as a column of the same frame."
+            )
+        if not self.is_frame:
+            vector = vector.to_dask_array() if hasattr(vector, "dtypes") else vector
+            vector = da.asarray(vector if is_dask(vector) else np.asarray(vector))
+            if vector.shape[:1] == X.shape[:1] and not np.isnan(X.shape[0]):
+                vector = vector.rechunk({0: X.chunks[0]})
+            elif not np.isnan(vector.size + X.shape[0]):
+                raise DataError(
+                    f"Found inconsistent numbers of samples: X has {X.shape[0]:,} rows and "
+                    f"{argument} has the shape {vector.shape}. Give one value for each row."
+                )
+        if vector.npartitions != X.npartitions:
+            raise DataError(
+                f"X has {X.npartitions:,} partitions and {argument} has {vector.npartitions:,}, "
+                "so their rows cannot be matched. Take both from one frame."
+            )
+        if self.is_frame and isinstance(vector, da.Array):
+            return dd.from_dask_array(vector, index=X.index)
+        return vector
+
+    @property
+    def blank(self) -> Part:
+        return Part(*map(_blank, (self.X, *self.vectors)))
+
+    def parts(self, columns: Collection[str] | None = None) -> Partitions[Part]:
+        X = self.X
+        if not self.is_frame:
+            # Not optimised one by one, so that what they share is computed once.
+            blocks = (
+                each.to_delayed(optimize_graph=False).ravel()
+                if is_dask(each)
+                else [each] * X.npartitions
+                for each in (X, *self.vectors)
+            )
+            return _Tasks([dask.delayed(Part)(*each) for each in zip(*blocks, strict=True)])
+        if columns is not None:
+            X = X[[name for name in X.columns if str(name) in columns]]
+        # One expression, so that X and y come from one read of the files.
+        options = {"align_dataframes": False, "enforce_metadata": False}
+        packed = dd.map_partitions(Part, X, *self.vectors, meta=(None, object), **options)
+        return _Tasks(packed.to_delayed())
+
+    def by_rows(self, work: Callable[[Any], Any]) -> Any:
+        """The lazy result of `work`, which gives an array or a frame with a row for each row."""
+        X, example = self.X, work(self.blank.X)
+
+        def on_part(part: Any) -> Any:
+            with single_threaded_blas(), in_line():
+                result = work(part)
+            # A Series, unlike a Dask array, lets one partition's labels hold missing values.
+            labelled = isinstance(part, pd.DataFrame) and result.ndim == 1
+            return pd.Series(result, part.index) if labelled else result
+
+        job = dask.delayed(on_part, pure=False, traverse=False)
+        if self.is_frame:
+            meta = pd.Series(example, self.blank.X.index) if example.ndim == 1 else example
+            return X.map_partitions(_call, job, meta=meta, enforce_metadata=False)
+        results = [dask.delayed(_call)(block, job) for block in X.to_delayed().ravel()]
+        if isinstance(example, pd.DataFrame):
+            starts = np.nan_to_num(np.cumsum([0, *X.chunks[0]])).astype(int).tolist()
+            frames = list(map(dask.delayed(_from_row), results, starts))
+            return dd.from_delayed(frames, example, verify_meta=False)
+        return da.concatenate(
+            [
+                da.from_delayed(result, (rows, *example.shape[1:]), meta=example)
+                for result, rows in zip(results, X.chunks[0], strict=True)
+            ]
+        )
+
+
+def _blank(values: Any) -> Any:
+    if isinstance(values, da.Array):
+        return da.utils.meta_from_array(values, ndim=1) if values.ndim == 1 else _no_rows(values)
+    return dd.utils.make_meta(values) if is_dask(values) else values
+
+
+def _no_rows(array: Any) -> np.ndarray:
+    return np.empty((0, *array.shape[1:]), array.dtype)
+
+
+def _call(part: Any, work: Callable[[Any], Any]) -> Any:
+    return work(part)
+
+
+def _from_row(frame: pd.DataFrame, start: int) -> pd.DataFrame:
+    return frame.set_axis(frame.index + start)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Work for one core, since Dask gives each of its threads a partition."""
+
+    work: Callable[[Any], Any]
+    numpy_errors: Any
+
+    def run(self, item: Any, number: int) -> Any:
+        with single_threaded_blas(), in_line(), np.errstate(**self.numpy_errors):
+            return work_on(self.work, item, f"partition {number:,}")
+
+
+@dataclass(frozen=True)
+class _Tasks[P](Partitions[P]):
+    items: list[Any]  # of Delayed
+
+    def _applied(self, work: Callable[[P], Any]) -> list[Any]:
+        job = dask.delayed(_Job(work, np.geterr()), pure=False, traverse=False)
+        run = dask.delayed(_Job.run, pure=False)
+        return [run(job, item, number) for number, item in enumerate(self.items)]
+
+    def map[Q](self, work: Callable[[P], Q]) -> Partitions[Q]:
+        return _Tasks(self._applied(work))
+
+    def reduce[T](self, work: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
+        leaves = self._applied(work)
+        job = dask.delayed(_Job(lambda pair: merge(*pair), np.geterr()), pure=False, traverse=False)
+        root = merge_tree(leaves, lambda *pair: dask.delayed(_merge, pure=False)(job, *pair))
+        client = _client()
+        return _compute(root, leaves) if client is None else _compute_on(client, root, leaves)
+
+    def kept(self, size: int) -> Partitions[P]:
+        client = _client()
+        if size > KEPT_BYTES * (1 if client is None else len(client.nthreads())):
+            return self
+        return _Tasks(list(dask.persist(*self.items)))
+
+
+def _merge(job: _Job, left: Any, right: Any) -> Any:
+    with single_threaded_blas(), np.errstate(**job.numpy_errors):
+        return job.work((left, right))
+
+
+def _client() -> Any:
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
+def _compute(root: Any, leaves: list[Any]) -> Any:
+    waiting = {leaf.key for leaf in leaves}
+    with counting(len(leaves)) as report, single_threaded_blas() as threads:
+
+        def after_task(key: Any, *_: Any) -> None:
+            waiting.discard(key)
+            report(len(leaves) - len(waiting))
+
+        return root.compute(
+            num_workers=dask.config.get("num_workers", threads),
+            callbacks=[*dask.callbacks.Callback.active, (None, None, None, after_task, None)],
+        )
+
+
+def _compute_on(client: Any, root: Any, leaves: list[Any]) -> Any:
+    from distributed import as_completed
+
+    total, *parts = client.compute([root, *leaves])
+    # Each part's result is released as it is counted, and never fetched.
+    finishing, count = as_completed(parts), len(parts)
+    del parts
+    for part in track(finishing, count):
+        if part.status == "error":
+            break
+    return total.result()

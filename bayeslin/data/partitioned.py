@@ -1,0 +1,116 @@
+"""Encoded rows that stay in their partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from scipy import sparse
+
+from bayeslin.data import census
+from bayeslin.data.census import Tally
+from bayeslin.data.design import Design, NoRows
+from bayeslin.data.encoding import Encoding, Recipe, require_observations
+from bayeslin.data.partitions import Part, Partitions, Source
+from bayeslin.data.vectors import warn_of_dropped
+from bayeslin.errors import DataError, DataWarning, Unsupported, recording, silenced, warn
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    design: Design
+    tally: Tally
+
+
+@dataclass
+class PartitionedRows:
+    parts: Partitions[_Encoded]
+    tally: Tally
+    # If set, the next pass may keep the parts, which take this many bytes, for later ones.
+    size: int | None = None
+
+    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
+        if self.size is not None:
+            self.parts, self.size = self.parts.kept(self.size), None
+        tally, _, result = _pass(self.parts, statistic, merge)
+        if tally.used != self.tally.used:
+            raise DataError(
+                f"The data had {self.tally.used:,} rows on one pass and {tally.used:,} on another. "
+                "Keep the files unchanged during a fit, and give any random step a seed."
+            )
+        return result
+
+    def in_memory(self) -> Design:
+        raise Unsupported("it needs all the rows in memory, and they are in partitions")
+
+    def released(self) -> PartitionedRows:
+        """Taken before any pass, this is the same rows without what later passes keep."""
+        return replace(self, size=None)
+
+    def __reduce__(self) -> tuple:
+        return NoRows, ("they stayed in their partitions",)
+
+
+def read[T](
+    encoding: Encoding, source: Source, statistic: Callable[[Design], T], merge: Callable[[T, T], T]
+) -> tuple[PartitionedRows, T]:
+    """The first pass, which also counts the rows."""
+    blank = source.blank
+    encoding.encode_labelled(blank.X, blank.y, blank.sample_weight)  # warns once, if at all
+    parts = source.parts().map(partial(_encode, encoding))
+    tally, size, result = _pass(parts, statistic, merge)
+    warn_of_dropped(tally.dropped, tally.used, tally.gaps)
+    return PartitionedRows(parts, tally, size), result
+
+
+def learn[T](
+    recipe: Recipe,
+    source: Source,
+    statistic_for: Callable[[Encoding], Callable[[Design], T]],
+    merge: Callable[[T, T], T],
+) -> tuple[Encoding, PartitionedRows, T]:
+    """Learn the encoding, and make the first pass with it."""
+    with silenced(), recording() as surveyed:
+        learnt, certain = census.survey(recipe, source, hasty=True)
+    encoding = Encoding.build(recipe, learnt)
+    with silenced(), recording() as counted:
+        rows, result = read(encoding, source, statistic_for(encoding), merge)
+    rows.tally.require_rows()
+    if rows.tally.dropped and not certain:  # a label may occur only in rows that were dropped
+        with silenced(), recording() as surveyed:
+            exact = Encoding.build(recipe, census.survey(recipe, source, hasty=False)[0])
+        if exact != encoding:
+            with silenced():
+                encoding, (rows, result) = exact, read(exact, source, statistic_for(exact), merge)
+    for message in counted + surveyed:
+        warn(message, DataWarning)
+    require_observations(recipe, rows.tally.observations)
+    return encoding, rows, result
+
+
+def _encode(encoding: Encoding, part: Part) -> _Encoded:
+    rows = encoding.encode_labelled(part.X, part.y, part.sample_weight)
+    design = rows.design
+    tally = Tally.of(part.X.shape[0], len(design), design.weights, rows.dropped, rows.gaps)
+    return _Encoded(design, tally)
+
+
+def _pass[T](
+    parts: Partitions[_Encoded], statistic: Callable[[Design], T], merge: Callable[[T, T], T]
+) -> tuple[Tally, int, T]:
+    """The rows' number, their size in bytes and their statistic."""
+
+    def of_part(part: _Encoded) -> tuple[Tally, int, Any]:
+        rows = part.design
+        cells = 2 * rows.X.nnz if sparse.issparse(rows.X) else rows.X.size
+        result = rows.reduce(statistic, merge) if len(rows) else None
+        return part.tally, 8 * (cells + 2 * len(rows)), result
+
+    def of_both(left: tuple, right: tuple) -> tuple[Tally, int, Any]:
+        both = left[0].used and right[0].used
+        result = merge(left[2], right[2]) if both else (left if left[0].used else right)[2]
+        return left[0] + right[0], left[1] + right[1], result
+
+    return parts.reduce(of_part, of_both)

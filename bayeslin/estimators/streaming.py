@@ -1,0 +1,166 @@
+"""Fitting batch by batch, for the models that have sufficient statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin import progress
+from bayeslin.data.design import NoRows
+from bayeslin.data.encoding import Recipe
+from bayeslin.data.moments import merge_statistics
+from bayeslin.data.schema import plain
+from bayeslin.decision import Decision
+from bayeslin.errors import BayeslinError, DataError, DataWarning, OptionError, listing, warn
+from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.reading import Reading, read_first, read_more
+from bayeslin.fit import Fit, Settings, fit_model
+from bayeslin.likelihoods.base import Likelihood
+from bayeslin.priors import PriorChoice, read_choice
+
+_NOT_YET = "The rows so far do not define a fit."
+_INSUFFICIENT = "have no statistics that stand in for the rows, which partial_fit needs. Use fit."
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """What stands in for a fit until the rows define one."""
+
+    model: Likelihood
+    why: str
+    dropped: int
+    decision: Decision
+
+
+class Streaming(Estimator):
+    _waiting: Waiting | None = None
+
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None
+    ) -> Self:
+        """Add a batch of rows. The result is the fit to all the rows so far, in any split.
+
+        The first batch fixes the columns, levels and classes, unless a Categorical, `C(levels=)`
+        or `classes` declares them. A batch that raises an error changes nothing. While the rows
+        are too few to define a fit they are remembered, with a warning.
+
+        Examples
+        --------
+        >>> model = bl.LinearRegression("y ~ x", method="map").partial_fit(points[:3])
+        >>> model.partial_fit(points[3:]).coef_.round(2)
+        array([0.8])
+        """
+        settings, prior = self._settings(), read_choice(self.prior, self.method)
+        before = self._waiting or getattr(self, "_fit", None)
+        with self._working("partial_fit"):
+            progress.stage("Reading the rows")
+            if sparse.issparse(X) and not self._recipe().generative:
+                raise OptionError(f"Regressions on sparse columns {_INSUFFICIENT}")
+            if before is None:
+                batch = self._first_batch(prior, X, y, sample_weight, classes)
+                model, dropped, decision = batch.model, batch.dropped, Decision()
+            else:
+                model = self._continued(before.model, prior, classes)
+                batch = read_more(model, X, y, sample_weight)
+                _require_sufficient(batch.model)
+                total = merge_statistics(before.model.statistics, batch.model.statistics)
+                model = model.given(total)
+                dropped, decision = before.dropped + batch.dropped, before.decision
+            self._refit(model, settings, dropped, decision)
+        return self
+
+    def _first_batch(
+        self, prior: PriorChoice, X: Any, y: Any, sample_weight: Any, classes: Any
+    ) -> Reading:
+        recipe = replace(self._recipe(), partial=True, classes=self._declared(classes))
+
+        def likelihood(encoding: Any) -> Likelihood:
+            if encoding.classes is not None and len(encoding.classes) < 2:
+                raise DataError(
+                    f"The first batch has only 1 class, {listing(encoding.classes)}, and it fixes "
+                    "the classes. List them all in classes=."
+                )
+            return self._likelihood(encoding, prior)
+
+        batch = read_first(recipe, likelihood, X, y, sample_weight)
+        _require_sufficient(batch.model)
+        return batch
+
+    def _declared(self, classes: Any) -> tuple | None:
+        if classes is None:
+            return None
+        if self._recipe().response == "number":
+            raise OptionError("classes= applies to classifiers. Leave it out.")
+        if np.ndim(labels := list(classes) if isinstance(classes, set) else classes) != 1:
+            raise OptionError(f"classes={classes!r:.60} is not valid. Use a list of labels.")
+        return tuple(map(plain, labels))
+
+    def _continued(self, old: Likelihood, prior: PriorChoice, classes: Any) -> Likelihood:
+        """The model for the present options, which must summarise rows as the old one did."""
+        _require_sufficient(old)
+        encoding = old.encoding
+        model = self._likelihood(encoding, prior)
+        if _essence(self._recipe()) != _essence(encoding.recipe) or not model.merges_with(old):
+            raise OptionError(
+                "The formula, the intercept or the distributions have changed since the earlier "
+                "rows were read. Set them back, or start again with fit."
+            )
+        declared, known = self._declared(classes), encoding.classes
+        if declared is not None and known is not None and set(declared) != set(known.tolist()):
+            raise OptionError(
+                f"classes=[{listing(declared)}] is not the same as the classes so far, "
+                f"{listing(known)}. Leave it out, or start again with a new model."
+            )
+        return model
+
+    def _refit(
+        self, model: Likelihood, settings: Settings, dropped: int, decision: Decision
+    ) -> None:
+        with suppress(DataError):
+            _ = model.priors  # a mistake in them is one that more rows would not mend
+        try:
+            if np.count_nonzero(model.statistics.get("class_counts", [1, 1])) < 2:
+                raise DataError("They are all of one class.")
+            if model.statistics["count"] <= 1:
+                raise DataError("There is only 1 sample.")
+            fit = fit_model(model, NoRows("partial_fit does not keep them"), settings)
+            self._adopt(replace(fit, dropped=dropped, decision=decision))
+        except BayeslinError as error:
+            self._wait(Waiting(model, str(error), dropped, decision))
+            warn(f"{_NOT_YET} {error} They are kept for the next partial_fit.", DataWarning)
+
+    def _adopt(self, fit: Fit) -> None:
+        super()._adopt(fit)
+        vars(self).pop("_waiting", None)
+
+    def _wait(self, waiting: Waiting) -> None:
+        for stale in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
+            delattr(self, stale)
+        encoding, self._waiting = waiting.model.encoding, waiting
+        self.n_features_in_ = encoding.n_features
+        if encoding.feature_names is not None:
+            self.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
+        if encoding.classes is not None:
+            self.classes_ = encoding.classes
+
+    @contextmanager
+    def _using_fit(self, task: str) -> Iterator[Fit]:
+        if self._waiting is not None:
+            raise DataError(f"{_NOT_YET} {self._waiting.why} Add rows with partial_fit first.")
+        with super()._using_fit(task) as fit:
+            yield fit
+
+
+def _essence(recipe: Recipe) -> Recipe:
+    return replace(recipe, partial=False, classes=None, sparse=False)
+
+
+def _require_sufficient(model: Likelihood) -> None:
+    if not model.sufficient:
+        cause = "Group effects" if model.encoding.groups else "Regressions on sparse columns"
+        raise OptionError(f"{cause} {_INSUFFICIENT}")

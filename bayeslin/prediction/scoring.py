@@ -1,0 +1,44 @@
+"""Accuracy and R², from sums that merge across partitions."""
+
+from __future__ import annotations
+
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.data.moments import Moments
+from bayeslin.data.partitions import as_source
+from bayeslin.errors import DataError
+from bayeslin.fit import Fit
+from bayeslin.prediction import classes, numbers
+
+
+def score(fit: Fit, X: Any, y: Any, sample_weight: Any) -> float:
+    encoding = fit.model.encoding
+    if (source := as_source(X, y, sample_weight)) is None:
+        rows = encoding.encode_labelled(X, y, sample_weight).design
+        sums = _outcomes(fit, rows) if len(rows) else None
+    else:
+        from bayeslin.data import partitioned
+
+        _, sums = partitioned.read(encoding, source, partial(_outcomes, fit), add)
+    if sums is None:
+        raise DataError("There are no complete rows to score.")
+    if fit.is_classifier:
+        return float(sums[0] / sums[1])
+    spread, error = sums.sd[0] ** 2, sums.sd[1] ** 2 + sums.mean[1] ** 2
+    # As in scikit-learn, a constant response scores 1 if it is predicted exactly and else 0.
+    return float(1 - error / spread if spread else not error)
+
+
+def _outcomes(fit: Fit, rows: Design) -> Any:
+    """The weight of the hits and of all rows, or the moments of the response and its residual."""
+    y, weights = rows.response, rows.frequencies
+    if fit.is_classifier:
+        hits = fit.decision.choose(classes.estimate(fit, rows)) == y
+        return np.array([(weights * hits).sum(), weights.sum()])
+    columns = np.column_stack([y, y - numbers.estimate(fit, rows)])
+    return Moments.of(columns, weights, joint=False)
