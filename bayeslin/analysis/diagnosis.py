@@ -113,6 +113,9 @@ def _prior(fit: Fit) -> Finding:
     model = fit.model
     if model.prior == "flat":
         raise Unsupported("it is flat")
+    if model.prior == "weak" and model.generative:
+        # Power-scaling would also scale a covariance's Jacobian, and cry wolf at any sample size.
+        raise Unsupported("it is worth about one row; compare_mle() shows its effect")
     labels, default = np.array(model.labels, dtype=object), isinstance(model.prior, str)
     conflict = np.zeros(len(labels), dtype=bool) if default else _conflicts(fit)
     notes = [] if default else ["compared with a fit under weak priors"]
@@ -123,6 +126,8 @@ def _prior(fit: Fit) -> Finding:
     except Unsupported as why:
         sensitive = np.zeros_like(conflict)
         notes.append(f"not power-scaled, as {why}")
+    if (conflict & model.coefficient_rows).any():
+        conflict &= model.coefficient_rows  # the noise then grows to absorb the misfit
     if conflict.any():
         problems = [
             f"Prior in conflict with the data: it holds {listing(labels[conflict])} far from where "
@@ -160,7 +165,7 @@ def _sensitivities(fit: Fit) -> np.ndarray:
     result, judged = np.zeros(draws.shape[1]), np.ptp(draws, axis=0) > 0
     if not np.isfinite(log_prior).all():
         raise Unsupported("its density is not finite at every draw")
-    if isinstance(model.prior, str) and model.coefficient_rows.any():
+    if isinstance(model.prior, str):
         judged &= model.coefficient_rows  # data seldom pin down a tail weight or a group sd
     if np.ptp(log_prior) < 1e-6 or not judged.any():
         return result

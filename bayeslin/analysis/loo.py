@@ -82,14 +82,14 @@ def _smooth(log_likelihood: np.ndarray, efficiency: float) -> tuple[np.ndarray, 
 
 
 def total(values: np.ndarray, rows: Design, count: float) -> tuple[float, float, float]:
-    """The sum over `count` observations, its standard error, and the error from seeing only
-    these rows."""
+    """The sum over `count` observations, its standard error, and the subsampling error."""
     weights = rows.frequencies
     mean = np.average(values, weights=weights)
     with np.errstate(invalid="ignore"):
         squares, unseen = (values - mean) ** 2, max(1 - weights.sum() / count, 0)
     sampling = count * np.sqrt(unseen * (weights**2 @ squares)) / weights.sum()
-    return count * mean, np.sqrt(count * np.average(squares, weights=weights)), sampling
+    variance = np.average(squares, weights=weights) * count / max(count - 1, 1)
+    return count * mean, np.sqrt(count * variance), sampling
 
 
 def checked_pointwise(fit: Fit, rows: Design, name: str = "this fit") -> Pointwise:

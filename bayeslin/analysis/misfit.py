@@ -17,6 +17,23 @@ from bayeslin.prediction.blocks import by_blocks
 _DRAWS = 500
 _RARE = 0.003  # of replicates as extreme as the data
 _MOST_CURVES = 50
+_SENTENCES = {
+    "outlier": "Outlier: the row with {response!r} = {value:.6g}, where {expected:.4g} was "
+    "expected, is further out than the model allows. Check it for an error, or use a family with "
+    "heavier tails, such as 'student-t'.",
+    "tails": "Heavy tails: large residuals are more common than in the model's replicates, so its "
+    "prediction intervals are wrong. Use family='student-t', or for counts 'negative-binomial'.",
+    "skew": "Skewed residuals: they lean to one side more than the model allows. Transform the "
+    "response, as with log(), or use a family such as 'gamma'.",
+    "over": "Overdispersion: the response varies more than the model allows, so its intervals are "
+    "too narrow. Use family='negative-binomial' for counts, or add group effects.",
+    "under": "Underdispersion: the response varies less than the model expects, so its intervals "
+    "are too wide. Use another family, and check any prior on the noise.",
+    "zeros": "Excess zeros: the response is 0 more often than in the model's replicates. Use "
+    "family='negative-binomial', or model zero against non-zero on its own.",
+    "spread": "Unequal spread: the residuals' size changes with the predicted value in a way that "
+    "the model lacks. Transform the response, as with log(), or use another family.",
+}
 
 
 def misfits(fit: Fit) -> tuple[list[str], str]:
@@ -43,7 +60,7 @@ def _of_numbers(fit: Fit, params: Params, rows: Design, both: list[np.ndarray]) 
     trimmed = [np.where(abs(r) == abs(r).max(axis=1, keepdims=True), 0, r) for r in residuals]
     shapes = [(r - r.mean(axis=1, keepdims=True)) / r.std(axis=1, keepdims=True) for r in trimmed]
     fitted, response = mean.mean(axis=0), fit.model.encoding.response
-    order = fitted - np.median(fitted) > 0
+    upper = fitted > np.median(fitted)
 
     def above(statistic: Callable[[np.ndarray], np.ndarray], pair: list[np.ndarray]) -> bool:
         return _exceeds(*map(statistic, pair))
@@ -53,37 +70,23 @@ def _of_numbers(fit: Fit, params: Params, rows: Design, both: list[np.ndarray]) 
         return _exceeds(observed, replicated) or _exceeds(-observed, -replicated)
 
     worst = abs(residuals[0]).mean(axis=0).argmax()
-    findings = {
-        f"Outlier: the row with {response!r} = {rows.response[worst]:.6g}, where "
-        f"{fitted[worst]:.4g} was expected, is further out than the model allows. Check it for an "
-        "error, or use a family with heavier tails, such as 'student-t'.": above(
-            lambda r: abs(r).max(axis=1), residuals
-        ),
-        "Heavy tails: large residuals are more common than in the model's replicates, so its "
-        "prediction intervals are wrong. Use family='student-t', or for counts "
-        "'negative-binomial'.": above(lambda z: -abs(z).mean(axis=1), shapes),
-        "Skewed residuals: they lean to one side more than the model allows. Transform the "
-        "response, as with log(), or use a family such as 'gamma'.": either(
-            lambda z: (z * z * z).mean(axis=1), shapes
-        )
-        and either(lambda z: (z > 0).mean(axis=1), shapes),
-        "Overdispersion: the response varies more than the model allows, so its intervals are too "
-        "narrow. Use family='negative-binomial' for counts, or add group effects.": above(
-            lambda r: (r * r).mean(axis=1), trimmed
-        ),
-        "Underdispersion: the response varies less than the model expects, so its intervals are "
-        "too wide. Use another family, and check any prior on the noise.": above(
-            lambda r: -(r * r).mean(axis=1), trimmed
-        ),
-        "Excess zeros: the response is 0 more often than in the model's replicates. Use "
-        "family='negative-binomial', or model zero against non-zero on its own.": both[1].min() == 0
-        and above(lambda y: (y == 0).sum(axis=1), both),
-        "Unequal spread: the residuals' size changes with the predicted value in a way that the "
-        "model lacks. Transform the response, as with log(), or use another family.": order.any()
-        and either(lambda z: abs(z) @ (order - order.mean()), shapes),
+    over = above(lambda r: (r * r).mean(axis=1), trimmed)
+    found = {
+        "over": over,
+        "under": above(lambda r: -(r * r).mean(axis=1), residuals),
+        "zeros": both[1].min() == 0 and above(lambda y: (y == 0).sum(axis=1), both),
+        "spread": upper.any() and either(lambda z: abs(z) @ (upper - upper.mean()), shapes),
     }
-    bends = _bends(fit, rows, fitted[:, None], [r[..., None] for r in trimmed])
-    return [sentence for sentence, found in findings.items() if found] + bends
+    if not over:  # which would bring all of these with it
+        found["outlier"] = above(lambda r: abs(r).max(axis=1), residuals)
+        found["tails"] = above(lambda z: -abs(z).mean(axis=1), shapes)
+        # Heavy tails alone can move the third moment, but not the median.
+        found["skew"] = either(lambda z: (z * z * z).mean(axis=1), shapes) and either(
+            lambda z: (z > 0).mean(axis=1), shapes
+        )
+    details = {"response": response, "value": rows.response[worst], "expected": fitted[worst]}
+    problems = [text.format(**details) for key, text in _SENTENCES.items() if found.get(key)]
+    return problems + _bends(fit, rows, fitted[:, None], [r[..., None] for r in trimmed])
 
 
 def _of_classes(fit: Fit, params: Params, rows: Design, both: list[np.ndarray]) -> list[str]:

@@ -62,7 +62,7 @@ def explain(
     pulled, skewed = pulled & ~edge, skewed & ~edge
 
     # Nor is a default prior, when the data are so thin that any prior would count.
-    default, shortage = isinstance(model.prior, str), _shortage(fit)
+    default, shortage = isinstance(model.prior, str), shortage_of(fit)
     separated = default and (pulled | skewed).any() and _nearly_separated(mle)
     if default and (shortage or separated):
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
@@ -100,7 +100,7 @@ def explain(
     return reasons
 
 
-def _shortage(fit: Fit) -> str:
+def shortage_of(fit: Fit) -> str:
     """What there is too little of, or nothing."""
     model, encoding = fit.model, fit.model.encoding
     count, width = float(model.statistics["count"]), len(encoding.columns) + 1

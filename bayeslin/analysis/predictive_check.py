@@ -1,4 +1,4 @@
-"""Replicated responses."""
+"""Responses replicated from a fit, for predictive checks and their plots."""
 
 from __future__ import annotations
 
