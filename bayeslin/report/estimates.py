@@ -34,8 +34,7 @@ def plot_coefficients(fit: Fit, names: Names = None, prob: float = 0.95) -> Figu
     for each, row in zip(axes, values, strict=True):
         each.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         _interval(each, row, 0, BLUE)
-        ends = f" [{_number(row[1])}, {_number(row[2])}]" if not np.isnan(row[1]) else ""
-        _beside(each, _number(row[0]) + ends)
+        _beside(each, _figures(*row))
     kind = "Point estimates" if fit.posterior.is_point else "Posterior means"
     bare = np.isnan(values[:, 1]).all()
     return canvas.finish(
@@ -106,5 +105,11 @@ def _beside(axes: Axes, text: str) -> None:
     )
 
 
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+def _figures(estimate: float, lower: float, upper: float) -> str:
+    """Three significant digits, or as many more as tell the ends apart."""
+    digits = next((n for n in range(3, 10) if f"{lower:.{n}g}" != f"{upper:.{n}g}"), 3)
+    texts = [
+        f"{value:.0f}" if 10**digits <= abs(value) < 1e7 else f"{value:.{digits}g}"
+        for value in (estimate, lower, upper)
+    ]
+    return texts[0] if np.isnan(lower) else "{} [{}, {}]".format(*texts)
