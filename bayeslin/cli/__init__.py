@@ -1,6 +1,7 @@
 """The command line. Only this file, `commands` and `options` are imported for `--help`."""
 
 import io
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected results are UTF-8 in any locale, so that they can be read back.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    if arguments is None:  # the process is ours, so a `kill` can clean up as Ctrl-C does
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     said: set[str] = set()
 
     def show_once(message: Warning | str, *_: object) -> None:

@@ -45,14 +45,10 @@ def fit(
     """Fit a model and print its estimates."""
     from bayeslin.cli import fitting, output, sources
 
-    source = sources.Source.find(data, reading)
+    source = sources.Source.find(data, reading, formula)
     output.check_results(results, [*source.paths, modelling.prior or ""])
-    if scheduler is None:
-        fitted = fitting.fit(source.for_fitting(stream), formula, modelling)
-        output.deliver(fitted, results)
-    else:
-        with source.on_cluster(scheduler) as frame:
-            output.deliver(fitting.fit(frame, formula, modelling), results)
+    with source.opened(stream) if scheduler is None else source.on_cluster(scheduler) as rows:
+        output.deliver(fitting.fit(rows, formula, modelling), results)
 
 
 @app.command()
@@ -86,7 +82,7 @@ def check(
     """Compare the MLE with the posterior."""
     from bayeslin.cli import fitting, output, sources
 
-    source = sources.Source.find(data, reading)
+    source = sources.Source.find(data, reading, formula)
     output.check_destinations({"--report": report}, [*source.paths, modelling.prior or ""])
     fitted = fitting.fit(source.table(), formula, modelling)
     comparison = fitted.compare_mle()

@@ -49,9 +49,8 @@ def update(fitted: Any, source: Source, weights: str | None) -> Estimator:
             "linear, gda, fisher or naive-bayes model. Fit the old and new files together."
         )
     weights = weights or encoding.learnt.weight_column
-    for batch in source.batches_for(encoding, labelled=True):
-        fitted.partial_fit(batch, sample_weight=weights)
-    return fitted
+    with source.typed_as(encoding, labelled=True).opened() as rows:
+        return fitted.partial_fit(rows, sample_weight=weights)
 
 
 def _models() -> dict[str, tuple[type[Estimator], dict[str, str]]]:

@@ -21,8 +21,13 @@ def by_batch(fitted: Any, source: Source, options: Predictions) -> Iterator[pd.D
     kept = list(dict.fromkeys(options.keep or ()))
     # A kept column is copied as written, unless the model needs it as numbers.
     text = [name for name in kept if name not in encoding.variables]
-    for batch in source.batches_for(encoding, text=text):
-        table = predictions(fitted, _predictors(fitted, batch, kept), options)
+    for path, batch in source.typed_as(encoding, text=text).by_file(aligned=True):
+        try:
+            table = predictions(fitted, _predictors(fitted, batch, kept), options)
+        except DataError as error:
+            raise (
+                DataError(f"{error} This is in {path!r}.") if source.paths[1:] else error
+            ) from None
         if clashes := [name for name in kept if name in table]:
             raise OptionError(f"--keep {listing(clashes)} is also a column of results. Rename it.")
         yield pd.concat([batch[kept], table.set_axis(batch.index)], axis="columns")

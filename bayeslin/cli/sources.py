@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from bayeslin.cli.options import Reading
+from bayeslin.cli.output import say
+from bayeslin.data.batches import Batches
 from bayeslin.data.cells import MISSING_LABELS
 from bayeslin.data.encoding import Encoding
-from bayeslin.data.files import read_chunks
+from bayeslin.data.files import estimated_bytes, read_chunks
 from bayeslin.data.formula import parse
-from bayeslin.errors import DataError, OptionError, listing
+from bayeslin.errors import DataError, DataWarning, OptionError, listing, recording
+from bayeslin.limits import memory_budget
 
 BATCH_ROWS = 100_000
+# Reading and fitting in memory peak at about this many times the table.
+_COPIES = 8
 _TABLES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xls", ".ods")
 _PACKED = ("", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
@@ -26,50 +35,142 @@ _PACKED = ("", ".gz", ".bz2", ".xz", ".zst", ".zip")
 class Source:
     paths: Sequence[str]
     reading: Reading
+    formula: str | None = None  # its columns must have one type in all the files
+    levels: Mapping[str, tuple] = field(default_factory=dict)  # of a fit's text columns
+    expected: Sequence[str] = ()  # a fit's columns, which a file may have in another case
 
     @classmethod
-    def find(cls, patterns: Iterable[str], reading: Reading) -> Source:
+    def find(cls, patterns: Iterable[str], reading: Reading, formula: str | None = None) -> Source:
         paths = [path for each in patterns for path in _expand(os.path.expanduser(each))]
         if len({os.path.realpath(path) for path in paths}) < len(paths):
             raise OptionError("DATA names a file twice, which would count its rows twice.")
-        return cls(paths, reading)
+        return cls(paths, reading, formula)
 
-    def batches(self, rows: int = BATCH_ROWS, text: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        options = vars(self.reading) | {"text": [*(self.reading.text or ()), *text]}
-        columns = None
+    def typed_as(
+        self, encoding: Encoding, *, labelled: bool = False, text: Sequence[str] = ()
+    ) -> Source:
+        """Read as the fit's data were: a level 007 stays text in a file of nothing but codes."""
+        levels = {name: each.levels or () for name, each in encoding.variables.items()}
+        if labelled and encoding.formula is not None:
+            response = parse(encoding.formula, encoding.learnt.header or ()).response
+            classes = () if encoding.classes is None else tuple(encoding.classes.tolist())
+            levels = dict.fromkeys(response.columns, classes) | levels
+        worded = {name: seen for name, seen in levels.items() if seen and isinstance(seen[0], str)}
+        reading = replace(self.reading, text=[*(self.reading.text or ()), *worded, *text])
+        return replace(self, reading=reading, levels=worded, expected=[*levels, *text])
+
+    def by_file(
+        self, rows: int | None = None, aligned: bool = False
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Batches indexed by line, each with its file."""
+        options = vars(self.reading) | {"text": self.reading.text or (), "expected": self.expected}
+        options |= {"rows": rows or BATCH_ROWS, "by_line": True, "aligned": aligned}
         for path in self.paths:
-            for batch in read_chunks(path, rows=rows, **options):
-                columns = batch.columns if columns is None else columns
-                if len(odd := columns.symmetric_difference(batch.columns)):
-                    raise DataError(
-                        f"{path!r} and {self.paths[0]!r} differ in the columns {listing(odd)}. "
-                        "Files that are read together need the same columns."
-                    )
-                yield batch[columns]
+            for batch in read_chunks(path, **options):
+                for name, seen in self.levels.items():
+                    missing = set(MISSING_LABELS).difference(seen)
+                    batch[name] = batch[name].mask(batch[name].isin(missing))
+                yield path, batch
+
+    def batches(self, rows: int | None = None) -> Iterator[pd.DataFrame]:
+        first, kinds = None, dict[str, str]()
+        for path, batch in self.by_file(rows):
+            first = batch.columns if first is None else first
+            yield self._agreeing(path, batch, first, kinds)
+
+    def _agreeing(
+        self, path: str, batch: pd.DataFrame, columns: pd.Index, kinds: dict[str, str]
+    ) -> pd.DataFrame:
+        """Hold a batch to the columns and to the types seen so far, which it adds to."""
+        if len(odd := columns.symmetric_difference(batch.columns)):
+            raise DataError(
+                f"{path!r} and the first file differ in the columns {listing(odd)}. Files that "
+                "are read together need the same columns."
+            )
+        if self.formula is not None:
+            parsed = parse(self.formula, tuple(columns))
+            for name in columns.intersection([*parsed.response.columns, *parsed.predictors]):
+                kind = "text" if batch[name].dtype.kind == "O" else "numbers"
+                if kinds.get(name) != kind and batch[name].count():
+                    if name in kinds:
+                        raise DataError(
+                            f"Column {name!r} holds {kind} in {path!r}, but {kinds[name]} before "
+                            f"it. Correct the cells, or pass --text {name!r} if they are labels."
+                        )
+                    kinds[name] = kind
+        return batch[columns]
 
     def table(self) -> pd.DataFrame:
-        return pd.concat(self.batches(2**62), ignore_index=True)
+        """Indexed by line, or for several files by the rows' numbers."""
+        table = pd.concat(self.batches(sys.maxsize))
+        return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if self.paths[1:] else table
 
-    def for_fitting(self, stream: bool) -> Any:
-        return self.table()
+    @contextmanager
+    def opened(self, stream: bool = False) -> Iterator[pd.DataFrame | Batches]:
+        """The rows for `fit`: whole if they fit in memory and `stream` is off."""
+        size = sum(map(estimated_bytes, filter(os.path.isfile, self.paths)))
+        if not stream and size > 2**22 and _COPIES * size > memory_budget():
+            say(f"Reading in batches, since the data take about {size / 1e9:,.1f} GB.")
+            stream = True
+        if not stream:
+            yield self.table()
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [_rereadable(path, f"{folder}/input-{n}") for n, path in enumerate(self.paths)]
+            yield Batches(replace(self, paths=paths).batches)
 
-    def batches_for(
-        self, encoding: Encoding, *, labelled: bool = False, text: Sequence[str] = ()
-    ) -> Iterator[pd.DataFrame]:
-        """Batches typed as the fit's data were: a level 007 stays text in a file of such codes."""
-        levels = {name: each.levels or () for name, each in encoding.variables.items()}
-        if labelled and encoding.formula is not None and encoding.classes is not None:
-            response = parse(encoding.formula, encoding.learnt.header or ()).response
-            levels |= dict.fromkeys(response.columns, tuple(encoding.classes.tolist()))
-        levels = {name: seen for name, seen in levels.items() if seen and isinstance(seen[0], str)}
-        for batch in self.batches(text=[*levels, *text]):
-            for name, seen in levels.items():
-                batch[name] = batch[name].mask(batch[name].isin(set(MISSING_LABELS) - set(seen)))
-            yield batch
+    @contextmanager
+    def on_cluster(self, address: str) -> Iterator[Any]:
+        """A Dask frame with a partition for each file, which the workers read themselves."""
+        try:
+            import dask.dataframe as dd
+            from distributed import Client
+        except ImportError:
+            raise OptionError("--scheduler needs Dask: pip install 'bayeslin[dask]'") from None
+        if others := [path for path in self.paths if not os.path.isfile(path)]:
+            raise OptionError(f"--scheduler needs files that workers can open, not {others[0]!r}.")
+        start = next(self.batches())
+        try:
+            client = Client(address, timeout="15s")
+        except (OSError, ValueError, TypeError) as error:
+            raise OptionError(f"No Dask scheduler answers at {address!r}: {error}") from None
+        with client:
+            paths, read = map(os.path.abspath, self.paths), _OnWorker(self, start)
+            yield dd.from_map(read, list(paths), meta=start.iloc[:0], enforce_metadata=False)
 
 
-def batches_of(data: Any) -> Iterable[pd.DataFrame]:
-    return [data]
+class _OnWorker:
+    def __init__(self, source: Source, start: pd.DataFrame) -> None:
+        self.source, self.columns, self.kinds = source, start.columns, dict[str, str]()
+        source._agreeing(source.paths[0], start, self.columns, self.kinds)
+
+    def __call__(self, path: str) -> pd.DataFrame:
+        import distributed
+
+        with recording(show=False) as messages:
+            table = replace(self.source, paths=[path]).table()
+        for message in messages:
+            distributed.warn(message, DataWarning)  # shown by the client
+        return self.source._agreeing(path, table, self.columns, dict(self.kinds))
+
+
+def _rereadable(path: str, spare: str) -> str:
+    """A fit makes several passes, and a pipe allows one."""
+    if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
+        return path
+    with (
+        nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe,
+        open(spare, "wb") as copy,
+    ):
+        shutil.copyfileobj(pipe, copy)
+    return spare
+
+
+def batches_of(rows: Any) -> Iterable[pd.DataFrame]:
+    """Whatever `Source` gave for fitting, as frames."""
+    if isinstance(rows, pd.DataFrame):
+        return [rows]
+    return rows.open() if isinstance(rows, Batches) else (p.compute() for p in rows.partitions)
 
 
 def _expand(pattern: str) -> list[str]:

@@ -69,7 +69,7 @@ class Spec:
             return None
         reading = Reading(**{key: value for key, value in self.data.items() if key != "file"})
         file = self.path.parent / Path(self.data["file"]).expanduser()
-        return Source.find([str(file)], reading)
+        return Source.find([str(file)], reading, self.formula)
 
 
 def run(spec: Spec, results: Results, seed: int | None) -> None:
@@ -93,7 +93,7 @@ def run(spec: Spec, results: Results, seed: int | None) -> None:
         cases = used.iloc[np.unique(np.linspace(0, len(used) - 1, _SHOWN_ROWS).astype(int))]
         shown, what = cases.iloc[:, :1], "some of the rows, beside their response"
     predicted = predictions(fitted, cases, Predictions(prob=results.prob)).set_axis(cases.index)
-    both = shown.join(predicted, lsuffix=" (given)")
+    both = shown.join(predicted, suffixes=(" (given)", ""))
     output.show(f"\nPredictions for {what}\n{table_text(both)}")
 
 

@@ -180,9 +180,7 @@ class CellReader:
         missing = [""]
         if name not in self.text:
             missing += MISSING_LABELS
-            advice = (
-                f"which was read as missing. If it is a level, rename it or pass text=[{name!r}]."
-            )
+            advice = f"which was read as missing. If it is a level, pass text=[{name!r}] (--text)."
             self._warn(name, cells, pc.is_in(cells, pa.array(MISSING_LABELS)), advice)
         if not pc.all(pc.string_is_ascii(cells)).as_py():
             # Text that looks the same is one level, however its accents and spaces are coded.
@@ -207,7 +205,7 @@ class CellReader:
         return DataError(
             f"{self._cell(name, values, odd)}, but the rows above it hold {kind}"
             + (f" with the decimal mark {mark!r}" if name in self.marks else "")
-            + ". Correct the cell, or empty it if the value is missing."
+            + f". Correct the cell, empty it if it is missing, or pass text=[{name!r}] (--text)."
         )
 
     def _cell(self, name: str, cells: pa.ChunkedArray, flagged: pa.ChunkedArray) -> str:
@@ -228,6 +226,17 @@ def require_columns(wanted: Iterable[str], names: list[str]) -> None:
             raise DataError(
                 f"The file has no column {name!r}, only {listing(names)}.{suggestion(name, names)}"
             )
+
+
+def spelt_as(expected: Iterable[str], names: list[str]) -> list[str]:
+    """Rename a column that differs from an expected one only by case, if no other does."""
+    names, expected = list(names), set(expected)
+    for wanted in sorted(expected.difference(names)):
+        alike = [at for at, name in enumerate(names) if name.casefold() == wanted.casefold()]
+        if len(alike) == 1 and names[alike[0]] not in expected:
+            warn(f"Read the column {names[alike[0]]!r} as {wanted!r}.", DataWarning)
+            names[alike[0]] = wanted
+    return names
 
 
 def to_frame(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:

@@ -21,8 +21,8 @@ SEPARATORS = "\t;|,"
 
 def split_text(
     pieces: Iterator[str], separator: str | None, header_row: int | None
-) -> tuple[list[str], Iterator[Rows], str]:
-    """The column names, the blocks of rows below them, and the separator."""
+) -> tuple[Record, Iterator[Rows], str]:
+    """The header's last line and its names, the blocks of rows below it, and the separator."""
     blocks = _whole_lines(pieces)
     wanted = HEAD_ROWS + (header_row or 0)
     start = ""
@@ -48,8 +48,9 @@ def split_text(
     line, names = find_header(records, header_row)
     end = line + sum(cell.count("\n") for cell in dict(records)[line])
     body = itertools.chain([start[sum(map(len, head[:end])) :]], blocks)
+    rows = _split_body(body, separator, names, end + 1)
     # A single column has no separator that could hint at its decimal mark.
-    return names, _split_body(body, separator, names, end + 1), separator if names[1:] else ","
+    return (end, names), rows, separator if names[1:] else ","
 
 
 def _whole_lines(pieces: Iterator[str]) -> Iterator[str]:
@@ -83,7 +84,7 @@ def _find_separator(lines: list[str]) -> str:
 
 
 def _parse(lines: list[str], separator: str, first: int) -> tuple[list[Record], list[str]]:
-    """The rows that are not blank, and the last lines if they end inside quotes."""
+    """The rows but for blank lines, and the last lines if they end inside quotes."""
     reader = csv.reader([*lines, "\n"], delimiter=separator, skipinitialspace=True)
     records, done = [], 0
     try:
@@ -94,7 +95,8 @@ def _parse(lines: list[str], separator: str, first: int) -> tuple[list[Record], 
                 # Two stray quotes would otherwise swallow the rows between them.
                 spanned = lines[done : reader.line_num]
                 list(csv.reader(spanned, delimiter=separator, skipinitialspace=True, strict=True))
-            if "".join(cells).strip(PADDING) and not cells[0].startswith("```"):
+            blank = len(cells) < 2 and not lines[done].strip(PADDING)
+            if not (blank or cells[0].startswith("```")):
                 records.append((first + done, cells))
             done = reader.line_num
     except csv.Error as error:
@@ -120,7 +122,7 @@ def _split_body(
         table = None if unclosed or notes else _parse_regular(block, separator, width)
         if table is not None:
             yield Rows(table, np.arange(line, line + len(table)))
-            line += len(table)
+            line += block.count("\n")
             continue
         lines = unclosed + list(io.StringIO(block))
         records, unclosed = _parse(lines, separator, line)
@@ -128,7 +130,9 @@ def _split_body(
         rows = []
         for record in records:
             cells = record[1]
-            if len(cells) == 1 < named:  # A note if no row follows it, else a broken row.
+            if not "".join(cells).strip(PADDING):
+                rows.append(record)
+            elif len(cells) == 1 < named:  # A note if no row follows it, else a broken row.
                 notes.append(record)
             elif notes or len(cells) < named or "".join(cells[width:]).strip(PADDING):
                 number, cells = notes[0] if notes else record
@@ -148,7 +152,9 @@ def _split_body(
 
 def _parse_regular(block: str, separator: str, width: int) -> pa.Table | None:
     """Arrow's fast reading, if each line is one full row with nothing odd in its quoting."""
-    if separator == " " or "```" in block:
+    if block.endswith("\n\n"):
+        block = block.rstrip("\n") + "\n"
+    if separator == " " or "```" in block or "\n\n" in block or block.startswith("\n"):
         return None
     if '"' in block:
         mark = f"\\x{ord(separator):02x}"

@@ -18,9 +18,18 @@ import pandas as pd
 import pyarrow as pa
 import webencodings
 
-from bayeslin.data.cells import CellReader, require_columns, to_frame
+from bayeslin.data.cells import CellReader, require_columns, spelt_as, to_frame
 from bayeslin.data.delimited import split_text
-from bayeslin.data.layout import HEAD_ROWS, Rows, find_header, pack, tidy, warn_of_sums
+from bayeslin.data.layout import (
+    HEAD_ROWS,
+    Record,
+    Rows,
+    find_header,
+    in_step,
+    pack,
+    tidy,
+    warn_of_sums,
+)
 from bayeslin.errors import DataError, OptionError, listing, require_choice, suggestion
 
 BLOCK_BYTES = 2**22
@@ -48,7 +57,16 @@ def read_table(
         sheet: The sheet to read, where a workbook has several.
         text: Columns to keep as text, such as IDs with leading zeros.
     """
-    (frame,) = _read(path, sys.maxsize, encoding, separator, decimal, header_row, sheet, text)
+    (frame,) = read_chunks(
+        path,
+        rows=sys.maxsize,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header_row=header_row,
+        sheet=sheet,
+        text=text,
+    )
     return frame
 
 
@@ -62,27 +80,21 @@ def read_chunks(
     header_row: int | None = None,
     sheet: str | None = None,
     text: Sequence[str] = (),
+    expected: Sequence[str] = (),
+    by_line: bool = False,
+    aligned: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """`read_table` in frames of at most `rows` rows, with a running index.
 
     The first chunk with a value in a column fixes it as numbers, booleans or text. Whole
     numbers still widen to floats in a chunk that holds a fraction or a missing value.
+
+    `expected` names columns that the file may have in another letter case. `by_line` indexes the
+    rows by their lines. `aligned` is for results that will stand beside the file: rows of empty
+    cells are kept, in addition to `rows`, and gaps get a warning.
     """
     if rows < 1:
         raise OptionError(f"rows={rows!r} is not valid. Use a positive number of rows.")
-    return _read(path, rows, encoding, separator, decimal, header_row, sheet, text)
-
-
-def _read(
-    path: str | os.PathLike[str],
-    rows: int,
-    encoding: str,
-    separator: str | None,
-    decimal: str | None,
-    header_row: int | None,
-    sheet: str | None,
-    text: Sequence[str],
-) -> Iterator[pd.DataFrame]:
     separator = "\t" if separator in ("tab", r"\t") else separator
     _check_options(separator, decimal, header_row)
     text = [text] if isinstance(text, str) else list(text)
@@ -93,19 +105,25 @@ def _read(
             if sheet is not None and kind != "workbook":
                 raise OptionError(f"{name!r} is not a workbook. Leave out sheet (--sheet).")
             if kind == "parquet":
-                frames = _parquet_frames(stream, rows, text)
+                frames = _parquet_frames(stream, rows, text, expected)
             else:
                 stored: set[int] = set()
                 if kind == "workbook":
-                    names, blocks, stored = _split_sheet(stream, sheet, header_row)
+                    header, blocks, stored = _split_sheet(stream, sheet, header_row)
                 else:
                     decoded = _decode(stream, encoding)
-                    names, blocks, separator = split_text(decoded, separator, header_row)
-                reader = CellReader(names, text, decimal, separator, stored)
-                frames = warn_of_sums(map(reader.frame, tidy(blocks, names, rows)))
+                    header, blocks, separator = split_text(decoded, separator, header_row)
+                reader = CellReader(spelt_as(expected, header[1]), text, decimal, separator, stored)
+                empty: list[int] = []
+                chunks = tidy(blocks, header[1], rows, empty)
+                chunks = in_step(chunks, empty, header) if aligned else chunks
+                frames = warn_of_sums(map(reader.frame, chunks))
             done = 0
             for frame in frames:
-                frame.index = pd.RangeIndex(done, done + len(frame))
+                if by_line and kind != "parquet":
+                    frame.index = pd.Index(reader.lines)
+                else:
+                    frame.index = pd.RangeIndex(done, done + len(frame)) + int(by_line)
                 done += len(frame)
                 yield frame
             if not done:
@@ -128,6 +146,21 @@ def _check_options(separator: str | None, decimal: str | None, header_row: int |
         raise OptionError(f"separator={separator!r} is not valid. Use one character, or 'tab'.")
     if header_row is not None and not (isinstance(header_row, int) and header_row >= 1):
         raise OptionError(f"header_row={header_row!r} is not valid. The first line is 1.")
+
+
+def estimated_bytes(path: str) -> int:
+    """Roughly what a file's table takes in memory, without reading it."""
+    try:
+        with open(path, "rb") as file:
+            start, size = file.read(8), os.fstat(file.fileno()).st_size
+        if start.startswith(b"PAR1"):
+            import pyarrow.parquet
+
+            metadata = pyarrow.parquet.read_metadata(path)
+            return 8 * metadata.num_rows * metadata.num_columns
+    except DAMAGE:
+        return 0  # reading will say what is wrong
+    return 5 * size if start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7z", b"(\xb5", b"PK")) else size
 
 
 def _open(name: str, stack: ExitStack) -> tuple[str, Any]:
@@ -181,17 +214,20 @@ def _decode(stream: Any, encoding: str) -> Iterator[str]:
     return webencodings.iter_decode(blocks, codec, errors="strict")[0]
 
 
-def _parquet_frames(stream: Any, rows: int, text: list[str]) -> Iterator[pd.DataFrame]:
+def _parquet_frames(
+    stream: Any, rows: int, text: list[str], expected: Sequence[str]
+) -> Iterator[pd.DataFrame]:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=BLOCK_BYTES)
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    names = spelt_as(expected, stored)
     require_columns(text, names)
     if repeated := {name for name in names if names.count(name) > 1}:
         raise DataError(f"Several columns are named {listing(sorted(repeated))}. Rename them.")
     whole = rows >= file.metadata.num_rows
     for batch in [file.read()] if whole else file.iter_batches(rows):
-        columns = {name: batch[name] for name in names}
+        columns = {name: batch[own] for name, own in zip(names, stored, strict=True)}
         for name, column in columns.items():
             if name in text and not pa.types.is_nested(column.type):
                 columns[name] = column.cast(pa.string())
@@ -203,7 +239,7 @@ def _parquet_frames(stream: Any, rows: int, text: list[str]) -> Iterator[pd.Data
 
 def _split_sheet(
     stream: Any, sheet: str | None, header_row: int | None
-) -> tuple[list[str], Iterator[Rows], set[int]]:
+) -> tuple[Record, Iterator[Rows], set[int]]:
     """A sheet's names and cells as text, and the columns in which it stores fractions."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -232,14 +268,14 @@ def _split_sheet(
             f"The workbook cannot be opened ({str(error)!r}). Save it again without a password."
         ) from error
     records = [(line, [_written(cell) for cell in row]) for line, row in enumerate(grid, 1)]
-    records = [record for record in records if any(record[1])]
-    line, names = find_header(records[: HEAD_ROWS + (header_row or 0)], header_row)
+    written = [record for record in records if any(record[1])]
+    line, names = find_header(written[: HEAD_ROWS + (header_row or 0)], header_row)
     stored = {
         position
         for position, column in enumerate(zip(*grid[line:], strict=True))
         if any(isinstance(cell, float) and not cell.is_integer() for cell in column)
     }
-    return names, iter([pack([each for each in records if each[0] > line], len(names))]), stored
+    return (line, names), iter([pack(records[line:], len(names))]), stored
 
 
 def _written(cell: object) -> str:

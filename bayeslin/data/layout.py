@@ -1,5 +1,6 @@
 """Find the table in a grid of text: its header, and the rows that are not data."""
 
+import bisect
 import itertools
 import re
 import statistics
@@ -108,13 +109,13 @@ def _numeric_columns(records: list[Record]) -> set[int]:
     }
 
 
-def tidy(blocks: Iterator[Rows], names: list[str], size: int) -> Iterator[Rows]:
-    """The rows of data, unpadded, `size` at a time."""
+def tidy(blocks: Iterator[Rows], names: list[str], size: int, empty: list[int]) -> Iterator[Rows]:
+    """The rows of data, unpadded, `size` at a time. `empty` gathers the lines of empty cells."""
     held: list[Rows] = []
     started = False
     for block in itertools.chain(blocks, [None]):
         if block is not None:
-            held.append(_without_filler(block, names))
+            held.append(_without_filler(block, names, empty))
             if sum(map(len, held)) < size + TAIL_ROWS:
                 continue
         if not sum(map(len, held)):
@@ -135,7 +136,33 @@ def tidy(blocks: Iterator[Rows], names: list[str], size: int) -> Iterator[Rows]:
         held = [rows]
 
 
-def _without_filler(rows: Rows, names: list[str]) -> Rows:
+def in_step(chunks: Iterator[Rows], empty: list[int], header: Record) -> Iterator[Rows]:
+    """Put the rows of empty cells back, and warn if other lines are left out between rows."""
+    expected, width = header[0] + 1, len(header[1])
+    warned = False
+    for rows, later in itertools.pairwise(itertools.chain(chunks, [None])):
+        assert rows is not None
+        count = len(empty) if later is None else bisect.bisect(empty, rows.lines[-1])
+        if count:
+            added = pack([(line, []) for line in empty[:count]], width)
+            del empty[:count]
+            lines = np.concatenate([rows.lines, added.lines])
+            cells = pa.concat_tables([rows.cells, added.cells]).take(np.argsort(lines))
+            rows = Rows(cells, np.sort(lines))
+        breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in rows.cells.columns)
+        following = np.r_[expected, rows.lines + 1 + breaks]
+        if not warned and (late := rows.lines > following[:-1]).any():
+            warned = True
+            warn(
+                f"Line {following[late.argmax()]} is not a row of data and gets no result, so the "
+                "results below it move up. Match them to the rows by an ID (--keep).",
+                DataWarning,
+            )
+        expected = following[-1]
+        yield rows
+
+
+def _without_filler(rows: Rows, names: list[str], empty: list[int]) -> Rows:
     """Strip padding, and drop blank rows and repeats of the header."""
     columns = [pc.utf8_trim(column, PADDING) for column in rows.cells.columns]
     cells = pa.table(columns, names=rows.cells.column_names)
@@ -148,9 +175,10 @@ def _without_filler(rows: Rows, names: list[str]) -> Rows:
         return same
 
     drop = rows_equal_to([""] * len(names))
+    empty += rows.lines[drop].tolist()
     if len(names) == 1:
-        if (gaps := np.flatnonzero(np.diff(rows.lines[~drop]) > 1)).size:
-            line = rows.lines[~drop][gaps[0]] + 1
+        if (gaps := np.flatnonzero(np.diff(rows.lines) > 1)).size:
+            line = rows.lines[gaps[0]] + 1
             warn(f"Skipped blank line {line}. Write NA if a value is missing.", DataWarning)
     elif (repeats := rows_equal_to(names)).any():
         line = rows.lines[repeats][0]
@@ -174,7 +202,7 @@ def _without_units(rows: Rows) -> Rows:
 
 
 def _without_footer(rows: Rows) -> Rows:
-    """Drop notes below the table, and refuse a last row of totals."""
+    """Drop notes below the table, and last rows of totals."""
     tail = rows[-TAIL_ROWS:].records()
     end = len(tail)
     while end and sum(map(bool, tail[end - 1][1])) == 1:
@@ -202,10 +230,12 @@ def _without_footer(rows: Rows) -> Rows:
         and not any(row[position] == label for _, row in tail[: end - 1])
         and end > 1
     ):
-        raise DataError(
-            f"Line {line} ({listing(cells, 4)}) looks like a summary of the rows above, and would "
-            "be fitted as one more case. Delete it, or move it up if it is data."
+        warn(
+            f"Skipped line {line} ({listing(cells, 4)}), which looks like a summary of the rows "
+            "above. Move it up if it is data.",
+            DataWarning,
         )
+        return _without_footer(rows[: int(np.searchsorted(rows.lines, line))])
     return rows
 
 

@@ -1,5 +1,6 @@
 """Learn a factor's levels and a response's classes, and catch columns that only look like one."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -97,11 +98,13 @@ def warn_of_lookalikes(name: str, levels: Sequence[Label]) -> None:
     spellings: dict[str, list[str]] = {}
     for level in levels:
         if isinstance(level, str):
-            spellings.setdefault(" ".join(level.split()).casefold(), []).append(level)
+            bare = " ".join(unicodedata.normalize("NFKC", level).split()).rstrip(".,;。")
+            spellings.setdefault(bare.casefold(), []).append(level)
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         warn(
-            f"Column {name!r} has values that differ only by case or padding, and they count as "
-            f"different: {listing(alike)}. Make them the same if they mean the same.",
+            f"Column {name!r} has values that differ only by case or padding, or by a stop or "
+            f"their letters' width, and they count as different: {listing(alike)}. Make them the "
+            "same if they mean the same.",
             DataWarning,
         )
 

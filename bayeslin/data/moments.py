@@ -24,7 +24,7 @@ _RANK_TOLERANCE = 2e-14
 class Moments:
     """The weighted count, mean and scatter of some columns.
 
-    The mean is `origin + shift`, where the origin is a row of the data. Columns far from zero
+    The mean is `origin + shift`, where the origin lies among the data. Columns far from zero
     then keep their digits, and constant columns have a scatter of exactly zero.
     """
 
@@ -47,7 +47,10 @@ class Moments:
         centred -= shift
         if weights is not None:
             centred *= np.sqrt(weights)[:, None]
-        return cls(count, origin, shift, _triangular(centred) if joint else _norms(centred))
+        root = _triangular(centred) if joint else _norms(centred)
+        # Off the first row, which a fit saved without its data must not hold.
+        moved = np.where(_norms(np.atleast_2d(root)) > 0, origin + shift, origin)
+        return cls(count, moved, (origin - moved) + shift, root)
 
     @classmethod
     def beside(cls, X: Any, last: np.ndarray, weights: np.ndarray | None) -> Moments:

@@ -93,17 +93,17 @@ class Reader:
     def __init__(self, file: Any) -> None:
         import h5py
 
-        def require_local(name: str, link: object) -> None:
-            if not isinstance(link, h5py.HardLink):
-                raise ValueError(f"{name} links to something else")
-
         self.file = file
         text = file.attrs["bayeslin_fit"]
         text = text if isinstance(text, bytes) else text.encode()
         if hashlib.sha256(text).hexdigest() != file.attrs["bayeslin_sha256"]:
             raise ValueError("its header does not match its checksum")
         self.header = json.loads(text)
-        file.visititems_links(require_local)
+        linked = file.visititems_links(
+            lambda name, link: None if isinstance(link, h5py.HardLink) else name
+        )
+        if linked is not None:
+            raise ValueError(f"{linked} links to something else")
 
     def get(self, reference: Reference) -> np.ndarray:
         path, dtype, shape = reference["variable"], np.dtype(reference["dtype"]), reference["shape"]

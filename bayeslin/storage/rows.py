@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -76,12 +77,12 @@ def _packed(table: pd.DataFrame) -> np.ndarray:
 
 
 def _storable(values: Any) -> Any:
-    """Values that Arrow cannot hold, such as mixed types, become text."""
+    """Values without a plain Arrow type, such as intervals or mixed labels, become text."""
     if isinstance(values.dtype, pd.SparseDtype):
         return values.astype(object).infer_objects()
-    try:
-        if not pa.types.is_nested(pa.array(values, from_pandas=True).type):
+    with suppress(pa.ArrowException, OverflowError):
+        kind = pa.array(values, from_pandas=True).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)):
             return values
-    except (pa.ArrowException, OverflowError):
-        pass
-    return values.astype(object).map(str)
+    return values.map(str)  # categories keep their order

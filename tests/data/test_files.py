@@ -134,7 +134,6 @@ def test_what_is_left_out_is_named(content, message, save):
         ('a,b\n1,"x\ny"\n4,5,6\n7,8\n', "Line 4 has 3 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "Line 3 opens a quotation"),
         ('a,b\n1,"x\n2,y\n3,"z\n', "Line 2 opens a quotation"),
-        ("g,x\na,1\nb,2\nTotal,3\n", "Line 4 .*Total"),
         (PLAIN.encode("gbk"), "--encoding gbk"),
         ("a,b\n1,2\n".encode("utf-16-le"), "utf-16-le"),
         (FORMS["gzip"][:-9], "cut short"),
@@ -230,6 +229,12 @@ def test_repeated_and_absent_names(save):
         assert list(read_table(save(",b\nx,2\ny,3\n"))) == ["column_1", "b"]
     with pytest.warns(DataWarning, match="no name"):
         assert list(read_table(save("a,,c\n1,2,3\n4,5,6\n"))) == ["a", "column_2", "c"]
+
+
+def test_last_rows_of_totals_are_skipped(save):
+    with pytest.warns(DataWarning, match="Skipped line [45] .*(Total|合计)"):
+        table = read_table(save("g,x\na,1\nb,2\n合计,3\nTotal,3\n"))
+    assert table.to_dict("list") == {"g": ["a", "b"], "x": [1, 2]}
 
 
 def test_totals_that_stay_get_a_warning(save):
