@@ -48,8 +48,13 @@ def compare(fits: Mapping[Any, Fit], data: Any = None, most: int = MOST_ROWS) ->
         with np.errstate(invalid="ignore"):
             behind = density - scored[order[0]][0]
         elpd, se, _ = total(density, rows[name], counts[name])
-        difference, *errors = total(behind, rows[name], counts[name])
-        line = {"elpd": elpd, "se": se, "elpd_diff": difference, "diff_se": np.hypot(*errors)}
+        difference, spread, sampling = total(behind, rows[name], counts[name])
+        line = {
+            "elpd": elpd,
+            "se": se,
+            "elpd_diff": difference,
+            "diff_se": np.hypot(spread, sampling),
+        }
         lines.append(line | measures | {"rows_scored": len(density)})
     table = pd.DataFrame(lines, pd.Index(order, name="model", tupleize_cols=False))
     table.attrs["rows"] = note
@@ -85,7 +90,8 @@ def _require_comparable(
             and np.array_equal(rows[first].frequencies, rows[other].frequencies)
             and (not labelled or left is None or right is None or left.equals(right))
         )
-        if same_rows and np.array_equal(*(_responses(fits[n], rows[n]) for n in (first, other))):
+        y, other_y = (_responses(fits[name], rows[name]) for name in (first, other))
+        if same_rows and np.array_equal(y, other_y):
             continue
         if same_rows and ours.response != theirs.response:
             raise DataError(

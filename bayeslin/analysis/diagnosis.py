@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from bayeslin.analysis.loo import MOST_ROWS, pointwise
+from bayeslin.analysis.loo import MOST_ROWS, pointwise, require_draws
 from bayeslin.analysis.misfit import misfits
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import row_labels, sample_rows
@@ -91,6 +91,7 @@ def _convergence(fit: Fit) -> Finding:
 
 
 def _influence(fit: Fit) -> Finding:
+    require_draws(fit)
     rows, positions, which = sample_rows(fit, MOST_ROWS)
     few = some_draws(fit, 100)
     # Smoothing is the slow step, and only a row whose density varies can fail it.

@@ -35,13 +35,17 @@ class Pointwise:
     good_k: float
 
 
+def require_draws(fit: Fit) -> None:
+    if not fit.model.probabilistic:
+        raise Unsupported(f"{fit.model.title} has no likelihood")
+    if fit.posterior.shape[1] < 4 or fit.posterior.size < _LEAST_DRAWS:
+        raise Unsupported(f"it needs at least {_LEAST_DRAWS} draws, from method='sample'")
+
+
 def pointwise(fit: Fit, rows: Design) -> Pointwise:
     """Classifiers are scored on p(y | x), whatever likelihood they were fitted by."""
     model = fit.model
-    if not model.probabilistic:
-        raise Unsupported(f"{model.title} has no likelihood")
-    if fit.posterior.shape[1] < 4 or fit.posterior.size < _LEAST_DRAWS:
-        raise Unsupported(f"it needs at least {_LEAST_DRAWS} draws; use method='sample'")
+    require_draws(fit)
     params = some_draws(fit, fit.posterior.size)
     draws = count_draws(params)
     efficiency = float(np.clip(np.median(effective_sizes(fit)) / fit.posterior.size, 0.05, 1))
@@ -113,7 +117,7 @@ def loo(fit: Fit, most: int = MOST_ROWS) -> Any:
     found, count = checked_pointwise(fit, rows), float(fit.model.statistics["count"])
     elpd, se, sampling_se = total(found.elpd, rows, count)
     coords = {"row": row_labels(fit, len(rows), positions)}
-    result = {
+    result: dict[str, Any] = {
         "elpd": elpd,
         "se": se,
         "p": total(found.fitted - found.elpd, rows, count)[0],
@@ -127,10 +131,5 @@ def loo(fit: Fit, most: int = MOST_ROWS) -> Any:
     }
     if positions is None:
         return ELPDDataLOO(**result)
-    return ELPDDataLOOSubsample(
-        **result,
-        subsample_size=len(rows),
-        subsampling_se=sampling_se,
-        loo_subsample_observations=positions,
-        elpd_loo_approx=None,
-    )
+    result |= {"subsample_size": len(rows), "subsampling_se": sampling_se, "elpd_loo_approx": None}
+    return ELPDDataLOOSubsample(**result, loo_subsample_observations=positions)

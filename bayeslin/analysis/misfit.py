@@ -10,6 +10,7 @@ from scipy import sparse
 from bayeslin.analysis.predictive_check import MOST_ROWS, outcomes, probabilities, some_draws
 from bayeslin.analysis.subsample import sample_observations
 from bayeslin.data.design import Design
+from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks
@@ -40,7 +41,7 @@ def misfits(fit: Fit) -> tuple[list[str], str]:
     """The problems, and which rows were looked at."""
     rows, note = sample_observations(fit, MOST_ROWS)
     if len(rows) < 3:
-        return [], note
+        raise Unsupported("there are fewer than 3 rows")
     params = some_draws(fit, _DRAWS)
     if count_draws(params) < _DRAWS and fit.posterior.draws:
         params = take_draws(params, np.arange(_DRAWS) % count_draws(params))
@@ -55,6 +56,8 @@ def _exceeds(observed: np.ndarray, replicated: np.ndarray) -> bool:
 
 def _of_numbers(fit: Fit, params: Params, rows: Design, both: list[np.ndarray]) -> list[str]:
     mean, sd = fit.model.mean(params, rows), np.sqrt(fit.model.variance(params, rows))
+    if not sd.any():
+        raise Unsupported("the fit leaves no noise")
     residuals = [(y - mean) / np.where(np.isfinite(sd) & (sd > 0), sd, 1) for y in both]
     # Without its most extreme row, so that one outlier is reported as that and nothing else.
     trimmed = [np.where(abs(r) == abs(r).max(axis=1, keepdims=True), 0, r) for r in residuals]

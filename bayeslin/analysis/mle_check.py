@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from bayeslin.analysis.mle_reasons import SHIFT_LIMIT, WIDTH_LIMIT, explain, gaps, shortage_of
+from bayeslin.analysis.mle_reasons import SHIFT_LIMIT, WIDTH_LIMIT, explain, gaps, hidden_skew
 from bayeslin.analysis.subsample import sample_rows
 from bayeslin.analysis.summary import COLUMNS, summarise
 from bayeslin.decision import Decision
@@ -58,10 +58,8 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleCheck:
     if mle is not None:
         if (apart := _apart(sampled, shift, width_ratio)).any():
             reasons = explain(sampled, mle, theirs, ours, apart, prob)
-        elif shortage := shortage_of(sampled):
-            notes.append(
-                f"With {shortage}, they may agree only because the prior offsets the skew."
-            )
+        else:
+            notes += hidden_skew(sampled, theirs, prob)
         predictions[:], note = _prediction_gap(sampled, mle)
         notes += [note, *mle.cautions]
         reasons += mle.posterior.doubts

@@ -35,15 +35,29 @@ def _size(shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.fmax(np.abs(shift) / SHIFT_LIMIT, stretch))
 
 
+def _mode(fit: Fit, posterior: pd.DataFrame, prob: float) -> pd.DataFrame:
+    try:
+        return summarise(fit.refitted("map", fit.model.prior), prob)
+    except (BayeslinError, Unsupported):  # a shrinkage prior has no mode
+        return posterior
+
+
+def hidden_skew(fit: Fit, posterior: pd.DataFrame, prob: float) -> list[str]:
+    """A note, if agreement comes from the prior and the skew pulling opposite ways."""
+    if not (fit.model.coefficient_rows.any() and (shortage := _shortage(fit))):
+        return []
+    skew = _size(*gaps(_mode(fit, posterior, prob), posterior, posterior["sd"]))
+    if skew[fit.model.coefficient_rows].max() < 1.2:
+        return []
+    return [f"With {shortage} the likelihood is skewed; they agree because the prior offsets it."]
+
+
 def explain(
     fit: Fit, mle: Fit, posterior: pd.DataFrame, best: pd.DataFrame, apart: np.ndarray, prob: float
 ) -> list[str]:
     """One sentence for each cause. `posterior` and `best` summarise `fit` and `mle`."""
     model, sd, labels = fit.model, posterior["sd"], posterior.index
-    try:
-        mode = best if model.prior == "flat" else summarise(fit.refitted("map", model.prior), prob)
-    except (BayeslinError, Unsupported):  # a shrinkage prior has no mode
-        mode = posterior
+    mode = _mode(fit, posterior, prob)
     shift, width_ratio = gaps(best, mode, sd)
     pull, skew = _size(shift, width_ratio), _size(*gaps(mode, posterior, sd))
     pulled = apart & (pull >= np.minimum(skew, 1)) & (pull > 0)
@@ -62,7 +76,7 @@ def explain(
     pulled, skewed = pulled & ~edge, skewed & ~edge
 
     # Nor is a default prior, when the data are so thin that any prior would count.
-    default, shortage = isinstance(model.prior, str), shortage_of(fit)
+    default, shortage = isinstance(model.prior, str), _shortage(fit)
     separated = default and (pulled | skewed).any() and _nearly_separated(mle)
     if default and (shortage or separated):
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
@@ -95,12 +109,13 @@ def explain(
     if edge.any():
         reasons.append(
             f"Boundary: the MLE of {listing(labels[edge])} is at the edge of what is possible and "
-            "claims no uncertainty, as when a value never occurs in a class. Report the posterior."
+            "claims no uncertainty, as when a value never occurs in a class or the predictors fit "
+            "exactly. Report the posterior."
         )
     return reasons
 
 
-def shortage_of(fit: Fit) -> str:
+def _shortage(fit: Fit) -> str:
     """What there is too little of, or nothing."""
     model, encoding = fit.model, fit.model.encoding
     count, width = float(model.statistics["count"]), len(encoding.columns) + 1

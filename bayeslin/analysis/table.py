@@ -117,7 +117,7 @@ def _level_counts(
         weights = np.array([rows.frequencies, rows.frequencies * rows.response])[: len(titles)]
         return np.column_stack([weights @ rows.X, weights.sum(axis=1)])
 
-    counts = {}
+    counts: dict[int, np.ndarray] = {}
     if factors and fit.model.coefficient_rows.any():
         with suppress(Unsupported):  # the rows were streamed
             totals = fit.rows.reduce(sums, add)
