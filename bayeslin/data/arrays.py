@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -108,14 +109,19 @@ class ArrayCoder:
     def __init__(self, recipe: Recipe, learnt: Learnt) -> None:
         self.recipe, self.learnt = recipe, learnt
         self.intercept = recipe.intercept
-        self.columns = tuple(name for name in learnt.variables if name != recipe.trials)
-        self.terms: dict[str, tuple[int, ...]] = {n: (at,) for at, n in enumerate(self.columns)}
+        self.columns = tuple(learnt.variables)
+        if recipe.trials is not None:
+            self.columns = tuple(name for name in self.columns if name != recipe.trials)
         self.levels = {
-            position: levels
-            for position, name in enumerate(self.columns)
-            if (levels := learnt.variables[name].levels) is not None
+            self.columns.index(name): variable.levels
+            for name, variable in learnt.variables.items()
+            if variable.levels is not None
         }
         self.feature_names = learnt.header if learnt.named else None
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[int, ...]]:
+        return {name: (position,) for position, name in enumerate(self.columns)}
 
     def inverse(self) -> Any:
         return np.asarray
@@ -133,7 +139,7 @@ class ArrayCoder:
 
     def training(self, sample: Sample) -> Training:
         assert sample.y is not None
-        predictors = self._predictors(sample, copy=True)
+        predictors = self._predictors(sample, copy=not self.recipe.borrows(sample.X))
         y = read_response(sample.y, self.learnt.classes)
         return Training(Design(**predictors, y=y, weights=sample.weights), sample.index, 0, None)
 
@@ -157,7 +163,9 @@ class ArrayCoder:
                 trials, X = read_trials(column), X.drop(columns=column.name)
             X = self._from_frame(X, copy)
         elif sparse.issparse(X):
-            X = sparse.csr_array(X, dtype=np.float64, copy=copy or not X.has_canonical_format)
+            tidy = X.has_canonical_format
+            X = sparse.csr_array(X, dtype=np.float64, copy=copy or not tidy)
+            X.has_canonical_format = tidy  # or it would be worked out again
             X.sum_duplicates()
         else:
             X = np.array(X, dtype=np.float64, copy=copy or None)

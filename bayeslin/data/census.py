@@ -244,7 +244,7 @@ def _survey_arrays(recipe: Recipe, source: Source) -> Learnt:
     }
     labels: Mapping[Any, Column] = {}
     if places or recipe.response != "number":
-        wanted = {*places.values(), aside} - {None}
+        wanted: set = {*places.values(), aside} - {None}
         census = _take(source, wanted, partial(_count_arrays, recipe, places))
         labels, tally = census.labels, census.tally
     seen = [labels.get(column.name, column) for column in columns.values()]

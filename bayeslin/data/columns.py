@@ -73,7 +73,14 @@ class Column:
         return "text" if any(isinstance(cell, str) for cell in cells) else "number"
 
     @cached_property
+    def is_usable(self) -> bool:
+        """Whether one quick pass shows floats that are all finite and not huge."""
+        return self.series.dtype.kind == "f" and _squares_are_finite(self.numbers())
+
+    @cached_property
     def missing(self) -> np.ndarray:
+        if self.is_usable:
+            return np.zeros(len(self.series), dtype=bool)
         if self.series.dtype.kind == "f":  # nullable floats can hold NaN beside their own null
             return np.isnan(self.numbers())
         return np.asarray(pd.isna(self.series.array))
@@ -172,14 +179,19 @@ def row_name(index: pd.Index, position: int | np.integer) -> str:
 
 def first_unusable(values: np.ndarray, excused: np.ndarray | None = None) -> tuple | None:
     """Where the first NaN, infinite or huge value is, outside the `excused` rows."""
-    flat = values.ravel(order="K")
-    with np.errstate(all="ignore"):
-        if flat @ flat < LARGEST**2:  # one pass, and no temporary, when all is well
-            return None
+    if _squares_are_finite(values):
+        return None
     bad = ~((values >= -LARGEST) & (values <= LARGEST))
     if excused is not None:
         bad[excused] = False
     return np.unravel_index(np.argmax(bad), bad.shape) if bad.any() else None
+
+
+def _squares_are_finite(values: np.ndarray) -> bool:
+    """One pass, and no temporary."""
+    flat = values.ravel(order="K")
+    with np.errstate(all="ignore"):
+        return bool(flat @ flat < LARGEST**2)
 
 
 def describe_unusable(value: float) -> str:
@@ -191,7 +203,7 @@ def describe_unusable(value: float) -> str:
 def finite_numbers(column: Column) -> np.ndarray:
     """The column's numbers, which may be missing but not infinite or huge."""
     values = column.numbers()
-    if where := first_unusable(values, column.missing):
+    if not column.is_usable and (where := first_unusable(values, column.missing)):
         raise DataError(
             f"Column {column.name!r} contains {describe_unusable(values[where])} in "
             f"{column.row(where[0])}. Correct or remove that row, or rescale the column."

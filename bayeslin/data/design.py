@@ -79,13 +79,16 @@ class Design:
     def frequencies(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def reduce[T](self, statistic: Callable[[Design], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](
+        self, statistic: Callable[[Design], T], merge: Callable[[T, T], T], stretch: int = 1
+    ) -> T:
+        """`stretch` makes dense blocks that many times taller."""
         width = max(self.X.shape[1], 1)
         if sparse.issparse(self.X):
             size = _SPARSE_BLOCK_CELLS * len(self) // max(self.X.nnz, 1)
         else:
             # Cache-sized, but tall enough that merging costs less than the block did.
-            size = max(min(_BLOCK_CELLS // width, 8192), 8 * width)
+            size = stretch * max(min(_BLOCK_CELLS // width, 8192), 8 * width)
         if len(self) <= size:
             return statistic(self)
         blocks = spans(len(self), size)

@@ -34,7 +34,6 @@ class Encoding:
 
     formula: str | None
     columns: tuple[str, ...]  # the design's; the intercept has no column
-    terms: dict[str, tuple[int, ...]]
     intercept: bool
     response: str
     classes: np.ndarray | None
@@ -61,7 +60,6 @@ class Encoding:
         return cls(
             formula=recipe.formula,
             columns=coder.columns,
-            terms=coder.terms,
             intercept=coder.intercept,
             response=learnt.response,
             classes=learnt.classes,
@@ -75,6 +73,11 @@ class Encoding:
             learnt=learnt,
             _coder=coder,
         )
+
+    @property
+    def terms(self) -> dict[str, tuple[int, ...]]:
+        """Each term's positions among the columns."""
+        return self._coder.terms
 
     def encode(self, X: Any, *, least: int = 1) -> Encoded:
         """Rows to predict, which need no response. Without a formula, at least `least`."""

@@ -82,7 +82,8 @@ def select_rows(
     wanted = np.ones(len(frame), dtype=bool) if weights is None else weights > 0
     gaps = [name for name, c in columns.items() if c.missing.any() and c.missing[wanted].any()]
     keep = wanted & ~Values(columns, frame.index, {}).missing(gaps)
-    table = frame[names]
+    # Unlike `frame[names]`, this copies nothing when the columns come in another order.
+    table = pd.concat([frame[name] for name in names], axis="columns")
     if not keep.all():
         table = table.iloc[keep]
         columns = read_columns(table, names)

@@ -17,6 +17,9 @@ from bayeslin.data.partitions import Part, Partitions, Source
 from bayeslin.data.vectors import warn_of_dropped
 from bayeslin.errors import DataError, DataWarning, Unsupported, recording, silenced, warn
 
+# Summaries do so little for each row that, in small blocks, merging them takes much of the time.
+_FIRST_PASS_STRETCH = 4
+
 
 @dataclass(frozen=True)
 class _Encoded:
@@ -60,7 +63,7 @@ def read[T](
     blank = source.blank
     encoding.encode_labelled(blank.X, blank.y, blank.sample_weight)  # warns once, if at all
     parts = source.parts().map(partial(_encode, encoding))
-    tally, size, result = _pass(parts, statistic, merge)
+    tally, size, result = _pass(parts, statistic, merge, _FIRST_PASS_STRETCH)
     warn_of_dropped(tally.dropped, tally.used, tally.gaps)
     return PartitionedRows(parts, tally, size), result
 
@@ -98,14 +101,17 @@ def _encode(encoding: Encoding, part: Part) -> _Encoded:
 
 
 def _pass[T](
-    parts: Partitions[_Encoded], statistic: Callable[[Design], T], merge: Callable[[T, T], T]
+    parts: Partitions[_Encoded],
+    statistic: Callable[[Design], T],
+    merge: Callable[[T, T], T],
+    stretch: int = 1,
 ) -> tuple[Tally, int, T]:
     """The rows' number, their size in bytes and their statistic."""
 
     def of_part(part: _Encoded) -> tuple[Tally, int, Any]:
         rows = part.design
         cells = 2 * rows.X.nnz if sparse.issparse(rows.X) else rows.X.size
-        result = rows.reduce(statistic, merge) if len(rows) else None
+        result = rows.reduce(statistic, merge, stretch) if len(rows) else None
         return part.tally, 8 * (cells + 2 * len(rows)), result
 
     def of_both(left: tuple, right: tuple) -> tuple[Tally, int, Any]:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin.data.design import Design
 
@@ -26,6 +27,10 @@ class Recipe:
     classes: tuple | None = None  # declared in advance, so a batch may hold only one
     partial: bool = False  # the rows are only the first batch of a stream
     categorical: bool | tuple[str, ...] = False  # all columns, or these, are factors
+
+    def borrows(self, X: Any) -> bool:
+        """Whether training rows may share their cells with X, as `BorrowedRows`."""
+        return self.generative and sparse.issparse(X)
 
     def makes_factor(self, name: str) -> bool:
         return self.categorical if isinstance(self.categorical, bool) else name in self.categorical
@@ -117,7 +122,8 @@ def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
 
 
 def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
-    recipe = Recipe(**{k: tuple(v) if type(v) is list else v for k, v in state["recipe"].items()})
+    asked: dict = {k: tuple(v) if type(v) is list else v for k, v in state["recipe"].items()}
+    recipe = Recipe(**asked)
     classes = None
     if state["classes"] is not None:
         dtype = np.dtype(state["class_dtype"])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding, Recipe, Training, learn
 from bayeslin.data.moments import merge_statistics
@@ -58,4 +59,7 @@ def read_more(model: Likelihood, X: Any, y: Any, weights: Any) -> Reading:
 def _in_memory(model: Likelihood, training: Training) -> Reading:
     rows = training.design
     model = model.given(rows.reduce(model.summarise, merge_statistics))
-    return Reading(model, rows, rows, training.dropped, training.index, training.table)
+    kept: Rows = rows
+    if model.encoding.recipe.borrows(rows.X):
+        kept = BorrowedRows(rows, model.summarise, model.statistics)
+    return Reading(model, rows, kept, training.dropped, training.index, training.table)

@@ -136,7 +136,7 @@ class Streaming(Estimator):
 
     def _adopt(self, fit: Fit) -> None:
         super()._adopt(fit)
-        vars(self).pop("_waiting", None)
+        self._waiting = None
 
     def _wait(self, waiting: Waiting) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:

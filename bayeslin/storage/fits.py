@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.analysis.inference_data import to_datatree
+from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments
@@ -45,6 +46,8 @@ def write_fit(
     include_data: bool,
 ) -> None:
     model, posterior = fit.model, fit.posterior
+    if include_data and isinstance(fit.rows, BorrowedRows):
+        fit = replace(fit, rows=fit.rows.in_memory())
     if not (include_data and isinstance(fit.rows, Design)):
         fit = replace(fit, rows=NoRows("they are not saved"), index=None, table=None)
     tree = to_datatree(fit).children if posterior.draws else {}

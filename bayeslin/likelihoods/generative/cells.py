@@ -14,7 +14,7 @@ from bayeslin.errors import DataError
 from bayeslin.likelihoods.generative.part import quoted
 from bayeslin.parallel import spans
 
-# Up to here, a pass over the cells for each class costs less than sorting them into bins.
+# Up to here, a product with a column for each class costs less than sorting them into bins.
 _FEW_CLASSES = 4
 
 
@@ -75,7 +75,8 @@ def class_sums(X: Any, y: np.ndarray, weights: np.ndarray | None, classes: int) 
     if not sparse.issparse(X):
         return sparse.csr_array((frequencies, (y, np.arange(height))), (classes, height)) @ X
     if classes <= _FEW_CLASSES:
-        return np.array([np.where(y == k, frequencies, 0) @ X for k in range(classes)])
+        members = (y[:, None] == np.arange(classes)) * frequencies[:, None]
+        return np.ascontiguousarray((_transposed(X) @ members).T)
     lengths = np.diff(X.indptr)
     cells = np.repeat(y * width, lengths)
     cells += X.indices
@@ -83,12 +84,21 @@ def class_sums(X: Any, y: np.ndarray, weights: np.ndarray | None, classes: int) 
     return np.bincount(cells, values, classes * width).astype(float).reshape(classes, width)
 
 
+def _transposed(X: Any) -> Any:
+    """`X.T`, without the copy that SciPy makes of a block of a larger array."""
+    view = sparse.csc_array(X.shape[::-1], dtype=X.dtype)
+    view.data, view.indices, view.indptr = X.data, X.indices, X.indptr
+    return view
+
+
 def class_moments(X: Any, rows: Design, classes: int, *, joint: bool) -> dict[str, Moments]:
     y = class_positions(rows)
+    # NumPy centres a few long columns faster than many short rows.
+    columns = None if sparse.issparse(X) else np.ascontiguousarray(X.T)
     moments = {}
     for k in range(classes):
         members = np.flatnonzero(y == k)
-        values = X[members]
+        values = X[members] if columns is None else columns.take(members, axis=1, mode="clip").T
         weights = None if rows.weights is None else rows.weights[members]
         if sparse.issparse(X) and len(members) and not joint:
             moments[f"moments_{k}"] = _sparse_moments(values, weights)

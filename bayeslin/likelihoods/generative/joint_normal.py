@@ -279,4 +279,6 @@ def _marginal(means: np.ndarray, covariance: np.ndarray, columns: np.ndarray) ->
 def _root(blocks: Sequence[np.ndarray]) -> np.ndarray:
     """A square, upper triangular matrix with the Gram matrix of these rows."""
     root = np.linalg.qr(np.vstack(blocks), mode="r")
+    # With signs fixed, a seed gives the same draws however the rows were split.
+    root *= np.where(np.diag(root) < 0, -1, 1)[:, None]
     return np.pad(root, ((0, root.shape[1] - len(root)), (0, 0)))

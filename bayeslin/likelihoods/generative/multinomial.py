@@ -42,11 +42,11 @@ class Multinomial(Shares, Features):
         self, setting: Setting, positions: np.ndarray, counts: np.ndarray, fractions: np.ndarray
     ) -> None:
         self.positions = positions
-        self.names = [setting.columns[position] for position in positions]
+        self.names = [setting.columns[position] for position in positions.tolist()]
         self.fractional = np.flatnonzero(fractions)
         self.dims = {self.name: ("class", "count_feature")}
         self.coords = {"class": list(setting.classes), "count_feature": self.names}
-        for position in np.intersect1d(positions, list(setting.column_keys)):
+        for position in positions[np.isin(positions, list(setting.column_keys))]:
             raise PriorError(
                 f"The multinomial columns share one prior, so {setting.column_keys[position]!r} "
                 f"cannot have its own. Give {self.name!r} a Dirichlet with one a for each column."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -39,13 +39,19 @@ class NaiveBayes(GenerativeModel):
         super().__init__(encoding, prior)
         self.distribution = distribution
         asked = _asked(encoding, distribution)
-        self._auto = np.flatnonzero(asked == "auto")
-        self._normal = np.flatnonzero((asked == "auto") | (asked == "gaussian"))
-        self._binary = np.flatnonzero((asked == "auto") | (asked == "bernoulli"))
-        self._strictly_binary = np.flatnonzero(asked == "bernoulli")
-        self._coded = np.flatnonzero(asked == "categorical")
-        self._counted = np.flatnonzero(asked == "multinomial")
-        self._names = np.array(encoding.columns, dtype=object)
+        auto, gaussian, categorical, bernoulli, multinomial = (
+            asked == code for code in range(len(DISTRIBUTIONS))
+        )
+        self._auto = np.flatnonzero(auto)
+        self._normal = np.flatnonzero(auto | gaussian)
+        self._binary = np.flatnonzero(auto | bernoulli)
+        self._strictly_binary = np.flatnonzero(bernoulli)
+        self._coded = np.flatnonzero(categorical)
+        self._counted = np.flatnonzero(multinomial)
+
+    def _names(self, positions: np.ndarray) -> Iterator[str]:
+        """Lazily, since only an error needs them."""
+        return (self.encoding.columns[position] for position in positions)
 
     def merges_with(self, other: Any) -> bool:
         return bool(self.distribution == other.distribution)
@@ -65,7 +71,7 @@ class NaiveBayes(GenerativeModel):
             statistics |= cells.class_moments(X, rows, classes, joint=False)
         if len(self._strictly_binary):
             X = cells.columns_of(rows.X, self._strictly_binary)
-            refuse_non_binary(X, self._names[self._strictly_binary])
+            refuse_non_binary(X, self._names(self._strictly_binary))
         if len(self._binary):
             X = cells.columns_of(rows.X, self._binary)
             values = cells.stored(X)
@@ -81,10 +87,10 @@ class NaiveBayes(GenerativeModel):
         if len(self._coded):
             sizes = np.array([len(self.encoding.levels[i]) for i in self._coded.tolist()])
             X = cells.columns_of(rows.X, self._coded)
-            statistics["level_counts"] = by_class(one_hot(X, sizes, self._names[self._coded]))
+            statistics["level_counts"] = by_class(one_hot(X, sizes, list(self._names(self._coded))))
         if len(self._counted):
             X = cells.columns_of(rows.X, self._counted)
-            refuse_negative(X, self._names[self._counted])
+            refuse_negative(X, self._names(self._counted))
             statistics["sums"] = by_class(X)
             statistics["fractions"] = occurrences(X, cells.fractional(cells.stored(X)))
         return statistics
@@ -133,11 +139,11 @@ class NaiveBayes(GenerativeModel):
         return features
 
     def attributes(self, point: Params) -> Mapping[str, Any]:
-        kinds = np.full(len(self._names), "gaussian", dtype=object)
-        kinds[self._settled[1]] = "bernoulli"
-        kinds[self._coded] = "categorical"
-        kinds[self._counted] = "multinomial"
-        chosen = dict(zip(self._names, kinds, strict=True))
+        columns = self.encoding.columns
+        others = self._settled[0], self._coded, self._settled[1]
+        chosen = dict.fromkeys(columns, "multinomial")
+        for kind, positions in zip(("gaussian", "categorical", "bernoulli"), others, strict=True):
+            chosen |= dict.fromkeys(self._names(positions), kind)
         return {**super().attributes(point), "distribution_": chosen}
 
 
@@ -149,10 +155,10 @@ def categorical_columns(distribution: object) -> bool | tuple[str, ...]:
 
 
 def _asked(encoding: Encoding, distribution: str | Mapping[str, str]) -> np.ndarray:
-    """The distribution of each column, with "auto" left only for numeric ones."""
-    columns = encoding.columns
+    """Each column's position in DISTRIBUTIONS, with "auto" left only for numeric ones."""
+    columns, code = encoding.columns, DISTRIBUTIONS.index
     if isinstance(distribution, Mapping):
-        asked = np.full(len(columns), "auto", dtype=object)
+        asked = np.full(len(columns), code("auto"))
         places = {**encoding.terms, **{name: [i] for i, name in enumerate(columns)}}
         for name, kind in distribution.items():
             if name not in places:
@@ -161,19 +167,22 @@ def _asked(encoding: Encoding, distribution: str | Mapping[str, str]) -> np.ndar
                     f"{suggestion(name, places)} Its columns are {listing(places)}."
                 )
             require_choice(f"distribution[{name!r}]", kind, DISTRIBUTIONS)
-            asked[list(places[name])] = kind
+            asked[list(places[name])] = code(kind)
     else:
         require_choice("distribution", distribution, DISTRIBUTIONS)
-        asked = np.full(len(columns), distribution, dtype=object)
+        asked = np.full(len(columns), code(distribution))
     for position, levels in encoding.levels.items():
-        if asked[position] == "auto":
-            asked[position] = "categorical"
-        if asked[position] != "categorical" and (asked[position], len(levels)) != ("bernoulli", 2):
+        kind = DISTRIBUTIONS[asked[position]]
+        if kind == "auto":
+            asked[position] = code("categorical")
+        elif kind != "categorical" and (kind, len(levels)) != ("bernoulli", 2):
             raise OptionError(
                 f"Column {quoted(columns[position])} has the levels {listing(levels)}, so it "
-                f"cannot be {asked[position]!r}. Make it 'categorical' in a dict by column."
+                f"cannot be {kind!r}. Make it 'categorical' in a dict by column."
             )
-    for position in set(np.flatnonzero(asked == "categorical").tolist()) - set(encoding.levels):
+    for position in set(np.flatnonzero(asked == code("categorical")).tolist()) - set(
+        encoding.levels
+    ):
         raise OptionError(
             f"Column {quoted(columns[position])} has no levels, so it cannot be 'categorical'. "
             "Give it another distribution."
