@@ -29,6 +29,7 @@ _AUTO: Sequence[Engine] = (
     Exact(),
     Subsampling(),
     Metropolis(),
+    Metropolis(thin=3, adapt=True),
     HMC(),
     HMC(steps=6, thin=2, adapt=True),
     NUTS(),

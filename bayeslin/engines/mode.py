@@ -14,6 +14,7 @@ from bayeslin.protocols import Expansion, Kinks, Target
 
 TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
+_COLLAPSE = 22  # a scale that shrinks by e to this power is on its way to zero
 _LEVEL = 1e-4  # slope and curvature below which an open-ended coordinate has reached its edge
 
 
@@ -62,6 +63,11 @@ def find_mode(
             if gain < tolerance**2 + target.resolution * abs(here.value):
                 return Mode(theta + step, np.array(history), step, root)
             theta, here = _line_search(target, theta, here, step, gain)
+            if (theta - target.start)[len(theta) - target.open_ended :].min(initial=0) < -_COLLAPSE:
+                raise ConvergenceError(
+                    "The density grows without limit as a scale shrinks to zero, because some rows "
+                    "can be fitted exactly, so it has no mode. Use more rows or fewer columns."
+                )
     raise ConvergenceError(
         f"Newton's method did not converge in {max_iterations} iterations; its next step was "
         f"{np.sqrt(abs(gain)):.2g} standard errors. The mode may not exist. Use prior='weak' or "
@@ -97,10 +103,13 @@ def _line_search(
     # A leap in a log scale could land on the level ground beyond the optimum.
     leap = np.abs(step[len(step) - target.open_ended :]).max(initial=0) / 2
     length = 1 / max(1.0, leap, np.abs(step).max() / (10 + 10 * np.abs(theta).max()))
-    for _ in range(50):
-        there = _expand(target, theta + length * step)
-        if _is_finite(there) and there.value >= here.value + 1e-4 * length * gain - slack:
-            return theta + length * step, there
+    for attempt in range(50):
+        moved, least = theta + length * step, here.value + 1e-4 * length * gain - slack
+        # The first step is usually taken. After it, the value alone is the cheaper test.
+        if not attempt or target.log_density(moved[None])[0] >= least:
+            there = _expand(target, moved)
+            if _is_finite(there) and there.value >= least:
+                return moved, there
         length /= 2
     raise ConvergenceError(
         "Newton's method found no step that improves the fit, short of the optimum. The mode may "

@@ -97,6 +97,7 @@ def test_a_biased_sampler_fails(engine, replications):
         ("linear", "exact", {"rows": 12}),
         ("logistic", "metropolis", {}),
         ("logistic", "metropolis", {"slope": P("StudentT", nu=7, mu=0, sigma=0.5)}),
+        ("logistic", bl.engines.Metropolis(thin=3, adapt=True), {"rows": 15}),
         ("logistic", bl.engines.HMC(), {"rows": 30}),
         ("logistic", bl.engines.HMC(adapt=True), {"rows": 30, "slope": P("Laplace", mu=0, b=1)}),
         ("logistic", "subsampling", {"rows": 2500, "formula": "y ~ u"}),

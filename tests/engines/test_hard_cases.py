@@ -3,6 +3,8 @@
 `engine="auto"` must match quadrature, or a long NUTS run, or else warn.
 """
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import optimize, special
@@ -92,7 +94,7 @@ def outcome(name, seed):
     return "warned" if said else "right" if right else "silently wrong", engine
 
 
-@pytest.mark.parametrize("name", ["far row, well fitted", "far row, misfitted", "rare level"])
+@pytest.mark.parametrize("name", list(HARD)[:3])
 def test_one_seed(name):
     assert outcome(name, 0)[0] == "right"
 
@@ -101,6 +103,6 @@ def test_one_seed(name):
 @pytest.mark.parametrize("name", HARD)
 def test_twenty_seeds(name):
     verdicts, engines = zip(*(outcome(name, seed) for seed in range(20)), strict=True)
-    print(name, dict(zip(*np.unique(np.c_[verdicts, engines], return_counts=True), strict=True)))
+    print(name, dict(Counter(verdicts + engines)))
     assert "silently wrong" not in verdicts
     assert verdicts.count("warned") <= 2

@@ -1,0 +1,50 @@
+# Each target sets up what it needs. Any python3 can install uv, which then finds Python 3.12.
+UV := .tools/bin/uv
+# Without bytecode, every import is several times slower where Python may not write it.
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --editable .
+
+.PHONY: demo test test-slow test-lowest lint docs dist bench
+
+demo: .venv/base.ready
+	.venv/bin/bayeslin run models/logistic.toml
+
+test: .venv/test.ready
+	.venv/bin/pytest -n auto
+
+test-slow: .venv/test.ready .venv/docs.ready
+	.venv/bin/pytest -n auto -m slow
+
+# The same tests against the oldest versions that pyproject.toml allows.
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear build/lowest
+	$(UV) pip install --quiet --compile-bytecode --python build/lowest --resolution lowest-direct --editable . --group test
+	build/lowest/bin/pytest -n auto
+
+lint: .venv/lint.ready .venv/test.ready
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+docs: .venv/docs.ready
+	.venv/bin/mkdocs build --strict
+
+dist: $(UV)
+	$(UV) build --quiet
+	bash .ci/check-install $(UV)
+
+bench: .venv/peers.ready .venv/test.ready
+	.venv/bin/python -m benchmarks $(ARGS)
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/base.ready: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(INSTALL)
+	touch $@
+
+.venv/%.ready: .venv/base.ready
+	$(INSTALL) --group $*
+	touch $@
