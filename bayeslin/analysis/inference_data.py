@@ -103,16 +103,19 @@ def prior_draws(model: Likelihood, count: int, seed: int) -> Params:
     if improper or model.prior in ("flat", "jeffreys"):
         which = f" on {listing(improper)}" if improper else ""
         raise Unsupported(f"the prior{which} is improper, so it has no draws; use prior='weak'")
-    declared = model.declare(_blank_row(model))
+    row = _blank_row(model)
+    declared = model.declare(row)
     if declared.potentials:
         raise Unsupported(
             f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
             "PyMC can weigh but not draw from; use normal priors or prior='weak'"
         )
-    variables = [declared[name] for name in model.dims]
+    names = [name for name in model.dims if name in declared.named_vars]
     with np.errstate(all="ignore"):
-        draws = pm.draw(variables, count, random_seed=seed, mode=interpreter())
-    return dict(zip(model.dims, draws, strict=True))
+        draws = pm.draw(
+            [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
+        )
+    return model.complete(dict(zip(names, draws, strict=True)), row, np.random.default_rng(seed))
 
 
 def _blank_row(model: Likelihood) -> Design:

@@ -58,13 +58,13 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleCheck:
     if mle is not None:
         if (apart := _apart(sampled, shift, width_ratio)).any():
             reasons = explain(sampled, mle, theirs, ours, apart, prob)
-        else:
-            notes += hidden_skew(sampled, theirs, prob)
         predictions[:], note = _prediction_gap(sampled, mle)
         notes += [note, *mle.cautions]
         reasons += mle.posterior.doubts
     reasons += sampled.posterior.doubts
-    return MleCheck(table, not reasons, reasons, predictions, notes)
+    if reasons:
+        return MleCheck(table, False, reasons, predictions, notes)
+    return MleCheck(table, True, hidden_skew(sampled, theirs, prob), predictions, notes)
 
 
 def find_mle(fit: Fit) -> tuple[Fit | None, list[str]]:

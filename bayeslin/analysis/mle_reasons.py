@@ -43,13 +43,16 @@ def _mode(fit: Fit, posterior: pd.DataFrame, prob: float) -> pd.DataFrame:
 
 
 def hidden_skew(fit: Fit, posterior: pd.DataFrame, prob: float) -> list[str]:
-    """A note, if agreement comes from the prior and the skew pulling opposite ways."""
+    """A reason for care, if agreement comes from the prior and the skew pulling opposite ways."""
     if not (fit.model.coefficient_rows.any() and (shortage := _shortage(fit))):
         return []
     skew = _size(*gaps(_mode(fit, posterior, prob), posterior, posterior["sd"]))
     if skew[fit.model.coefficient_rows].max() < 1.2:
         return []
-    return [f"With {shortage} the likelihood is skewed; they agree because the prior offsets it."]
+    return [
+        f"Skew from {shortage}: the likelihood is lopsided, and the two agree only because the "
+        "prior pulls the other way. Do not count on the MLE's standard errors in data like these."
+    ]
 
 
 def explain(

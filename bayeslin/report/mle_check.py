@@ -23,7 +23,7 @@ class MleCheck(mle_check.MleCheck):
         Whether every shift is within 0.25 and every ratio within 0.8 to 1.25, allowing for
         Monte Carlo error.
     reasons
-        One sentence for each cause of disagreement.
+        One sentence for each cause of disagreement, or of an agreement that is only luck.
     predictions
         The `mean` and `max` absolute difference between the two fits' predictions.
     notes

@@ -106,7 +106,9 @@ def test_compare_matches_arviz():
     theirs = az.compare({name: fit.loo() for name, fit in fits.items()}, round_to="none")
     assert list(ours.index) == list(theirs.index) == ["right", "small"]
     np.testing.assert_allclose(ours["elpd_diff"].abs(), theirs["elpd_diff"].abs())
-    np.testing.assert_allclose(ours["diff_se"], theirs["dse"])
+    np.testing.assert_allclose(
+        ours["diff_se"] * (79 / 80) ** 0.5, theirs["dse"]
+    )  # its divisor is n
 
 
 def test_generative_and_conditional_models_stand_in_one_table():

@@ -129,3 +129,10 @@ def test_names_stay_text():
 def test_the_perceptron_has_no_mle():
     with pytest.raises(bl.OptionError, match="no likelihood"):
         bl.Perceptron(FORMULA, method="map").fit(events(40, slope=500)).compare_mle()
+
+
+def test_agreement_by_cancellation_is_noted():
+    check = logistic(events(2000, intercept=-6, slope=0.5)).compare_mle()
+    assert check.agrees
+    assert titles(check.reasons) == ["Skew from rare events"]
+    assert "agree only because" in check.reasons[0]
