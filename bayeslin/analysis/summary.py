@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from bayeslin.engines.chains import arviz_diagnostics
+from bayeslin.engines.chains import arviz_diagnostics, quick_diagnostics
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
+from bayeslin.parallel import spans
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -64,7 +65,14 @@ def _of_posterior(fit: Fit, prob: float, logs: np.ndarray, diagnostics: bool) ->
 
 
 def _with_diagnostics(fit: Fit, table: pd.DataFrame, draws: np.ndarray) -> pd.DataFrame:
-    found = arviz_diagnostics(np.moveaxis(fit.posterior.by_chain(draws), -1, 0))
+    series = np.moveaxis(fit.posterior.by_chain(draws), -1, 0)
+    found = np.full((3, len(series)), np.nan)
+    # Importing ArviZ takes longer than most fits, so it is kept for the awkward cases.
+    chains, length = fit.posterior.shape
+    if chains > 1 and length >= 100 and length % 2 == 0 and draws.size and np.isfinite(draws).all():
+        found = np.hstack([quick_diagnostics(series[span]) for span in spans(len(series), 64)])
+    if (awkward := ~np.isfinite(found).all(axis=0)).any():
+        found[:, awkward] = arviz_diagnostics(series[awkward])
     return table.assign(**dict(zip(_DIAGNOSTICS, found, strict=True)))
 
 

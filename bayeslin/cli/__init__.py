@@ -1,6 +1,7 @@
 """The command line. Only this file, `commands` and `options` are imported for `--help`."""
 
 import io
+import os
 import signal
 import sys
 import warnings
@@ -19,8 +20,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected results are UTF-8 in any locale, so that they can be read back.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    if arguments is None:  # the process is ours, so a `kill` can clean up as Ctrl-C does
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if arguments is None:  # the process is ours
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so, clean up
+        # Arrow's own allocator reserves a gigabyte, which counts against a cap on memory.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     said: set[str] = set()
 
     def show_once(message: Warning | str, *_: object) -> None:
@@ -36,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BayeslinError as error:
         problem = str(error)
     except typer.TyperException as error:
-        problem = f"{error.format_message().rstrip()} See --help."  # type: ignore[attr-defined]
+        problem = f"{error.format_message().rstrip()} See --help."
     except MemoryError:
         problem = "The memory ran out. Use --stream, fewer --draws, or fewer predictors."
     except KeyboardInterrupt:

@@ -93,7 +93,7 @@ class Predictions:
 
 def expanding_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a dataclass argument as an option of its own."""
-    groups, shown = {}, []
+    groups, shown = {}, list[inspect.Parameter]()
     for name, parameter in inspect.signature(command).parameters.items():
         if isinstance(group := parameter.annotation, type) and is_dataclass(group):
             groups[name] = group, inspect.signature(group).parameters

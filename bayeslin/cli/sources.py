@@ -63,8 +63,8 @@ class Source:
         self, rows: int | None = None, aligned: bool = False
     ) -> Iterator[tuple[str, pd.DataFrame]]:
         """Batches indexed by line, each with its file."""
-        options = vars(self.reading) | {"text": self.reading.text or (), "expected": self.expected}
-        options |= {"rows": rows or BATCH_ROWS, "by_line": True, "aligned": aligned}
+        options: dict[str, Any] = {"rows": rows or BATCH_ROWS, "by_line": True, "aligned": aligned}
+        options |= vars(self.reading) | {"text": self.reading.text or (), "expected": self.expected}
         for path in self.paths:
             for batch in read_chunks(path, **options):
                 for name, seen in self.levels.items():
@@ -95,7 +95,8 @@ class Source:
                     if name in kinds:
                         raise DataError(
                             f"Column {name!r} holds {kind} in {path!r}, but {kinds[name]} before "
-                            f"it. Correct the cells, or pass --text {name!r} if they are labels."
+                            f"it. Correct the cells or, for labels, pass --text {name!r} and wrap "
+                            "the column in C()."
                         )
                     kinds[name] = kind
         return batch[columns]

@@ -90,6 +90,7 @@ def run(spec: Spec, results: Results, seed: int | None) -> None:
         shown, what = cases, "the spec's cases"
     else:
         used = fitted._fit.table
+        assert used is not None
         cases = used.iloc[np.unique(np.linspace(0, len(used) - 1, _SHOWN_ROWS).astype(int))]
         shown, what = cases.iloc[:, :1], "some of the rows, beside their response"
     predicted = predictions(fitted, cases, Predictions(prob=results.prob)).set_axis(cases.index)

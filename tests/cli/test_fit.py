@@ -8,6 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import bayeslin as bl
+from bayeslin.errors import recording
 from tests.models import CASES, FAMILY_CASES
 
 MLE = ("--method", "map", "--format", "csv")
@@ -52,7 +53,8 @@ def test_the_choice_for_other_responses(cli, response, name):
 def test_every_model_fits_saves_and_predicts_as_in_python(cli, options):
     case = NAMED[options]
     (data := case.data()).to_csv("data.csv", index=False)
-    fit = case.make(method="map").fit(data)
+    with recording(show=False):  # the perceptron cannot separate these
+        fit = case.make(method="map").fit(data)
     arguments = ["--model", *options.split(), "--seed", 0, "--out", "fit.nc", *MLE]
     table = cli("fit", "data.csv", case.formula, *arguments).table(index_col=0)
     pd.testing.assert_frame_equal(table, fit.summary(), check_dtype=False)

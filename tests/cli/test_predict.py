@@ -82,7 +82,7 @@ def test_predicted_labels_never_become_formulas(cli):
 
 def test_columns_are_read_as_they_were_fitted(cli):
     data = CASES["linear"].data().replace({"ash": "007", "elm": "7", "oak": "NA"})
-    fit = saved("y ~ tree + flag", data=data.assign(flag=data["u"] > 0))
+    fit = saved("y ~ C(tree) + flag", data=data.assign(flag=data["u"] > 0))
     Path("new.csv").write_text("TREE,flag\n007,TRUE\n7,false\nNA,true\nN/A,true\n")
     outcome = cli("predict", "fit.nc", "new.csv")
     expected = fit.predict(pd.DataFrame({"tree": ["007", "7", "NA"], "flag": [True, False, True]}))

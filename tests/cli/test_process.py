@@ -30,8 +30,19 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "pandas", "rich"} & imports("fit", "--help")
 
 
+@pytest.mark.slow
 def test_a_fit_imports_no_compiler_or_plotting(cli):
-    heavy = {"pymc", "pytensor", "nutpie", "numba", "matplotlib", "dask", "h5py"}
+    heavy = {
+        "pymc",
+        "pytensor",
+        "nutpie",
+        "numba",
+        "matplotlib",
+        "dask",
+        "h5py",
+        "arviz_stats",
+        "xarray",
+    }
     assert not heavy & imports("fit", "logistic.csv", "y ~ u + tree", "--seed", "0")
 
 
@@ -56,7 +67,8 @@ def test_a_signal_stops_a_fit(cli, number):
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_partial_predictions(cli, number):
     CASES["linear"].make(method="map").fit(CASES["linear"].data()).save("fit.nc")
     os.mkfifo("pipe")

@@ -67,8 +67,8 @@ def test_files_that_disagree(cli, flags):
     cli("fit", "a.csv", "c.csv", "y ~ g", *flags).refused("'c.csv'", "'g', 'h'")
     cli("fit", "a.csv", "./a.csv", "y ~ g", *flags).refused("twice")
     cli("fit", "*.tsv", "y ~ g", *flags).refused("'*.tsv'")
-    table = cli("fit", "[ab].csv", "y ~ g", "--text", "g", *MLE, *flags).table()
-    assert table["term"].tolist() == ["Intercept", "g[T.012]", "g[T.x12]", "sigma"]
+    table = cli("fit", "[ab].csv", "y ~ C(g)", "--text", "g", *MLE, *flags).table()
+    assert table["term"].tolist() == ["Intercept", "C(g)[T.012]", "C(g)[T.x12]", "sigma"]
 
 
 @pytest.mark.parametrize("name", ["linear", "gda-class", "naive-bayes"])

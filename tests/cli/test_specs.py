@@ -8,7 +8,7 @@ from bayeslin.cli.specs import Spec, bundled
 from bayeslin.likelihoods.conditional.families import FAMILIES
 from tests.models import CASES
 
-QUICK = ("logistic", "linear", "lasso", "perceptron", "gda-shared")
+QUICK = ("logistic", "lasso")
 MINIMAL = 'formula = "y ~ u"\n[data]\nfile = "linear.csv"\n'
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
+from bayeslin import LinearRegression
 from bayeslin.data import files
 from bayeslin.data.files import read_chunks, read_table
 from bayeslin.errors import DataError, DataWarning, OptionError
@@ -235,6 +236,13 @@ def test_last_rows_of_totals_are_skipped(save):
     with pytest.warns(DataWarning, match="Skipped line [45] .*(Total|合计)"):
         table = read_table(save("g,x\na,1\nb,2\n合计,3\nTotal,3\n"))
     assert table.to_dict("list") == {"g": ["a", "b"], "x": [1, 2]}
+
+
+@pytest.mark.parametrize("typed", ["elm.", "ｅｌｍ"])
+def test_a_level_typed_another_way_gets_a_warning(typed, save):
+    table = read_table(save(f"g,y\nelm,1\n{typed},2\nash,4\nash,3\n"))
+    with pytest.warns(DataWarning, match=f"'elm', '{typed}'"):
+        LinearRegression("y ~ g", method="map").fit(table)
 
 
 def test_totals_that_stay_get_a_warning(save):

@@ -1,0 +1,60 @@
+"""Write the fits that every later release must load: `python -m tests.storage.released.generate`.
+
+Once a format is released, its files are never written again. A new format gets a new folder.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import bayeslin as bl
+from bayeslin.errors import recording
+from bayeslin.storage.container import FORMAT
+from tests.models import CASES
+
+NORMAL = bl.Prior("Normal", mu=0, sigma=1)
+FITS = {
+    "linear": ("linear", {"formula": "y ~ poly(u, 2) + scale(v) + C(tree, Sum)"}),
+    "linear-map": ("linear", {"method": "map"}),
+    "linear-groups": ("mixed", {}),
+    "logistic": ("logistic", {"prior": {"u": NORMAL}, "engine": bl.engines.HMC(steps=4)}),
+    "softmax-map": ("softmax", {"method": "map"}),
+    "glm": ("binomial-probit", {"formula": "y ~ u + offset(v / 100)", "method": "laplace"}),
+    "ordinal": ("ordinal", {}),
+    "perceptron": ("perceptron", {}),
+    "fisher": ("fisher", {}),
+    "gda": ("gda-class", {}),
+    "naive-bayes": ("naive-bayes", {}),
+}
+
+
+def results(fit, rows):
+    """Only what follows from the file alone, with no new random numbers."""
+    found = {
+        "estimates": fit.summary()["estimate"].to_dict(),
+        "predict": fit.predict(rows).tolist(),
+    }
+    for name in ("predict_proba", "transform"):
+        if hasattr(fit, name):
+            found[name] = np.ravel(getattr(fit, name)(rows)).tolist()
+    return found
+
+
+def main():
+    folder = Path(__file__).with_name(f"format-{FORMAT}")
+    folder.mkdir(exist_ok=True)
+    rows, expected = CASES["linear"].data(5, seed=1).drop(columns="y").round(3), {}
+    for name, (case, options) in FITS.items():
+        with recording(show=False):
+            fit = CASES[case].make(draws=20, chains=2, **options).fit(CASES[case].data(60))
+        if name == "logistic":
+            fit = fit.with_decision(costs=[[0, 1], [3, 0]], prevalence=0.2)
+        fit.save(folder / f"{name}.nc", include_data=name in ("linear-map", "linear-groups"))
+        expected[name] = results(fit, rows)
+    contents = {"rows": rows.to_dict("list"), "fits": expected}
+    (folder / "expected.json").write_text(json.dumps(contents, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Files from each released format load, and give what they gave when they were written."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayeslin as bl
+from bayeslin.estimators.storing import estimator_classes
+from bayeslin.storage.container import FORMAT
+from tests.models import CASES
+from tests.storage.released.generate import results
+
+RELEASED = Path(__file__).with_name("released")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_a_released_file_gives_its_results(path):
+    expected = json.loads(path.with_name("expected.json").read_text())
+    found = results(bl.load(path), pd.DataFrame(expected["rows"]))
+    for name, values in expected["fits"][path.stem].items():
+        labels = name == "predict" and isinstance(values[0], str)
+        assert found[name] == (values if labels else pytest.approx(values, rel=1e-9)), name
+
+
+def test_every_estimator_has_a_file_in_the_present_format():
+    kinds = {type(bl.load(path)) for path in RELEASED.glob(f"format-{FORMAT}/*.nc")}
+    exported = [getattr(bl, name) for name in bl.__all__ if name != "Estimator"]
+    estimators = {
+        kind for kind in exported if isinstance(kind, type) and issubclass(kind, bl.Estimator)
+    }
+    assert kinds == estimators == set(estimator_classes().values())
+
+
+def test_released_rows_and_statistics_still_serve():
+    fit = bl.load(RELEASED / "format-1" / "linear-map.nc")
+    old, new = fit._fit.table, CASES["linear"].data(20, seed=2)
+    assert fit.effects("u")["estimate"].item() == pytest.approx(fit.summary()["estimate"]["u"])
+    whole = bl.LinearRegression(fit.formula, method="map").fit(pd.concat([old, new]))
+    pd.testing.assert_frame_equal(fit.partial_fit(new).summary(), whole.summary())
