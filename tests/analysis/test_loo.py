@@ -53,10 +53,12 @@ def test_classifiers_match_brute_force_refits(name):
 
 @pytest.mark.slow
 @each(without=("perceptron",))
+@pytest.mark.filterwarnings("ignore:LOO for this fit may be too optimistic")
 def test_every_model_has_loo(case):
     model = case.make().fit(case.data())
     found = model.loo()
     assert 1 < found.p < model.idata_.posterior.isel(chain=0, draw=0).nbytes / 8
+    assert (found.pareto_k > 0.7).sum() <= 1
     assert "elpd_loo" in str(found)
 
 
