@@ -139,7 +139,10 @@ def _memory(work: str, run: dict[str, Any], note: str = "") -> Result:
 
 
 def measure(shrink: int = 1) -> Iterator[Result]:
-    """`shrink` divides the numbers of rows. At 1, the temporary folder takes about 10 GB."""
+    """`shrink` divides the numbers of rows, but not the vocabulary, whose cost then dominates.
+
+    At 1, the temporary folder takes about 10 GB.
+    """
     each = ROWS // shrink // FILES
     with tempfile.TemporaryDirectory() as folder:
         with ThreadPoolExecutor(psutil.cpu_count()) as pool:

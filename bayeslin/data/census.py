@@ -99,7 +99,7 @@ def _union(left: Column, right: Column) -> Column:
     return _distinct(Column(left.name, pd.concat(both), left.declared))
 
 
-def _take(source: Source, columns: set[str] | None, count: Any) -> _Census:
+def _take(source: Source, columns: list[str], count: Any) -> _Census:
     census = source.parts(columns).reduce(count, _Census.__add__)
     census.tally.require_rows()
     return census
@@ -123,15 +123,16 @@ def survey(recipe: Recipe, source: Source, *, hasty: bool) -> tuple[Learnt, bool
     values = _Surveyed(sample.columns, frame.index, {})
     factors, calls = _labelled_factors(recipe, formula, values), _scalings(recipe, formula, values)
     narrow = hasty and source.can_skip_columns and bool(factors) and not calls
-    columns = {name for factor in factors for name in factor.columns}
-    columns |= {blank.sample_weight} if isinstance(blank.sample_weight, str) else set()
+    columns = formula_learning.used_columns(recipe, formula)
+    if narrow:
+        columns = [name for factor in factors for name in factor.columns]
     tally = Tally()
     # One pass, and one more for each level at which a transform is nested in something to learn.
     while factors or calls:
         ready = [factor for factor in factors if _is_ready(factor.node, values.states)]
         due = {call: of for call, of in calls.items() if _is_ready(call.operand, values.states)}
-        count = partial(_count_table, recipe, formula, narrow, dict(values.states), ready, due)
-        census = _take(source, columns if narrow else None, count)
+        count = partial(_count_table, recipe, formula, columns, dict(values.states), ready, due)
+        census = _take(source, columns, count)
         tally = census.tally
         values.add(ready, census.labels)
         for call in due:
@@ -204,14 +205,13 @@ def _is_ready(node: Node, states: dict[str, State]) -> bool:
 def _count_table(
     recipe: Recipe,
     formula: ParsedFormula,
-    narrow: bool,
+    names: list[str],
     states: dict[str, State],
     factors: list[Factor],
     calls: dict[Stateful, Factor],
     part: Part,
 ) -> _Census:
     frame = require_frame(part.X)
-    names = list(dict.fromkeys(name for f in factors for name in f.columns)) if narrow else None
     sample = formula_learning.select_rows(
         recipe, formula, part.X, frame, None, part.sample_weight, names
     )
@@ -244,8 +244,7 @@ def _survey_arrays(recipe: Recipe, source: Source) -> Learnt:
     }
     labels: Mapping[Any, Column] = {}
     if places or recipe.response != "number":
-        wanted: set = {*places.values(), aside} - {None}
-        census = _take(source, wanted, partial(_count_arrays, recipe, places))
+        census = _take(source, [*places.values()], partial(_count_arrays, recipe, places))
         labels, tally = census.labels, census.tally
     seen = [labels.get(column.name, column) for column in columns.values()]
     sample = replace(sample, y=labels.get(None, sample.y))

@@ -66,7 +66,7 @@ class DaskSource(Source):
         if vector.npartitions != X.npartitions:
             raise DataError(
                 f"X has {X.npartitions:,} partitions and {argument} has {vector.npartitions:,}, "
-                "so their rows cannot be matched. Take both from one frame."
+                "so their rows cannot be matched. Pass a frame and its own columns."
             )
         if self.is_frame and isinstance(vector, da.Array):
             return dd.from_dask_array(vector, index=X.index)
@@ -88,11 +88,14 @@ class DaskSource(Source):
             )
             return _Tasks([dask.delayed(Part)(*each) for each in zip(*blocks, strict=True)])
         if columns is not None:
-            X = X[[name for name in X.columns if str(name) in columns]]
+            weights = self.vectors[1] if isinstance(self.vectors[1], str) else None
+            X = X[[name for name in X.columns if str(name) in columns or str(name) == weights]]
         # One expression, so that X and y come from one read of the files.
         options = {"align_dataframes": False, "enforce_metadata": False}
         packed = dd.map_partitions(Part, X, *self.vectors, meta=(None, object), **options)
-        return _Tasks(packed.to_delayed())
+        # Tuning joins small files into partitions, and may do so differently for X and y.
+        with dask.config.set({"optimization.tune.active": False}):
+            return _Tasks(packed.to_delayed())
 
     def by_rows(self, work: Callable[[Any], Any]) -> Any:
         """The lazy result of `work`, which gives an array or a frame with a row for each row."""

@@ -59,6 +59,11 @@ def needed_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
     return list(dict.fromkeys([*formula.predictors, *trials]))
 
 
+def used_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
+    """The columns that a fit reads."""
+    return [*formula.response.columns, *needed_columns(recipe, formula)]
+
+
 def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:
     require_columns(frame, names)
     return {name: Column(name, frame[name]) for name in names}
@@ -74,8 +79,7 @@ def select_rows(
     names: list[str] | None = None,
 ) -> Sample:
     """`names` are the columns to read; by default, all that the formula uses."""
-    names = names or [*formula.response.columns, *needed_columns(recipe, formula)]
-    names = list(dict.fromkeys(names))
+    names = list(dict.fromkeys(names or used_columns(recipe, formula)))
     columns = read_columns(frame, names)
     weights = read_weights(sample_weight, X, frame, frame.index)
     given = None if y is None else read_vector(y, "y", X, frame.index)

@@ -13,6 +13,7 @@ from bayeslin.data import census
 from bayeslin.data.census import Tally
 from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding, Recipe, require_observations
+from bayeslin.data.formula_learning import read_formula, used_columns
 from bayeslin.data.partitions import Part, Partitions, Source
 from bayeslin.data.vectors import warn_of_dropped
 from bayeslin.errors import DataError, DataWarning, Unsupported, recording, silenced, warn
@@ -62,7 +63,11 @@ def read[T](
     """The first pass, which also counts the rows."""
     blank = source.blank
     encoding.encode_labelled(blank.X, blank.y, blank.sample_weight)  # warns once, if at all
-    parts = source.parts().map(partial(_encode, encoding))
+    columns = None
+    if encoding.formula is not None:
+        formula = read_formula(encoding.recipe, encoding.learnt.header or ())
+        columns = used_columns(encoding.recipe, formula)
+    parts = source.parts(columns).map(partial(_encode, encoding))
     tally, size, result = _pass(parts, statistic, merge, _FIRST_PASS_STRETCH)
     warn_of_dropped(tally.dropped, tally.used, tally.gaps)
     return PartitionedRows(parts, tally, size), result

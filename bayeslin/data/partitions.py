@@ -45,7 +45,7 @@ class Source(ABC):
 
     @abstractmethod
     def parts(self, columns: Collection[str] | None = None) -> Partitions[Part]:
-        """With `columns`, X may leave the others out if `can_skip_columns`."""
+        """With `columns`, X may hold only those and the weights if `can_skip_columns`."""
 
     can_skip_columns = False
 

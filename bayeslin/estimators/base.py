@@ -74,7 +74,7 @@ class Estimator(Predicting, Analysing, Presenting, Storing, ABC):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn needs each argument spelled out there."""
-        vars(self).update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
+        self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
 
     @abstractmethod
     def _recipe(self) -> Recipe:

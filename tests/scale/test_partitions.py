@@ -76,7 +76,11 @@ def test_parquet_files_give_the_mle(tmp_path):
     for number, part in enumerate(split(table)):
         part.to_parquet(tmp_path / f"{number}.parquet", index=False)
     files = dd.read_parquet(tmp_path)
-    for formula, arguments in (("y ~ u + v + tree", [files]), (None, [files[["u"]], files["y"]])):
+    for formula, arguments in (
+        ("y ~ u + v + tree", [files]),
+        ("y ~ v", [files, files["y"], files["trials"] * 0 + 1]),
+        (None, [files[["u"]], files["y"]]),
+    ):
         model = bl.LogisticRegression(formula, method="map").fit(*arguments)
         theirs = smf.logit(formula or "y ~ u", table).fit(disp=False, tol=1e-12).params
         np.testing.assert_allclose(model.summary()["estimate"][theirs.index], theirs, rtol=1e-8)

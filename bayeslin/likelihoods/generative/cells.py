@@ -48,11 +48,10 @@ def split_missing(X: Any) -> tuple[Any, Any]:
     return with_values(X, np.where(missing, 0, stored(X))), with_values(X, missing)
 
 
-def fractional(values: np.ndarray) -> np.ndarray:
-    marks = np.empty(values.shape, dtype=bool)
-    for span in spans(len(values), 2**15):  # a floor of the whole would not stay in the cache
-        np.not_equal(values[span], np.floor(values[span]), out=marks[span])
-    return marks
+def are_counts(values: np.ndarray) -> bool:
+    """Whether all are whole and none is negative. In pieces, which stay in the cache."""
+    pieces = (values[span] for span in spans(len(values), 2**16))
+    return all(piece.min(initial=0) >= 0 and (piece == np.floor(piece)).all() for piece in pieces)
 
 
 def refuse_values(X: Any, bad: np.ndarray, names: Iterable[str], rule: str) -> None:

@@ -90,9 +90,10 @@ class NaiveBayes(GenerativeModel):
             statistics["level_counts"] = by_class(one_hot(X, sizes, list(self._names(self._coded))))
         if len(self._counted):
             X = cells.columns_of(rows.X, self._counted)
-            refuse_negative(X, self._names(self._counted))
-            statistics["sums"] = by_class(X)
-            statistics["fractions"] = occurrences(X, cells.fractional(cells.stored(X)))
+            statistics["sums"], statistics["fractions"] = by_class(X), np.zeros(X.shape[1])
+            if not cells.are_counts(values := cells.stored(X)):
+                refuse_negative(X, self._names(self._counted))
+                statistics["fractions"] = occurrences(X, values != np.floor(values))
         return statistics
 
     @cached_property
@@ -139,8 +140,9 @@ class NaiveBayes(GenerativeModel):
         return features
 
     def attributes(self, point: Params) -> Mapping[str, Any]:
-        columns = self.encoding.columns
-        others = self._settled[0], self._coded, self._settled[1]
+        encoding, others = self.encoding, (self._settled[0], self._coded, self._settled[1])
+        # Without a formula these are the same names, and a dict's keys need no hashing again.
+        columns = encoding.columns if encoding.formula else encoding.variables
         chosen = dict.fromkeys(columns, "multinomial")
         for kind, positions in zip(("gaussian", "categorical", "bernoulli"), others, strict=True):
             chosen |= dict.fromkeys(self._names(positions), kind)
