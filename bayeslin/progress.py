@@ -25,6 +25,22 @@ class _Bar:
         self.task = self.display.add_task("Working", total=None)
         self.counting = False
 
+    def show_until(self, finished: threading.Event) -> None:
+        if finished.wait(_PATIENCE_SECONDS):
+            return
+        if not self.display.console.is_jupyter:
+            with self.display:
+                finished.wait()
+            return
+        # Rich's own live display needs ipywidgets in a notebook, and warns without it.
+        from IPython.display import DisplayHandle
+
+        output = DisplayHandle()
+        output.display(self.display)
+        while not finished.wait(0.25):
+            output.update(self.display)
+        output.update({"text/plain": ""}, raw=True)
+
 
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 
@@ -34,20 +50,20 @@ def showing(progress: object) -> Iterator[None]:
     """Let the work inside report its progress, as the `progress=` argument says."""
     if progress not in ("auto", True, False):
         raise OptionError(f"progress={progress!r} is not valid. Use 'auto', True or False.")
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    ipython = sys.modules.get("IPython")
+    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     if _bar.get() is not None or not (watched if progress == "auto" else progress):
         yield
         return
-    bar = _Bar()
-    token, timer = _bar.set(bar), threading.Timer(_PATIENCE_SECONDS, bar.display.start)
-    timer.start()
+    bar, finished = _Bar(), threading.Event()
+    token, painter = _bar.set(bar), threading.Thread(target=bar.show_until, args=[finished])
+    painter.start()
     try:
         yield
     finally:
-        timer.cancel()
-        timer.join()
-        if bar.display.live.is_started:
-            bar.display.stop()
+        finished.set()
+        painter.join()
         _bar.reset(token)
 
 
