@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
@@ -15,7 +16,6 @@ import pandas as pd
 from matplotlib import style
 from matplotlib.figure import Figure
 
-import bayeslin
 from bayeslin import progress
 from bayeslin.analysis.diagnosis import diagnose
 from bayeslin.analysis.mle_check import compare_mle
@@ -121,7 +121,7 @@ def render(fit: Fit) -> str:
         summary=summary,
         ratio_name=fit.model.ratio_name,
         omitted=omitted,
-        version=bayeslin.__version__,
+        version=version("bayeslin"),
     )
 
 

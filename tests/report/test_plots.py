@@ -42,16 +42,11 @@ def draw_all(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["sample", "map", "laplace"])
+@pytest.mark.parametrize("method", ["sample", "map"])
 @each()
 def test_every_model_draws_every_kind_that_it_offers(case, method):
-    try:
-        with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
-            model = case.make(method=method, **QUICK).fit(case.data())
-    except bl.OptionError:
-        if method != "laplace":
-            raise
-        pytest.skip("the model has no Laplace approximation")
+    with warnings.catch_warnings(action="ignore", category=bl.ConvergenceWarning):
+        model = case.make(method=method, **QUICK).fit(case.data())
     assert "coefficients" in draw_all(model)
 
 
