@@ -11,7 +11,7 @@ demo: .venv/base.ready
 test: .venv/test.ready
 	.venv/bin/pytest -n auto
 
-test-slow: .venv/test.ready .venv/docs.ready
+test-slow: .venv/test.ready .venv/docs.ready .venv/peers.ready
 	.venv/bin/pytest -n auto -m slow
 
 # The same tests against the oldest versions that pyproject.toml allows.

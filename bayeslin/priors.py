@@ -198,8 +198,8 @@ def check_scalar_prior(key: str, prior: Prior) -> None:
 
     build = pymc_distribution(prior).dist
     nested = {name: value for name, value in prior.parameters.items() if isinstance(value, Prior)}
-    for value in nested.values():
-        check_scalar_prior(key, value)
+    for inner in nested.values():
+        check_scalar_prior(key, inner)
     try:
         variable = build(**prior.parameters | dict.fromkeys(nested, 1.0))
         if not nested:

@@ -24,6 +24,7 @@ class Expansion:
     value: float
     gradient: np.ndarray
     precision: np.ndarray | None  # the negative Hessian, unless it is too large to form
+    diagonal: np.ndarray | None = None  # then roughly its diagonal, to precondition with
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,8 @@ class Moments:
         """Summarise dense rows. With `joint=False`, leave out the cross-products."""
         rows, width = values.shape
         if not rows:
-            return cls(0.0, *np.zeros((2, width)), np.zeros((0, width) if joint else width))
+            root = np.zeros((0, width) if joint else width)
+            return cls(0.0, np.zeros(width), np.zeros(width), root)
         origin = values[0].copy()
         centred = values - origin
         frequencies = np.ones(rows) if weights is None else weights

@@ -51,9 +51,10 @@ def mixing_faults(table: np.ndarray, labels: Sequence[str]) -> list[str]:
         return ["the chains never moved"]
     r_hat, ess = np.where(varies, r_hat, 1), np.where(varies, ess, np.inf)
     if table.shape[1] > 1 and not r_hat.max() < R_HAT_LIMIT:
-        faults.append(f"R-hat is {r_hat.max():.3f} for {labels[r_hat.argmax()]!r}")
+        faults.append(f"R-hat is {r_hat.max():.3f} for {labels[int(r_hat.argmax())]!r}")
     if not ess.min() > LEAST_ESS:
-        faults.append(f"the effective sample size is {ess.min():.0f} for {labels[ess.argmin()]!r}")
+        label = labels[int(ess.argmin())]
+        faults.append(f"the effective sample size is {ess.min():.0f} for {label!r}")
     return faults
 
 

@@ -121,7 +121,7 @@ def _direction(
     target: Target, theta: np.ndarray, here: Expansion
 ) -> tuple[np.ndarray, np.ndarray | None]:
     if here.precision is None:
-        return _conjugate_gradient_step(target, theta, here.gradient), None
+        return _conjugate_gradient_step(target, theta, here), None
     if target.kinks is None:
         root = inverse_root(here.precision)
         return root @ (root.T @ here.gradient), root
@@ -141,21 +141,23 @@ def inverse_root(precision: np.ndarray) -> np.ndarray:
     return scipy.linalg.solve_triangular(upper, np.eye(len(upper)), check_finite=False)
 
 
-def _conjugate_gradient_step(target: Target, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+def _conjugate_gradient_step(target: Target, theta: np.ndarray, here: Expansion) -> np.ndarray:
     """Solve for Newton's step with the Hessian's products taken as differences of gradients."""
-    step, residual, direction = np.zeros_like(theta), gradient, gradient
-    enough = min(0.1, np.sqrt(np.linalg.norm(gradient))) * np.linalg.norm(gradient)
+    assert here.diagonal is not None
+    diagonal, residual, step = here.diagonal + 1e-12, here.gradient, np.zeros_like(theta)
+    direction = residual / diagonal
+    size = residual @ direction
+    enough = size * np.clip(np.sqrt(size), 1e-6, 1e-2)
     for _ in range(500):
-        if not np.linalg.norm(residual) > max(enough, 1e-4 * np.linalg.norm(gradient)):
+        if not size > enough:
             break
-        reach = 1e-6 / np.linalg.norm(direction)
-        product = (gradient - target.gradient((theta + reach * direction)[None])[0]) / reach
-        curvature = direction @ product
-        if not curvature > 0:
-            return step if step.any() else gradient / np.linalg.norm(gradient)
-        length = residual @ residual / curvature
-        step, previous, residual = step + length * direction, residual, residual - length * product
-        direction = residual + (residual @ residual) / (previous @ previous) * direction
+        reach = 1e-4 / np.sqrt(direction**2 @ diagonal)
+        product = (here.gradient - target.gradient((theta + reach * direction)[None])[0]) / reach
+        if not (curvature := direction @ product) > 0:
+            return step if step.any() else direction
+        step, residual = step + size / curvature * direction, residual - size / curvature * product
+        previous, size = size, residual @ (residual / diagonal)
+        direction = residual / diagonal + size / previous * direction
     return step
 
 

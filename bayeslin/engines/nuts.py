@@ -123,17 +123,19 @@ def _compile(flat: FlatModel) -> Any:
     from pytensor.graph import graph_replace
     from pytensor.graph.traversal import graph_inputs
 
+    fixed_lengths = {size for dim, size in flat.declared.dim_lengths.items() if dim != "row"}
     with pm.Model(model=None) as whitened:
         z = pm.Flat("z", shape=len(flat.centre))
         placeholder = z.type()
         graphs = flat.graphs(
             placeholder, pytensor.shared(flat.centre), pytensor.shared(flat.root), jacobian=True
         )
-        data, swaps = {}, {}
+        data: dict[str, np.ndarray] = {}
+        swaps = {}
         for leaf in graph_inputs(graphs):
             if isinstance(leaf, SharedVariable) and hasattr(leaf, "ndim"):
                 value = leaf.get_value(borrow=True)
-                if value.ndim == 0 and value.dtype.kind == "i":  # the length of a dimension
+                if leaf in fixed_lengths:
                     swaps[leaf] = pytensor.tensor.constant(value)
                 else:
                     data[name := f"data_{len(data)}"] = value

@@ -55,7 +55,7 @@ class Fitted(BaseEstimator):
             attributes["classes_"] = encoding.classes
         for stale in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, stale)
-        vars(self).update(attributes, _fit=fit)
+        self.__dict__.update(attributes, _fit=fit)
 
 
 def positive_integer(argument: str, value: object) -> int:

@@ -74,7 +74,7 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
             return "" if value is None else printable(value)
         if np.isnan(value):
             return ""
-        plain = "{:.0f}" if 1000 <= abs(value) < 1e9 else "{:#.4g}"
+        plain = "{:.0f}" if 1000 <= abs(float(value)) < 1e9 else "{:#.4g}"
         return formats.get(str(column), plain).format(value)
 
     text = pd.DataFrame({name: [cell(v, name) for v in table[name]] for name in table.columns})

@@ -8,11 +8,11 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 
-from bayeslin import __version__
 from bayeslin.atomic import replacing
 from bayeslin.errors import BayeslinError, LimitError, StorageError
 from bayeslin.limits import require_memory
@@ -60,7 +60,7 @@ class Writer:
         text = json.dumps(header)
         attributes = {
             "bayeslin_format": FORMAT,
-            "bayeslin_version": __version__,
+            "bayeslin_version": metadata.version("bayeslin"),
             "bayeslin_fit": text,
             "bayeslin_sha256": hashlib.sha256(text.encode()).hexdigest(),
         }

@@ -134,6 +134,10 @@ class Coordinates:
         own = difference_gradient(self._own_log_prior, thetas, self.split)
         return np.hstack([self._pull_back(slope), own])
 
+    def prior_diagonal(self) -> np.ndarray:
+        """Roughly the prior's curvature along each coefficient."""
+        return np.tile(self.prior.precision * self.units**2, self.layout.scores.count)
+
     def expand_prior(self, theta: np.ndarray) -> Expansion:
         """Without the kinks."""
         thetas, layout = theta[None], self.layout

@@ -150,7 +150,7 @@ class Family(ABC):
 class ClassFamily(Family):
     """A family whose response is a class, coded by its position."""
 
-    response = "class"
+    response: ClassVar[Literal["class", "ordered"]] = "class"
 
     @abstractmethod
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:

@@ -72,13 +72,25 @@ class Kernel:
 
         return np.hstack([gradient, difference_gradient(at, thetas, self.coordinates.split)])
 
+    def _curvature(self, thetas: np.ndarray, block: Predictors) -> np.ndarray:
+        """(scores, scores, rows), weighted."""
+        rows, count = block.rows, self.scores.count
+        eta = self.scores.squeezed(block.eta(self.coordinates.coefficients(thetas)))
+        given = block.given | self.coordinates.own(thetas)
+        curvature = self.family.curvature(rows.response, eta, given)
+        return curvature.reshape(count, count, len(rows)) * rows.frequencies
+
+    def diagonal(self, theta: np.ndarray, block: Predictors) -> np.ndarray:
+        """Roughly that of the precision, for sparse predictors."""
+        by_score = np.abs(np.diagonal(self._curvature(theta[None], block))).T
+        slopes = (by_score @ block.matrix**2 * self.coordinates.units**2).ravel()
+        return np.r_[slopes, np.full(len(theta) - len(slopes), block.rows.frequencies.sum())]
+
     def expand(self, theta: np.ndarray, block: Predictors) -> Expansion:
-        coordinates, thetas, rows = self.coordinates, theta[None], block.rows
+        coordinates, thetas = self.coordinates, theta[None]
         coefficients, own = coordinates.coefficients(thetas), coordinates.own(thetas)
         count, split, units = self.scores.count, coordinates.split, coordinates.units
-        eta = self.scores.squeezed(block.eta(coefficients))
-        curvature = self.family.curvature(rows.response, eta, block.given | own)
-        curvature = curvature.reshape(count, count, len(rows)) * rows.frequencies
+        curvature = self._curvature(thetas, block)
 
         precision = np.zeros((len(theta), len(theta)))
         part = spans(split, len(units)) * count

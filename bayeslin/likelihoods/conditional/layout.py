@@ -148,8 +148,8 @@ class Layout:
         if "class_counts" in self.statistics:
             shares = self.statistics["class_counts"] / self.moments.count
             return float(np.mean(shares * (1 - shares)) ** -0.5)
-        given = {each.name: np.full((1, 1), each.start or self.unit) for each in self.parameters}
-        given["trials"] = np.ones(1)
+        given: dict[str, np.ndarray] = {"trials": np.ones(1)}
+        given |= {each.name: np.full((1, 1), each.start or self.unit) for each in self.parameters}
         eta = np.full((1, 1), self.moments.mean[-1])
         typical = self.family.mean(eta, given)[0]
         return float(self.family.curvature(typical, eta, given).item() ** -0.5)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from numbers import Real
 from operator import add
 from typing import Any
 
@@ -50,7 +49,7 @@ class GibbsPlane(Likelihood):
         self, encoding: Encoding, prior: PriorChoice, temperature: float, *, sampled: bool
     ) -> None:
         super().__init__(encoding, prior)
-        if not (isinstance(temperature, Real) and 0 < temperature < np.inf):
+        if not (isinstance(temperature, int | float | np.number) and 0 < temperature < np.inf):
             raise OptionError(f"temperature={temperature!r} is not valid. Use a positive number.")
         classes = [] if encoding.classes is None else encoding.classes.tolist()
         if len(classes) != 2:
@@ -113,7 +112,9 @@ class GibbsPlane(Likelihood):
                     f"A plane has no scale, so the prior for {key!r} cannot learn one."
                 )
         keys = [*first, *chosen_keys(given, reaching)]
-        return {at: given[k] for at, k in enumerate(keys) if k in given and not is_flat(given[k])}
+        return {
+            at: given[k] for at, k in enumerate(keys) if k and k in given and not is_flat(given[k])
+        }
 
     @property
     def priors(self) -> Mapping[str, Prior]:

@@ -21,7 +21,8 @@ def pocket_plane(
     signed, weights, rng = signed[order], weights[order], np.random.default_rng(0)
 
     plane = pocket = np.zeros(signed.shape[1])
-    fewest, longest, updates, history = np.inf, 0, 0, []
+    fewest, longest, updates = np.inf, 0, 0
+    history: list[float] = []
     while len(history) < _MOST_EPOCHS and updates < _MOST_UPDATES and fewest > 0:
         rows, at, last = signed[rng.permutation(len(signed))], 0, 0
         while at < len(rows):

@@ -63,7 +63,10 @@ class RegressionTarget(Target):
         if self.layout.is_wide and len(theta) > _WIDEST_SPARSE_HESSIAN:
             if self.kinks is not None:
                 raise Unsupported("the lasso needs a Hessian, and the sparse columns are too many")
-            return Expansion(self.log_density(theta[None])[0], self.gradient(theta[None])[0], None)
+            diagonal = self._sum(partial(self.kernel.diagonal, theta))
+            diagonal[: self.coordinates.split] += self.coordinates.prior_diagonal()
+            thetas = theta[None]
+            return Expansion(self.log_density(thetas)[0], self.gradient(thetas)[0], None, diagonal)
         require_memory(
             6 * len(theta) ** 2,
             f"The Hessian of {len(theta):,} parameters",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,7 @@ class Term:
         """Partial correlations with these symmetric Beta laws make the matrix LKJ(eta)."""
         return eta + (self.size - 2 - self.lower[1]) / 2
 
-    def correlation_root(self, partials: Sequence[Any]) -> list[list[Any]]:
+    def correlation_root(self, partials: Iterable[Any]) -> list[list[Any]]:
         """The rows of the correlation's Cholesky factor. Works on arrays and on graphs."""
         root, remaining = [], iter(partials)
         for row in range(self.size):
