@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -197,6 +198,14 @@ def check_scalar_prior(key: str, prior: Prior) -> None:
     import pymc as pm
 
     build = pymc_distribution(prior).dist
+    # PyMC would swallow an unknown argument, such as `sd`, and use its default instead.
+    named = inspect.signature(build).parameters.values()
+    accepted = [each.name for each in named if each.kind is each.POSITIONAL_OR_KEYWORD]
+    if unknown := [name for name in prior.parameters if name not in accepted]:
+        raise PriorError(
+            f"The prior for {key!r} has the argument {listing(unknown)}, but "
+            f"{prior.distribution} takes {listing(accepted)}."
+        )
     nested = {name: value for name, value in prior.parameters.items() if isinstance(value, Prior)}
     for inner in nested.values():
         check_scalar_prior(key, inner)

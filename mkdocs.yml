@@ -1,0 +1,52 @@
+site_name: bayeslin
+theme:
+  name: material
+  font: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            heading_level: 3
+markdown_extensions:
+  - pymdownx.superfences
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Tutorial: index.md
+  - Coming from other tools: coming-from.md
+  - Data:
+      - formulas.md
+      - files.md
+      - scale.md
+  - Models:
+      - models/linear.md
+      - models/logistic.md
+      - models/perceptron.md
+      - models/fisher.md
+      - models/gaussian-discriminant.md
+      - models/naive-bayes.md
+      - models/counts.md
+      - models/binomial.md
+      - models/gamma.md
+      - models/student-t.md
+      - models/ordinal.md
+      - models/groups.md
+      - models/sparsity.md
+  - priors.md
+  - engines.md
+  - analysis.md
+  - prediction.md
+  - plots.md
+  - command-line.md
+  - file-format.md
+  - benchmarks.md
+  - api.md
+  - architecture.md
