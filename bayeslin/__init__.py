@@ -25,7 +25,7 @@ from bayeslin.errors import (
 
 if TYPE_CHECKING:
     from bayeslin import engines
-    from bayeslin.data.files import read_table
+    from bayeslin.data.reading.files import read_table
     from bayeslin.estimators.base import Estimator
     from bayeslin.estimators.comparing import compare
     from bayeslin.estimators.conditional import (
@@ -58,7 +58,7 @@ _HOMES = {
     "Prior": "priors",
     "compare": "estimators.comparing",
     "load": "estimators.storing",
-    "read_table": "data.files",
+    "read_table": "data.reading.files",
 }
 
 __all__ = [

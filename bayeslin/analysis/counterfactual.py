@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.columns import require_frame
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
-from bayeslin.data.vectors import read_weights
+from bayeslin.data.variables.columns import require_frame
+from bayeslin.data.variables.vectors import read_weights
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, recording, suggestion
 from bayeslin.fit import Fit
 

@@ -12,8 +12,8 @@ import pandas as pd
 from bayeslin.cli.options import Modelling
 from bayeslin.cli.output import say
 from bayeslin.cli.sources import Source, batches_of
-from bayeslin.data.formula import parse
-from bayeslin.data.formula_expressions import Name, is_logical
+from bayeslin.data.formulas.expressions import Name, is_logical
+from bayeslin.data.formulas.parsing import parse
 from bayeslin.errors import OptionError, PriorError, listing, suggestion
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.storing import estimator_classes

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayeslin.cli.options import Predictions
 from bayeslin.cli.sources import Source
-from bayeslin.data.cells import require_columns
+from bayeslin.data.reading.cells import require_columns
 from bayeslin.decision import probability
 from bayeslin.errors import DataError, OptionError, listing, warn
 

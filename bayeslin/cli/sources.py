@@ -16,11 +16,11 @@ import pandas as pd
 
 from bayeslin.cli.options import Reading
 from bayeslin.cli.output import say
-from bayeslin.data.batches import Batches
-from bayeslin.data.cells import MISSING_LABELS
 from bayeslin.data.encoding import Encoding
-from bayeslin.data.files import estimated_bytes, read_chunks
-from bayeslin.data.formula import parse
+from bayeslin.data.formulas.parsing import parse
+from bayeslin.data.partitions.batches import Batches
+from bayeslin.data.reading.cells import MISSING_LABELS
+from bayeslin.data.reading.files import estimated_bytes, read_chunks
 from bayeslin.errors import DataError, DataWarning, OptionError, listing, recording
 from bayeslin.limits import memory_budget
 

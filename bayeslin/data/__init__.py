@@ -1,0 +1,1 @@
+"""From files, frames and arrays to the encoded rows that every model reads."""

@@ -11,7 +11,9 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayeslin import limits
-from bayeslin.data.columns import (
+from bayeslin.data.design import Design
+from bayeslin.data.schema import NUMBER, Encoded, GroupTerm, Learnt, Recipe, Training, Variable
+from bayeslin.data.variables.columns import (
     Column,
     as_frame,
     describe_unusable,
@@ -20,10 +22,8 @@ from bayeslin.data.columns import (
     row_name,
     with_text_names,
 )
-from bayeslin.data.design import Design
-from bayeslin.data.levels import learn_classes, learn_levels, refuse_stray_words
-from bayeslin.data.schema import NUMBER, Encoded, GroupTerm, Learnt, Recipe, Training, Variable
-from bayeslin.data.vectors import (
+from bayeslin.data.variables.levels import learn_classes, learn_levels, refuse_stray_words
+from bayeslin.data.variables.vectors import (
     read_response,
     read_trials,
     read_vector,

@@ -19,11 +19,13 @@ from bayeslin.data.schema import (
     read_json,
     write_json,
 )
-from bayeslin.data.vectors import total_weight
+from bayeslin.data.variables.vectors import total_weight
 from bayeslin.errors import BayeslinError, DataError, OptionError, StorageError
 
 if TYPE_CHECKING:
-    from bayeslin.data.formula_coder import FormulaCoder
+    from bayeslin.data.formulas.coder import FormulaCoder
+
+type Coder = arrays.ArrayCoder | FormulaCoder
 
 __all__ = ["Encoded", "Encoding", "GroupTerm", "Learnt", "Recipe", "Training", "Variable", "learn"]
 
@@ -45,18 +47,18 @@ class Encoding:
     n_features: int
     recipe: Recipe = field(repr=False)
     learnt: Learnt = field(repr=False)
-    _coder: arrays.ArrayCoder | FormulaCoder = field(repr=False)
+    _coder: Coder = field(repr=False)
 
     @classmethod
     def build(cls, recipe: Recipe, learnt: Learnt) -> Encoding:
         """Needs no rows, so `learnt` may have been gathered from many partitions."""
-        coder: arrays.ArrayCoder | FormulaCoder
+        coder: Coder
         if recipe.formula is None:
             coder = arrays.ArrayCoder(recipe, learnt)
         else:
-            from bayeslin.data import formula_coder
+            from bayeslin.data.formulas.coder import FormulaCoder
 
-            coder = formula_coder.FormulaCoder(recipe, learnt)
+            coder = FormulaCoder(recipe, learnt)
         return cls(
             formula=recipe.formula,
             columns=coder.columns,
@@ -127,9 +129,9 @@ def learn(
     if recipe.formula is None:
         learnt, sample = arrays.survey(recipe, X, y, sample_weight)
     else:
-        from bayeslin.data import formula_learning
+        from bayeslin.data.formulas import learning
 
-        learnt, sample = formula_learning.survey(recipe, X, y, sample_weight)
+        learnt, sample = learning.survey(recipe, X, y, sample_weight)
     encoding = Encoding.build(recipe, learnt)
     training = encoding._coder.training(sample)
     require_observations(recipe, total_weight(len(training.index), training.design.weights))

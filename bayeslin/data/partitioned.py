@@ -9,13 +9,13 @@ from typing import Any
 
 from scipy import sparse
 
-from bayeslin.data import census
-from bayeslin.data.census import Tally
 from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding, Recipe, require_observations
-from bayeslin.data.formula_learning import read_formula, used_columns
-from bayeslin.data.partitions import Part, Partitions, Source
-from bayeslin.data.vectors import warn_of_dropped
+from bayeslin.data.formulas.learning import read_formula, used_columns
+from bayeslin.data.partitions import census
+from bayeslin.data.partitions.census import Tally
+from bayeslin.data.partitions.source import Part, Partitions, Source
+from bayeslin.data.variables.vectors import warn_of_dropped
 from bayeslin.errors import DataError, DataWarning, Unsupported, recording, silenced, warn
 
 # Summaries do so little for each row that, in small blocks, merging them takes much of the time.

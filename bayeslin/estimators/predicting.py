@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from bayeslin.data.design import NoRows
 from bayeslin.data.encoding import Encoded
-from bayeslin.data.partitions import is_dask
+from bayeslin.data.partitions.source import is_dask
 from bayeslin.decision import Decision, probability
 from bayeslin.errors import DataError, OptionError, require_choice
 from bayeslin.estimators.fitted import Fitted, seed_from
@@ -48,7 +48,7 @@ class Predicting(Fitted):
         with self._using_fit(task) as fit:
             if not is_dask(X):
                 return work(fit, fit.model.encoding.encode(X))
-            from bayeslin.data.dask_source import DaskSource
+            from bayeslin.data.partitions.dask_source import DaskSource
 
             bare = _without_rows(fit)
             return DaskSource(X).by_rows(

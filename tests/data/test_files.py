@@ -16,8 +16,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayeslin import LinearRegression
-from bayeslin.data import files
-from bayeslin.data.files import read_chunks, read_table
+from bayeslin.data.reading import files
+from bayeslin.data.reading.files import read_chunks, read_table
 from bayeslin.errors import DataError, DataWarning, OptionError
 
 PLAIN = "x,n,等级,ok\n1234.5,1,高,True\n-0.25,2,a b,False\n,3,低,True\n"

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.batches import Batches
+from bayeslin.data.partitions.batches import Batches
 
 CUTS = [0, 1, 90, 90, 250, 400]  # one row, then an empty part
 

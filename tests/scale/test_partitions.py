@@ -16,10 +16,10 @@ import statsmodels.formula.api as smf
 from sklearn.metrics import r2_score
 
 import bayeslin as bl
-from bayeslin.data import batches, dask_source
-from bayeslin.data.batches import Batches
 from bayeslin.data.partitioned import PartitionedRows
-from bayeslin.data.partitions import merge_tree
+from bayeslin.data.partitions import batches, dask_source
+from bayeslin.data.partitions.batches import Batches
+from bayeslin.data.partitions.source import merge_tree
 from bayeslin.errors import DataError, DataWarning, FormulaError, LimitError, OptionError
 from tests.models import CASES, each
 from tests.scale.common import as_batches, as_dask, assert_same, awkward, split
@@ -255,7 +255,7 @@ def test_rows_that_do_not_match_are_refused(monkeypatch):
 def test_dask_is_imported_only_for_its_own_collections():
     code = """if True:
         import sys, pandas as pd, bayeslin as bl
-        from bayeslin.data.batches import Batches
+        from bayeslin.data.partitions.batches import Batches
         table = pd.DataFrame({"x": [1, 2, 4], "y": [1, 3, 2]})
         bl.LinearRegression("y ~ x").fit(Batches(lambda: iter([table]))).predict(table)
         assert "dask" not in sys.modules

@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
-from bayeslin.data import arrays, formula_learning
-from bayeslin.data.columns import Column, as_frame, require_frame, with_text_names
-from bayeslin.data.formula import ParsedFormula
-from bayeslin.data.formula_expressions import Factor, Name, Node, Stateful, column_factor, walk
-from bayeslin.data.formula_learning import is_categorical
-from bayeslin.data.formula_transforms import Scale
-from bayeslin.data.formula_values import Values
+from bayeslin.data import arrays
+from bayeslin.data.formulas import learning
+from bayeslin.data.formulas.expressions import Factor, Name, Node, Stateful, column_factor, walk
+from bayeslin.data.formulas.learning import is_categorical
+from bayeslin.data.formulas.parsing import ParsedFormula
+from bayeslin.data.formulas.transforms import Scale
+from bayeslin.data.formulas.values import Values
 from bayeslin.data.moments import Moments
-from bayeslin.data.partitions import Part, Source
+from bayeslin.data.partitions.source import Part, Source
 from bayeslin.data.schema import Learnt, Recipe, State
-from bayeslin.data.vectors import read_vector, read_weights, require_rows, weight_name
+from bayeslin.data.variables.columns import Column, as_frame, require_frame, with_text_names
+from bayeslin.data.variables.vectors import read_vector, read_weights, require_rows, weight_name
 from bayeslin.errors import DataError, FormulaError, LimitError
 
 
@@ -114,16 +115,16 @@ def survey(recipe: Recipe, source: Source, *, hasty: bool) -> tuple[Learnt, bool
         return _survey_arrays(recipe, source), True
     blank = source.blank
     frame = require_frame(blank.X)
-    header, formula = formula_learning.read_header(recipe, frame, blank.sample_weight)
+    header, formula = learning.read_header(recipe, frame, blank.sample_weight)
     if formula.groups:
         raise FormulaError(
             "Group effects need all the rows in memory. Pass a pandas frame, or remove the term."
         )
-    sample = formula_learning.select_rows(recipe, formula, frame, frame, None, None)
+    sample = learning.select_rows(recipe, formula, frame, frame, None, None)
     values = _Surveyed(sample.columns, frame.index, {})
     factors, calls = _labelled_factors(recipe, formula, values), _scalings(recipe, formula, values)
     narrow = hasty and source.can_skip_columns and bool(factors) and not calls
-    columns = formula_learning.used_columns(recipe, formula)
+    columns = learning.used_columns(recipe, formula)
     if narrow:
         columns = [name for factor in factors for name in factor.columns]
     tally = Tally()
@@ -139,7 +140,7 @@ def survey(recipe: Recipe, source: Source, *, hasty: bool) -> tuple[Learnt, bool
             values.learn_scale(call, census.moments[call.source])
         factors = [factor for factor in factors if factor not in ready]
         calls = {call: of for call, of in calls.items() if call not in due}
-    learnt = formula_learning.learn_from(
+    learnt = learning.learn_from(
         recipe, formula, header, values, tally.observations, blank.sample_weight
     )
     return learnt, not narrow
@@ -212,9 +213,7 @@ def _count_table(
     part: Part,
 ) -> _Census:
     frame = require_frame(part.X)
-    sample = formula_learning.select_rows(
-        recipe, formula, part.X, frame, None, part.sample_weight, names
-    )
+    sample = learning.select_rows(recipe, formula, part.X, frame, None, part.sample_weight, names)
     values = Values(sample.columns, sample.table.index, states)
     tally = Tally.of(len(frame), len(sample.table), sample.weights, sample.dropped, sample.gaps)
     if not tally.used:

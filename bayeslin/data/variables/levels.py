@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
-from bayeslin.data.columns import Column, finite_numbers
 from bayeslin.data.schema import Label, Recipe, plain
+from bayeslin.data.variables.columns import Column, finite_numbers
 from bayeslin.errors import DataError, DataWarning, LimitError, OptionError, listing, warn
 
 _ID_ROWS = 30  # with fewer rows, a level for each may be intended

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
-from bayeslin.data.columns import Column, require_columns, require_frame
-from bayeslin.data.formula import ParsedFormula, parse
-from bayeslin.data.formula_expressions import Factor, Name
-from bayeslin.data.formula_groups import learn_groups
-from bayeslin.data.formula_values import Values
-from bayeslin.data.levels import learn_classes, learn_levels
+from bayeslin.data.formulas.expressions import Factor, Name
+from bayeslin.data.formulas.groups import learn_groups
+from bayeslin.data.formulas.parsing import ParsedFormula, parse
+from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
-from bayeslin.data.vectors import (
+from bayeslin.data.variables.columns import Column, require_columns, require_frame
+from bayeslin.data.variables.levels import learn_classes, learn_levels
+from bayeslin.data.variables.vectors import (
     read_vector,
     read_weights,
     require_rows,

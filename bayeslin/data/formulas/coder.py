@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data.columns import Column, require_frame
 from bayeslin.data.design import Design, GroupRows
-from bayeslin.data.formula import Group
-from bayeslin.data.formula_expressions import Name, Operation, Stateful, walk
-from bayeslin.data.formula_groups import group_codes
-from bayeslin.data.formula_layout import Layout
-from bayeslin.data.formula_learning import (
+from bayeslin.data.formulas.expressions import Name, Operation, Stateful, walk
+from bayeslin.data.formulas.groups import group_codes
+from bayeslin.data.formulas.layout import Layout
+from bayeslin.data.formulas.learning import (
     Sample,
     needed_columns,
     read_columns,
     read_formula,
     select_rows,
 )
-from bayeslin.data.formula_values import Values
+from bayeslin.data.formulas.parsing import Group
+from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import Encoded, GroupTerm, Learnt, Recipe, Training
-from bayeslin.data.vectors import read_response, read_trials
+from bayeslin.data.variables.columns import Column, require_frame
+from bayeslin.data.variables.vectors import read_response, read_trials
 from bayeslin.errors import DataError, DataWarning, FormulaError, listing, warn
 
 _INVERSES: dict[np.ufunc, Any] = {

@@ -81,12 +81,12 @@ def is_dask(value: object) -> bool:
 
 def as_source(X: Any, y: Any, sample_weight: Any) -> Source | None:
     """None for data in memory."""
-    from bayeslin.data.batches import Batches
+    from bayeslin.data.partitions.batches import Batches
 
     if isinstance(X, Batches):
         return X.with_vectors(y, sample_weight)
     if is_dask(X):
-        from bayeslin.data.dask_source import DaskSource
+        from bayeslin.data.partitions.dask_source import DaskSource
 
         return DaskSource(X, y, sample_weight)
     return None

@@ -18,9 +18,9 @@ import pandas as pd
 import pyarrow as pa
 import webencodings
 
-from bayeslin.data.cells import CellReader, require_columns, spelt_as, to_frame
-from bayeslin.data.delimited import split_text
-from bayeslin.data.layout import (
+from bayeslin.data.reading.cells import CellReader, require_columns, spelt_as, to_frame
+from bayeslin.data.reading.delimited import split_text
+from bayeslin.data.reading.layout import (
     HEAD_ROWS,
     Record,
     Rows,

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.formula import Group
-from bayeslin.data.formula_values import Values
-from bayeslin.data.levels import warn_of_lookalikes
+from bayeslin.data.formulas.parsing import Group
+from bayeslin.data.formulas.values import Values
+from bayeslin.data.variables.levels import warn_of_lookalikes
 from bayeslin.errors import DataError
 
 

@@ -12,7 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bayeslin.data.layout import HEAD_ROWS, PADDING, Record, Rows, find_header, pack, warn_of_note
+from bayeslin.data.reading.layout import (
+    HEAD_ROWS,
+    PADDING,
+    Record,
+    Rows,
+    find_header,
+    pack,
+    warn_of_note,
+)
 from bayeslin.errors import DataError, listing
 
 # A tie goes to the earlier one, because commas also stand inside numbers and names.

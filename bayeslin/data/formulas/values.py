@@ -7,14 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.columns import (
-    Column,
-    describe_unusable,
-    finite_numbers,
-    first_unusable,
-    row_name,
-)
-from bayeslin.data.formula_expressions import (
+from bayeslin.data.formulas.expressions import (
     CONNECTIVES,
     Factor,
     Match,
@@ -25,9 +18,16 @@ from bayeslin.data.formula_expressions import (
     is_logical,
     walk,
 )
-from bayeslin.data.formula_transforms import Scale
+from bayeslin.data.formulas.transforms import Scale
 from bayeslin.data.moments import Moments
 from bayeslin.data.schema import State
+from bayeslin.data.variables.columns import (
+    Column,
+    describe_unusable,
+    finite_numbers,
+    first_unusable,
+    row_name,
+)
 from bayeslin.errors import DataError, FormulaError, listing
 
 

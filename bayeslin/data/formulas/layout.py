@@ -11,10 +11,10 @@ from math import prod
 import numpy as np
 
 from bayeslin import limits
-from bayeslin.data.formula import Term, Terms
-from bayeslin.data.formula_algebra import full_rank_codings
-from bayeslin.data.formula_expressions import Contrast, Factor
-from bayeslin.data.formula_values import Values
+from bayeslin.data.formulas.algebra import full_rank_codings
+from bayeslin.data.formulas.expressions import Contrast, Factor
+from bayeslin.data.formulas.parsing import Term, Terms
+from bayeslin.data.formulas.values import Values
 from bayeslin.errors import DataError, FormulaError, LimitError, listing
 
 MOST_COLUMNS = 100_000

@@ -9,7 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayeslin.data.partitions import KEPT_BYTES, Part, Partitions, Source, merge_tree, work_on
+from bayeslin.data.partitions.source import (
+    KEPT_BYTES,
+    Part,
+    Partitions,
+    Source,
+    merge_tree,
+    work_on,
+)
 from bayeslin.errors import DataError
 from bayeslin.progress import track
 

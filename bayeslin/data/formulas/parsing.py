@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from bayeslin import limits
-from bayeslin.data.formula_algebra import Expander, require_terms
-from bayeslin.data.formula_expressions import (
+from bayeslin.data.formulas.algebra import Expander, require_terms
+from bayeslin.data.formulas.expressions import (
     STRING,
     Factor,
     Match,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.partitions import (
+from bayeslin.data.partitions.source import (
     KEPT_BYTES,
     Part,
     Partitions,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from bayeslin.data.columns import (
+from bayeslin.data.variables.columns import (
     Column,
     as_frame,
     as_series,

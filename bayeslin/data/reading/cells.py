@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayeslin.data.layout import Rows
+from bayeslin.data.reading.layout import Rows
 from bayeslin.errors import DataError, DataWarning, listing, suggestion, warn
 
 # Missing among labels. "None", "-" and the like are common levels, so they stay.

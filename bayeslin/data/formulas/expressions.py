@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data.formula_transforms import STATEFUL, Transform
+from bayeslin.data.formulas.transforms import STATEFUL, Transform
 from bayeslin.data.schema import Label
 from bayeslin.errors import FormulaError, LimitError, suggestion
 

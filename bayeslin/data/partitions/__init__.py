@@ -1,0 +1,1 @@
+"""Data that come in parts: Dask collections and batches of frames."""

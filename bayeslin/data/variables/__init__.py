@@ -1,0 +1,1 @@
+"""Users' columns, responses and weights, checked and read as numbers or labels."""
