@@ -78,15 +78,19 @@ def explain(
     edge = apart & (best["sd"] == 0).to_numpy()
     pulled, skewed = pulled & ~edge, skewed & ~edge
 
-    # Nor is a default prior, when the data are so thin that any prior would count.
+    # In data so thin that any prior would count, a preset's narrowing is put down to the data.
+    # A shift that goes its way, past what the skew undoes, is still the prior's own doing.
+    net = gaps(best, posterior, sd)[0]
+    swayed = np.zeros_like(pulled)
     default, shortage = isinstance(model.prior, str), _shortage(fit)
     separated = default and (pulled | skewed).any() and _nearly_separated(mle)
     if default and (shortage or separated):
+        swayed = pulled & (np.minimum(np.abs(shift), net * np.sign(shift)) > SHIFT_LIMIT)
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
 
     reasons = []
     if pulled.any():
-        moved = np.abs(gaps(best, posterior, sd)[0][pulled]).max()
+        moved = np.abs(net[pulled]).max()
         reasons.append(
             f"Prior pull: the prior moves or narrows {listing(labels[pulled])} (a shift of up to "
             f"{moved:.2g} posterior sds). If it states what you know, report the posterior; if "
@@ -109,6 +113,17 @@ def explain(
             f"{listing(labels[skewed])} is wide and lopsided, so its peak and standard error "
             "describe it badly. Report the posterior's interval."
         )
+    if swayed.any():
+        sway = (
+            f"in data this thin, it is the {model.prior} prior that moves "
+            f"{listing(labels[swayed])} away from the MLE (by up to "
+            f"{np.abs(net[swayed]).max():.2g} posterior sds). State a prior of your own, or "
+            "report a fit under another as well."
+        )
+        if separated or _rare_events(fit):  # one cause, with two symptoms
+            reasons[-1] += f" But {sway}"
+        else:
+            reasons.insert(0, f"Prior pull: {sway}")
     if edge.any():
         reasons.append(
             f"Boundary: the MLE of {listing(labels[edge])} is at the edge of what is possible and "
@@ -118,17 +133,29 @@ def explain(
     return reasons
 
 
+def _enough_rows(fit: Fit) -> int:
+    """For a numeric response, or for each class."""
+    return _ROWS_PER_PARAMETER * (len(fit.model.encoding.columns) + 1)
+
+
+def _rare_events(fit: Fit) -> str:
+    """The class that there is too little of, or nothing."""
+    if (labels := fit.model.encoding.classes) is None:
+        return ""
+    counts = fit.model.statistics["class_counts"]
+    if counts.min() >= min(_enough_rows(fit), 0.4 * counts.mean()):
+        return ""
+    rare = str(labels[counts.argmin()])
+    return f"rare events (only {counts.min():,.15g} of {counts.sum():,.15g} rows are {rare!r})"
+
+
 def _shortage(fit: Fit) -> str:
     """What there is too little of, or nothing."""
+    if rare := _rare_events(fit):
+        return rare
     model, encoding = fit.model, fit.model.encoding
-    count, width = float(model.statistics["count"]), len(encoding.columns) + 1
-    enough = _ROWS_PER_PARAMETER * width
-    if encoding.classes is not None:
-        counts = model.statistics["class_counts"]
-        if counts.min() < min(enough, 0.4 * counts.mean()):
-            rare = str(encoding.classes[counts.argmin()])
-            return f"rare events (only {counts.min():,.15g} of {count:,.15g} rows are {rare!r})"
-        enough *= len(counts)
+    count = float(model.statistics["count"])
+    enough = _enough_rows(fit) * (1 if encoding.classes is None else len(encoding.classes))
     if count < enough:
         return f"few rows ({count:,.15g}, for {len(model.labels):,} parameters)"
     for term in encoding.groups:
