@@ -68,7 +68,7 @@ def _arguments(data: Any, fit: Fit) -> tuple[Any, ...]:
         raise OptionError(
             "Without a formula, pass held-out data as data=(X, y) or (X, y, weights)."
         )
-    return (data,)
+    return data, None, fit.model.encoding.weight_column_in(data)
 
 
 def _require_comparable(

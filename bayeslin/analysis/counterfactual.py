@@ -37,8 +37,8 @@ class Population:
         design = encoding.encode(data).design
         if not encoding.formula:
             return cls(encoding, design.frequencies, design=design)
-        table, column = require_frame(data), encoding.learnt.weight_column
-        weights = read_weights(column, data, table, table.index) if column in table else None
+        table = require_frame(data)
+        weights = read_weights(encoding.weight_column_in(table), data, table, table.index)
         weights = np.ones(len(table)) if weights is None else weights
         keep = table[list(encoding.variables)].notna().all(axis=1).to_numpy() & (weights > 0)
         if not keep.any():

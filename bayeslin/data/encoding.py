@@ -89,6 +89,11 @@ class Encoding:
         """Rows to score, or a later batch. There may be none left."""
         return self._coder.encode_labelled(X, y, sample_weight)
 
+    def weight_column_in(self, data: Any) -> str | None:
+        """The column that weighted the training rows, if these other rows have it too."""
+        column = self.learnt.weight_column
+        return column if column in list(getattr(data, "columns", ())) else None
+
     def invert_response(self, values: np.ndarray) -> np.ndarray:
         """Take values from the formula's scale back to that of the response's column."""
         if (inverse := self._coder.inverse()) is None:

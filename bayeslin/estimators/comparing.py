@@ -24,6 +24,7 @@ def compare(
         Fitted estimators by name. Classifiers are all scored on p(y | x).
     data
         Held-out rows: a frame, or `(X, y)` or `(X, y, weights)`. Without them, LOO is used.
+        A frame is weighted by the column that weighted the fit, if it has that column.
     max_rows
         LOO scores a random subsample of this size if there are more rows.
 

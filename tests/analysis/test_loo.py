@@ -155,3 +155,11 @@ def test_what_cannot_be_compared_is_refused():
     for fits in [base], {}, {"new": bl.LinearRegression()}, {"frame": pd.DataFrame()}:
         with pytest.raises(bl.OptionError):
             bl.compare(fits)
+
+
+def test_held_out_rows_are_weighted_by_the_column_that_weighted_the_fit():
+    counted = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [90, 10, 20, 80]})
+    fit = bl.LogisticRegression("y ~ x", method="map").fit(counted, sample_weight="n")
+    found = bl.compare({"fit": fit}, data=counted).loc["fit"]
+    assert found["accuracy"] == pytest.approx(0.85)
+    assert found["elpd"] == pytest.approx(counted.n @ np.log([0.9, 0.1, 0.2, 0.8]))
