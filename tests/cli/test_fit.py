@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 
 import bayeslin as bl
 from bayeslin.errors import recording
+from tests.analysis.support import FORMULA, events
 from tests.models import CASES, FAMILY_CASES
 
 MLE = ("--method", "map", "--format", "csv")
@@ -146,3 +147,10 @@ def test_check_gives_the_verdict(cli):
 def test_a_report_is_written(cli):
     assert cli("fit", "linear.csv", "y ~ u", "--report", "r.html").status == 0
     assert "Linear regression" in Path("r.html").read_text()
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_check_gives_the_reason_for_agreement_by_luck(cli, format):
+    events(2000, intercept=-6, slope=0.5).to_csv("rare.csv", index=False)
+    outcome = cli("check", "rare.csv", FORMULA, "--seed", 0, "--format", format)
+    assert "agree only because" in " ".join((outcome.out + outcome.err).split())

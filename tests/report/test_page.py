@@ -11,6 +11,8 @@ import pytest
 from matplotlib import pyplot
 
 import bayeslin as bl
+from bayeslin.analysis.diagnosis import Diagnosis
+from tests.analysis.support import events, logistic
 from tests.models import CASES, each
 
 LONG = "a_column_whose_name_goes_on_and_on_" * 4
@@ -118,3 +120,12 @@ def test_the_page_in_a_browser(browser, awkward, width):
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
     assert drawn == [True] * 8
     assert [url for url in requests if not url.startswith("data:")] == [awkward.as_uri()]
+
+
+def test_agreement_by_luck_is_explained_and_not_shown_as_sound(tmp_path, monkeypatch):
+    monkeypatch.setattr("bayeslin.report.page._PICTURES", {})
+    monkeypatch.setattr("bayeslin.report.page.diagnose", lambda fit: Diagnosis([], []))
+    logistic(events(2000, intercept=-6, slope=0.5)).report(tmp_path / "report.html")
+    shown = verdict(tmp_path / "report.html")
+    assert "posterior agree." in shown and "agree only because" in shown
+    assert 'class="ok"' not in shown
