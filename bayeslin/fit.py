@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import NoRows as NoRows
 from bayeslin.data.design import Rows
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import solve

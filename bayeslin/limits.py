@@ -9,6 +9,13 @@ FORMULA_CHARACTERS = 100_000
 FORMULA_TERMS = 5_000
 FACTOR_LEVELS = 2_000
 CLASSES = 500
+CROSSED_FACTORS = 6  # categorical factors in one term; coding them takes about 4**n steps
+FORMULA_DEPTH = 150  # nested operations in one expression
+FORMULA_COLUMNS = 100_000
+BASIS_DEGREE = 20  # of a polynomial or a spline
+BASIS_SIZE = 100  # a spline's columns or knots
+LARGEST_VALUE = 1e150  # beyond this, squares overflow
+EFFECT_GROUPS = 50  # values of the column that effects are averaged within
 
 
 def memory_budget() -> int:

@@ -37,8 +37,8 @@ class Diagnosis:
 
     Examples
     --------
-    >>> line.diagnose().ok
-    True
+    >>> line.diagnose().problems
+    []
     """
 
     problems: list[str]
@@ -46,7 +46,13 @@ class Diagnosis:
 
     @property
     def ok(self) -> bool:
-        """Whether the checks that could run found nothing."""
+        """Whether the checks that could run found nothing.
+
+        Examples
+        --------
+        >>> line.diagnose().ok
+        True
+        """
         return not self.problems
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayeslin import limits
 from bayeslin.analysis.counterfactual import Population
 from bayeslin.analysis.predictive_check import probabilities, some_draws
 from bayeslin.analysis.summary import COLUMNS, describe_draws
@@ -20,7 +21,6 @@ from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws
 from bayeslin.progress import track
 
-_MOST_GROUPS = 50
 _STEP = 1e-4  # of a column's sd
 _NUDGE = 0.01  # standard errors, for the delta method
 
@@ -73,10 +73,10 @@ def _shares(population: Population, by: str | None) -> tuple[list[Any], np.ndarr
     groups, weights = [], population.weights[:, None]
     if by is not None:
         codes, levels = pd.factorize(population.column(by), sort=True)
-        if len(levels) > _MOST_GROUPS:
+        if len(levels) > limits.EFFECT_GROUPS:
             raise OptionError(
-                f"by={by!r} has {len(levels):,} values, and the limit is {_MOST_GROUPS}. Bin it "
-                "into a new column, and pass the rows as data=."
+                f"by={by!r} has {len(levels):,} values, and the limit is {limits.EFFECT_GROUPS}. "
+                "Bin it into a new column, and pass the rows as data=."
             )
         groups, weights = [list(levels)], weights * (codes[:, None] == np.arange(len(levels)))
     return groups, weights / weights.sum(axis=0)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.analysis.mle_check import effective_sizes
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import row_labels, sample_rows
+from bayeslin.analysis.summary import effective_sizes
 from bayeslin.data.design import Design
 from bayeslin.errors import Unsupported, warn
 from bayeslin.fit import Fit

@@ -10,12 +10,11 @@ from scipy.special import ndtri
 
 from bayeslin.analysis.mle_reasons import SHIFT_LIMIT, WIDTH_LIMIT, explain, gaps, hidden_skew
 from bayeslin.analysis.subsample import sample_rows
-from bayeslin.analysis.summary import COLUMNS, summarise
+from bayeslin.analysis.summary import COLUMNS, effective_sizes, summarise
 from bayeslin.decision import Decision
-from bayeslin.engines.chains import LEAST_ESS, quick_diagnostics
+from bayeslin.engines.chains import LEAST_ESS
 from bayeslin.errors import BayeslinError, CollinearityError, SeparationError, Unsupported
 from bayeslin.fit import Fit
-from bayeslin.parallel import spans
 from bayeslin.prediction import classes, numbers
 
 _PREDICTED_ROWS = 2000
@@ -32,7 +31,13 @@ class MleCheck:
 
     @property
     def verdict(self) -> str:
-        """The result in one sentence."""
+        """The result in one sentence.
+
+        Examples
+        --------
+        >>> line.compare_mle().verdict
+        'The MLE and the posterior disagree.'
+        """
         if self.table["mle"].isna().all():
             return "There is no MLE to compare; the posterior stands alone."
         return f"The MLE and the posterior {'agree' if self.agrees else 'disagree'}."
@@ -87,17 +92,6 @@ def _sampled(fit: Fit) -> tuple[Fit, list[str]]:
     prior = "weak" if fit.is_mle else fit.model.prior
     which = "the weak priors" if fit.is_mle else "the fit's priors"
     return fit.refitted("sample", prior), [f"The posterior was sampled afresh, under {which}."]
-
-
-def effective_sizes(fit: Fit) -> np.ndarray:
-    """Of each label's draws."""
-    posterior = fit.posterior
-    if posterior.independent or not posterior.sample_stats:
-        return np.full(len(fit.model.labels), float(posterior.size))
-    table = fit.model.tabulate(fit.params).T.reshape(-1, *posterior.shape)
-    with np.errstate(all="ignore"):
-        sizes = np.hstack([quick_diagnostics(table[span])[1] for span in spans(len(table), 64)])
-    return np.nan_to_num(sizes, nan=posterior.size)
 
 
 def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:

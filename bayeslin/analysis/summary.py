@@ -76,6 +76,17 @@ def _with_diagnostics(fit: Fit, table: pd.DataFrame, draws: np.ndarray) -> pd.Da
     return table.assign(**dict(zip(_DIAGNOSTICS, found, strict=True)))
 
 
+def effective_sizes(fit: Fit) -> np.ndarray:
+    """Of each label's draws."""
+    posterior = fit.posterior
+    if posterior.independent or not posterior.sample_stats:
+        return np.full(len(fit.model.labels), float(posterior.size))
+    table = fit.model.tabulate(fit.params).T.reshape(-1, *posterior.shape)
+    with np.errstate(all="ignore"):
+        sizes = np.hstack([quick_diagnostics(table[span])[1] for span in spans(len(table), 64)])
+    return np.nan_to_num(sizes, nan=posterior.size)
+
+
 def standard_errors(fit: Fit) -> np.ndarray:
     """Of a point estimate's labels; NaN where none are defined."""
     posterior, model = fit.posterior, fit.model

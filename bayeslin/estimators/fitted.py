@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslin import progress
+from bayeslin.data.encoding import Encoding
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.parallel import single_threaded_blas
@@ -41,21 +42,27 @@ class Fitted(BaseEstimator):
 
     def _adopt(self, fit: Fit) -> None:
         """Become this fit. Nothing here can fail half-way, so a failed fit leaves the old one."""
-        encoding, posterior = fit.model.encoding, fit.posterior
-        attributes = {
+        posterior = fit.posterior
+        self._replace_fitted(
+            fit.model.encoding,
             **fit.model.attributes(fit.point),
-            "engine_": posterior.engine,
-            "prior_": dict(fit.model.priors),
-            "history_": np.zeros(0) if posterior.history is None else posterior.history,
-            "n_features_in_": encoding.n_features,
-        }
+            engine_=posterior.engine,
+            prior_=dict(fit.model.priors),
+            history_=np.zeros(0) if posterior.history is None else posterior.history,
+            _fit=fit,
+        )
+
+    def _replace_fitted(self, encoding: Encoding, **attributes: Any) -> None:
+        """Forget the last fit, and set these attributes and those that describe the data."""
+        attributes["n_features_in_"] = encoding.n_features
         if encoding.feature_names is not None:
             attributes["feature_names_in_"] = np.array(encoding.feature_names, dtype=object)
         if encoding.classes is not None:
             attributes["classes_"] = encoding.classes
-        for stale in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, stale)
-        self.__dict__.update(attributes, _fit=fit)
+        for name in list(vars(self)):
+            if name == "_fit" or (name.endswith("_") and name[0] != "_"):
+                delattr(self, name)
+        self.__dict__.update(attributes)
 
 
 def positive_integer(argument: str, value: object) -> int:

@@ -147,7 +147,6 @@ class FisherDiscriminant(TransformerMixin, _Generative):
         """
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
-            assert isinstance(fit.model, fisher.Fisher)
             return spread_over(rows, fit.model.project(fit.point, rows.design))
 
         return self._by_rows("transform", X, work)

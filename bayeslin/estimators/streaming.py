@@ -131,22 +131,13 @@ class Streaming(Estimator):
             fit = fit_model(model, NoRows("partial_fit does not keep them"), settings)
             self._adopt(replace(fit, dropped=dropped, decision=decision))
         except BayeslinError as error:
-            self._wait(Waiting(model, str(error), dropped, decision))
+            waiting = Waiting(model, str(error), dropped, decision)
+            self._replace_fitted(model.encoding, _waiting=waiting)
             warn(f"{_NOT_YET} {error} They are kept for the next partial_fit.", DataWarning)
 
     def _adopt(self, fit: Fit) -> None:
         super()._adopt(fit)
         self._waiting = None
-
-    def _wait(self, waiting: Waiting) -> None:
-        for stale in [name for name in vars(self) if name.endswith("_") or name == "_fit"]:
-            delattr(self, stale)
-        encoding, self._waiting = waiting.model.encoding, waiting
-        self.n_features_in_ = encoding.n_features
-        if encoding.feature_names is not None:
-            self.feature_names_in_ = np.array(encoding.feature_names, dtype=object)
-        if encoding.classes is not None:
-            self.classes_ = encoding.classes
 
     @contextmanager
     def _using_fit(self, task: str) -> Iterator[Fit]:

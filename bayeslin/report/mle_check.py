@@ -31,8 +31,8 @@ class MleCheck(mle_check.MleCheck):
 
     Examples
     --------
-    >>> line.compare_mle().verdict
-    'The MLE and the posterior disagree.'
+    >>> line.compare_mle().agrees
+    False
     """
 
     def plot(self) -> Any:
@@ -42,7 +42,7 @@ class MleCheck(mle_check.MleCheck):
         --------
         >>> figure = odds.compare_mle().plot()
         """
-        from bayeslin.report.plots import plot_mle_check
+        from bayeslin.report.estimates import plot_mle_check
 
         return plot_mle_check(self.table)
 

@@ -25,6 +25,7 @@ from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.report import plots
 from bayeslin.report.canvas import take_note
+from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.text import facts, format_table, printable
 
 _MOST_ROWS = 200
@@ -99,7 +100,7 @@ def render(fit: Fit) -> str:
         if check is not None:
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
             parts["compared"] = _Table.of(compared, len(compared))
-            parts["comparison"] = _image(plots.plot_mle_check, check.table)
+            parts["comparison"] = _image(plot_mle_check, check.table)
     found = (*fit.cautions, *fit.posterior.doubts) if diagnosis is None else diagnosis.problems
     notes = [*(() if diagnosis is None else diagnosis.notes), *warned]
     environment = jinja2.Environment(

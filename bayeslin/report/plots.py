@@ -9,8 +9,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from bayeslin.analysis.mle_check import compare_mle
+from bayeslin.data.design import NoRows
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
-from bayeslin.fit import Fit, NoRows
+from bayeslin.fit import Fit
 from bayeslin.report.adequacy import plot_calibration, plot_predictive
 from bayeslin.report.convergence import plot_loss, plot_rank, plot_trace
 from bayeslin.report.curves import plot_effect
@@ -18,12 +20,8 @@ from bayeslin.report.estimates import plot_coefficients, plot_mle_check
 from bayeslin.report.material import Names
 from bayeslin.report.regions import numeric_predictors, plot_boundary, plot_projection
 
-__all__ = ["KINDS", "draw", "obstacle", "plot_mle_check"]
-
 
 def _plot_mle(fit: Fit, names: Names = None) -> Figure:
-    from bayeslin.analysis.mle_check import compare_mle
-
     return plot_mle_check(compare_mle(fit).table, names)
 
 
@@ -91,9 +89,7 @@ def draw(fit: Fit, kind: str, data: Any = None, y: Any = None, **options: Any) -
 
 def _on_other_rows(fit: Fit, data: Any, y: Any) -> Fit:
     encoding = fit.model.encoding
-    weights = encoding.learnt.weight_column
-    weights = weights if weights in list(getattr(data, "columns", ())) else None
-    other = encoding.encode_labelled(data, y, weights)
+    other = encoding.encode_labelled(data, y, encoding.weight_column_in(data))
     if not len(other.design):
         raise DataError("data= has no complete rows to plot.")
     return replace(fit, rows=other.design, index=other.index, table=other.table)

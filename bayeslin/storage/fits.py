@@ -11,13 +11,13 @@ import numpy as np
 
 from bayeslin.analysis.inference_data import to_datatree
 from bayeslin.data.borrowed import BorrowedRows
-from bayeslin.data.design import Design
+from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import ENGINES, METHODS
 from bayeslin.errors import StorageError, listing, require_choice, warn
-from bayeslin.fit import Fit, NoRows
+from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Likelihood
 from bayeslin.posterior import Posterior
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice

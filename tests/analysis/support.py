@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayeslin as bl
-from bayeslin.fit import NoRows
+from bayeslin.data.design import NoRows
 
 FORMULA = "y ~ a + b"
 

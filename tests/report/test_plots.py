@@ -13,7 +13,8 @@ from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import bayeslin as bl
-from bayeslin.report.plots import KINDS, obstacle, plot_mle_check
+from bayeslin.report.estimates import plot_mle_check
+from bayeslin.report.plots import KINDS, obstacle
 from tests.models import CASES, each
 
 QUICK = {"draws": 300, "chains": 2}

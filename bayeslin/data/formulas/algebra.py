@@ -16,7 +16,6 @@ from bayeslin.errors import FormulaError, LimitError
 
 _MOST_PRODUCTS = 40 * limits.FORMULA_TERMS
 _PRODUCTS_PER_COPY = 1 / 80  # each + or - copies the terms so far, which is cheap but adds up
-_MOST_CROSSED = 6  # categorical factors in one term; coding them takes about 4**n steps
 _MOST_CODING_STEPS = 16 * limits.FORMULA_TERMS
 
 type Coding = tuple[tuple[int, bool], ...]  # factors, and whether each loses its reference level
@@ -122,10 +121,14 @@ def full_rank_codings(
 ) -> list[list[Coding]]:
     """For each term, the blocks of columns that it adds to the span of those before it."""
     crossed = [len(categorical.intersection(term)) for term in terms]
-    if max(crossed) > _MOST_CROSSED or sum(4**count for count in crossed) > _MOST_CODING_STEPS:
+    if (
+        max(crossed) > limits.CROSSED_FACTORS
+        or sum(4**count for count in crossed) > _MOST_CODING_STEPS
+    ):
         raise LimitError(
-            f"The formula crosses too many categorical columns: the limit is {_MOST_CROSSED} in "
-            "one term, and fewer if there are many such terms. Use fewer interactions."
+            "The formula crosses too many categorical columns: the limit is "
+            f"{limits.CROSSED_FACTORS} in one term, and fewer if there are many such terms. "
+            "Use fewer interactions."
         )
     # The coding depends only on which factors are categorical, so one made-up row settles it.
     # With a single level, no term is wider than a column.

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin import limits
 from bayeslin.data.formulas.transforms import STATEFUL, Transform
 from bayeslin.data.schema import Label
 from bayeslin.errors import FormulaError, LimitError, suggestion
-
-_MOST_DEPTH = 150
 
 _UFUNCS = (
     *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "abs"),
@@ -188,7 +187,7 @@ class _Reader:
             raise self.refuse("it is not a valid expression. Back-quote unusual names.") from None
         stand_ins = {f"_{position}": name for position, name in enumerate(spelt)}
         layer: list[ast.AST] = [root]
-        for _ in range(_MOST_DEPTH):
+        for _ in range(limits.FORMULA_DEPTH):
             for node in layer:
                 if isinstance(node, ast.Name) and node.id in stand_ins:
                     name = stand_ins[node.id]
@@ -199,7 +198,7 @@ class _Reader:
             if not (layer := [child for node in layer for child in ast.iter_child_nodes(node)]):
                 return root
         raise LimitError(
-            f"{self.source[:80]!r} nests more than {_MOST_DEPTH} operations. "
+            f"{self.source[:80]!r} nests more than {limits.FORMULA_DEPTH} operations. "
             "Compute it as a column of the data."
         )
 

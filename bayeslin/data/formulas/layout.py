@@ -17,7 +17,6 @@ from bayeslin.data.formulas.parsing import Term, Terms
 from bayeslin.data.formulas.values import Values
 from bayeslin.errors import DataError, FormulaError, LimitError, listing
 
-MOST_COLUMNS = 100_000
 _REMEDY = "An ID column or an interaction of large factors is the usual cause: leave it out."
 
 
@@ -53,9 +52,10 @@ class Layout:
     def __init__(self, terms: Terms, levels: dict[str, tuple], coded: bool = False) -> None:
         blocks = list(_coded_blocks(terms, levels) if coded else _blocks(terms, levels))
         width = sum(prod(len(part.names) for part in parts) for _, parts in blocks)
-        if width > MOST_COLUMNS:
+        if width > limits.FORMULA_COLUMNS:
             raise LimitError(
-                f"The formula gives {width:,} columns, and the limit is {MOST_COLUMNS:,}. {_REMEDY}"
+                f"The formula gives {width:,} columns, and the limit is "
+                f"{limits.FORMULA_COLUMNS:,}. {_REMEDY}"
             )
         names: list[str] = []
         self.terms: dict[str, tuple[int, ...]] = {_label(term): () for term in terms.terms}

@@ -8,11 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayeslin import limits
 from bayeslin.data.moments import Moments
 from bayeslin.data.schema import State
-
-MOST_DEGREE = 20
-MOST_BASIS = 100
 
 
 class Transform:
@@ -87,7 +85,7 @@ class Poly(Transform):
     raw: bool = False
 
     def __post_init__(self) -> None:
-        _require_count("degree", self.degree, 1, MOST_DEGREE)
+        _require_count("degree", self.degree, 1, limits.BASIS_DEGREE)
 
     @property
     def width(self) -> int:
@@ -135,7 +133,7 @@ class _Spline(Transform):
         if self.df is not None:
             if self.knots is not None:
                 raise ValueError("give df or knots, not both")
-            _require_count("df", self.df, least_df, MOST_BASIS)
+            _require_count("df", self.df, least_df, limits.BASIS_SIZE)
         _require_numbers("knots", [] if self.knots is None else self.knots)
         _require_numbers("the bounds", [bound for bound in bounds if bound is not None])
         if extrapolation not in ("raise", "extend", "clip", "zero"):
@@ -156,7 +154,7 @@ class BSpline(_Spline):
     extrapolation: str = "raise"
 
     def __post_init__(self) -> None:
-        _require_count("degree", self.degree, 1, MOST_DEGREE)
+        _require_count("degree", self.degree, 1, limits.BASIS_DEGREE)
         self._check(self.degree, [self.lower_bound, self.upper_bound], self.extrapolation)
 
     @property
@@ -269,7 +267,9 @@ def _require_count(name: str, value: object, least: int, most: int) -> None:
 
 
 def _require_numbers(name: str, values: object) -> None:
-    if not isinstance(values, list | tuple) or len(values) > MOST_BASIS:
-        raise ValueError(f"{name} must be a list of at most {MOST_BASIS} numbers")
-    if not all(isinstance(value, int | float) and abs(value) < 1e150 for value in values):
+    if not isinstance(values, list | tuple) or len(values) > limits.BASIS_SIZE:
+        raise ValueError(f"{name} must be a list of at most {limits.BASIS_SIZE} numbers")
+    if not all(
+        isinstance(value, int | float) and abs(value) < limits.LARGEST_VALUE for value in values
+    ):
         raise ValueError(f"{name} must be finite numbers")

@@ -12,10 +12,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayeslin import limits
 from bayeslin.data.schema import Label, plain
 from bayeslin.errors import DataError, DataTypeError, listing, suggestion
-
-LARGEST = 1e150  # beyond this, squares overflow
 
 type Content = Literal["number", "boolean", "text", "time", "empty"]
 
@@ -181,7 +180,7 @@ def first_unusable(values: np.ndarray, excused: np.ndarray | None = None) -> tup
     """Where the first NaN, infinite or huge value is, outside the `excused` rows."""
     if _squares_are_finite(values):
         return None
-    bad = ~((values >= -LARGEST) & (values <= LARGEST))
+    bad = ~((values >= -limits.LARGEST_VALUE) & (values <= limits.LARGEST_VALUE))
     if excused is not None:
         bad[excused] = False
     return np.unravel_index(np.argmax(bad), bad.shape) if bad.any() else None
@@ -191,7 +190,7 @@ def _squares_are_finite(values: np.ndarray) -> bool:
     """One pass, and no temporary."""
     flat = values.ravel(order="K")
     with np.errstate(all="ignore"):
-        return bool(flat @ flat < LARGEST**2)
+        return bool(flat @ flat < limits.LARGEST_VALUE**2)
 
 
 def describe_unusable(value: float) -> str:
