@@ -48,14 +48,28 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet or compressed CSV file as people save it.
 
-    Args:
-        path: A local file, or "-" for standard input.
-        encoding: The encoding of a text file that has no byte-order mark.
-        separator: The character between cells. By default a comma, semicolon, tab or bar.
-        decimal: "." or ",". By default the one that the file's numbers show.
-        header_row: The line, counted from 1, that holds the column names.
-        sheet: The sheet to read, where a workbook has several.
-        text: Columns to keep as text, such as IDs with leading zeros.
+    Parameters
+    ----------
+    path
+        A local file, or "-" for standard input.
+    encoding
+        The encoding of a text file that has no byte-order mark.
+    separator
+        The character between cells. By default a comma, semicolon, tab or bar.
+    decimal
+        "." or ",". By default the one that the file's numbers show.
+    header_row
+        The line, counted from 1, that holds the column names.
+    sheet
+        The sheet to read, where a workbook has several.
+    text
+        Columns to keep as text, such as IDs with leading zeros.
+
+    Examples
+    --------
+    >>> (points / 2).to_csv("points.csv", sep=";", decimal=",", index=False)
+    >>> bl.read_table("points.csv")["y"].tolist()
+    [0.5, 1.5, 1.0, 2.5, 2.0]
     """
     (frame,) = read_chunks(
         path,
