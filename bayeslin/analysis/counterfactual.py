@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
-from bayeslin.data.variables.columns import require_frame
+from bayeslin.data.variables.columns import as_frame, require_frame
 from bayeslin.data.variables.vectors import read_weights
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, recording, suggestion
 from bayeslin.fit import Fit
@@ -34,12 +34,14 @@ class Population:
                 raise Unsupported("the fit does not hold its raw rows; pass some as data=")
             rows = fit.rows.in_memory()
             return cls(encoding, rows.frequencies, fit.table, rows)
-        design = encoding.encode(data).design
-        if not encoding.formula:
-            return cls(encoding, design.frequencies, design=design)
-        table = require_frame(data)
-        weights = read_weights(encoding.weight_column_in(table), data, table, table.index)
-        weights = np.ones(len(table)) if weights is None else weights
+        encoded = encoding.encode(data)
+        table = require_frame(data) if encoding.formula else as_frame(data)
+        weights = read_weights(encoding.weight_column_in(table), data, table, encoded.index)
+        weights = np.ones(len(encoded.index)) if weights is None else weights
+        if not weights.any():
+            raise DataError("data= has no rows with a positive weight to average over.")
+        if table is None or not encoding.formula:
+            return cls(encoding, weights[weights > 0], design=encoded.design[weights > 0])
         keep = table[list(encoding.variables)].notna().all(axis=1).to_numpy() & (weights > 0)
         if not keep.any():
             raise DataError("data= has no complete rows to average over.")

@@ -32,7 +32,7 @@ class Analysing(Fitted):
 
         Sampling adds `r_hat`, `ess_bulk` and `ess_tail`; an MLE adds `p_value`. `exponentiate`
         turns coefficients into odds or rate ratios, whose estimates are medians. `groups` adds
-        each group's own effects.
+        each group's own effects, which are never exponentiated.
 
         Examples
         --------

@@ -140,3 +140,14 @@ def test_the_table_has_clean_labels_references_and_counts(patients):
 def test_a_small_coefficient_does_not_print_as_zero():
     model = linear(numbers(100).assign(a=lambda t: 1e5 * t.a), method="map")
     assert float(model.table().loc["a", "Estimate"]) == pytest.approx(model.coef_[0], rel=0.02)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", None])
+def test_other_rows_are_weighted_by_the_column_that_weighted_the_fit(formula):
+    table = pd.DataFrame(
+        {"x": [0, 1] * 4, "z": [0, 0, 1, 1] * 2, "n": [900, 800, 9, 2, 10, 60, 6, 20]}
+    )
+    y = np.repeat([0, 1], 4)
+    X = table.assign(y=y) if formula else table
+    fit = bl.LogisticRegression(formula, method="map").fit(X, y, sample_weight="n")
+    pd.testing.assert_frame_equal(fit.effects("x", data=X), fit.effects("x"))
