@@ -34,6 +34,7 @@ dist: $(UV)
 	bash .ci/check-install $(UV)
 
 bench: .venv/peers.ready .venv/test.ready
+	.venv/bin/python -m compileall -q bayeslin
 	.venv/bin/python -m benchmarks $(ARGS)
 
 $(UV):

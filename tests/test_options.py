@@ -62,6 +62,12 @@ def test_one_line_names_the_fault(model, named):
     assert "\n" not in str(raised.value)
 
 
+def test_the_printed_fit_spells_out_its_costs(binary):
+    fit = bl.LogisticRegression("y ~ x", method="map").fit(binary)
+    printed = " ".join(str(fit.with_decision(costs=[[0, 1], [10, 0]])).split())
+    assert "choosing 1 for a true 0 costs 1; choosing 0 for a true 1 costs 10" in printed
+
+
 def test_a_failed_fit_leaves_the_old_one(line):
     fit = bl.LinearRegression("y ~ x", method="map").fit(line)
     with pytest.raises(bl.CollinearityError):

@@ -27,11 +27,12 @@ _SENTENCES = {
     "skew": "Skewed residuals: they lean to one side more than the model allows. Transform the "
     "response, as with log(), or use a family such as 'gamma'.",
     "over": "Overdispersion: the response varies more than the model allows, so its intervals are "
-    "too narrow. Use family='negative-binomial' for counts, or add group effects.",
+    "too narrow. Look for a missing predictor or group effect; in place of a Poisson, use "
+    "family='negative-binomial'.",
     "under": "Underdispersion: the response varies less than the model expects, so its intervals "
     "are too wide. Use another family, and check any prior on the noise.",
-    "zeros": "Excess zeros: the response is 0 more often than in the model's replicates. Use "
-    "family='negative-binomial', or model zero against non-zero on its own.",
+    "zeros": "Excess zeros: the response is 0 more often than in the model's replicates. Model "
+    "zero against non-zero on its own; in place of a Poisson, use family='negative-binomial'.",
     "spread": "Unequal spread: the residuals' size changes with the predicted value in a way that "
     "the model lacks. Transform the response, as with log(), or use another family.",
 }

@@ -139,7 +139,7 @@ def _compile(flat: FlatModel) -> Any:
                     swaps[leaf] = pytensor.tensor.constant(value)
                 else:
                     data[name := f"data_{len(data)}"] = value
-                    swaps[leaf] = pm.Data(name, value)
+                    swaps[leaf] = pytensor.shared(value, name=name, shape=leaf.type.shape)
         density, *reported = graphs = graph_replace(graphs, swaps | {placeholder: z})
         pm.Potential("density", density)
         for name, graph in zip(flat.reported, reported, strict=True):

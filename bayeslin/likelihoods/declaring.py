@@ -61,6 +61,18 @@ def variable(
     return distribution(name, **given, **where)
 
 
+def standard_normal(name: str, signal: Any, **where: Any) -> Any:
+    """Standard normals, each declared on the scale that the data leave it.
+
+    `signal` is the prior variance of what each one multiplies, over the data's variance for it.
+    Weak signals are thus non-centred and strong ones centred, and neither forms a funnel.
+    """
+    import pymc as pm
+
+    stretch = pm.math.sqrt(1 + signal)
+    return pm.Normal(f"{name}_stretched", sigma=stretch, **where) / stretch
+
+
 def _is_location_scale(prior: Prior) -> bool:
     return prior.distribution in ("Normal", "StudentT") and "sigma" in prior.parameters
 

@@ -118,16 +118,26 @@ class Sample:
         require_memory(3 * count * len(self.encoding.columns), "This plot's grid", "Use summary().")
         frame = pd.DataFrame(self._typical | changes, index=range(count))
         if self.encoding.formula is not None:
-            return self.encoding.encode(frame).design
+            rows = self.encoding.encode(frame).design
+            # A grouping that is not being varied has no effect, which gives the population's curve.
+            groups = (
+                group
+                if changes.keys() & set(term.factor.split(":"))
+                else replace(group, Z=0 * group.Z)
+                for term, group in zip(self.encoding.groups, rows.groups, strict=True)
+            )
+            return replace(rows, groups=tuple(groups))
         header = self.encoding.learnt.header
         given = frame.to_numpy(float) if header is None else frame.set_axis(header, axis=1)
         return self.encoding.encode(given).design
 
     def held(self, varied: Sequence[str]) -> str:
         """The note on the predictors that stay fixed, if any do."""
+        groupings = {name for term in self.encoding.groups for name in term.factor.split(":")}
+        typical = self._typical | dict.fromkeys(groupings & self._typical.keys(), "average")
         rest = [
             f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value_text(value)}"
-            for name, value in self._typical.items()
+            for name, value in typical.items()
             if name not in varied
         ]
         more = f" and {len(rest) - 6:,} more at typical values" if len(rest) > 6 else ""

@@ -42,9 +42,20 @@ def facts(fit: Fit) -> dict[str, str]:
     lines["Method"] = _method(fit)
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
     lines["Priors"] = _priors(fit)
-    if chosen := {name: value for name, value in vars(fit.decision).items() if value is not None}:
-        lines["Decision"] = ", ".join(f"{name} {value}" for name, value in chosen.items())
+    if rules := _decision(fit):
+        lines["Decision"] = "; ".join(rules)
     return lines
+
+
+def _decision(fit: Fit) -> list[str]:
+    decision, classes = fit.decision, fit.model.encoding.classes
+    labels = [] if classes is None else classes.tolist()
+    rules = [] if decision.threshold is None else [f"threshold {decision.threshold:g}"]
+    for true, row in zip(labels, decision.costs or [], strict=False):
+        wrong = [(chosen, cost) for chosen, cost in zip(labels, row, strict=True) if cost]
+        rules += [f"choosing {chosen} for a true {true} costs {cost:g}" for chosen, cost in wrong]
+    shares = zip(labels, decision.prevalence or [], strict=False)
+    return rules + [f"prevalence of {label} {share:g}" for label, share in shares]
 
 
 def _method(fit: Fit) -> str:

@@ -49,6 +49,15 @@ def test_a_new_group_is_integrated_over(sleep_fit):
     assert sleep_fit.predict(new)[1] == pytest.approx(fixed.mean())
 
 
+def test_a_mistyped_group_warns_and_plots_show_the_population(sleep):
+    data = sleep.assign(Subject="S" + sleep["Subject"].astype(str))
+    fit = bl.LinearRegression("Reaction ~ Days + (1 | Subject)", random_state=0).fit(data)
+    with pytest.warns(bl.DataWarning, match="'s308'.*new group.*'S308'"):
+        fit.predict(data.head(1).assign(Subject="s308"))
+    days, curve = fit.plot("effect", "Days").axes[0].lines[0].get_data()
+    assert_allclose(curve, fit.intercept_ + fit.coef_ * np.array(days))
+
+
 def test_crossed_factors_match_the_balanced_closed_form():
     """A balanced two-way layout's marginal likelihood is a function of three mean squares."""
 

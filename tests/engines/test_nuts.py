@@ -82,13 +82,17 @@ def test_any_prior_goes_to_nuts_and_matches_quadrature(binary):
     assert (abs(table["estimate"] - exact) < 4 * table["sd"] / np.sqrt(table["ess_bulk"])).all()
 
 
-def test_hierarchical_prior_shrinks_a_factor():
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame({"g": np.repeat(list("abcdefghijkl"), 5), "y": rng.standard_normal(60)})
-    prior = {"g": P("Normal", mu=0, sigma=P("HalfNormal", sigma=1))}
-    pooled = bl.LinearRegression("y ~ g", prior=prior, random_state=0).fit(data)
-    separate = bl.LinearRegression("y ~ g", random_state=0).fit(data)
-    assert np.linalg.norm(pooled.coef_) < 0.5 * np.linalg.norm(separate.coef_)
+def test_hierarchical_prior_matches_quadrature():
+    y = np.random.default_rng(0).standard_normal((12, 5))
+    data = pd.DataFrame({"g": np.repeat(list("abcdefghijkl"), 5), "y": y.ravel()})
+    prior = {"g": P("Normal", mu=0, sigma=P("HalfNormal", sigma=1)), "sigma": P("HalfNormal")}
+    table = bl.LinearRegression("y ~ 0 + g", prior=prior, random_state=0).fit(data).summary()[:-1]
+    spread, sigma = np.meshgrid(np.linspace(1e-3, 3, 600), np.linspace(0.3, 3, 600))
+    means, between = y.mean(axis=1), spread**2 + sigma**2 / 5
+    deviance = 48 * np.log(sigma**2) + 5 * y.var(axis=1).sum() / sigma**2
+    deviance += 12 * np.log(between) + (means**2).sum() / between + spread**2 + sigma**2
+    exact = means * np.average(spread**2 / between, weights=np.exp(-deviance / 2))
+    assert (abs(table["estimate"] - exact) < 4.5 * table["sd"] / np.sqrt(table["ess_bulk"])).all()
 
 
 def test_horseshoe_finds_five_signals_among_two_hundred():

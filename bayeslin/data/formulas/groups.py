@@ -6,7 +6,7 @@ import pandas as pd
 from bayeslin.data.formulas.parsing import Group
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.variables.levels import warn_of_lookalikes
-from bayeslin.errors import DataError
+from bayeslin.errors import DataError, DataWarning, listing, warn
 
 
 def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
@@ -28,7 +28,19 @@ def group_codes(group: Group, values: Values, known: tuple[tuple, ...]) -> np.nd
         values.columns[name].require_type_of(dict.fromkeys(key[position] for key in known))
     codes, keys = _combinations(group, values)
     positions = {key: position for position, key in enumerate(known)}
+    if new := [key for key in keys if key not in positions]:
+        by_spelling = {_folded(key): key for key in known}
+        if mistyped := next((key for key in new if _folded(key) in by_spelling), None):
+            warn(
+                f"{listing(mistyped)} in {group.key!r} is treated as a new group, but differs from "
+                f"{listing(by_spelling[_folded(mistyped)])} only by case or padding.",
+                DataWarning,
+            )
     return np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)[codes]
+
+
+def _folded(key: tuple) -> tuple[str, ...]:
+    return tuple(str(label).strip().casefold() for label in key)
 
 
 def _combinations(group: Group, values: Values) -> tuple[np.ndarray, list[tuple]]:

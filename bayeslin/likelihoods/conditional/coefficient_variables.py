@@ -115,5 +115,6 @@ def _horseshoe(name: str, block: Block, dims: tuple[str, ...], units: Units) -> 
     slab *= pm.InverseGamma(f"{name}_slab", given["slab_df"] / 2, given["slab_df"] / 2)
     width = (1 / (overall * local) ** 2 + 1 / slab) ** -0.5
     columns = declaring.data(f"{name}_column_sd", units.columns[block.positions])
-    standard = pm.Normal(f"{name}_standard", dims=dims)
+    information = declaring.data(f"{name}_rows", units.rows) / units.noise**2
+    standard = declaring.standard_normal(name, width**2 * information, dims=dims)
     return pm.Deterministic(name, standard * width / columns, dims=dims)

@@ -44,9 +44,9 @@ class Family(ABC):
     link: ClassVar[str]
     response: ClassVar[Literal["number", "class", "ordered"]] = "number"
     takes_trials: ClassVar[bool] = False
-    has_jeffreys_prior: ClassVar[bool] = False
+    _has_jeffreys_prior: ClassVar[bool] = False
     # The largest |third derivative| of `log_density` in eta, for one trial. Allows subsampling.
-    third_derivative_bound: ClassVar[float | None] = None
+    _third_derivative_bound: ClassVar[float | None] = None
 
     def __init_subclass__(cls) -> None:
         if "link" in vars(cls) and hasattr(cls, "name"):
@@ -94,7 +94,7 @@ class Family(ABC):
         """+1 or -1 where a row fits ever better as eta goes to that infinity, else 0."""
         return np.zeros(len(y))
 
-    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         """When no row fits worse along a ray: row numbers, and for each a vector c with c·v ≥ 0.
 
         v holds the change in each of the row's scores, then in each cutpoint.
@@ -104,11 +104,11 @@ class Family(ABC):
         signs = np.repeat([1.0, -1.0], [len(rising), len(falling)])
         return np.r_[rising, falling], signs[:, None]
 
-    def scores(self, classes: Sequence[Any]) -> Scores:
+    def _scores(self, classes: Sequence[Any]) -> Scores:
         """The linear predictors, of which only multiclass families have several."""
         return ONE_SCORE
 
-    def observed(self, y: np.ndarray) -> np.ndarray:
+    def _observed(self, y: np.ndarray) -> np.ndarray:
         """The response as the distribution from `declare` takes it."""
         return y
 
@@ -117,7 +117,7 @@ class Family(ABC):
         frozen = self.distribution(eta, given)
         return frozen.logpmf(y) if hasattr(frozen.dist, "logpmf") else frozen.logpdf(y)
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         """`log_density` summed over rows, up to a constant. It may overwrite `eta`."""

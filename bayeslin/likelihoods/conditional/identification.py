@@ -11,7 +11,7 @@ from bayeslin.priors import is_flat
 
 
 def check_priors(layout: Layout, method: str) -> None:
-    if layout.choice == "jeffreys" and not layout.family.has_jeffreys_prior:
+    if layout.choice == "jeffreys" and not layout.family._has_jeffreys_prior:
         raise PriorError(
             "prior='jeffreys' is defined for linear and binary logistic regression, not for "
             f"{layout.family.title.lower()}. Use prior='weak'."

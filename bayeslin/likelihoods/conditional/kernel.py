@@ -49,7 +49,7 @@ class Kernel:
         if not len(tile.rows):
             return np.zeros(len(thetas))
         eta = self.scores.squeezed(tile.eta(coefficients))
-        return self.family.total(tile.rows.response, eta, tile.given | own, tile.rows.weights)
+        return self.family._total(tile.rows.response, eta, tile.given | own, tile.rows.weights)
 
     def _gradient(
         self, thetas: np.ndarray, coefficients: np.ndarray, own: dict, tile: Predictors
@@ -68,7 +68,7 @@ class Kernel:
 
         def at(moved: np.ndarray) -> np.ndarray:
             given = tile.given | self.coordinates.own(moved)
-            return self.family.total(y, eta.copy(), given, weights)
+            return self.family._total(y, eta.copy(), given, weights)
 
         return np.hstack([gradient, difference_gradient(at, thetas, self.coordinates.split)])
 

@@ -49,7 +49,7 @@ class Layout:
         self.moments: Moments = statistics["moments"]  # the predictors, then the working response
         self.is_wide = self.moments.root.ndim == 1  # sparse, with no cross-products kept
         self.classes = [] if encoding.classes is None else encoding.classes.tolist()
-        self.scores = family.scores(self.classes)
+        self.scores = family._scores(self.classes)
         self.column_scale = self.moments.scale[:-1]
         self.location, self.unit = family.weak_units(self.moments.mean[-1], self.moments.sd[-1])
         if not self.unit > 0:

@@ -29,7 +29,7 @@ class Softmax(Multiclass):
 
     title = "Softmax regression"
 
-    def scores(self, classes: Sequence[Any]) -> Scores:
+    def _scores(self, classes: Sequence[Any]) -> Scores:
         identity = np.eye(self.classes)
         return Scores(
             to_classes=(identity - 1 / self.classes)[:, 1:],
@@ -54,7 +54,7 @@ class Softmax(Multiclass):
         first = (np.exp(-shift) / normaliser).mean(axis=0)
         return np.column_stack([first, (odds / normaliser).mean(axis=1).T])
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         chosen = self.indicators(y, 1) * (1.0 if weights is None else weights)
@@ -72,7 +72,7 @@ class Softmax(Multiclass):
         proba = odds / normaliser
         return np.eye(len(eta))[..., None, None] * proba - proba[:, None] * proba
 
-    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # A row's own class must gain on each of the others.
         row, other = np.nonzero(y[:, None] != np.arange(self.classes))
         score_of = np.eye(self.classes)[:, 1:]
@@ -95,7 +95,7 @@ class OneVsRest(Multiclass):
 
     title = "One-vs-rest logistic regression"
 
-    def scores(self, classes: Sequence[Any]) -> Scores:
+    def _scores(self, classes: Sequence[Any]) -> Scores:
         identity = np.eye(self.classes)
         return Scores(identity, identity, [f"{name} vs rest" for name in classes])
 
@@ -104,7 +104,7 @@ class OneVsRest(Multiclass):
 
         return pm.Bernoulli, {"logit_p": eta}
 
-    def observed(self, y: np.ndarray) -> np.ndarray:
+    def _observed(self, y: np.ndarray) -> np.ndarray:
         return np.eye(self.classes)[y]
 
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -113,7 +113,7 @@ class OneVsRest(Multiclass):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return log_expit((2 * self.indicators(y, 0) - 1) * eta).sum(axis=0)
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         chosen = self.indicators(y, 0) * (1.0 if weights is None else weights)
@@ -126,6 +126,6 @@ class OneVsRest(Multiclass):
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.eye(len(eta))[..., None, None] * logistic_curvature(eta)
 
-    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         row, score = np.divmod(np.arange(len(y) * self.classes), self.classes)
         return row, np.eye(self.classes)[score] * np.where(y[row] == score, 1, -1)[:, None]

@@ -24,12 +24,12 @@ from bayeslin.likelihoods.conditional.pocket import pocket_plane
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import (
+    FLAT,
     WEAK_WIDTH,
     Prior,
     PriorChoice,
     check_scalar_prior,
     given_priors,
-    is_flat,
     is_hierarchical,
     log_density_function,
     pymc_distribution,
@@ -112,9 +112,7 @@ class GibbsPlane(Likelihood):
                     f"A plane has no scale, so the prior for {key!r} cannot learn one."
                 )
         keys = [*first, *chosen_keys(given, reaching)]
-        return {
-            at: given[k] for at, k in enumerate(keys) if k and k in given and not is_flat(given[k])
-        }
+        return {at: given[k] for at, k in enumerate(keys) if k and k in given and given[k] != FLAT}
 
     @property
     def priors(self) -> Mapping[str, Prior]:

@@ -65,7 +65,7 @@ class Regression(Likelihood):
             if rows.trials is not None:
                 given["trials"] = declaring.data("trials", rows.trials, ("row",))
             distribution, arguments = self.family.declare(eta, given)
-            observed = self.family.observed(rows.response)
+            observed = self.family._observed(rows.response)
             dims = ("row", "class")[: observed.ndim]
             kind = int if issubclass(distribution, pm.Discrete) else float
             y = pm.Data("y_observed", observed.astype(kind), dims=dims)

@@ -89,7 +89,7 @@ class RegressionTarget(Target):
 
     def remainders(self, mode: np.ndarray, root: np.ndarray) -> Remainders:
         family = self.layout.family
-        if family.third_derivative_bound is None or self.kinks is not None:
+        if family._third_derivative_bound is None or self.kinks is not None:
             return super().remainders(mode, root)
         rows = self.rows.in_memory()
         directions = self.coordinates.units[:, None] * root
@@ -126,7 +126,7 @@ class RegressionTarget(Target):
             return self.coordinates.log_prior(mode + move) - near.value - quadratic
 
         trials = rows.frequencies * (1.0 if rows.trials is None else rows.trials)
-        bounds = trials * family.third_derivative_bound / 6 * width**3
+        bounds = trials * family._third_derivative_bound / 6 * width**3
         return Remainders(bounds, of_rows, of_prior, float(width.max()))
 
 

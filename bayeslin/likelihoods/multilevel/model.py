@@ -42,8 +42,11 @@ class Multilevel(Regression):
                 partials.append(2 * pm.Beta(f"group_partial_{number}_{pair}", shape, shape) - 1)
             root = term.correlation_root(partials)
             correlations += term.correlations(root)
-            information = _information(term, group, rows)
-            standard = _standard_effects(number, sd[term.sds], information, noise)
+            standard = []
+            for column, squares in enumerate(_information(term, group, rows)):
+                name, ratio = f"group_{number}_{column}", sd[term.sds][column] / noise
+                signal = ratio**2 * declaring.data(f"{name}_information", squares)
+                standard.append(declaring.standard_normal(name, signal, shape=term.levels))
             by_effect = [
                 scale * sum(entry * standard[j] for j, entry in enumerate(row))
                 for scale, row in zip(sd[term.sds], root, strict=True)
@@ -198,26 +201,6 @@ def _information(term: Term, group: GroupRows, rows: Design) -> np.ndarray:
     """(effects, levels): each level's summed squares, in which a row counts once per trial."""
     counts = rows.frequencies * (1 if rows.trials is None else rows.trials)
     return np.array([np.bincount(group.codes, counts * z**2, term.levels) for z in group.Z.T])
-
-
-def _standard_effects(
-    number: int, sd: Sequence[Any], information: np.ndarray, noise: Any
-) -> list[Any]:
-    """Standard normals, each declared on the scale that its level's rows leave it.
-
-    A level with little information is thus non-centred and one with much is centred, so
-    neither kind forms a funnel with the sd.
-    """
-    import pymc as pm
-
-    standard = []
-    for column, (scale, squares) in enumerate(zip(sd, information, strict=True)):
-        name = f"group_{number}_{column}"
-        stretch = pm.math.sqrt(
-            1 + (scale / noise) ** 2 * declaring.data(f"{name}_information", squares)
-        )
-        standard.append(pm.Normal(f"{name}_stretched", sigma=stretch, shape=len(squares)) / stretch)
-    return standard
 
 
 def correlation_matrices(term: Term, params: Params) -> np.ndarray:

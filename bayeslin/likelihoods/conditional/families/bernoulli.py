@@ -52,8 +52,8 @@ class Bernoulli(ClassFamily):
 class Logit(Bernoulli):
     link = "logit"
     title = "Logistic regression"
-    has_jeffreys_prior = True
-    third_derivative_bound = 1 / (6 * np.sqrt(3))
+    _has_jeffreys_prior = True
+    _third_derivative_bound = 1 / (6 * np.sqrt(3))
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -76,7 +76,7 @@ class Logit(Bernoulli):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return log_expit((2 * y - 1) * eta)
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         events = eta @ (y.astype(float) if weights is None else y * weights)

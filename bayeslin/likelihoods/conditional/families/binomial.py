@@ -58,14 +58,14 @@ class Binomial(Family):
 
 class BinomialLogit(Binomial):
     link = "logit"
-    third_derivative_bound = Logit.third_derivative_bound
+    _third_derivative_bound = Logit._third_derivative_bound
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
 
         return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": eta}
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         each = 1.0 if weights is None else weights

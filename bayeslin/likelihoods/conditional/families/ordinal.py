@@ -32,7 +32,7 @@ class CumulativeLogit(ClassFamily):
         weak = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
         return [Cutpoints("cutpoints", weak, count=self.classes - 1)]
 
-    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # eta must stay under the cutpoint above its class, and over the one below.
         gap = np.column_stack([-np.ones(self.classes - 1), np.eye(self.classes - 1)])
         under, over = np.flatnonzero(y < self.classes - 1), np.flatnonzero(y > 0)

@@ -42,7 +42,7 @@ class Poisson(Counts):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return y * eta - np.exp(eta) - gammaln(y + 1)
 
-    def total(
+    def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         events = eta @ (y if weights is None else y * weights)
