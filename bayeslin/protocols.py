@@ -74,6 +74,10 @@ class Target(ABC):
     def constrain(self, thetas: np.ndarray) -> Params:
         """The parameters as reported."""
 
+    def rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
+        """`log_density` in single precision."""
+        raise Unsupported("single precision would save nothing")
+
     def expand(self, theta: np.ndarray) -> Expansion:
         raise Unsupported("the log density has no second derivatives")
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from bayeslin.engines.problem import Problem
-from bayeslin.parallel import spans
+from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, Posterior, count_draws, take_draws
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
@@ -70,11 +70,9 @@ def arviz_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 def _mixes(table: np.ndarray) -> bool:
     if not np.isfinite(table).all():
         return False
-    for span in spans(len(table), 64):
-        r_hat, bulk, tail = quick_diagnostics(table[span])
-        if not ((r_hat < R_HAT_LIMIT) & (bulk > LEAST_ESS) & (tail > LEAST_ESS)).all():
-            return False
-    return True
+    parts = spans(len(table), min(-(-len(table) // 2), 8))
+    r_hat, bulk, tail = np.hstack([*parallel_map(lambda at: quick_diagnostics(table[at]), parts)])
+    return bool(((r_hat < R_HAT_LIMIT) & (bulk > LEAST_ESS) & (tail > LEAST_ESS)).all())
 
 
 def quick_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

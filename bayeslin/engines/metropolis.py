@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayeslin.engines.chains import chain_posterior
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
+from bayeslin.protocols import Target
 
 # Above this, a skewed tail is being missed, although R-hat and ESS may look fine.
 _LARGEST_WEIGHT = 5
@@ -22,6 +24,8 @@ _MOST_ADAPTED = 8  # with more parameters, heavy tails waste most proposals
 @dataclass(frozen=True)
 class Metropolis(Engine):
     """Independence Metropolis from a Student-t near the mode, scaled by the inverse Hessian.
+
+    Every other step offers the current state's mirror image, which makes means more precise.
 
     Parameters
     ----------
@@ -55,17 +59,18 @@ class Metropolis(Engine):
             else:
                 dof = self.dof or 8 + 4 * len(mode.theta)
                 proposal = _Proposal(_skew_corrected_centre(problem), mode.root, dof)
-            thetas, log_weights = proposal.weighed(problem, chains * draws * self.thin)
-        weights = np.exp(log_weights)
-        starts = rng.choice(len(weights), chains, p=weights / weights.sum())
-        states = _accept(log_weights, starts, rng)
+            thetas, log_proposal = proposal.draw(rng, chains * draws * self.thin)
+            heights = _Heights(target, thetas, log_proposal)
+            weights = heights.weights()
+            starts = rng.choice(len(weights), chains, p=weights / weights.sum())
+            states = heights.walk(starts, rng.standard_exponential(chains * draws * self.thin))
 
         # Judged 4,000 at a time, since the largest of more weights is larger by chance alone.
         groups = np.array_split(weights, len(weights) // 4000)
         largest = np.median([group.max() for group in groups]) / weights.mean()
         fault = f"one proposal weighs {largest:.1f} times the average, so a tail may be missed"
         faults = [fault] if largest >= _LARGEST_WEIGHT else []
-        stats = {"accepted": (states == np.arange(len(states)))[:: self.thin]}
+        stats = {"accepted": (np.diff(states, prepend=-1) != 0)[:: self.thin]}
         params = target.constrain(thetas[states[:: self.thin]])
         return chain_posterior(self.name, problem, params, stats, faults)
 
@@ -76,26 +81,62 @@ class _Proposal:
     root: np.ndarray
     dof: float
 
-    def weighed(self, problem: Problem, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Draws, and their log importance weights, of which the largest is 0."""
-        rng, size = problem.rng, len(self.centre)
-        z = rng.standard_normal((count, size)) * np.sqrt(
-            self.dof / rng.chisquare(self.dof, (count, 1))
-        )
-        thetas = self.centre + z @ self.root.T
-        log_proposal = -(self.dof + size) / 2 * np.log1p((z**2).sum(axis=1) / self.dof)
-        log_weights = problem.target.log_density(thetas) - log_proposal
-        if not np.isfinite(log_weights).all():
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draws, each followed by its mirror image in the centre, and their log densities."""
+        z = rng.standard_normal((-(-count // 2), len(self.centre)))
+        z *= np.sqrt(self.dof / rng.chisquare(self.dof, (len(z), 1)))
+        z = np.stack([z, -z], axis=1).reshape(2 * len(z), -1)
+        squares = np.einsum("ij,ij->i", z, z)
+        log_density = -(self.dof + z.shape[1]) / 2 * np.log1p(squares / self.dof)
+        return self.centre + z @ self.root.T, log_density
+
+
+class _Heights:
+    """Log importance weights: in single precision where that cannot change a decision."""
+
+    def __init__(self, target: Target, thetas: np.ndarray, log_proposal: np.ndarray) -> None:
+        self.target, self.thetas, self.log_proposal = target, thetas, log_proposal
+        self.exact, self.margin = np.zeros(len(thetas), dtype=bool), np.inf
+        self.values = np.full(len(thetas), np.nan)
+        with suppress(Unsupported):
+            self.values = target.rough_log_density(thetas) - log_proposal
+            # The furthest proposals have the largest terms, and so the largest rounding.
+            probes = np.r_[:_PROBES, np.argpartition(log_proposal, _PROBES)[:_PROBES]]
+            rough = self.values[probes]
+            self._settle(probes)
+            self.margin = 10 * np.abs(rough - self.values[probes]).max()
+        if not (self.margin < 0.05 and np.isfinite(self.values).all()):
+            self._settle(np.arange(len(thetas)))
+        if not np.isfinite(self.values).all():
             raise Unsupported("the log density is not finite at every proposal")
-        return thetas, log_weights - log_weights.max()
+
+    def _settle(self, which: np.ndarray) -> None:
+        self.values[which] = self.target.log_density(self.thetas[which]) - self.log_proposal[which]
+        self.exact[which] = True
+
+    def weights(self) -> np.ndarray:
+        return np.exp(self.values - self.values.max())
+
+    def walk(self, starts: np.ndarray, luck: np.ndarray) -> np.ndarray:
+        """The chains that double precision would give, found by settling each close call."""
+        while True:
+            states = _accept(self.values, starts, luck)
+            before = np.column_stack([starts, states.reshape(len(starts), -1)[:, :-1]]).ravel()
+            steps = np.arange(len(states))
+            offered = np.where(steps % 2, before ^ 1, steps)
+            close = np.abs(self.values[offered] + luck - self.values[before]) < self.margin
+            doubtful = np.union1d(offered[close], before[close])
+            if self.exact[doubtful].all():
+                return states
+            self._settle(doubtful[~self.exact[doubtful]])
 
 
 def _refitted(problem: Problem, proposal: _Proposal) -> _Proposal:
     if len(proposal.centre) > _MOST_ADAPTED:
         raise Unsupported("the posterior is too far from normal for independent proposals")
     for _ in range(3):
-        thetas, log_weights = proposal.weighed(problem, 2000)
-        weights = np.exp(log_weights)
+        thetas, log_proposal = proposal.draw(problem.rng, 2000)
+        weights = _Heights(problem.target, thetas, log_proposal).weights()
         weights = np.minimum(weights, weights.sum() / 40)  # so that no one draw sets the scale
         centre = np.average(thetas, axis=0, weights=weights)
         spread = (thetas - centre) * np.sqrt(weights / weights.sum())[:, None]
@@ -117,14 +158,17 @@ def _skew_corrected_centre(problem: Problem) -> np.ndarray:
     return mode.theta + mode.root @ shift
 
 
-def _accept(log_weights: np.ndarray, starts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The proposal at which each step of each chain ends."""
-    heights = log_weights.tolist()
-    bids = (log_weights + rng.standard_exponential(len(heights))).tolist()
-    length, states = len(heights) // len(starts), []
+def _accept(log_weights: np.ndarray, starts: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """The proposal at which each step of each chain ends.
+
+    Even steps offer a fresh proposal, and odd ones the mirror image of the current state.
+    """
+    heights, bonus = log_weights.tolist(), luck.tolist()
+    length, states = len(luck) // len(starts), []
     for chain, state in enumerate(starts.tolist()):
         for step in range(chain * length, (chain + 1) * length):
-            if bids[step] > heights[state]:
-                state = step
+            offered = state ^ 1 if step & 1 else step
+            if heights[offered] + bonus[step] > heights[state]:
+                state = offered
             states.append(state)
     return np.array(states)

@@ -52,7 +52,7 @@ def test_a_new_group_is_integrated_over(sleep_fit):
 def test_a_mistyped_group_warns_and_plots_show_the_population(sleep):
     data = sleep.assign(Subject="S" + sleep["Subject"].astype(str))
     fit = bl.LinearRegression("Reaction ~ Days + (1 | Subject)", random_state=0).fit(data)
-    with pytest.warns(bl.DataWarning, match="'s308'.*new group.*'S308'"):
+    with pytest.warns(bl.DataWarning, match=r"'s308'.*new group.*'S308'"):
         fit.predict(data.head(1).assign(Subject="s308"))
     days, curve = fit.plot("effect", "Days").axes[0].lines[0].get_data()
     assert_allclose(curve, fit.intercept_ + fit.coef_ * np.array(days))
@@ -79,7 +79,7 @@ def test_crossed_factors_match_the_balanced_closed_form():
 
 @pytest.mark.parametrize("method", ["map", "laplace"])
 def test_a_joint_mode_is_refused_with_its_reason(sleep, method):
-    with pytest.raises(bl.OptionError, match="grows without limit.*method='sample'"):
+    with pytest.raises(bl.OptionError, match=r"grows without limit.*method='sample'"):
         bl.LogisticRegression("I(Reaction > 300) ~ Days + (1 | Subject)", method=method).fit(sleep)
 
 

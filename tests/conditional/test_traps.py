@@ -30,7 +30,7 @@ SEPARATED = {
 @pytest.mark.parametrize("method", ["map", "laplace", "sample"])
 @pytest.mark.parametrize("name", SEPARATED)
 def test_separation_is_refused_under_a_flat_prior(name, method):
-    with pytest.raises(bl.SeparationError, match="class 'a'.*'x'" if name == "softmax" else "'x'"):
+    with pytest.raises(bl.SeparationError, match=r"class 'a'.*'x'" if name == "softmax" else "'x'"):
         bl.LogisticRegression("y ~ x", method=method, prior="flat").fit(
             pd.DataFrame(SEPARATED[name])
         )
@@ -60,7 +60,7 @@ def test_separated_data_have_an_ordinary_weak_fit(name):
 def test_one_pure_level_among_many_rows_is_named(name, engine):
     data = CASES[name].data(3000)
     data["rare"] = (data["y"] == data["y"].min()) & (np.arange(3000) < 40)
-    with pytest.raises(bl.SeparationError, match="by 'rare[^,]*', so"):
+    with pytest.raises(bl.SeparationError, match=r"by 'rare[^,]*', so"):
         CASES[name].make("y ~ u + v + tree + rare", method="map", engine=engine).fit(data)
 
 
@@ -84,7 +84,7 @@ def test_dependent_columns(line, estimator, unit):
         data["y"] = data["y"] > 1
     with pytest.raises(bl.CollinearityError, match="columns 'x', 'z' are"):
         mle(estimator, data, "y ~ x + z + w")
-    with pytest.warns(bl.DataWarning, match="'x', 'z'.*prior decides"):
+    with pytest.warns(bl.DataWarning, match=r"'x', 'z'.*prior decides"):
         fit = estimator("y ~ x + z + w", random_state=0).fit(data)
     assert np.isfinite(fit.summary()).all(axis=None)
 
@@ -149,7 +149,7 @@ def test_softmax_is_identified():
 
 @pytest.mark.parametrize("method", ["map", "sample"])
 def test_priors_are_never_ignored(line, method):
-    with pytest.raises(bl.PriorError, match="'dosage'.*Did you mean 'dose'.*'Intercept'.*'sigma'"):
+    with pytest.raises(bl.PriorError, match=r"'dosage'.*Did you mean 'dose'.*'Intercept'.*'sigma'"):
         bl.LinearRegression("y ~ dose", prior={"dosage": P("Normal")}).fit(
             line.assign(dose=line["x"])
         )
@@ -162,7 +162,7 @@ def test_priors_are_never_ignored(line, method):
 def test_unseen_levels_and_reordered_columns(case):
     data = case.data(120)
     fit = case.make("y ~ u + tree", draws=100).fit(data[data["tree"] != "oak"])
-    with pytest.raises(bl.DataError, match="'tree'.*'oak'|'oak'.*'tree'"):
+    with pytest.raises(bl.DataError, match=r"'tree'.*'oak'|'oak'.*'tree'"):
         fit.predict(data)
     with pytest.raises(bl.DataError, match="'tree'"):
         fit.predict(data.assign(tree=1))

@@ -86,7 +86,7 @@ def test_small(name, engine):
 )
 def test_a_biased_sampler_fails(engine, replications):
     ranks = calibration_ranks(CASES["linear"], engine, replications)
-    with pytest.raises(AssertionError, match="parameter [12]"):
+    with pytest.raises(AssertionError, match=r"parameter [12]"):
         assert_uniform_ranks(ranks, KEPT)
 
 

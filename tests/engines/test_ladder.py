@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayeslin as bl
 from bayeslin import progress
 from bayeslin.engines.chains import arviz_diagnostics, quick_diagnostics
+from bayeslin.likelihoods.conditional.target import RegressionTarget
 from bayeslin.parallel import single_threaded_blas
 from tests.agreement import assert_same_posterior
 from tests.models import CASES, each
@@ -69,6 +70,19 @@ def test_batched_engines_agree(prior):
     )
     for other in others:
         assert_same_posterior(first, other)
+
+
+@each(
+    {name: CASES[name] for name in ("logistic", "softmax", "ovr", "poisson-log", "binomial-logit")}
+)
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(1500) % 40])
+def test_single_precision_changes_no_draw(case, weights, monkeypatch):
+    model, data = case.make(engine="metropolis"), case.data(1500)
+    quick = model.fit(data, sample_weight=weights)._fit.params
+    monkeypatch.delattr(RegressionTarget, "rough_log_density")
+    np.testing.assert_array_equal(
+        quick["coef"], model.fit(data, sample_weight=weights)._fit.params["coef"]
+    )
 
 
 def test_subsampling_bounds_hold_and_its_remainders_add_up():

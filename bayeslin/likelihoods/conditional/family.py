@@ -174,7 +174,8 @@ class ClassFamily(Family):
 
 
 def weighted_sum(by_row: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return by_row.sum(axis=-1) if weights is None else by_row @ weights
+    each = np.ones(by_row.shape[-1]) if weights is None else weights
+    return by_row @ each.astype(by_row.dtype, copy=False)
 
 
 def not_counts(y: np.ndarray) -> np.ndarray:

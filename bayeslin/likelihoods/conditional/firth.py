@@ -107,6 +107,9 @@ class FirthTarget(RegressionTarget):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return super().log_density(thetas) + self.penalty(self.coordinates.coefficients(thetas))
 
+    def rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
+        raise Unsupported("the penalty needs double precision")
+
     def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
         return super().gradient(thetas, rough=rough) + self._penalty_gradient(thetas)
 

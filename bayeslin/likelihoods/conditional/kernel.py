@@ -14,15 +14,15 @@ from bayeslin.likelihoods.conditional.predictors import Predictors
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.protocols import Expansion, difference_gradient
 
-_TILE_CELLS = 2**16
+_TILE_BYTES = 2**20
 
 
 class Kernel:
     def __init__(self, layout: Layout, coordinates: Coordinates) -> None:
         self.family, self.scores, self.coordinates = layout.family, layout.scores, coordinates
 
-    def value(self, thetas: np.ndarray, block: Predictors) -> np.ndarray:
-        return self._tiled(self._value, thetas, block)
+    def value(self, thetas: np.ndarray, block: Predictors, *, rough: bool = False) -> np.ndarray:
+        return self._tiled(self._value, thetas, block.single if rough else block)
 
     def gradient(self, thetas: np.ndarray, block: Predictors, *, rough: bool = False) -> np.ndarray:
         # Differences for the family's own parameters need every digit.
@@ -32,7 +32,7 @@ class Kernel:
     def _tiled(
         self, work: Callable[..., np.ndarray], thetas: np.ndarray, block: Predictors
     ) -> np.ndarray:
-        cells = _TILE_CELLS // self.scores.count
+        cells = _TILE_BYTES // (self.scores.count * block.matrix.dtype.itemsize)
         tiles = block.tiles(max(1000, cells // len(thetas)))
 
         def across_rows(draws: slice) -> np.ndarray:
@@ -49,7 +49,8 @@ class Kernel:
         if not len(tile.rows):
             return np.zeros(len(thetas))
         eta = self.scores.squeezed(tile.eta(coefficients))
-        return self.family._total(tile.rows.response, eta, tile.given | own, tile.rows.weights)
+        total = self.family._total(tile.rows.response, eta, tile.given | own, tile.rows.weights)
+        return total.astype(float)
 
     def _gradient(
         self, thetas: np.ndarray, coefficients: np.ndarray, own: dict, tile: Predictors

@@ -10,6 +10,7 @@ import scipy
 from scipy.special import log_expit
 
 from bayeslin.likelihoods.conditional.families.bernoulli import (
+    log_sum,
     logistic_curvature,
     sigmoid,
     softplus_sum,
@@ -22,6 +23,13 @@ class Multiclass(ClassFamily):
     def indicators(self, y: np.ndarray, first: int, dtype: Any = float) -> np.ndarray:
         """(scores, 1, rows): whether each row is in each class, from class `first` on."""
         return (y == np.arange(first, self.classes)[:, None, None]).astype(dtype)
+
+    def _observed_scores(
+        self, y: np.ndarray, first: int, eta: np.ndarray, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """(draws,): the sum of each row's own class's score."""
+        chosen = self.indicators(y, first) * (1.0 if weights is None else weights)
+        return (eta @ chosen.mT.astype(eta.dtype)).sum(axis=(0, 2))
 
 
 class Softmax(Multiclass):
@@ -57,8 +65,13 @@ class Softmax(Multiclass):
     def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
-        chosen = self.indicators(y, 1) * (1.0 if weights is None else weights)
-        observed = (eta @ chosen.mT).sum(axis=(0, 2))
+        observed = self._observed_scores(y, 1, eta, weights)
+        if weights is None and eta.max(initial=0) + np.log(self.classes) < 10:
+            normaliser = np.exp(eta, out=eta)[0]
+            for odds in eta[1:]:
+                normaliser += odds
+            normaliser += 1
+            return observed - log_sum(normaliser, None)
         shift, _, normaliser = _exponentiate(eta)
         return observed - weighted_sum(np.log(normaliser, out=normaliser) + shift, weights)
 
@@ -116,8 +129,7 @@ class OneVsRest(Multiclass):
     def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
-        chosen = self.indicators(y, 0) * (1.0 if weights is None else weights)
-        return (eta @ chosen.mT).sum(axis=(0, 2)) - softplus_sum(eta, weights).sum(axis=0)
+        return self._observed_scores(y, 0, eta, weights) - softplus_sum(eta, weights).sum(axis=0)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         sign = 2 * self.indicators(y, 0, eta.dtype) - 1

@@ -56,6 +56,13 @@ class RegressionTarget(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return self.log_likelihood(thetas) + self.coordinates.log_prior(thetas)
 
+    def rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
+        # Settling close calls takes further passes, which only rows in memory can afford.
+        if self.open_ended or not isinstance(self.rows, Design):
+            return super().rough_log_density(thetas)
+        rough = self._sum(partial(self.kernel.value, thetas, rough=True))
+        return rough + self.coordinates.log_prior(thetas)
+
     def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
         return self.likelihood_gradient(thetas, rough) + self.coordinates.prior_gradient(thetas)
 

@@ -6,22 +6,31 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
-from bayeslin.likelihoods.conditional.family import ClassFamily, Given
+from bayeslin.likelihoods.conditional.family import ClassFamily, Given, weighted_sum
 
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Σ weight·log(1 + exp(eta)) over rows, which cannot overflow. Overwrites `eta`."""
-    each = np.ones(eta.shape[-1]) if weights is None else weights
+    each = (np.ones(eta.shape[-1]) if weights is None else weights).astype(eta.dtype)
     total = eta @ each
-    np.copysign(eta, -1.0, out=eta)
-    total = (total - eta @ each) / 2
-    np.exp(eta, out=eta)
+    total = (total + np.abs(eta, out=eta) @ each) / 2
+    np.exp(np.negative(eta, out=eta), out=eta)
     if weights is not None:
-        return total + np.log1p(eta, out=eta) @ weights
-    # Each factor is at most 2, so a thousand of them need one logarithm between them.
+        return total + np.log1p(eta, out=eta) @ each
     eta += 1
-    products = np.multiply.reduceat(eta, np.arange(0, eta.shape[-1], 1000), axis=-1)
-    return total + np.log(products).sum(axis=-1)
+    return total + log_sum(eta, None)
+
+
+def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Σ weight·log(factor) over rows. Without weights, each factor must be below 50,000."""
+    rows = factors.shape[-1]
+    if weights is not None or rows < 64:
+        return weighted_sum(np.log(factors, out=factors), weights)
+    # A logarithm costs many products, and eight such factors fit in single precision.
+    whole = rows // 8 * 8
+    products = factors[..., :whole].reshape(*factors.shape[:-1], 8, -1).prod(axis=-2)
+    rest = weighted_sum(np.log(factors[..., whole:]), None)
+    return weighted_sum(np.log(products, out=products), None) + rest
 
 
 def sigmoid(eta: np.ndarray) -> np.ndarray:
@@ -79,7 +88,7 @@ class Logit(Bernoulli):
     def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
-        events = eta @ (y.astype(float) if weights is None else y * weights)
+        events = weighted_sum(eta, y if weights is None else y * weights)
         return events - softplus_sum(eta, weights)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:

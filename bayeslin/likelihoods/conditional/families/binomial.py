@@ -15,7 +15,7 @@ from bayeslin.likelihoods.conditional.families.bernoulli import (
     sigmoid,
     softplus_sum,
 )
-from bayeslin.likelihoods.conditional.family import Family, Given, not_counts
+from bayeslin.likelihoods.conditional.family import Family, Given, not_counts, weighted_sum
 
 
 class Binomial(Family):
@@ -69,7 +69,7 @@ class BinomialLogit(Binomial):
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         each = 1.0 if weights is None else weights
-        return eta @ (y * each) - softplus_sum(eta, given["trials"] * each)
+        return weighted_sum(eta, y * each) - softplus_sum(eta, given["trials"] * each)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return y * sigmoid(-eta) - (given["trials"] - y) * sigmoid(eta)

@@ -45,7 +45,7 @@ class Poisson(Counts):
     def _total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
-        events = eta @ (y if weights is None else y * weights)
+        events = weighted_sum(eta, y if weights is None else y * weights)
         return events - weighted_sum(np.exp(eta, out=eta), weights)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
