@@ -31,11 +31,10 @@ def number(value: float) -> str:
 
 
 def row(result: Result) -> str:
-    peer = "" if result.peer is None else f": {number(result.peer)} {result.unit}"
     cells = (
         result.work,
         f"{number(result.ours)} {result.unit}",
-        result.peer_name + peer,
+        f"{result.peer_name}: {number(result.peer)} {result.unit}",
         f"{number(result.ratio)}x",
         f"{'≥' if result.higher_is_better else '≤'} {result.target:g}x",
         "yes" if result.met else "**no**",

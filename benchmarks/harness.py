@@ -13,7 +13,7 @@ class Result:
     work: str
     measure: str
     ours: float
-    peer: float | None
+    peer: float
     peer_name: str
     unit: str
     ratio: float

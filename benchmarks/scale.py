@@ -1,11 +1,10 @@
-"""Data larger than memory, and wide sparse data. Run: python -m benchmarks.scale [--shrink N]
+"""Data larger than memory, and wide sparse data.
 
 Each measurement has a fresh process, so that its peak memory is its own.
 """
 
-import argparse
 import json
-import resource
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
-from benchmarks.harness import Result, median_run, python, timed
+from benchmarks.harness import Result, median_run, peak_megabytes, python, timed
 
 ROWS, COLUMNS, FILES = 50_000_000, 20, 200
 FIFTH = FILES // 5  # the files for logistic regression, and for the smaller of the two sizes
@@ -98,7 +96,7 @@ def _text(documents: int, classes: int) -> dict[str, Any]:
     X = sparse.csr_array((counts, words.ravel(), ends), (documents, WORDS))
     y = rng.integers(classes, size=documents)
     ours = median_run(lambda: bl.NaiveBayes(distribution="multinomial").fit(X, y).engine_, 5)[0]
-    peak = _peak_gb()
+    peak = peak_megabytes() / 1000
     return {
         "seconds": ours,
         "gb": peak,
@@ -115,15 +113,8 @@ JOBS: dict[str, Callable[..., dict[str, Any]]] = {
 }
 
 
-def _peak_gb() -> float:
-    if psutil.LINUX:  # where `ru_maxrss` would start from the parent's peak
-        status = Path("/proc/self/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
-
-
 def _run(job: str, *arguments: Any) -> dict[str, Any]:
-    return json.loads(python("-m", "benchmarks.scale", "--job", json.dumps([job, *arguments])))
+    return json.loads(python("-m", "benchmarks.scale", json.dumps([job, *arguments])))
 
 
 # The results
@@ -135,7 +126,7 @@ def _time(work: str, ours: float, peer: float, peer_name: str, target: float) ->
 
 def _memory(work: str, run: dict[str, Any], note: str = "") -> Result:
     gb = run["gb"]
-    return Result(work, "peak memory", gb, None, "", "GB", gb / MOST_GB, 1, False, note)
+    return Result(work, "peak memory", gb, MOST_GB, "the limit", "GB", gb / MOST_GB, 1, False, note)
 
 
 def measure(shrink: int = 1) -> Iterator[Result]:
@@ -145,9 +136,10 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     """
     each = ROWS // shrink // FILES
     with tempfile.TemporaryDirectory() as folder:
-        with ThreadPoolExecutor(psutil.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(partial(write_file, folder, each), range(FILES)))
-        reading = _run("read", folder, FILES)["seconds"]
+        os.sync()  # or the first reader would also wait for the writes
+        reading = min(_run("read", folder, FILES)["seconds"] for _ in range(3))
         for model in ("linear", "GDA"):
             work = f"{model} posterior, {each * FILES:,} x {COLUMNS} from Parquet"
             whole, fifth = _run(model, folder, FILES), _run(model, folder, FIFTH)
@@ -166,22 +158,7 @@ def measure(shrink: int = 1) -> Iterator[Result]:
         yield _memory(work, run)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shrink", type=int, default=1, help="divide the numbers of rows by this")
-    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.job:
-        measured = JOBS[options.job[0]](*options.job[1:])
-        json.dump({"gb": _peak_gb()} | measured, sys.stdout)
-        return
-    for result in measure(options.shrink):
-        against = f" against {result.peer:.2f} for {result.peer_name}" if result.peer else ""
-        print(
-            f"{'ok    ' if result.met else 'MISSED'} {result.work}: {result.ours:.2f} {result.unit}"
-            f"{against}; ratio {result.ratio:.2f}, target {result.target:g}. {result.note}"
-        )
-
-
 if __name__ == "__main__":
-    main()
+    job, *arguments = json.loads(sys.argv[1])
+    measured = JOBS[job](*arguments)
+    json.dump({"gb": peak_megabytes() / 1000} | measured, sys.stdout)

@@ -77,14 +77,14 @@ def _with_diagnostics(fit: Fit, table: pd.DataFrame, draws: np.ndarray) -> pd.Da
 
 
 def effective_sizes(fit: Fit) -> np.ndarray:
-    """Of each label's draws."""
+    """Of each label's draws: the smaller of the bulk's and the tails'."""
     posterior = fit.posterior
     if posterior.independent or not posterior.sample_stats:
         return np.full(len(fit.model.labels), float(posterior.size))
     table = fit.model.tabulate(fit.params).T.reshape(-1, *posterior.shape)
     with np.errstate(all="ignore"):
-        sizes = np.hstack([quick_diagnostics(table[span])[1] for span in spans(len(table), 64)])
-    return np.nan_to_num(sizes, nan=posterior.size)
+        found = np.hstack([quick_diagnostics(table[span]) for span in spans(len(table), 64)])
+    return np.nan_to_num(found[1:].min(axis=0), nan=posterior.size)
 
 
 def standard_errors(fit: Fit) -> np.ndarray:

@@ -32,7 +32,10 @@ class Coordinates:
     def coefficients(self, thetas: np.ndarray) -> np.ndarray:
         """(scores, draws, width), for centred predictors."""
         shape = len(thetas), self.layout.scores.count, self.layout.width
-        return thetas[:, : self.split].reshape(shape).swapaxes(0, 1) * self.units + self.origin
+        values = thetas[:, : self.split].reshape(shape).swapaxes(0, 1).copy()
+        values *= self.units
+        values[..., :1] += self.origin[:1]  # only an intercept has an origin
+        return values
 
     def in_theta(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient with respect to `coefficients`, as one with respect to that part of θ."""

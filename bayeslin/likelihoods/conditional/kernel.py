@@ -14,7 +14,7 @@ from bayeslin.likelihoods.conditional.predictors import Predictors
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.protocols import Expansion, difference_gradient
 
-_TILE_BYTES = 2**20
+_TILE_BYTES = 2**21
 
 
 class Kernel:

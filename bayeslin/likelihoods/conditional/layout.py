@@ -192,13 +192,13 @@ class Layout:
             coefficients = np.concatenate([params["intercept"][..., None], coefficients], axis=-1)
         if not self.scores.several:
             return coefficients[None]
-        return np.moveaxis(self.scores.from_classes @ coefficients, 1, 0)
+        return np.tensordot(self.scores.from_classes, coefficients, (1, 1))
 
     def reported(self, by_score: np.ndarray) -> dict[str, np.ndarray]:
         """The inverse of `by_score`."""
         values = by_score[0]
         if self.scores.several:
-            values = self.scores.to_classes @ np.moveaxis(by_score, 0, 1)
+            values = np.tensordot(self.scores.to_classes, by_score, 1).swapaxes(0, 1)
         if not self.has_intercept:
             return {"coef": values}
         return {"intercept": values[..., 0].copy(), "coef": values[..., 1:].copy()}
