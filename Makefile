@@ -9,16 +9,16 @@ demo: .venv/base.ready
 	.venv/bin/bayeslin run models/logistic.toml
 
 test: .venv/test.ready
-	.venv/bin/pytest -n auto
+	.venv/bin/pytest -n auto --dist worksteal
 
 test-slow: .venv/test.ready .venv/docs.ready .venv/peers.ready
-	.venv/bin/pytest -n auto -m slow
+	.venv/bin/pytest -n auto --dist worksteal -m slow
 
 # The same tests against the oldest versions that pyproject.toml allows.
 test-lowest: $(UV)
 	$(UV) venv --quiet --clear build/lowest
 	$(UV) pip install --quiet --compile-bytecode --python build/lowest --resolution lowest-direct --editable . --group test
-	build/lowest/bin/pytest -n auto
+	build/lowest/bin/pytest -n auto --dist worksteal
 
 lint: .venv/lint.ready .venv/test.ready
 	.venv/bin/ruff check

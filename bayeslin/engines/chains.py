@@ -16,7 +16,12 @@ R_HAT_LIMIT, LEAST_ESS = 1.01, 400
 
 
 def chain_posterior(
-    engine: str, problem: Problem, params: Params, stats: Params, faults: Sequence[str]
+    engine: str,
+    problem: Problem,
+    params: Params,
+    stats: Params,
+    faults: Sequence[str],
+    least_ess: int = LEAST_ESS,
 ) -> Posterior:
     """From chains of the problem's working shape. `faults` are the engine's own findings."""
     (chains, draws), model = problem.working_shape, problem.model
@@ -26,8 +31,8 @@ def chain_posterior(
     faults = [*faults]
     if divergences := int(np.sum(stats.get("diverging", 0))):
         faults.append(f"{divergences} of {chains * draws:,} transitions diverged")
-    if not (faults or _mixes(table)):
-        faults += mixing_faults(table, model.labels)
+    if not (faults or _mixes(table, least_ess)):
+        faults += _mixing_faults(table, model.labels, least_ess)
     asked = np.arange(chains * draws).reshape(chains, draws)[: problem.chains, : problem.draws]
     which = slice(None) if asked.size == chains * draws else asked.ravel()
     return Posterior(
@@ -40,7 +45,7 @@ def chain_posterior(
     )
 
 
-def mixing_faults(table: np.ndarray, labels: Sequence[str]) -> list[str]:
+def _mixing_faults(table: np.ndarray, labels: Sequence[str], least_ess: int) -> list[str]:
     """What ArviZ finds wrong with (labels, chain, draw)."""
     if not np.isfinite(table).all():
         return ["some draws are not finite"]
@@ -52,7 +57,7 @@ def mixing_faults(table: np.ndarray, labels: Sequence[str]) -> list[str]:
     r_hat, ess = np.where(varies, r_hat, 1), np.where(varies, ess, np.inf)
     if table.shape[1] > 1 and not r_hat.max() < R_HAT_LIMIT:
         faults.append(f"R-hat is {r_hat.max():.3f} for {labels[int(r_hat.argmax())]!r}")
-    if not ess.min() > LEAST_ESS:
+    if not ess.min() > least_ess:
         label = labels[int(ess.argmin())]
         faults.append(f"the effective sample size is {ess.min():.0f} for {label!r}")
     return faults
@@ -67,12 +72,12 @@ def arviz_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
         return array_stats.rhat(table), array_stats.ess(table), tail
 
 
-def _mixes(table: np.ndarray) -> bool:
+def _mixes(table: np.ndarray, least_ess: int) -> bool:
     if not np.isfinite(table).all():
         return False
     parts = spans(len(table), min(-(-len(table) // 2), 8))
     r_hat, bulk, tail = np.hstack([*parallel_map(lambda at: quick_diagnostics(table[at]), parts)])
-    return bool(((r_hat < R_HAT_LIMIT) & (bulk > LEAST_ESS) & (tail > LEAST_ESS)).all())
+    return bool(((r_hat < R_HAT_LIMIT) & (bulk > least_ess) & (tail > least_ess)).all())
 
 
 def quick_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -16,6 +16,8 @@ from bayeslin.protocols import Target
 
 # Above this, a skewed tail is being missed, although R-hat and ESS may look fine.
 _LARGEST_WEIGHT = 5
+# Its ESS is lost in a few long stays at single points, which can each move an interval's end.
+_LEAST_ESS = 1000
 _HOPELESS_MISMATCH = 4
 _PROBES = 32
 _MOST_ADAPTED = 8  # with more parameters, heavy tails waste most proposals
@@ -72,7 +74,7 @@ class Metropolis(Engine):
         faults = [fault] if largest >= _LARGEST_WEIGHT else []
         stats = {"accepted": (np.diff(states, prepend=-1) != 0)[:: self.thin]}
         params = target.constrain(thetas[states[:: self.thin]])
-        return chain_posterior(self.name, problem, params, stats, faults)
+        return chain_posterior(self.name, problem, params, stats, faults, _LEAST_ESS)
 
 
 @dataclass(frozen=True)

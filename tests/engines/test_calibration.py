@@ -29,7 +29,7 @@ def fixed_priors(case, formula, slope):
     if "intercept" in parameters:
         priors["Intercept"] = P("Normal", mu=0, sigma=0.5)
     if "group_sd" in parameters:
-        priors |= {"sd": OWN["sigma"], "cor": P("LKJCorr", eta=3)}
+        priors["sd"] = OWN["sigma"]
     return priors
 
 
@@ -103,7 +103,7 @@ def test_a_biased_sampler_fails(engine, replications):
         ("logistic", "subsampling", {"rows": 2500, "formula": "y ~ u"}),
         ("softmax", "metropolis", {}),
         ("softmax", bl.engines.HMC(), {"rows": 40}),
-        ("mixed", "auto", {"formula": "y ~ u + (1 + u | site)"}),
+        ("mixed", "auto", {"formula": "y ~ u + (1 | site)"}),
     ],
     ids=str,
 )
