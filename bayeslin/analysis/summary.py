@@ -9,7 +9,6 @@ from scipy.special import stdtr
 from bayeslin.engines.chains import arviz_diagnostics, quick_diagnostics
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
-from bayeslin.parallel import spans
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -70,7 +69,7 @@ def _with_diagnostics(fit: Fit, table: pd.DataFrame, draws: np.ndarray) -> pd.Da
     # Importing ArviZ takes longer than most fits, so it is kept for the awkward cases.
     chains, length = fit.posterior.shape
     if chains > 1 and length >= 100 and length % 2 == 0 and draws.size and np.isfinite(draws).all():
-        found = np.hstack([quick_diagnostics(series[span]) for span in spans(len(series), 64)])
+        found = quick_diagnostics(series)
     if (awkward := ~np.isfinite(found).all(axis=0)).any():
         found[:, awkward] = arviz_diagnostics(series[awkward])
     return table.assign(**dict(zip(_DIAGNOSTICS, found, strict=True)))
@@ -83,7 +82,7 @@ def effective_sizes(fit: Fit) -> np.ndarray:
         return np.full(len(fit.model.labels), float(posterior.size))
     table = fit.model.tabulate(fit.params).T.reshape(-1, *posterior.shape)
     with np.errstate(all="ignore"):
-        found = np.hstack([quick_diagnostics(table[span]) for span in spans(len(table), 64)])
+        found = quick_diagnostics(table)
     return np.nan_to_num(found[1:].min(axis=0), nan=posterior.size)
 
 

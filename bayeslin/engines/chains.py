@@ -75,13 +75,17 @@ def arviz_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
 def _mixes(table: np.ndarray, least_ess: int) -> bool:
     if not np.isfinite(table).all():
         return False
-    parts = spans(len(table), min(-(-len(table) // 2), 8))
-    r_hat, bulk, tail = np.hstack([*parallel_map(lambda at: quick_diagnostics(table[at]), parts)])
+    r_hat, bulk, tail = quick_diagnostics(table)
     return bool(((r_hat < R_HAT_LIMIT) & (bulk > least_ess) & (tail > least_ess)).all())
 
 
-def quick_diagnostics(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`arviz_diagnostics` for all labels at once, which a fit of milliseconds cannot wait for."""
+def quick_diagnostics(table: np.ndarray) -> np.ndarray:
+    """`arviz_diagnostics` as (3, labels), for fits of milliseconds, which cannot wait for it."""
+    parts = spans(len(table), min(-(-len(table) // 2), 8))
+    return np.hstack([*parallel_map(lambda at: _diagnose_together(table[at]), parts)])
+
+
+def _diagnose_together(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, chains, draws = table.shape
     half = draws // 2
     split = np.concatenate([table[..., :half], table[..., -half:]], axis=1).reshape(count, -1)
