@@ -22,7 +22,7 @@ class Modelling:
         flag(
             "NAME",
             "linear, logistic, probit, ordinal, perceptron, fisher, gda, naive-bayes, or a family "
-            "such as poisson. By default the response decides between linear and logistic.",
+            "such as poisson. By default the response decides.",
         ),
     ] = None
     method: Annotated[str | None, flag("NAME", "sample (the default), map or laplace.")] = None
@@ -48,7 +48,7 @@ class Modelling:
         list[str] | None,
         flag(
             "[COLUMN=]NAME",
-            "naive-bayes: gaussian, categorical, bernoulli or multinomial. Repeatable.",
+            "naive-bayes: gaussian, categorical, bernoulli, multinomial or poisson. Repeatable.",
         ),
     ] = None
 
