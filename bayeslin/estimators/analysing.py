@@ -83,8 +83,8 @@ class Analysing(Fitted):
         Categorical and 0/1 columns are compared with their reference level; for others it is the
         slope, per unit. `between=(a, b)` compares b with a, and `pairwise` every pair of levels.
         `kind="ratio"` divides the averages. `by` names columns to average within, and `data`
-        replaces the training rows. `groups` is "own", "zero" or "new", and `scale` may be "link".
-        `draws` gives an xarray of draws in place of the table.
+        replaces the training rows; its new levels follow `unseen`. `groups` is "own", "zero" or
+        "new", and `scale` may be "link". `draws` gives an xarray of draws in place of the table.
 
         Examples
         --------

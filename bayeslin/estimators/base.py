@@ -242,6 +242,7 @@ class Estimator(Predicting, Analysing, ABC):
         names
             The parameters to show; for `"effect"` and `"boundary"`, the predictors to vary;
             for `"groups"`, grouping factors or their effects, such as `"x|g"`.
+            Offsets, trials and grouping columns get an `"effect"` panel only if named.
         by
             For `"effect"` and `"survival"`, a predictor whose values each get a curve.
         prob

@@ -39,6 +39,12 @@ def compare(
     folds, by
         Either one replaces LOO by refits, on the same folds for every fit, as in `kfold`.
 
+    Returns
+    -------
+    DataFrame
+        `elpd`, `se`, `elpd_diff`, `diff_se` (with any subsampling error) and `rows_scored`.
+        LOO adds `p_loo` and `unreliable`.
+
     Examples
     --------
     >>> level = bl.LinearRegression("y ~ 1", method="map").fit(points)

@@ -17,15 +17,20 @@ class MleCheck(mle_check.MleCheck):
     Attributes
     ----------
     table
-        Each parameter's MLE and posterior, the `shift` between them in posterior sds, and
-        `width_ratio`, the posterior interval's width over the MLE's.
+        Each parameter's `mle`, `mle_se`, `mle_lower` and `mle_upper` (NaN if there is no MLE);
+        its `posterior`, `posterior_sd`, `posterior_lower` and `posterior_upper`; the `shift`
+        between them in posterior sds; and `width_ratio`, the posterior interval's width over the
+        MLE's.
     agrees
         Whether every shift is within 0.25 and every ratio within 0.8 to 1.25, allowing for
         Monte Carlo error.
     reasons
         One sentence for each cause of disagreement, or of an agreement that is only luck.
+        "Near separation" means that, under a preset prior, the MLE makes at most 15% of the errors
+        that always guessing the commonest class would.
     predictions
-        The `mean` and `max` absolute difference between the two fits' predictions.
+        The `mean` and `max` absolute difference between the two fits' predictions, on up to 2,000
+        rows.
     notes
         What was compared, and on which rows.
 
