@@ -12,11 +12,14 @@ from types import MappingProxyType
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.latent_protocol import LatentModel
 from bayeslin.posterior import Params, Point
+
+KINK_ROUNDING = 1e-11  # in the units of θ; anything nearer to a kink is on it
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,29 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Kinks:
-    """The part -Σ rate·|θ - centre| of a log density, which `Target.expand` leaves out."""
+    """The part -Σ rate·|directions·θ - centre| of a log density, which `expand` leaves out."""
 
     rate: np.ndarray
     centre: np.ndarray
+    directions: sparse.csr_array  # a unit row for each kink, over the first coordinates of θ
+
+    def over(self, size: int) -> sparse.csr_array:
+        """`directions` over this many coordinates."""
+        return self.directions @ sparse.eye_array(self.directions.shape[1], size, format="csr")
+
+    def gaps(self, thetas: np.ndarray) -> np.ndarray:
+        return thetas[..., : self.directions.shape[1]] @ self.directions.T - self.centre
+
+    def reached(self, theta: np.ndarray) -> np.ndarray:
+        return np.abs(self.gaps(theta)) < KINK_ROUNDING
+
+    def penalty(self, theta: np.ndarray) -> float:
+        return float(self.rate @ np.abs(self.gaps(theta)))
+
+    def curvature(self, by_kink: np.ndarray, size: int) -> np.ndarray:
+        """The matrix over θ that has these curvatures across the kinks."""
+        directions = self.over(size)
+        return (directions.T * by_kink @ directions).toarray()
 
 
 @dataclass(frozen=True)
@@ -72,6 +94,8 @@ class Target(ABC):
 
     start: np.ndarray
     kinks: Kinks | None = None
+    # Whole sentences on why Newton's method may fail, and what to do.
+    why_no_convergence: str = "The mode may not exist. Use prior='weak' or method='sample'."
     # With `other_starts`: whole sentences on what several modes mean, and what to do about them.
     modes_meaning: str = ""
     # How many of the last coordinates are logs or the like. The density may level off along those.

@@ -67,6 +67,7 @@ def test_prior_and_likelihood_are_the_declarations(case, prior, weighted):
         ("linear", HEAVY | {"Intercept": P("Cauchy", alpha=1, beta=2), "sigma": P("LogNormal")}),
         ("softmax", HEAVY | {"Intercept": P("Normal", sigma=2)}),
         ("softmax", "weak"),
+        ("softmax", {"coef": P("Laplace", mu=0, b=0.3), "Intercept": P("Laplace", mu=0, b=1)}),
         ("ovr", {"tree": P("Laplace", mu=0.1, b=0.3)}),
         ("ordinal", {"cutpoints": P("Normal", mu=-1, sigma=2)}),
     ],

@@ -31,9 +31,9 @@ class Laplace(Engine):
 
     def run(self, problem: Problem) -> Posterior:
         target = problem.any_target
-        if target.kinks is not None:
-            raise Unsupported("a Laplace prior has no curvature at its kink")
         mode, wanted = problem.mode(), problem.chains * problem.draws
+        if target.kinks is not None and target.kinks.reached(mode.theta).any():
+            raise Unsupported("a Laplace prior has no curvature at its kink")
         z = problem.rng.standard_normal((max(wanted, 2000), len(mode.theta)))
         thetas = mode.theta + z @ mode.root.T
         with np.errstate(all="ignore"):

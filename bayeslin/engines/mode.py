@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from bayeslin import progress
+from bayeslin.engines.proximal import proximal_step
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.posterior import Point
 from bayeslin.protocols import Expansion, Kinks, Target
@@ -102,8 +103,7 @@ def find_mode(
                 )
     raise ConvergenceError(
         f"Newton's method did not converge in {max_iterations} iterations; its next step was "
-        f"{np.sqrt(abs(gain)):.2g} standard errors. The mode may not exist. Use prior='weak' or "
-        "method='sample'."
+        f"{np.sqrt(abs(gain)):.2g} standard errors. {target.why_no_convergence}"
     )
 
 
@@ -121,8 +121,7 @@ def _expand(target: Target, theta: np.ndarray) -> Expansion:
                 near.precision[j, j] = _LEVEL
     if target.kinks is None:
         return near
-    penalty = target.kinks.rate @ np.abs(theta - target.kinks.centre)
-    return Expansion(near.value - penalty, near.gradient, near.precision)
+    return Expansion(near.value - target.kinks.penalty(theta), near.gradient, near.precision)
 
 
 def _is_finite(near: Expansion) -> bool:
@@ -147,8 +146,8 @@ def _line_search(
                 return moved, there
         length /= 2
     raise ConvergenceError(
-        "Newton's method found no step that improves the fit, short of the optimum. The mode may "
-        "not exist. Use prior='weak' or method='sample'."
+        "Newton's method found no step that improves the fit, short of the optimum. "
+        + target.why_no_convergence
     )
 
 
@@ -160,9 +159,10 @@ def _direction(
     if target.kinks is None:
         root = inverse_root(here.precision)
         return root @ (root.T @ here.gradient), root
+    kinks, step = target.kinks, proximal_step(here, theta, target.kinks)
     # A normal of the Laplace prior's variance stands in for the curvature that a kink lacks.
-    root = inverse_root(here.precision + np.diag(target.kinks.rate**2 / 2))
-    return _proximal_step(here, theta, target.kinks), root
+    stand_in = kinks.curvature(kinks.reached(theta + step) * kinks.rate**2 / 2, len(theta))
+    return step, inverse_root(here.precision + stand_in)
 
 
 def inverse_root(precision: np.ndarray) -> np.ndarray:
@@ -197,28 +197,7 @@ def _conjugate_gradient_step(target: Target, theta: np.ndarray, here: Expansion)
 
 
 def _kink_change(kinks: Kinks | None, theta: np.ndarray, step: np.ndarray) -> float:
-    if kinks is None:
-        return 0.0
-    return float(kinks.rate @ (np.abs(theta + step - kinks.centre) - np.abs(theta - kinks.centre)))
-
-
-def _proximal_step(here: Expansion, theta: np.ndarray, kinks: Kinks) -> np.ndarray:
-    """Maximise the quadratic with its kinks, by coordinate descent."""
-    assert here.precision is not None
-    values, vectors = np.linalg.eigh(here.precision)
-    precision = (vectors * np.maximum(np.abs(values), 1e-10 * values.max())) @ vectors.T
-    position, slope, diagonal = theta - kinks.centre, here.gradient.copy(), np.diag(precision)
-    for _ in range(2000):
-        largest = 0.0
-        for j in np.flatnonzero((position != 0) | (np.abs(slope) > kinks.rate)):
-            pull = position[j] * diagonal[j] + slope[j]
-            move = np.sign(pull) * max(abs(pull) - kinks.rate[j], 0) / diagonal[j] - position[j]
-            position[j] += move
-            slope -= move * precision[j]
-            largest = max(largest, move**2 * diagonal[j])
-        if largest < 1e-22:
-            break
-    return position + kinks.centre - theta
+    return 0.0 if kinks is None else kinks.penalty(theta + step) - kinks.penalty(theta)
 
 
 def point_at(target: Target, mode: Mode) -> Point:

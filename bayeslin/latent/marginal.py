@@ -69,9 +69,9 @@ class Marginal(Target):
         moves = _HESSIAN_STEP * np.eye(size)
         points = theta + np.vstack([np.zeros(size), moves, -moves])
         gradients = self.gradient(points)
-        if self.kinks is not None:
-            value += self.kinks.rate @ np.abs(theta - self.kinks.centre)
-            gradients += self.kinks.rate * np.sign(points - self.kinks.centre)
+        if (kinks := self.kinks) is not None:
+            value += kinks.penalty(theta)
+            gradients += kinks.rate * np.sign(kinks.gaps(points)) @ kinks.over(size)
         change = (gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * _HESSIAN_STEP)
         return Expansion(value, gradients[0], (change + change.T) / 2)
 

@@ -19,7 +19,7 @@ from bayeslin.latent_protocol import Columns, LatentModel, Profile
 from bayeslin.likelihoods.conditional.row_target import RowTarget
 from bayeslin.likelihoods.starts import scales
 from bayeslin.posterior import Params
-from bayeslin.protocols import Kinks, Lacking, Shortcuts, Target
+from bayeslin.protocols import Lacking, Shortcuts, Target
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -111,9 +111,7 @@ class LatentRegression(LatentModel):
         tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
         allowed = np.isfinite(effects.log_density(tried, jacobian=False))
         self.start = np.r_[plain.start, tried[allowed.argmax()]]
-        if plain.kinks is not None:
-            pad = partial(np.pad, pad_width=(0, effects.free_size))
-            self.kinks = Kinks(pad(plain.kinks.rate), pad(plain.kinks.centre))
+        self.kinks = plain.kinks
 
         log_sds, meanings, self.edge_meanings = list[int](), [], dict(plain.edge_meanings)
         for term, span in zip(effects.terms, effects.free_spans, strict=True):

@@ -10,7 +10,16 @@ import numpy as np
 from bayeslin.errors import PriorError
 from bayeslin.priors import Prior
 
-_SYMMETRIC = ("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "Horseshoe")
+_SYMMETRIC = (
+    "Flat",
+    "Normal",
+    "StudentT",
+    "Cauchy",
+    "Laplace",
+    "Logistic",
+    "Horseshoe",
+    "Adaptive",
+)
 
 
 @dataclass(frozen=True)

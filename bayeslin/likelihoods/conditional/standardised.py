@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
+from scipy import sparse
 
 from bayeslin.likelihoods.conditional.block_priors.independent import LocationScale
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
 from bayeslin.posterior import Params
 from bayeslin.priors import is_hierarchical, log_density_function
-from bayeslin.protocols import Expansion, Kinks, Lacking, difference_gradient
+from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, Lacking, difference_gradient
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -28,16 +29,10 @@ def lacking_derivatives(model: Regression) -> Lacking | None:
     for fixed in model.fixed:
         if isinstance(prior := fixed.quick_prior, Lacking):
             return prior
-        if prior.rate.any() and (fixed.scores.basis is not None or _kink_moves(fixed, prior)):
-            return Lacking("the Laplace prior's kink does not lie along one coordinate")
     for each in {**model.constants.priors, **model.effects.priors}.values():
         if is_hierarchical(each):
             return Lacking(f"the prior {each} has parameters of its own to sample")
     return None
-
-
-def _kink_moves(fixed: Fixed, prior: LocationScale) -> bool:
-    return not fixed.prior_is_centred and bool(prior.rate[0])
 
 
 class Coefficients:
@@ -117,6 +112,30 @@ class Coefficients:
         )
         return sum(parts, np.zeros((self.span.stop - self.span.start,) * 2))
 
+    def kinks(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """The fields of `Kinks`, over this part of θ: one for each class and Laplace prior."""
+        fixed, at, classes = self.fixed, np.flatnonzero(self.prior.rate), self.scores.to_classes
+        within = sparse.diags_array(fixed.units).tolil()
+        if fixed.width:  # only the intercept's prior can see more than one coordinate
+            within[0] = fixed.pull_back(np.eye(1, fixed.width)) * fixed.units
+        rows = sparse.kron(classes, within.tocsr()[at], format="csr")
+        rows.eliminate_zeros()
+        lengths = np.sqrt((rows * rows).sum(axis=1))
+        at_zero = self._as_priors_see(np.zeros((1, self.span.stop)))
+        centres = (self.prior.mu - at_zero)[..., at].ravel() / lengths
+        return (
+            np.tile(self.prior.rate[at], len(classes)) * lengths,
+            centres,
+            rows / lengths[:, None],
+        )
+
+    def onto_kinks(self, reported: Params) -> Params:
+        """Slopes that only rounding keeps from their kinks, put exactly there."""
+        slopes, coef = slice(self.fixed.first, None), reported[self.fixed.coef]
+        mu, reach = self.prior.mu[slopes], KINK_ROUNDING * self.fixed.units[slopes]
+        is_there = (self.prior.rate[slopes] > 0) & (np.abs(coef - mu) < reach)
+        return {**reported, self.fixed.coef: np.where(is_there, mu, coef)}
+
     def tiled(self, by_coefficient: np.ndarray) -> np.ndarray:
         return np.tile(by_coefficient, self.scores.count)
 
@@ -161,7 +180,8 @@ class Standardised:
         coefficients = self.coefficients(thetas)
         params: dict[str, np.ndarray] = {}
         for part, values in zip(self.parts, coefficients, strict=True):
-            params |= part.fixed.report(values)
+            reported = part.fixed.report(values)
+            params |= reported if self.jacobian else part.onto_kinks(reported)
         own = self.constants.shifted(self.own(thetas), self.model.main.shift(coefficients[0]).T)
         return params | self.constants.report(own)
 
@@ -197,10 +217,8 @@ class Standardised:
     def kinks(self) -> Kinks | None:
         if not any(part.prior.rate.any() for part in self.parts):
             return None
-        rest = np.zeros(self.constants.free_size)
-        rates = [part.tiled(part.prior.rate * part.fixed.units) for part in self.parts]
-        centres = [p.tiled((p.prior.mu - p.fixed.origin) / p.fixed.units) for p in self.parts]
-        return Kinks(np.concatenate([*rates, rest]), np.concatenate([*centres, rest]))
+        rates, centres, directions = zip(*(part.kinks() for part in self.parts), strict=True)
+        return Kinks(np.hstack(rates), np.hstack(centres), sparse.block_diag(directions, "csr"))
 
     def log_prior(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
         return sum((part.log_prior(thetas, kinks) for part in self.parts), self._of_own(thetas))

@@ -16,7 +16,7 @@ from bayeslin.likelihoods.conditional.latent import LatentRegression
 from bayeslin.likelihoods.conditional.shrinkage.row_space import RowSpace
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
-from bayeslin.protocols import Kinks, Lacking, Shortcuts
+from bayeslin.protocols import Lacking, Shortcuts
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -83,8 +83,6 @@ class ShrunkRegression(LatentRegression):
 
         self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
         self.start = np.r_[self.start, -np.log(2)]
-        if self.kinks is not None:
-            self.kinks = Kinks(np.r_[self.kinks.rate, 0], np.r_[self.kinks.centre, 0])
         self._sd_density = log_density_function(self.shared.prior)
 
     def _sd(self, thetas: np.ndarray) -> np.ndarray:
