@@ -62,6 +62,7 @@ class Prior:
     The numbers apply as written, on the data's own scale. An argument may itself be a `Prior`,
     which all the coefficients under that key then share.
 
+    `Prior("Adaptive")` gives the slopes under its key one learnt scale, reported as `sd(coef)`.
     `Prior("Horseshoe", expected_nonzero=5)` is the regularised horseshoe, for slopes. Its
     `slab_scale` (2) and `slab_df` (4) bound the large effects, in standardised units.
 

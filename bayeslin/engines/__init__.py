@@ -1,6 +1,7 @@
 """The algorithms that fit a model. Pass one as `engine=` to set its tuning options."""
 
 from bayeslin.engines.exact import ClosedForm, Exact
+from bayeslin.engines.gibbs import Gibbs
 from bayeslin.engines.gradient import SGD, GradientDescent
 from bayeslin.engines.hmc import HMC
 from bayeslin.engines.laplace import Laplace
@@ -16,6 +17,7 @@ __all__ = [
     "SGD",
     "ClosedForm",
     "Exact",
+    "Gibbs",
     "GradientDescent",
     "Laplace",
     "Latent",

@@ -19,6 +19,15 @@ _THINNINGS = (4, 16, 48)  # sweeps for each draw that is kept, tried in turn
 
 @dataclass(frozen=True)
 class Gibbs(Engine):
+    """Gibbs sampling, for a linear model with a horseshoe on all its slopes.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> prior = {"coef": bl.Prior("Horseshoe", expected_nonzero=2)}
+    >>> model = bl.LinearRegression(prior=prior, engine=bl.engines.Gibbs())
+    """
+
     name, method = "gibbs", "sample"
     merit = "the coefficients are normal given their scales"
 
