@@ -21,7 +21,7 @@ from bayeslin.likelihoods.conditional.terms.fixed import Columns, Fixed
 from bayeslin.posterior import Params
 from bayeslin.priors import Prior
 
-_LEAST_NOISE = 0.3  # the scale of that prior on sigma, in sds of the response
+_LEAST_NOISE = 0.6  # the scale of that prior on sigma, in sds of the response
 
 
 @dataclass(frozen=True)
