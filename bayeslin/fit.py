@@ -23,9 +23,11 @@ from bayeslin.likelihoods.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
+from bayeslin.protocols import Condensed
 
 _NORMAL_DRAWS = 4000
 _MOST_CHAINS = 10_000
+_MOST_DRAWN = 3000  # parameters, whose draws take 100 MB by default
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,20 @@ class Fit:
         return model.shortcuts.complete(
             model.shortcuts.exact_draws(posterior.size, rng), self.rows, rng
         )
+
+    @cached_property
+    def condensed(self) -> Condensed | None:
+        """A small stand-in for draws that are made on demand, if the model has one."""
+        if self.posterior.draws or not (condense := self.model.shortcuts.condensed):
+            return None
+        return condense(self.posterior.size, np.random.default_rng(self.posterior.seed))
+
+    @property
+    def affords_draws(self) -> bool:
+        """Whether all the draws are at hand, or quick enough to make without being asked for."""
+        if self.posterior.draws:
+            return True
+        return bool(self.model.shortcuts.condensed) and len(self.model.labels) <= _MOST_DRAWN
 
     @cached_property
     def point(self) -> Params:

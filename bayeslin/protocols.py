@@ -208,6 +208,23 @@ def _already_complete(params: Params, rows: Rows, rng: np.random.Generator | Non
     return params
 
 
+class Condensed(Protocol):
+    """Exact draws in far fewer numbers than the model has parameters.
+
+    Each label's draws and each row's predictions follow their own posterior, but only those of
+    training rows are right jointly.
+    """
+
+    @property
+    def params(self) -> Params:
+        """For the model's predictions and likelihood, with rows from `rows`."""
+
+    def rows(self, rows: Design) -> Design: ...
+
+    def tabulate(self, labels: np.ndarray) -> np.ndarray:
+        """(draws, labels), from positions among the model's labels."""
+
+
 @dataclass(frozen=True)
 class Shortcuts:
     """What a model can do without compiling its declaration."""
@@ -219,6 +236,10 @@ class Shortcuts:
     )
     # Their mean as one draw, if the draws are so large that they should be made only on demand.
     exact_mean: Callable[[], Params] | Lacking = Lacking("the draws are kept")
+    # What stands in for those draws, from how many are wanted.
+    condensed: Callable[[int, np.random.Generator], Condensed] | Lacking = Lacking(
+        "the draws have no smaller form"
+    )
     # From how many chains are wanted.
     sweeps: Callable[[int, np.random.Generator], Sweeps] | Lacking = Lacking(
         "the model has no Gibbs sampler"

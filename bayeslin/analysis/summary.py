@@ -13,11 +13,13 @@ from bayeslin.errors import OptionError, listing, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.likelihoods.base import Model, WaldIntervals
 from bayeslin.likelihoods.generative.model import GenerativeModel
+from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
 _ALL = slice(None)
+_BLOCK_CELLS = 2**20
 _MOST_STRETCH = 10  # of an interval on a log or like scale, over the symmetric one
 
 
@@ -67,8 +69,24 @@ def _of_posterior(
     ):
         table = pd.DataFrame(model.marginals(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
-    draws = fit.model.tabulate(fit.params)[:, rows]
-    shown = draws.copy()
+    if (condensed := fit.condensed) is None:
+        return _of_draws(fit, model.tabulate(fit.params)[:, rows], prob, logs, diagnostics)
+    # The draws are independent, and checking very many of them would take minutes.
+    labels, checked = np.arange(len(model.labels))[rows], diagnostics and fit.affords_draws
+
+    def of_block(at: slice) -> pd.DataFrame:
+        return _of_draws(fit, condensed.tabulate(labels[at]), prob, logs[at], checked)
+
+    blocks = spans(len(labels), _BLOCK_CELLS // fit.posterior.size)
+    table = pd.concat(parallel_map(of_block, blocks), ignore_index=True)
+    table.loc[~logs, "estimate"] = model.tabulate(fit.point)[0, labels[~logs]]
+    return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
+
+
+def _of_draws(
+    fit: Fit, draws: np.ndarray, prob: float, logs: np.ndarray, diagnostics: bool
+) -> pd.DataFrame:
+    shown = draws.copy(order="K")
     with np.errstate(over="ignore", invalid="ignore"):
         shown[:, logs] = np.exp(draws[:, logs])
         table = describe_draws(shown, prob)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -61,3 +62,10 @@ def spread_for(fit: Fit, rows: Design) -> Params:
             f"groups and smooths are, and {fit.rows.why}. Keep the rows, or use method='sample'."
         )
     return fit.spread
+
+
+def spread_by_row(fit: Fit, rows: Design) -> tuple[Params, Callable[[slice], Design]]:
+    """The same for work on each row alone, with the spans of the rows that go with the draws."""
+    if (condensed := fit.condensed) is None:
+        return spread_for(fit, rows), rows.__getitem__
+    return condensed.params, lambda span: condensed.rows(rows[span])

@@ -12,7 +12,7 @@ from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import HasLinearPredictor, Model, WaldIntervals
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
-from bayeslin.prediction.groups import spread_for, uses_effects
+from bayeslin.prediction.groups import spread_by_row, uses_effects
 
 
 def link_draws(model: Model, params: Params, rows: Design) -> np.ndarray:
@@ -33,11 +33,15 @@ def link_classes(fit: Fit, rows: Design) -> np.ndarray | None:
 
 
 def _over_draws(
-    fit: Fit, params: Params, rows: Design, work: Callable[[np.ndarray], np.ndarray]
+    fit: Fit, params: Params | None, rows: Design, work: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
+    """Without `params`, over draws that carry each row's own uncertainty."""
+    used, rows_at = spread_by_row(fit, rows) if params is None else (params, rows.__getitem__)
     classes = fit.model.encoding.classes
-    cells = count_draws(params) * (1 if classes is None else len(classes))
-    return by_blocks(lambda span: work(link_draws(fit.model, params, rows[span])), len(rows), cells)
+    cells = count_draws(used) * (1 if classes is None else len(classes))
+    return by_blocks(
+        lambda span: work(link_draws(fit.model, used, rows_at(span))), len(rows), cells
+    )
 
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
@@ -52,7 +56,7 @@ def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
         or not isinstance(model, WaldIntervals)
         or uses_effects(model.encoding, rows)
     ):
-        return _over_draws(fit, spread_for(fit, rows), rows, lambda eta: equal_tails(eta, prob))
+        return _over_draws(fit, None, rows, lambda eta: equal_tails(eta, prob))
     # The predictor is linear, so a step along each direction of the covariance gives its own.
     directions = count_draws(deviations)
     steps = fit.normal_draws(np.eye(directions + 1, directions))
@@ -72,5 +76,5 @@ def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
 
 def uncertainty(fit: Fit, rows: Design) -> np.ndarray:
     """(rows, ..., 2): the aleatoric variance, which is zero, and the epistemic one."""
-    variance = _over_draws(fit, spread_for(fit, rows), rows, lambda eta: eta.var(axis=0))
+    variance = _over_draws(fit, None, rows, lambda eta: eta.var(axis=0))
     return np.stack([np.zeros_like(variance), variance], axis=-1)

@@ -8,7 +8,7 @@ from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
-from bayeslin.prediction.groups import averaged_params, spread_for
+from bayeslin.prediction.groups import averaged_params, spread_by_row
 
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
@@ -23,12 +23,12 @@ def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
     """(rows, 2)"""
     if (classical := classical_ends(fit, rows, prob, kind)) is not None:
         return classical
-    model, params = fit.regressor, spread_for(fit, rows)
+    model, (params, rows_at) = fit.regressor, spread_by_row(fit, rows)
 
     def ends(span: slice) -> np.ndarray:
         if kind == "mean":
-            return equal_tails(model.mean(params, rows[span]), prob)
-        return equal_tails(model.predictive_sample(params, rows[span], fit.posterior.seed), prob)
+            return equal_tails(model.mean(params, rows_at(span)), prob)
+        return equal_tails(model.predictive_sample(params, rows_at(span), fit.posterior.seed), prob)
 
     return by_blocks(ends, len(rows), count_draws(params))
 
@@ -47,10 +47,11 @@ def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
 
 def uncertainty(fit: Fit, rows: Design) -> np.ndarray:
     """(rows, 2): the aleatoric and the epistemic variance."""
-    model, params = fit.regressor, spread_for(fit, rows)
+    model, (params, rows_at) = fit.regressor, spread_by_row(fit, rows)
 
     def of_block(span: slice) -> np.ndarray:
-        noise = model.variance(params, rows[span]).mean(axis=0)
-        return np.column_stack([noise, model.mean(params, rows[span]).var(axis=0)])
+        block = rows_at(span)
+        noise = model.variance(params, block).mean(axis=0)
+        return np.column_stack([noise, model.mean(params, block).var(axis=0)])
 
     return by_blocks(of_block, len(rows), count_draws(params))

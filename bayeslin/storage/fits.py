@@ -44,7 +44,7 @@ def write_fit(
         fit = replace(fit, rows=fit.rows.in_memory())
     if not (include_data and isinstance(fit.rows, Design)):
         fit = without_rows(fit, "they are not saved")
-    tree = to_datatree(fit).children if posterior.draws else {}
+    tree = to_datatree(fit).children if fit.affords_draws else {}
     writer = Writer({name: group.to_dataset() for name, group in tree.items()})
     header = {
         "estimator": estimator,

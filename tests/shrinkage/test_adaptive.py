@@ -111,7 +111,6 @@ def test_the_linear_map_is_bayesian_ridge(engine):
     peer = BayesianRidge(tol=1e-10, alpha_1=0, alpha_2=0, lambda_1=0, lambda_2=0).fit(X, y)
     np.testing.assert_allclose(ours.fit(X, y).coef_, peer.coef_, rtol=1e-4)
     assert ours.summary().loc["sd(coef)", "estimate"] == pytest.approx(peer.lambda_**-0.5, 1e-4)
-    assert ours.summary()["sd"].iloc[:10].isna().all()
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -182,17 +181,6 @@ def test_sparse_indicators_give_the_dense_posterior(monkeypatch):
 
     monkeypatch.setattr(sparse.csr_array, "toarray", small_only)
     assert_same_posterior(bl.LinearRegression(prior=prior, random_state=1).fit(X, y), dense)
-
-
-@pytest.mark.slow
-def test_very_many_slopes_are_drawn_on_demand(tmp_path):
-    X, y = wide(12, 20_500)
-    fit = bl.LinearRegression(draws=100, random_state=0).fit(X, y)
-    fit.save(tmp_path / "fit.nc")
-    draws = bl.load(tmp_path / "fit.nc").predict_draws(X[:3], kind="mean")
-    draws = draws.stack(n=["chain", "draw"])
-    assert not fit._fit.posterior.draws
-    assert (np.abs(draws.mean("n") - fit.predict(X[:3])) < 4.5 * draws.std("n") / 20).all()
 
 
 @pytest.mark.slow

@@ -16,13 +16,11 @@ if TYPE_CHECKING:
 
 
 class CentredRegression:
-    """The likelihood of the slopes is that of `y` ~ Normal(`X`·slopes, σ), and of `log_noise`."""
+    """The likelihood of the slopes is that of y ~ Normal(X·slopes, σ), and of `log_noise`."""
 
     def __init__(self, model: Regression) -> None:
         self.fixed, self.count = model.main, model.count
         self.weight = self.fixed.moments.count  # unlike `count`, it includes precision weights
-        root = self.fixed.pseudo_rows()[self.fixed.first :, self.fixed.first :]
-        self.X, self.y = root[:, :-1], root[:, -1]
         self.mean = self.fixed.moments.mean[-1]
         self._sigma_density = log_density_function(model.constants.priors[NOISE])
         prior = LocationScale.of(self.fixed.coefficient_priors[: self.fixed.first])
@@ -38,6 +36,11 @@ class CentredRegression:
         alone = model.sufficient and fixed.prior_is_centred and len(fixed.slope_blocks) == 1
         return alone and simple and not is_hierarchical(model.constants.priors[NOISE])
 
+    def rows(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """X, with its columns in these units, and y."""
+        root = self.fixed.pseudo_rows()[self.fixed.first :, self.fixed.first :]
+        return root[:, :-1] / units, root[:, -1].copy()
+
     def log_noise(self, log_sigma: np.ndarray) -> np.ndarray:
         """σ's prior, the rows' normalising constants, and what the intercept leaves."""
         sigma = np.exp(log_sigma)
@@ -50,11 +53,25 @@ class CentredRegression:
         self, slopes: np.ndarray, sigma: np.ndarray, rng: np.random.Generator | None
     ) -> Params:
         """With the intercept drawn given σ, or without `rng` at its mode."""
-        params = {self.fixed.coef: slopes, NOISE: sigma}
+        return self.with_slopes(self.at_centre(sigma, rng), slopes)
+
+    def level_precision(self, sigma: np.ndarray) -> np.ndarray:
+        """Of the intercept at the columns' centre, given σ."""
+        return self._precision + self.weight / sigma**2
+
+    def at_centre(self, sigma: np.ndarray, rng: np.random.Generator | None) -> Params:
+        """σ, and any intercept as it is at the columns' centre."""
         if not self.fixed.first:
-            return params
-        precision = self._precision + self.weight / sigma**2
+            return {NOISE: sigma}
+        precision = self.level_precision(sigma)
         level = self.mean + self._precision * (self._mu - self.mean) / precision
         if rng is not None:
             level += rng.standard_normal(len(sigma)) / np.sqrt(precision)
-        return {self.fixed.intercept: level - slopes @ self.fixed.centre} | params
+        return {self.fixed.intercept: level, NOISE: sigma}
+
+    def with_slopes(self, at_centre: Params, slopes: np.ndarray) -> Params:
+        fixed, others = self.fixed, dict(at_centre)
+        if not fixed.first:
+            return {fixed.coef: slopes} | others
+        intercept = others.pop(fixed.intercept) - slopes @ fixed.centre
+        return {fixed.intercept: intercept, fixed.coef: slopes} | others

@@ -30,7 +30,7 @@ class HorseshoeSweeps:
         self.centred, self.rng, fixed = CentredRegression(model), rng, model.main
         given = horseshoe_arguments(fixed.coefficient_priors[-1])
         self.units = fixed.moments.scale[:-1]
-        self.X, self.y = self.centred.X / self.units, self.centred.y
+        self.X, self.y = self.centred.rows(self.units)
         (rows, width), unit = self.X.shape, fixed.scale.unit
         self.gram = self.X.T @ self.X if width <= rows else None
         odds = given["expected_nonzero"] / (width - given["expected_nonzero"])

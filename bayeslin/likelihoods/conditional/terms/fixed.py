@@ -265,12 +265,12 @@ class Fixed:
 
     def apply(self, params: Params, rows: Design) -> np.ndarray:
         """(scores, draws, rows): its part of eta."""
-        coefficients = self.coefficients(params)
-        scores, draws, _ = coefficients.shape
-        slopes = coefficients[..., self.first :].reshape(scores * draws, self.width - self.first)
-        eta = (slopes @ self.columns.of(rows).T).reshape(scores, draws, len(rows))
+        slopes = self.scores.by_score(params[self.coef])
+        scores, draws, width = slopes.shape
+        eta = slopes.reshape(scores * draws, width) @ self.columns.of(rows).T
+        eta = eta.reshape(scores, draws, len(rows))
         if self.first:
-            eta += coefficients[..., :1]
+            eta += self.scores.by_score(params[self.intercept])[..., None]
         return eta
 
     # The declaration
