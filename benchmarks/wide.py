@@ -10,6 +10,9 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -38,10 +41,10 @@ def _table(item: str, response: str, log: bool = False, package: str = "modeldat
     return pd.get_dummies(table).to_numpy(float), np.log(y) if log else y
 
 
-def _genes() -> Data:
-    """One gene's expression from the other 499."""
+def _genes(response: int = 0) -> Data:
+    """One gene's expression, in its own sds, from the other 499."""
     X, _ = _table("tissue_gene_expression", "y", package="dslabs")
-    return X[:, 1:], X[:, 0]
+    return np.delete(X, response, axis=1), X[:, response] / X[:, response].std()
 
 
 def _meats() -> Data:
@@ -75,12 +78,16 @@ PUBLIC: dict[str, Callable[[], Data]] = {
     "reviews": _reviews,
 }
 CASES = PUBLIC | {
+    "first-gene": _genes,
     "reviews-25000": partial(_reviews, 25_000),
     "100x5000": partial(_simulated, 5_000),
     "100x50000": partial(_simulated, 50_000),
 }
+# The held-out row of each of these pools several responses.
+_POOLS = {"genes": [partial(_genes, response) for response in range(0, 500, 25)]}
 # Each case's limit on time, as a multiple of the peer's.
-_TARGETS = {"ames": 3, "genes": 3, "credit_data": 15, "mlc_churn": 15, "lending_club": 15}
+_TARGETS = dict.fromkeys(["ames", "genes", "meats", "permeability"], 3)
+_TARGETS |= {"credit_data": 15, "mlc_churn": 15, "lending_club": 15}
 _TARGETS |= {"digits": 30, "reviews-25000": 30}
 
 
@@ -100,13 +107,15 @@ def _peer(X: Any, y: np.ndarray) -> Any:
 
 def held_out(name: str) -> str:
     """A row of the table: five folds for small data, and one fold of three for the rest."""
-    X, y = CASES[name]()
+    sets = [make() for make in _POOLS.get(name, [CASES[name]])]
+    X, y = sets[0]
     is_number, is_small = y.dtype.kind == "f", len(y) < 1000 or y.dtype.kind == "f"
     folds = (KFold if is_number else StratifiedKFold)(
         5 if is_small else 3, shuffle=True, random_state=0
     )
     truth, ours, theirs, covered = [], [], [], []
-    for train, test in list(folds.split(X, y))[: None if is_small else 1]:
+    splits = list(folds.split(X, y))[: None if is_small else 1]
+    for (X, y), (train, test) in product(sets, splits):
         fit, peer = _ours(y).fit(X[train], y[train]), _peer(X, y).fit(X[train], y[train])
         truth.append(y[test])
         for model, found in ((fit, ours), (peer, theirs)):
@@ -131,11 +140,29 @@ def _run(name: str, model: str) -> dict[str, Any]:
 
 
 def _time(name: str, model: str) -> dict[str, Any]:
+    if model == "use":
+        return _use(name)
     X, y = CASES[name]()
     estimator, start = _peer(X, y) if model == "peer" else _ours(y, model), time.process_time()
     seconds, fit = timed(partial(estimator.fit, X, y))
     cpu, engine = time.process_time() - start, getattr(fit, "engine_", "")
-    return {"seconds": seconds, "cpu": cpu, "megabytes": peak_megabytes(), "engine": engine}
+    found = {"seconds": seconds, "cpu": cpu, "megabytes": peak_megabytes(), "engine": engine}
+    if engine == "exact":  # which may put off its draws
+        found["intervals"] = timed(partial(fit.predict_interval, X[:100]))[0]
+        found["print"] = timed(partial(str, fit))[0]
+    return found
+
+
+def _use(name: str) -> dict[str, Any]:
+    """A linear fit, and all the usual steps after it."""
+    (X, y), start = CASES[name](), time.perf_counter()
+    fit = _ours(y).fit(X, y)
+    for step in (fit.summary, partial(fit.predict_interval, X), fit.loo, fit.diagnose):
+        step()
+    with TemporaryDirectory() as folder:
+        fit.save(path := Path(folder, "fit.nc"))
+        bl.load(path).predict_interval(X)
+    return {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes()}
 
 
 def _memory(work: str, run: dict[str, Any], limit: float) -> Result:
@@ -148,7 +175,10 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     for name, target in list(_TARGETS.items())[: None if shrink == 1 else 1]:
         ours, peer = _run(name, "adaptive"), _run(name, "peer")
         peer_name = "RidgeCV" if target == 3 else "LogisticRegressionCV"
-        yield in_time(f"Adaptive, {name}", ours["seconds"], peer_name, peer["seconds"], target)
+        then = "then intervals for 100 rows take {intervals:.2g} s, and printing {print:.2g} s"
+        note = then.format(**ours) if "intervals" in ours else ""
+        work = f"Adaptive, {name}"
+        yield in_time(work, ours["seconds"], peer_name, peer["seconds"], target, note)
         if target == 30:
             yield _memory("Its peak memory", ours, 2000)
     if shrink > 1:
@@ -156,12 +186,16 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     narrow, wide = _run("100x5000", "adaptive"), _run("100x50000", "adaptive")
     yield in_time("Linear, 100 x 50,000", wide["seconds"], "100 x 5,000", narrow["seconds"], 12)
     yield _memory("Its peak memory", wide, 1000)
+    narrow, wide = _run("100x5000", "use"), _run("100x50000", "use")
+    work = "With summary, intervals, loo, diagnose, save and load"
+    yield in_time(work, wide["seconds"], "100 x 5,000", narrow["seconds"], 12)
+    yield _memory("Their peak memory", wide, 1000)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(PUBLIC), help=", ".join(CASES))
-    parser.add_argument("--time", choices=["adaptive", "weak", "peer"], help="time one fit")
+    parser.add_argument("--time", choices=["adaptive", "weak", "peer", "use"], help="time one fit")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     for case in arguments.cases:
