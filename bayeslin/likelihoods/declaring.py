@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -47,6 +47,18 @@ def data(name: str, values: Any, dims: Sequence[str] | None = None) -> Any:
 def legal_name(text: str) -> str:
     """Without the separators that netCDF, PyMC and nutpie each reserve."""
     return text.replace("/", "÷").replace("::", ":").replace(",", ";").strip(":")
+
+
+def alike(priors: Sequence[Prior], owners: Iterable[Hashable]) -> list[list[int]]:
+    """Positions, grouped so that one variable can hold each group.
+
+    Its priors differ only in their numbers. Those that learn a scale must have one owner.
+    """
+    groups = dict[Hashable, list[int]]()
+    for at, (prior, owner) in enumerate(zip(priors, owners, strict=True)):
+        form = owner if is_hierarchical(prior) else (prior.distribution, *sorted(prior.parameters))
+        groups.setdefault(form, []).append(at)
+    return list(groups.values())
 
 
 def arguments(name: str, priors: Sequence[Prior], *, vector: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ This module imports PyMC, so import it where it is used.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,10 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import Transform
 
-from bayeslin.likelihoods.declaring import hyperparameter
+from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.noncentring import Standardise
 from bayeslin.likelihoods.prior_distributions import distribution_of
-from bayeslin.priors import Prior
+from bayeslin.priors import Prior, is_hierarchical
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,40 @@ class Piece:
     distribution: Any  # a PyMC class, or anything that is called and has `dist` as they do
     arguments: Mapping[str, Any]
     where: Any = ...  # an index
+    transform: Transform | None = None  # if not the distribution's own
 
 
 def piece(name: str, prior: Prior, where: Any = ..., *, positive: bool = False) -> Piece:
     """Entries that each have this prior. Priors among its arguments join the model."""
     arguments = {
-        argument: hyperparameter(name, argument, value) if isinstance(value, Prior) else value
+        argument: declaring.hyperparameter(name, argument, value)
+        if isinstance(value, Prior)
+        else value
         for argument, value in prior.parameters.items()
     }
     return Piece(distribution_of(name, prior, positive=positive), arguments, where)
+
+
+def vector(
+    name: str, dims: Sequence[str], priors: Sequence[Prior], *, positive: bool = False
+) -> Any:
+    """One variable, with a prior for each entry along its last axis."""
+    groups = declaring.alike(priors, range(len(priors)))
+    if len(groups) == 1 and not is_hierarchical(priors[0]):
+        return declaring.variable(name, priors, positive=positive, dims=dims)
+    pieces = []
+    for at in groups:
+        first = priors[at[0]]
+        own = piece(f"{name}_{at[0]}", first, (..., at), positive=positive)
+        if len(at) > 1:
+            numbers = {
+                key: np.array([priors[j].parameters[key] for j in at]) for key in own.arguments
+            }
+            own = replace(own, arguments=numbers)
+        pieces.append(
+            replace(own, transform=Standardise()) if own.distribution is pm.Normal else own
+        )
+    return array(name, dims, pieces)
 
 
 def array(name: str, dims: Sequence[str], pieces: Sequence[Piece], rest: Any = 0.0) -> Any:
@@ -100,8 +126,10 @@ class _Joined(Transform):
         return sum(pm.logp(own, value[at]).sum() for at, own in self._variables(arguments))
 
     def _transforms(self, inputs: Sequence[Any]) -> Iterator[tuple[Any, Any, Any]]:
-        for where, own in self._variables(inputs[1:]):  # the size comes first
-            yield where, _default_transform(own.owner.op, own) or _Identity(), own.owner.inputs
+        variables = self._variables(inputs[1:])  # the size comes first
+        for each, (where, own) in zip(self.pieces, variables, strict=True):
+            transform = each.transform or _default_transform(own.owner.op, own) or _Identity()
+            yield where, transform, own.owner.inputs
 
     def _unpacked(self, value: Any, inputs: Sequence[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:
         start = 0

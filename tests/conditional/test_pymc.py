@@ -17,7 +17,12 @@ from tests.test_declarations import HEAVY, REGRESSIONS, assert_constant, jacobia
 P = bl.Prior
 QUICK = {"compile_kwargs": {"mode": Mode("py", None)}, "progressbar": False, "random_seed": 0}
 GROUPS = FORMULA + " + (1 + u | site) + (1 | tree:site)"
+KINDS = {"u": P("StudentT", nu=3, mu=0.1, sigma=2)}  # the other slopes keep their normals
 OTHERS = [
+    ("linear", FORMULA, KINDS),
+    ("linear", FORMULA, {"u": P("Flat"), "tree": P("Uniform", lower=-9, upper=9)}),
+    ("ovr", FORMULA, KINDS),
+    ("softmax", FORMULA, {"u": P("StudentT", nu=3, mu=0, sigma=2)}),
     ("linear", FORMULA + " + offset(u / 3)", HEAVY | {"Intercept": P("Cauchy", alpha=1, beta=2)}),
     ("linear", FORMULA, {"Intercept at the means": P("Gumbel", mu=0, beta=2)}),
     ("linear", FORMULA + "; sigma ~ u + tree", "weak"),
@@ -126,10 +131,18 @@ def test_logistic_regression_reads_like_its_docs_page():
     assert "shared" not in model["coef"].str_repr()
 
 
-@pytest.mark.parametrize("name", ["softmax", "ordinal", "mixed"])
-def test_the_hidden_transforms_keep_the_density(name):
+def test_slopes_with_priors_of_several_kinds_are_one_variable():
+    estimator, _ = fitted(CASES["logistic"], prior=KINDS)
+    free = {variable.name for variable in estimator.to_pymc().free_RVs}
+    assert free == set(estimator.idata_["posterior"].data_vars) == {"intercept", "coef"}
+
+
+@pytest.mark.parametrize(
+    ("name", "prior"), [("softmax", "weak"), ("ordinal", "weak"), ("mixed", "weak"), ("ovr", KINDS)]
+)
+def test_the_hidden_transforms_keep_the_density(name, prior):
     """A sampler's density is the reader's, times the volume of the map between them."""
-    estimator, _ = fitted(CASES[name])
+    estimator, _ = fitted(CASES[name], prior=prior)
     declaration = Declaration(estimator.to_pymc(), estimator._fit.model.dims)
     differences = []
     for point in declaration.points({}, 3):

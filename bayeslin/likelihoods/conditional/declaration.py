@@ -11,7 +11,8 @@ from scipy import sparse
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.likelihoods import declaring
-from bayeslin.likelihoods.conditional import firth
+from bayeslin.likelihoods.conditional import declared_fixed, firth
+from bayeslin.likelihoods.conditional.family import Given
 from bayeslin.likelihoods.conditional.parameters import NOISE, with_precision
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, count_draws
@@ -48,7 +49,7 @@ def declare(model: Regression, rows: Design | None) -> Any:
         }
         noise = given[NOISE] if NOISE in given else declaring.data("noise", typical_noise(model))
         if rows is None:
-            observe_statistics(model, *model.main.declare(noise)[:2], noise)
+            observe_statistics(model, *declared_fixed.declare(model.main, noise)[:2], noise)
         else:
             _observe_rows(model, rows, given, noise)
     return declared
@@ -75,13 +76,17 @@ def _observe_rows(model: Regression, rows: Design, given: dict[str, Any], noise:
     family, etas, shares = model.family, [], []
     replicates = rows.precisions * family._replicates(rows.extras)
     for predictor in model.predictors:
-        own_noise = noise if predictor.fixed is model.main else pt.constant(1.0)
-        level, coef, shift = predictor.fixed.declare(own_noise)
+        own = predictor.fixed
+        own_noise = noise if own is model.main else pt.constant(1.0)
+        level, coef, shift = declared_fixed.declare(own, own_noise)
         terms = [term.declare(rows, own_noise**-2, replicates) for term in predictor.terms]
-        fixed = level + pm.math.dot(predictor.fixed.declare_columns(rows), coef.T)
+        X = declaring.data(
+            f"{own.coef}_columns", own.columns.of(rows) - own.centre, ("row", own.dim)
+        )
+        fixed = level + pm.math.dot(X, coef.T)
         etas.append(sum((graphs["eta"] for graphs in terms), fixed))
         shares += terms
-        if predictor.fixed is model.main and (stand_in := model.constants.level):
+        if own is model.main and (stand_in := model.constants.level):
             pm.Deterministic(stand_in.name, given[stand_in.name] + shift, dims=stand_in.dim)
     for name, graph in model.effects.join(shares, pt.concatenate).items():
         pm.Deterministic(name, graph, dims=model.dims[name])
@@ -91,15 +96,27 @@ def _observe_rows(model: Regression, rows: Design, given: dict[str, Any], noise:
         eta += declaring.data("offset", rows.offset, ("row",))
     pairs = zip(model.response.predicted, further, strict=True)
     given |= {parameter.name: parameter._declare_from(each) for parameter, each in pairs}
-    given |= {name: declaring.data(name, values, ("row",)) for name, values in rows.extras.items()}
-    distribution, arguments = family.declare(eta, with_precision(given))
-    observed = family._observed(rows.response)
-    dims = ("row", "class")[: observed.ndim]
-    y = pm.Data("y_observed", observed.astype(distribution.dist(**arguments).dtype), dims=dims)
+    distribution, arguments = family.declare(eta, with_extras(given, rows))
+    observed, dims = observed_response(model, rows, distribution.dist(**arguments))
+    y = pm.Data("y_observed", observed, dims=dims)
     weights = None if rows.weights is None else declaring.data("weights", rows.weights)
     declaring.observe(distribution, arguments, y, weights, dims=dims)
     if model.is_firth:
         firth.declare_prior(model, rows, eta)
+
+
+def with_extras(given: Given, rows: Design) -> Given:
+    """All that a family's `declare` is given, from its parameters."""
+    extras = {name: declaring.data(name, values, ("row",)) for name, values in rows.extras.items()}
+    return with_precision({**given, **extras})
+
+
+def observed_response(
+    model: Regression, rows: Design, like: Any
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The response as a value of the PyMC variable `like`, and its dims."""
+    observed = model.family._observed(rows.response).astype(like.dtype)
+    return observed, ("row", "class")[: observed.ndim]
 
 
 def typical_noise(model: Regression) -> float:
@@ -128,7 +145,7 @@ def free_draws(model: Regression, params: Params, rows: Rows) -> dict[str, np.nd
     own = model.constants.report(model.centred_own(params))
     free = {each.free_name: own[each.name] for each in model.constants.parameters}
     for fixed in model.fixed:
-        free |= fixed.free_draws(params)
+        free |= declared_fixed.free_draws(fixed, params)
     rng, count = np.random.default_rng(0), count_draws(params)
     for predictor in model.predictors:
         for term in predictor.terms:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,9 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import DataError, OptionError, PriorError, Unsupported, listing
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.base import Model, PredictsClasses, Presented, Specification, shown_names
+from bayeslin.likelihoods.conditional.plane_target import LENGTH_POWER, PlaneTarget
 from bayeslin.likelihoods.conditional.pocket import MistakesTarget, pocket_plane
 from bayeslin.likelihoods.conditional.prior_book import slope_keys
-from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import (
     FLAT,
@@ -34,11 +33,6 @@ from bayeslin.priors import (
     pymc_distribution,
 )
 from bayeslin.protocols import Approximate, Lacking, Shortcuts, Target
-
-# Only the direction of the weights matters. This power of their length keeps that length near
-# 1, away from the origin, where every direction meets in a funnel.
-_LENGTH_POWER = 16
-_STARTS = 64
 
 
 @dataclass(frozen=True)
@@ -89,9 +83,9 @@ class GibbsPlane(Model, PredictsClasses):
             raise Unsupported("the loss has no sufficient statistics")
         width = len(self.names)
         with pm.Model(coords=self.coords) as model:
-            weights = pm.Normal("weights", sigma=(width + _LENGTH_POWER) ** -0.5, dims="term")
+            weights = pm.Normal("weights", sigma=(width + LENGTH_POWER) ** -0.5, dims="term")
             length = pm.math.sqrt((weights**2).sum())
-            pm.Potential("length_prior", _LENGTH_POWER * pm.math.log(length))
+            pm.Potential("length_prior", LENGTH_POWER * pm.math.log(length))
             offset = pm.Normal("offset", sigma=WEAK_WIDTH) if self.encoding.intercept else 0
             centre, sd = declaring.data("X_centre", self.centre), declaring.data("X_sd", self.scale)
             X = (declaring.data("X", rows.X, ("row", "term")) - centre) / sd
@@ -216,14 +210,14 @@ class GibbsPlane(Model, PredictsClasses):
 
     def target(self, rows: Rows, *, jacobian: bool) -> Target:
         """An optimiser gets the classical loss, whose least value is no mode of the posterior."""
-        return _PlaneTarget(self, rows) if jacobian else MistakesTarget(rows, self.encoding)
+        return PlaneTarget(self, rows) if jacobian else MistakesTarget(rows, self.encoding)
 
     @property
     def hierarchical(self) -> bool:
         return True  # the weights' length is free, and the kinks leave no Hessian
 
     def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
-        start = _PlaneTarget(self, rows).start
+        start = PlaneTarget(self, rows).start
         noise = np.random.default_rng(0).normal(0, 0.1, (400, len(start)))
         draws, width = start + noise / np.sqrt(len(start)), len(self.names)
         return {"weights": draws[:, :width], "offset": draws[:, -1]}
@@ -261,61 +255,3 @@ class GibbsPlane(Model, PredictsClasses):
     def log_scores(self, params: Params, rows: Design) -> np.ndarray:
         vote = self.distances(params, rows) > 0
         return np.where(np.stack([~vote, vote], axis=-1), 0.0, -np.inf)
-
-
-class _PlaneTarget(Target):
-    """θ is the standardised weights, then the offset."""
-
-    modes_meaning = "Planes that face different ways can fit classes that overlap equally well."
-
-    def __init__(self, model: GibbsPlane, rows: Rows) -> None:
-        self.model, self.rows, self.width = model, rows, len(model.names)
-        self._cached: tuple[Design, np.ndarray] | None = None
-        pull = rows.reduce(lambda block: block.frequencies @ model.signed(block), add)
-        direction = pull[: self.width] if pull[: self.width].any() else np.ones(self.width)
-        self.start = np.r_[direction / np.linalg.norm(direction), np.zeros(len(pull) - self.width)]
-
-    def other_starts(self, mode: np.ndarray) -> np.ndarray:
-        return np.random.default_rng(0).normal(0, len(mode) ** -0.5, (_STARTS, len(mode)))
-
-    def reflect(self, thetas: np.ndarray) -> np.ndarray:
-        """The same plane, with the classes' sides swapped."""
-        return -thetas
-
-    def _planes(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        length = np.linalg.norm(thetas[:, : self.width], axis=1, keepdims=True)
-        return np.hstack([thetas[:, : self.width] / length, thetas[:, self.width :]]), length
-
-    def _pull(self, planes: np.ndarray) -> np.ndarray:
-        """The sum of each plane's misclassified signed rows: the gradient of minus its loss."""
-
-        def of_block(block: Design) -> np.ndarray:
-            cached = self._cached
-            if cached is None or cached[0] is not block:
-                self._cached = cached = block, self.model.signed(block)
-            signed, heat = cached[1], block.frequencies / self.model.temperature
-            batches = spans(len(planes), 2**17 // max(len(block), 1))
-            return np.vstack([((planes[some] @ signed.T < 0) * heat) @ signed for some in batches])
-
-        return self.rows.reduce(of_block, add)
-
-    def log_density(self, thetas: np.ndarray) -> np.ndarray:
-        planes, length = self._planes(thetas)
-        prior = _LENGTH_POWER * np.log(length) - (self.width + _LENGTH_POWER) * length**2 / 2
-        offset = (thetas[:, self.width :] ** 2).sum(axis=1) / (2 * WEAK_WIDTH**2)
-        return (self._pull(planes) * planes).sum(axis=1) + prior[:, 0] - offset
-
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
-        planes, length = self._planes(thetas)
-        if rough:  # a step that lands near the origin would otherwise be flung away
-            length = np.maximum(length, 0.25)
-        gradient, direction = self._pull(planes), planes[:, : self.width]
-        turn = gradient[:, : self.width]
-        turn -= direction * (turn * direction).sum(axis=1, keepdims=True)
-        turn /= length
-        turn += direction * (_LENGTH_POWER / length - (self.width + _LENGTH_POWER) * length)
-        gradient[:, self.width :] -= thetas[:, self.width :] / WEAK_WIDTH**2
-        return gradient
-
-    def constrain(self, thetas: np.ndarray) -> Params:
-        return self.model.reported(self._planes(thetas)[0])

@@ -13,14 +13,10 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.base import Presented
-from bayeslin.likelihoods.conditional import declaration, firth
-from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior
-from bayeslin.likelihoods.conditional.block_priors.correlated import Correlated
-from bayeslin.likelihoods.conditional.parameters import NOISE, with_precision
+from bayeslin.likelihoods.conditional import declaration, declared_fixed, firth
+from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.likelihoods.conditional.terms.base import Term
-from bayeslin.likelihoods.conditional.terms.fixed import Fixed
 from bayeslin.posterior import Params
-from bayeslin.priors import is_hierarchical
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -38,7 +34,10 @@ def present(model: Regression, rows: Design | None) -> Any:
             if each is not level
         }
         noise = given[NOISE] if NOISE in given else declaration.typical_noise(model)
-        fixed = [_fixed(each, noise if each is model.main else 1.0) for each in model.fixed]
+        fixed = [
+            declared_fixed.present(each, noise if each is model.main else 1.0)
+            for each in model.fixed
+        ]
         intercept, coef, shift = fixed[0]
         if level is not None:
             prior = constants.priors[level.name]
@@ -67,25 +66,6 @@ def present(model: Regression, rows: Design | None) -> Any:
     return presented
 
 
-def _fixed(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
-    """The intercept where the columns are zero, the slopes, and their part of eta at the means."""
-    units, scores = fixed.declared_units(noise), fixed.scores
-
-    def declare(block: ColumnPrior, dims: tuple[str, ...], **where: Any) -> Any:
-        # A learnt scale needs no constraint, since only contrasts reach the likelihood.
-        zero_sum = scores.basis is not None and not is_hierarchical(block.priors[0])
-        where |= {"zero_sum_axis": -1 - len(dims)} if zero_sum else {}
-        return block.declare(block.name, (*scores.dims, *dims), units, **where)
-
-    coef = fixed.declare_slopes(declare)
-    shift: Any = coef.dot(fixed.centre) if fixed.centre.any() else 0
-    if not fixed.first:
-        return 0, coef, shift
-    moved = shift - shift.mean() if scores.basis is not None and fixed.centre.any() else shift
-    block = fixed.intercept_block(fixed.intercept)
-    return declare(block, (), shift=-moved if fixed.prior_is_centred else 0), coef, shift
-
-
 def _name(term: Term) -> str:
     return declaring.legal_name(term.prefix + term.title)
 
@@ -94,12 +74,14 @@ def _effects(model: Regression) -> dict[str, Any]:
     """Each stem's variables, such as `group_sd` and `group_effects`. Returns the effects."""
     import pytensor.tensor as pt
 
+    from bayeslin.likelihoods import presenting
     from bayeslin.likelihoods.noncentring import normal_runs
 
     found = {}
     for stem in dict.fromkeys(term.stem for term in model.effects.terms):
         terms, name = [t for t in model.effects.terms if t.stem == stem], f"{stem}_effects"
-        scales = {f"{stem}_sd": _sds(f"{stem}_sd", terms, model.dims[f"{stem}_sd"])}
+        sds, priors = f"{stem}_sd", [prior for term in terms for prior in term.prior.sd_priors]
+        scales = {sds: presenting.vector(sds, model.dims[sds], priors, positive=True)}
         if correlated := (label := f"{stem}_correlation") in model.dims:
             scales[label] = _correlations(model, label, terms)
         roots = []
@@ -118,27 +100,13 @@ def _effects(model: Regression) -> dict[str, Any]:
     return found
 
 
-def _sds(name: str, terms: Sequence[Term], dims: tuple[str, ...]) -> Any:
-    from bayeslin.likelihoods import presenting
-
-    priors = [prior for term in terms for prior in term.prior.sd_priors]
-    alike = len({(prior.distribution, *sorted(prior.parameters)) for prior in priors}) == 1
-    if alike and not any(map(is_hierarchical, priors)):
-        return declaring.variable(name, priors, positive=True, dims=dims)
-    pieces = [
-        presenting.piece(f"{name}_{at}", prior, slice(at, at + 1), positive=True)
-        for at, prior in enumerate(priors)
-    ]
-    return presenting.array(name, dims, pieces)
-
-
 def _correlations(model: Regression, name: str, terms: Sequence[Term]) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
     from bayeslin.likelihoods.noncentring import Arctanh
 
-    priors = {t: t.prior for t in terms if isinstance(t.prior, Correlated) and t.prior.pairs}
+    priors = {t: t.prior for t in terms if t.prior.pair_names}
 
     def logp(value: Any) -> Any:
         shares = ((model.effects.share(t, {name: value}), prior) for t, prior in priors.items())
@@ -176,8 +144,7 @@ def _term(term: Term, own: Mapping[str, Any], rows: Design) -> Any:
 def _observe(model: Regression, rows: Design, eta: Any, own: dict[str, Any]) -> None:
     import pymc as pm
 
-    own |= {name: declaring.data(name, values, ("row",)) for name, values in rows.extras.items()}
-    given, uncensored = with_precision(own), model.family._uncensored
+    given, uncensored = declaration.with_extras(own, rows), model.family._uncensored
     distribution, arguments = uncensored.declare(eta, given)
     if (mean := uncensored._declare_mean(eta, given)) is None:
         arguments = _with_named_mean(model, distribution, arguments)
@@ -185,9 +152,7 @@ def _observe(model: Regression, rows: Design, eta: Any, own: dict[str, Any]) -> 
         pm.Deterministic("mean", mean, dims="row")
     if model.family is not uncensored:
         distribution, arguments = model.family.declare(eta, given)
-    observed = model.family._observed(rows.response)
-    observed = observed.astype(distribution.dist(**arguments).dtype)
-    dims = ("row", "class")[: observed.ndim]
+    observed, dims = declaration.observed_response(model, rows, distribution.dist(**arguments))
     # The shape follows eta, so that new rows need no new response.
     shape = tuple(eta.shape)[: observed.ndim]
     y = distribution("y", **arguments, observed=observed, shape=shape, dims=dims)
@@ -220,10 +185,5 @@ def _with_named_mean(
 
 def presented_draws(model: Regression, params: Params) -> dict[str, Presented]:
     """Of the free variables that are only parts of reported ones."""
-    found = {}
-    for fixed in model.fixed:
-        by_class = {dim: model.coords[dim] for dim in fixed.scores.dims}
-        for block in fixed.slope_blocks if len(fixed.slope_blocks) > 1 else ():
-            axes = by_class | {f"{block.name}_term": fixed.names_in(block)}
-            found[block.name] = Presented(axes, params[fixed.coef][..., block.positions])
-    return found
+    found = (declared_fixed.presented_draws(fixed, params, model.coords) for fixed in model.fixed)
+    return {name: draws for each in found for name, draws in each.items()}

@@ -121,6 +121,14 @@ class ScaledNormal(ABC):
         """`root` as a graph of the reported scales. This default is for independent effects."""
         return scales["sd"]
 
+    def correlation_variable(self) -> Any:
+        """With `pair_names`: the pairs under their prior, outside any PyMC model."""
+        raise NotImplementedError
+
+    def correlation_logp(self, correlations: Any) -> Any:
+        """With `pair_names`: the graph of their log density, up to a constant."""
+        raise NotImplementedError
+
     def sds(self, free: np.ndarray) -> np.ndarray:
         return np.exp(free[:, : len(self.units)]) * self.units
 

@@ -75,14 +75,13 @@ class Correlated(ScaledNormal):
         return pt.linalg.cholesky(pt.eye(self.size)[i, j].set(correlations)[j, i].set(correlations))
 
     def correlation_variable(self) -> Any:
-        """The pairs under their prior, outside any model."""
         import pymc as pm
 
         root = pm.LKJCorr.dist(n=self.size, eta=self.eta)
         return (root @ root.T)[*np.transpose(self.pairs)]
 
     def correlation_logp(self, correlations: Any) -> Any:
-        """Up to a constant. Pairs that make no correlation matrix are impossible."""
+        """Pairs that make no correlation matrix are impossible."""
         import pytensor.tensor as pt
 
         log_determinant = 2 * pt.log(pt.diagonal(self._root_of(correlations))).sum()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
 from bayeslin.errors import PriorError
 from bayeslin.likelihoods import declaring
-from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior, Units
+from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior
 from bayeslin.likelihoods.conditional.block_priors.independent import LocationScale
 from bayeslin.likelihoods.conditional.matrices import Matrix
 from bayeslin.likelihoods.conditional.prior_book import PriorBook
@@ -27,7 +27,6 @@ from bayeslin.priors import (
     WEAK_WIDTH,
     Prior,
     is_flat,
-    is_hierarchical,
     log_density_function,
 )
 from bayeslin.protocols import Lacking
@@ -166,19 +165,16 @@ class Fixed:
     @cached_property
     def slope_blocks(self) -> list[ColumnPrior]:
         """The slopes, in blocks that one PyMC variable can hold."""
-        priors, grouped = self.coefficient_priors[self.first :], {}  # type: ignore[var-annotated]
-        for at, (prior, key) in enumerate(zip(priors, self._keys[self.first :], strict=True)):
-            alike = (
-                key if is_hierarchical(prior) else (prior.distribution, *sorted(prior.parameters))
-            )
-            grouped.setdefault(ADAPTIVE if prior.distribution == "Adaptive" else alike, []).append(
-                at
-            )
+        priors, keys = self.coefficient_priors[self.first :], self._keys[self.first :]
+        owners = (
+            prior if prior == ADAPTIVE else key for prior, key in zip(priors, keys, strict=True)
+        )
+        grouped = declaring.alike(priors, owners)
         return [
             ColumnPrior.kind_of(priors[at[0]])(
                 self.coef if len(grouped) == 1 else f"{self.coef}_{n}", at, [priors[i] for i in at]
             )
-            for n, at in enumerate(grouped.values())
+            for n, at in enumerate(grouped)
         ]
 
     def log_prior(self, params: Params) -> np.ndarray:
@@ -272,66 +268,3 @@ class Fixed:
         if self.first:
             eta += self.scores.by_score(params[self.intercept])[..., None]
         return eta
-
-    # The declaration
-
-    def declare(self, noise: Any) -> tuple[Any, Any, Any]:
-        """eta at the columns' centre, the slopes, and the slopes' part of the first."""
-        import pymc as pm
-
-        units = self.declared_units(noise)
-        coef = self.declare_slopes(lambda b, dims: b.declare_by_class(self.scores, dims, units))
-        shift = pm.math.dot(coef, declaring.data(f"{self.coef}_centre", self.centre, (self.dim,)))
-        if not self.first:
-            return 0, coef, shift
-        level = self.intercept_block(self._free_intercept).declare_by_class(self.scores, (), units)
-        if not self.prior_is_centred:
-            return level + shift, coef, shift
-        pm.Deterministic(self.intercept, level - shift, dims=self.scores.dims or None)
-        return level, coef, shift
-
-    def declare_columns(self, rows: Design) -> Any:
-        X = self.columns.of(rows)
-        return declaring.data(f"{self.coef}_columns", X - self.centre, ("row", self.dim))
-
-    def declared_units(self, noise: Any) -> Units:
-        return Units(
-            self.moments.scale[:-1], self.scale.unit, noise, self.moments.count, self.shared
-        )
-
-    @property
-    def _free_intercept(self) -> str:
-        return f"{self.intercept}_centred" if self.prior_is_centred else self.intercept
-
-    def intercept_block(self, name: str) -> ColumnPrior:
-        prior = self.coefficient_priors[0]
-        return ColumnPrior.kind_of(prior)(name, [0], [prior])
-
-    def names_in(self, block: ColumnPrior) -> list[str]:
-        return [self.columns.names[at] for at in block.positions]
-
-    def declare_slopes(self, declare: Callable[[ColumnPrior, tuple[str, ...]], Any]) -> Any:
-        """The variable `coef`, from a function that declares one block over some dims."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        blocks, scores = self.slope_blocks, self.scores
-        if len(blocks) == 1:
-            return declare(blocks[0], (self.dim,))
-        parts = [pt.zeros((len(scores.to_classes), 0) if scores.several else (0,))]
-        for block in blocks:
-            pm.modelcontext(None).add_coord(f"{block.name}_term", self.names_in(block))
-            parts.append(declare(block, (f"{block.name}_term",)))
-        order = np.argsort([position for block in blocks for position in block.positions])
-        joined = pt.concatenate(parts, axis=-1)[..., order.astype(int)]
-        return pm.Deterministic(self.coef, joined, dims=(*scores.dims, self.dim))
-
-    def free_draws(self, params: Params) -> dict[str, np.ndarray]:
-        """Draws of the free variables that `declare` makes."""
-        values = self.scores.reported(self.as_priors_see(self.centred(params)))
-        free = {b.name: values[..., self.first :][..., b.positions] for b in self.slope_blocks}
-        if self.first:
-            free[self._free_intercept] = values[..., 0]
-        if (basis := self.scores.basis) is None:
-            return free
-        return {f"{name}_free": np.einsum("ks,dk...->ds...", basis, v) for name, v in free.items()}
