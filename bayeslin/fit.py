@@ -19,7 +19,6 @@ from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsuppor
 from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers, WaldInference
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.sandwich import design_based
-from bayeslin.likelihoods.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
@@ -119,8 +118,6 @@ class Fit:
     def point(self) -> Params:
         """The mode or the posterior mean, as one draw."""
         if not self.posterior.draws:
-            if isinstance(self.model, GenerativeModel):
-                return self.model.posterior_mean()
             return self.model.shortcuts.exact_mean()
         return {name: draws.mean(axis=0, keepdims=True) for name, draws in self.params.items()}
 
@@ -182,11 +179,7 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         model.check_rows(rows)
     if settings.method != "sample":
         _require_mode(model, settings.method)
-    if isinstance(model, GenerativeModel):
-        deferred = model.can_defer_draws()
-    else:
-        deferred = bool(model.shortcuts.exact_mean)
-    if settings.method != "map" and not deferred:
+    if settings.method != "map" and not model.shortcuts.exact_mean:
         size = sum(
             np.prod([len(model.coords[dim]) for dim in dims]) for dims in model.dims.values()
         )
@@ -195,9 +188,7 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             f"{settings.chains * settings.draws:,} draws of {size:,.0f} parameters",
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
-    problem = Problem(
-        model, rows, settings.method, settings.chains, settings.draws, settings.seed, deferred
-    )
+    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
     posterior = replace(solve(problem, settings.engine), seed=settings.seed)
     if isinstance(model, Regression) and model.encoding.recipe.weight_kind == "sampling":
         posterior = design_based(model, rows.in_memory(), posterior)

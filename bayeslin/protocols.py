@@ -240,6 +240,12 @@ class Shortcuts:
     condensed: Callable[[int, np.random.Generator], Condensed] | Lacking = Lacking(
         "the draws have no smaller form"
     )
+    # (labels, 4): the mean, sd and interval of this probability, if drawing them would be slow.
+    exact_summary: Callable[[float], np.ndarray] | Lacking = Lacking("the summary needs draws")
+    # (rows, classes): the log of the posterior mean of exp(`log_scores`).
+    exact_scores: Callable[[Design], np.ndarray] | Lacking = Lacking("predictions need draws")
+    # For each label, how many posterior sds it moves if the prior counts double.
+    prior_influence: Callable[[], np.ndarray] | Lacking = Lacking("the prior is not conjugate")
     # From how many chains are wanted.
     sweeps: Callable[[int, np.random.Generator], Sweeps] | Lacking = Lacking(
         "the model has no Gibbs sampler"

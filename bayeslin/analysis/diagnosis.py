@@ -18,7 +18,6 @@ from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import PredictsSurvival
-from bayeslin.likelihoods.generative.model import GenerativeModel
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked
 
@@ -116,8 +115,8 @@ def _prior(fit: Fit) -> Finding:
     conflict = np.zeros(len(labels), dtype=bool) if default else _conflicts(fit)
     notes = [] if default else ["compared with a fit under weak priors"]
     try:
-        if isinstance(model, GenerativeModel) and model.conjugate:
-            sensitive = model.prior_influence() > (_SDS_MOVED_BY_DEFAULT if default else _SDS_MOVED)
+        if influence := model.shortcuts.prior_influence:
+            sensitive = influence() > (_SDS_MOVED_BY_DEFAULT if default else _SDS_MOVED)
             notes.append("its weight was doubled to see what depends on it")
         else:
             sensitive = _sensitivities(fit) > (_SENSITIVE_TO_DEFAULT if default else _SENSITIVE)

@@ -12,7 +12,6 @@ from bayeslin.engines.mixing import arviz_diagnostics, quick_diagnostics, worst_
 from bayeslin.errors import OptionError, listing, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.likelihoods.base import Model, WaldIntervals
-from bayeslin.likelihoods.generative.model import GenerativeModel
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws
 
@@ -61,13 +60,8 @@ def _of_posterior(
     fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray, diagnostics: bool
 ) -> pd.DataFrame:
     model = fit.model
-    if (
-        not fit.posterior.draws
-        and isinstance(model, GenerativeModel)
-        and model.has_marginals
-        and model.is_too_wide_to_draw
-    ):
-        table = pd.DataFrame(model.marginals(prob)[rows], columns=COLUMNS)
+    if not fit.posterior.draws and model.shortcuts.exact_summary:
+        table = pd.DataFrame(model.shortcuts.exact_summary(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
     if (condensed := fit.condensed) is None:
         return _of_draws(fit, model.tabulate(fit.params)[:, rows], prob, logs, diagnostics)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.posterior import Posterior
+from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import why_lacking
 
 
@@ -51,9 +51,9 @@ class Exact(Engine):
     def run(self, problem: Problem) -> Posterior:
         model, shape = problem.model, (problem.chains, problem.draws)
         rng = np.random.default_rng(problem.seed)
-        if problem.defers_draws and not why_lacking(model.shortcuts.exact_mean):
+        draws: Params = {}
+        if model.shortcuts.exact_mean:  # the draws are too large to keep, and are made on demand
             model.shortcuts.exact_mean()  # so that any obstacle shows now
-        draws = (
-            {} if problem.defers_draws else model.shortcuts.exact_draws(shape[0] * shape[1], rng)
-        )
+        else:
+            draws = model.shortcuts.exact_draws(shape[0] * shape[1], rng)
         return Posterior("sample", self.name, shape, draws, seed=problem.seed, independent=True)

@@ -40,7 +40,6 @@ class Problem:
     chains: int
     draws: int
     seed: int
-    defers_draws: bool = False  # exact draws are too large to keep, and are made on demand
     modes: Modes | None = field(default=None, init=False)  # from the first search that met several
     _own_modes: Modes | ConvergenceError | None = field(default=None, init=False)
 

@@ -165,9 +165,9 @@ def test_a_wide_vocabulary_needs_neither_draws_nor_dense_rows(rng):
     X = sparse.random_array(shape, density=2e-5, format="csr", rng=rng).ceil()
     for distribution in ("multinomial", "bernoulli", "gaussian", "poisson"):
         model, rows = build("naive", data=(X, np.arange(shape[0]) % 2), distribution=distribution)
-        assert model.can_defer_draws()
+        assert model.shortcuts.exact_mean
         assert np.isfinite(model.predictive_log_scores(rows)).all()
-    assert not build("naive")[0].can_defer_draws()
+    assert not build("naive")[0].shortcuts.exact_mean
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -177,12 +177,20 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
 
     @cached_property
     def shortcuts(self) -> Shortcuts:
-        lacking = Lacking("the prior is not conjugate")
-        return Shortcuts(
-            closed_form=self.closed_form if self.conjugate else lacking,
-            exact_draws=self.exact_draws if self.conjugate else lacking,
-            complete=self.complete,
-            rough_draws=self.rough_draws,
+        found = Shortcuts(complete=self.complete, rough_draws=self.rough_draws)
+        if not self.conjugate:
+            lacking = Lacking("the prior is not conjugate")
+            return replace(found, closed_form=lacking, exact_draws=lacking)
+        if self._draw_size > _LARGEST_KEPT_DRAW:
+            found = replace(found, exact_mean=cache(self.posterior_mean))
+        if self.is_too_wide_to_draw and self.has_marginals:
+            found = replace(found, exact_summary=self.marginals)
+        return replace(
+            found,
+            closed_form=self.closed_form,
+            exact_draws=self.exact_draws,
+            exact_scores=self.predictive_log_scores,
+            prior_influence=self.prior_influence,
         )
 
     def complete(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
@@ -200,10 +208,6 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
             "Ask for fewer draws, or use fewer columns.",
         )
         return _union(part.draws(count, rng) for part in self.parts)
-
-    def can_defer_draws(self) -> bool:
-        """Whether draws are too large to keep, and `posterior_mean` and predictions need none."""
-        return self.conjugate and self._draw_size > _LARGEST_KEPT_DRAW
 
     def posterior_mean(self) -> Params:
         return _union(part.mean() for part in self.parts)
