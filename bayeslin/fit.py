@@ -22,7 +22,7 @@ from bayeslin.likelihoods.conditional.sandwich import design_based
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
-from bayeslin.protocols import Condensed
+from bayeslin.protocols import Condensed, why_lacking
 
 _NORMAL_DRAWS = 4000
 _MOST_CHAINS = 10_000
@@ -179,7 +179,8 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         model.check_rows(rows)
     if settings.method != "sample":
         _require_mode(model, settings.method)
-    if settings.method != "map" and not model.shortcuts.exact_mean:
+    deferred = not why_lacking(model.shortcuts.exact_mean)
+    if settings.method != "map" and not deferred:
         size = sum(
             np.prod([len(model.coords[dim]) for dim in dims]) for dims in model.dims.values()
         )

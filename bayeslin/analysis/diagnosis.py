@@ -18,6 +18,7 @@ from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import PredictsSurvival
+from bayeslin.protocols import why_lacking
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked
 
@@ -115,7 +116,7 @@ def _prior(fit: Fit) -> Finding:
     conflict = np.zeros(len(labels), dtype=bool) if default else _conflicts(fit)
     notes = [] if default else ["compared with a fit under weak priors"]
     try:
-        if influence := model.shortcuts.prior_influence:
+        if not why_lacking(influence := model.shortcuts.prior_influence):
             sensitive = influence() > (_SDS_MOVED_BY_DEFAULT if default else _SDS_MOVED)
             notes.append("its weight was doubled to see what depends on it")
         else:

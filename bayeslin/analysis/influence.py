@@ -56,7 +56,7 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     note += f", then the fit without {_rows(names[:_MOST_REFITS], 'each')}"
     if not (far := np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)).size:
         return [], f"{note}: {finding}, which is usual for a far x or a rare level. {offer[:-1]}"
-    label = fit.model.labels[moves.max(axis=0).argmax()]
+    label = fit.model.labels[int(moves.max(axis=0).argmax())]
     return [
         f"Influential rows: leaving out {_rows(names[far])} would move {label!r} by "
         f"{'up to ' * (len(far) > 1)}{moves.max():,.1f} sds, further than the other rows allow. "

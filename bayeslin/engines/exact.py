@@ -52,8 +52,8 @@ class Exact(Engine):
         model, shape = problem.model, (problem.chains, problem.draws)
         rng = np.random.default_rng(problem.seed)
         draws: Params = {}
-        if model.shortcuts.exact_mean:  # the draws are too large to keep, and are made on demand
-            model.shortcuts.exact_mean()  # so that any obstacle shows now
-        else:
+        if why_lacking(model.shortcuts.exact_mean):
             draws = model.shortcuts.exact_draws(shape[0] * shape[1], rng)
+        else:  # the draws are too large to keep, and are made on demand
+            model.shortcuts.exact_mean()  # so that any obstacle shows now
         return Posterior("sample", self.name, shape, draws, seed=problem.seed, independent=True)
