@@ -111,10 +111,12 @@ def _ess(series: np.ndarray) -> np.ndarray:
     """Geyer's initial monotone sequence."""
     chains, draws = series.shape[-2:]
     means = series.mean(axis=-1, keepdims=True)
-    length = scipy.fft.next_fast_len(2 * draws, real=True)
-    spectrum = scipy.fft.rfft(series - means, length)
+    # Padded and scaled like this, NumPy's transform is as quick as SciPy's, which is slow to load.
+    padded = np.zeros((*series.shape[:-1], 2 ** (2 * draws - 1).bit_length()), series.dtype)
+    padded[..., :draws] = series - means
+    spectrum = np.fft.rfft(padded, norm="ortho")
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
-    covariance = scipy.fft.irfft(power, length)[..., : (draws - 2) // 2 * 2] / draws
+    covariance = np.fft.irfft(power, norm="forward")[..., : (draws - 2) // 2 * 2] / draws
     pooled = covariance[..., :1] + means.var(axis=-2, ddof=1)
     rho = 1 - (covariance[..., :1] * draws / (draws - 1) - covariance) / pooled
     rho[..., 0] = 1
