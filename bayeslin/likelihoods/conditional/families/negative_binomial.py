@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from bayeslin.likelihoods.conditional.families.poisson import Counts, poisson_draws
 from bayeslin.likelihoods.conditional.families.rising import log_rising, rising_slope
-from bayeslin.likelihoods.conditional.family import Given
+from bayeslin.likelihoods.conditional.family import Given, weighted_sum
 from bayeslin.likelihoods.conditional.parameters import Parameter
 from bayeslin.priors import Prior
 
@@ -39,6 +39,19 @@ class NegativeBinomial(Counts):
         dispersion = given["dispersion"]
         spread = np.log1p(dispersion * np.exp(eta))
         return _by_count(_log_orders, y, 1 / dispersion) + y * eta - (y + 1 / dispersion) * spread
+
+    def _total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        if (dispersion := given["dispersion"]).shape[-1] != 1:
+            return super()._total(y, eta, given, weights)
+        counts, which = np.unique(y, return_inverse=True)
+        weighted = y if weights is None else y * weights
+        total = _log_orders(counts, 1 / dispersion) @ np.bincount(which, weights) + eta @ weighted
+        np.exp(eta, out=eta)
+        eta *= dispersion
+        spread = np.log1p(eta, out=eta)
+        return total - spread @ weighted - weighted_sum(spread, weights) / dispersion[:, 0]
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         mean = np.exp(eta)

@@ -11,7 +11,7 @@ from bayeslin.data.moments import Statistics
 from bayeslin.likelihoods.conditional.families.custom import CustomDistribution
 from bayeslin.likelihoods.conditional.families.negative_binomial import NegativeBinomial
 from bayeslin.likelihoods.conditional.families.poisson import Counts, Poisson
-from bayeslin.likelihoods.conditional.family import Family, Given
+from bayeslin.likelihoods.conditional.family import Family, Given, weighted_sum
 from bayeslin.likelihoods.conditional.parameters import Parameter, Probability
 from bayeslin.priors import Prior
 
@@ -144,6 +144,19 @@ class ZeroInflated(_ZeroModified):
             density += np.log1p(-given["zero"])
             density[:, at] = np.log(_of_rows(given, at)["zero"] + np.exp(density[:, at]))
         return density
+
+    def _total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        weights = np.ones(len(y)) if weights is None else weights
+        zeros, rest = np.flatnonzero(y == 0), np.flatnonzero(y)
+        of_zeros, of_rest = _of_rows(given, zeros), _of_rows(given, rest)
+        by_chance = np.exp(self.counts.log_zero(eta.take(zeros, axis=1), of_zeros))
+        counted = self.counts._total(y[rest], eta.take(rest, axis=1), of_rest, weights[rest])
+        with np.errstate(divide="ignore"):
+            at_zero = np.log(of_zeros["zero"] + (1 - of_zeros["zero"]) * by_chance)
+            let_through = np.broadcast_to(np.log1p(-of_rest["zero"]), (len(eta), len(rest)))
+        return counted + at_zero @ weights[zeros] + weighted_sum(let_through, weights[rest])
 
     def _counted(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The probability that the row came from the counts, given its response."""
