@@ -15,6 +15,7 @@ from bayeslin.engines.declared import DeclaredTarget, FlatModel
 from bayeslin.engines.folding import Folded
 from bayeslin.engines.mode import Mode
 from bayeslin.engines.search import Modes, search
+from bayeslin.engines.straightening import straightened
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent_protocol import LatentModel
@@ -120,7 +121,7 @@ class Problem:
         """A target with one mode, whose draws cover all those of `target`, and that mode."""
         target, modes = self.target, self.own_modes()
         if len(modes.found) == 1:
-            return target, modes.best
+            return straightened(target, modes.best)
         folded = Folded(modes, self.rng)
         return folded, folded.mode
 
