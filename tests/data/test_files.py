@@ -16,7 +16,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from bayeslin import LinearRegression
-from bayeslin.data.reading import files
+from bayeslin.data.reading import delimited
 from bayeslin.data.reading.files import read_chunks, read_table
 from bayeslin.errors import DataError, DataWarning, OptionError
 
@@ -200,6 +200,11 @@ def test_typed_numbers_among_a_workbooks_own(save):
     }
 
 
+def test_typed_thousands_among_a_workbooks_own_numbers(save):
+    rows = [["a"], [800.5], ["3,380.34"], ["8,455"]]
+    assert read_table(save(workbook(data=rows)))["a"].tolist() == [800.5, 3380.34, 8455]
+
+
 def test_a_workbooks_own_numbers_have_no_locale(save):
     frame = read_table(save(workbook(data=[["a", "b"], [1.234, "0,5"]])))
     assert frame.iloc[0].tolist() == [1.234, 0.5]
@@ -260,9 +265,9 @@ def test_a_level_typed_another_way_gets_a_warning(typed, save):
 
 
 def test_totals_that_stay_get_a_warning(save):
-    with pytest.warns(DataWarning, match="sum of the rows above"):
+    with pytest.warns(DataWarning, match="sums the rows above"):
         read_table(save("a,b\n" + "1,2.5\n" * 6 + "6,15\n"))
-    with pytest.warns(DataWarning, match="Line 3 starts with 'Subtotal'"):
+    with pytest.warns(DataWarning, match="'Subtotal' on line 3"):
         read_table(save("g,x\na,1\nSubtotal,1\nb,2\n"))
 
 
@@ -280,17 +285,26 @@ def test_blocks_may_end_anywhere(save, monkeypatch):
     frame = pd.DataFrame({"n": range(len(labels)), "g": labels})
     path = save(frame.to_csv(index=False, lineterminator="\r\n"))
     for size in (7, 64):
-        monkeypatch.setattr(files, "BLOCK_BYTES", size)
+        monkeypatch.setattr(delimited, "BLOCK_SIZE", size)
         chunks = list(read_chunks(path, rows=100))
         assert [len(chunk) for chunk in chunks] == [100, 100, 100, 100, 20]
         assert_frame_equal(pd.concat(chunks), frame)
 
 
-@pytest.mark.parametrize(("usual", "odd"), [("1", "many"), ("1,5", "2.5"), ("TRUE", "1")])
+@pytest.mark.parametrize(
+    ("usual", "odd"), [("1", "many"), ("1,5", "2.5"), ("TRUE", "1"), ("15/01/2024", "01/15/2024")]
+)
 def test_a_later_chunk_cannot_change_a_column(usual, odd, save):
-    path = save("a;b\n" + f"{usual};1\n" * 5 + f"{odd};1\n")
+    path = save("a;b\n" + f"{usual};1\n" * 5 + f"{odd};1\n{usual};1\n")
     with pytest.raises(DataError, match=f"'a' has '{odd}' on line 7"):
         list(read_chunks(path, rows=4))
+
+
+@pytest.mark.parametrize("cell", ["1.5", "TRUE", "2024-01-15"])
+def test_a_chunk_of_missing_cells_fixes_no_type(cell, save):
+    path = save(f"a,b\nNA,1\n{cell},2\nNA,3\n{cell},4\n")
+    chunks = [chunk["a"].dropna().tolist() for chunk in read_chunks(path, rows=1)]
+    assert chunks == [[], [read_table(path)["a"][1]]] * 2
 
 
 def test_later_chunks_follow_the_first(save):

@@ -22,18 +22,50 @@ def test_a_serial_number_with_a_date_format_is_a_date(form, tmp_path):
     assert table.to_dict("list") == {"day": [dt.date(2024, 1, 15)], "n": [45306]}
 
 
+# The csv module splits the first 100 lines, and Arrow those below.
+ABOVE = pytest.mark.parametrize("above", [1, 98, 99, 150])
+
+
+@ABOVE
 @pytest.mark.parametrize(
-    ("written", "read"), [(' "x"', "x"), ('"say ""x"""', 'say "x"'), ('5" nail', '5" nail')]
+    ("written", "read"),
+    [(' "x"', "x"), ('"say ""x"""', 'say "x"'), ('5" nail', '5" nail'), ('"a\nb"', "a\nb")],
 )
-def test_quotation_marks(written, read, tmp_path):
-    (tmp_path / "t").write_text(f"n,g\n1,a\n2,{written}\n")
-    assert bl.read_table(tmp_path / "t")["g"].tolist() == ["a", read]
+def test_quotation_marks(written, read, above, tmp_path):
+    (tmp_path / "t").write_text("n,g\n" + "1,a\n" * above + f"2,{written}\n3,c")
+    assert bl.read_table(tmp_path / "t")["g"].tolist() == ["a"] * above + [read, "c"]
 
 
-def test_a_quotation_mark_left_open_in_the_last_cell(tmp_path):
-    (tmp_path / "t").write_text('n,g\n1,a\n2,"b\n')
-    with pytest.raises(bl.DataError, match="Line 3 opens a quotation"):
+@ABOVE
+@pytest.mark.parametrize(
+    ("end", "fault"),
+    [
+        ('2,"b\n', "opens a quotation"),
+        ('2,"b', "opens a quotation"),
+        ('2,"b\n3,c\n4,"d\n', "opens a quotation"),
+        ("2\n3,c\n", "has 1 cells"),
+    ],
+)
+def test_a_broken_row_is_named(end, fault, above, tmp_path):
+    (tmp_path / "t").write_text("n,g\n" + "1,a\n" * above + end)
+    with pytest.raises(bl.DataError, match=f"Line {above + 2} {fault}"):
         bl.read_table(tmp_path / "t")
+
+
+@ABOVE
+@pytest.mark.parametrize("row", ["1 a\n", "1 a  \n", "  1   a\n", "1 , a\n", '"1";"a"\n'])
+def test_padding(row, above, tmp_path):
+    (tmp_path / "t").write_text(row.replace("1", "n").replace("a", "g") + row * (above + 2))
+    table = bl.read_table(tmp_path / "t")
+    assert table.to_dict("list") == {"n": [1] * (above + 2), "g": ["a"] * (above + 2)}
+
+
+@pytest.mark.parametrize("above", [0, 98, 99, 150])
+@pytest.mark.parametrize("gap", ["", '""'])
+def test_a_gap_in_a_single_column_gets_a_warning(gap, above, tmp_path):
+    (tmp_path / "t").write_text("n\n" + "1\n" * above + f"{gap}\n2\n")
+    with pytest.warns(bl.DataWarning, match=f"Line {above + 2} .*Write NA"):
+        assert len(bl.read_table(tmp_path / "t")) == above + 1
 
 
 def test_standard_input_stays_open(monkeypatch):

@@ -106,6 +106,12 @@ def test_a_number_with_one_labelled_value_stays_a_number(tmp_path):
         assert_frame_equal(bl.read_table(tmp_path / "t"), table)
 
 
+def test_only_whole_numbers_become_integers(tmp_path):
+    table = pd.DataFrame({"n": [1, 2], "huge": [1e30, 2], "x": [1 + 1e-12, 2], "gap": [np.nan, 2]})
+    pyreadstat.write_sav(table.astype(float), tmp_path / "t")
+    assert_frame_equal(bl.read_table(tmp_path / "t"), table, check_exact=True)
+
+
 def test_sas_transport(tmp_path):
     table = pd.DataFrame({"x": [1.5, np.nan], "g": ["a", "b"], "n": [0, 2]})
     pyreadstat.write_xport(table, tmp_path / "t")

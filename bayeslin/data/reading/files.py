@@ -8,15 +8,16 @@ import lzma
 import os
 import re
 import sys
-import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow as pa
 import webencodings
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bayeslin.data.reading import layout
 from bayeslin.data.reading.cells import CellReader
@@ -25,8 +26,7 @@ from bayeslin.data.reading.options import Options
 from bayeslin.data.reading.stored import stored_frames
 from bayeslin.errors import DataError, DataWarning, OptionError, listing, warn
 
-BLOCK_BYTES = 2**20
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowInvalid)
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, BadZipFile, CalamineError, pa.ArrowInvalid)
 # First bytes decide, since a pipe has no extension.
 PACKINGS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
@@ -132,7 +132,8 @@ def read_chunks(
             "'cp932' or 'utf-16-le'. Or save it as CSV UTF-8."
         ) from error
     except DAMAGE as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({str(error)!r})"
+        fault = f"it is damaged, cut short or locked with a password ({str(error)!r})"
+        cause = getattr(error, "strerror", None) or fault
         raise DataError(f"Cannot read {name!r}: {cause}. Check the path and the file.") from error
 
 
@@ -148,25 +149,26 @@ def _written_frames(
         _, codec = webencodings.decode(stream.peek(3)[:3], codec)  # a byte-order mark overrides it
         text = io.TextIOWrapper(stream, codec.name)
         stack.callback(text.detach)  # Standard input must stay open.
-        (line, names), blocks, separator = split_text(text, BLOCK_BYTES, options)
+        (line, names), blocks, separator = split_text(text, options)
     chunks = layout.tidy(blocks, names, rows, keep_empty=aligned)
-    chunks = layout.warn_of_gaps(chunks, line + 1) if aligned else chunks
-    return layout.warn_of_totals(map(CellReader(names, options, separator, stored).frame, chunks))
+    if aligned or not names[1:]:
+        moved = "The results below it move up, so match them to the rows by an ID (--keep)."
+        advice = moved if aligned else "Write NA if a value is missing."
+        chunks = layout.warn_of_gaps(chunks, line + 1, advice)
+    return layout.warn_of_sums(map(CellReader(names, options, separator, stored).frame, chunks))
 
 
 def estimated_bytes(path: str) -> int:
     """Roughly what a file's table takes in memory, without reading it."""
-    try:
-        with open(path, "rb") as file:
-            start, size = file.read(8), os.fstat(file.fileno()).st_size
+    with suppress(*DAMAGE), open(path, "rb") as file:  # Reading will say what is wrong.
+        start, size = file.read(8), os.path.getsize(path)
         if start.startswith(b"PAR1"):
             import pyarrow.parquet
 
             metadata = pyarrow.parquet.read_metadata(path)
             return 8 * metadata.num_rows * metadata.num_columns
-    except DAMAGE:
-        return 0  # reading will say what is wrong
-    return 5 * size if re.match(b"|".join([*PACKINGS, b"PK"]), start) else size
+        return 5 * size if re.match(b"|".join([*PACKINGS, b"PK"]), start) else size
+    return 0
 
 
 def _open(name: str, stack: ExitStack) -> tuple[str, Any]:
@@ -182,7 +184,7 @@ def _open(name: str, stack: ExitStack) -> tuple[str, Any]:
         if re.match(signature, stream.peek(32)):
             stream = io.BufferedReader(unpack(stream))
     kind = next(kind for kind, start in SIGNATURES.items() if re.match(start, stream.peek(32)))
-    return kind, _seekable(stream) if kind in ("Parquet", "workbook") else stream
+    return kind, stream if kind == "text" else _seekable(stream)
 
 
 def standard_input() -> Any:
@@ -198,7 +200,7 @@ def _seekable(stream: Any) -> Any:
 
 def _unzipped(name: str, stream: Any, stack: ExitStack) -> Any:
     """The archive's one file, unless the archive is itself a workbook."""
-    archive = stack.enter_context(zipfile.ZipFile(stream))
+    archive = stack.enter_context(ZipFile(stream))
     members = [each for each in archive.namelist() if not re.search(r"^__MACOSX/|/$", each)]
     if {"[Content_Types].xml", "mimetype"} & set(members):
         stream.seek(0)
@@ -213,33 +215,21 @@ def _unzipped(name: str, stream: Any, stack: ExitStack) -> Any:
 
 def _split_sheet(stream: Any, options: Options) -> tuple[layout.Record, Any, set[int]]:
     """A sheet's names and cells as text, and the columns in which it stores fractions."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        shown = (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
-        visible = (each.name for each in book.sheets_metadata if (each.visible, each.typ) == shown)
-        filled = [each for each in map(book.get_sheet_by_name, visible) if each.height]
-        tables = [each for each in filled if min(each.height, each.width) > 1] or filled
-        offered = book.sheet_names if options.sheet else [each.name for each in tables]
-        sheet = layout.choose_table(offered, options.sheet)
-        if filled[1:] and not options.sheet:
-            warn(f"Read the sheet {sheet!r}, since the others look like notes.", DataWarning)
-        grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise DataError(f"Cannot open the workbook ({error}). Save it with no password.") from error
+    book = CalamineWorkbook.from_filelike(stream)
+    shown = (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
+    visible = (each.name for each in book.sheets_metadata if (each.visible, each.typ) == shown)
+    filled = [each for each in map(book.get_sheet_by_name, visible) if each.height]
+    tables = [each for each in filled if min(each.height, each.width) > 1] or filled
+    offered = book.sheet_names if options.sheet else [each.name for each in tables]
+    sheet = layout.choose_table(offered, options.sheet)
+    if filled[1:] and not options.sheet:
+        warn(f"Read the sheet {sheet!r}, since the others look like notes.", DataWarning)
+    grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
     records = [(line, [_written(cell) for cell in row]) for line, row in enumerate(grid, 1)]
-    head = [record for record in records if any(record[1])][: layout.head_size(options)]
-    line, names = layout.find_header(head, options)
-    stored = {
-        position
-        for position, column in enumerate(zip(*grid[line:], strict=True))
-        if any(isinstance(cell, float) and not cell.is_integer() for cell in column)
-    }
+    line, names = layout.find_header(records, options)
+    stored = {at for row in grid[line:] for at, c in enumerate(row) if type(c) is float and c % 1}
     return (line, names), [layout.pack(records[line:], len(names))], stored
 
 
 def _written(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return str(int(cell))
-    return str(cell)
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -3,8 +3,8 @@
 import itertools
 import re
 import statistics
-import unicodedata
 from collections.abc import Iterable, Iterator
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -47,18 +47,16 @@ def _records(rows: TextRows) -> list[Record]:
 def choose_table(names: list[str], wanted: str | None, noun: str = "sheet") -> str:
     if not names:
         raise DataError(f"The file has no {noun} with data. Export it again.")
-    if wanted is not None and wanted not in names:
-        hint = suggestion(wanted, names)
-        raise DataError(f"The file has no {noun} {wanted!r}, only {listing(names)}.{hint}")
-    if wanted is None and names[1:]:
-        raise DataError(f"The file has the {noun}s {listing(names)}. Pass one as sheet (--sheet).")
+    if wanted not in names and (wanted or names[1:]):
+        fix = f"Pass one as sheet (--sheet).{suggestion(wanted or '', names)}"
+        raise DataError(f"The file has the {noun}s {listing(names)}. {fix}")
     return wanted or names[0]
 
 
 def find_header(records: list[Record], options: Options) -> Record:
     """The line of column names, which is 0 if there is none, and the names, which may be ""."""
-    records = [(line, [cell.strip(PADDING) for cell in cells]) for line, cells in records]
-    records = [record for record in records if any(record[1])]
+    bare = ((line, [cell.strip(PADDING) for cell in cells]) for line, cells in records)
+    records = list(itertools.islice((each for each in bare if any(each[1])), head_size(options)))
     if options.header_row is not None and options.header_row not in dict(records):
         raise DataError(f"Line {options.header_row} is empty. Check header_row (--header-row).")
     if not records:
@@ -66,8 +64,7 @@ def find_header(records: list[Record], options: Options) -> Record:
     if not options.header:
         return 0, [f"column_{at}" for at, _ in enumerate(records[0][1], 1)]
     line = options.header_row or _guess_header(records)
-    names = [" ".join(name.split()) for name in dict(records)[line]]
-    return line, [unicodedata.normalize("NFC", name) for name in names]
+    return line, [" ".join(normalize("NFC", name).split()) for name in dict(records)[line]]
 
 
 def has_row_names(records: list[Record]) -> bool:
@@ -86,11 +83,8 @@ def _guess_header(records: list[Record]) -> int:
     filled = [sum(map(bool, cells)) for _, cells in records]
     usual = statistics.median_low(filled[len(filled) // 2 :])
     margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in records)
-    at = next(
-        at
-        for at, (_, cells) in enumerate(records)
-        if filled[at] + (not "".join(cells[: margin + 1])) >= usual
-    )
+    unnamed = [not "".join(cells[: margin + 1]) for _, cells in records]
+    at = next(at for at, count in enumerate(filled) if count + unnamed[at] >= usual)
     line, names = records[at]
     numeric = _numeric_columns(records[at + 1 : at + 11])
     numbers = [name for name in names if NUMBER.fullmatch(name)]
@@ -106,10 +100,8 @@ def _guess_header(records: list[Record]) -> int:
             "header=False (--no-header), or the names' line as header_row (--header-row). If this "
             "is one column with decimal commas, pass separator=';' (--separator ';')."
         )
-    below = [cells for _, cells in records[at + 1 :] if cells != names]
-    recur = sum(
-        any(row[i : i + 1] == [name] for row in below) for i, name in enumerate(names) if name
-    )
+    below = {cell for _, cells in records[at + 1 :] if cells != names for cell in enumerate(cells)}
+    recur = sum((position, name) in below for position, name in enumerate(names) if name)
     took = f"Took line {line} ({listing(names, 4)}) as the header"
     if 2 * recur >= len(names) and len(numbers) >= len(numeric):
         fix = f"Pass header=False (--no-header) if it is data, or header_row={line}."
@@ -132,38 +124,27 @@ def _numeric_columns(records: list[Record]) -> set[int]:
 def tidy(
     blocks: Iterable[TextRows], names: list[str], size: int, keep_empty: bool
 ) -> Iterator[TextRows]:
-    """The rows of data, unpadded, `size` at a time."""
-    held: list[TextRows] = []
-    started = False
-    for block in itertools.chain(blocks, [None]):
-        if block is not None:
-            held.append(_without_filler(block, names, keep_empty))
-            if sum(map(len, held)) < size + TAIL_ROWS:
-                continue
-        if not sum(map(len, held)):
-            return
-        rows = pa.concat_tables(held)
-        rows, started = rows if started else _without_units(rows), True
-        rows = _without_footer(rows) if block is None else rows
+    """The rows of data, `size` at a time."""
+    blocks = (_without_filler(block, names, keep_empty) for block in blocks)
+    rows = _without_units(next(blocks))
+    for block in blocks:
+        rows = pa.concat_tables([rows, block])
         # The last rows wait, since only the end of the file shows whether they are a footer.
-        while len(rows) >= (1 if block is None else size + TAIL_ROWS):
+        while len(rows) >= size + TAIL_ROWS:
             yield rows[:size]
             rows = rows[size:]
-        held = [rows]
+    rows = _without_footer(rows)
+    yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def warn_of_gaps(chunks: Iterator[TextRows], expected: int) -> Iterator[TextRows]:
+def warn_of_gaps(chunks: Iterator[TextRows], expected: int, advice: str) -> Iterator[TextRows]:
     """Pass the rows on, and warn of the first line from `expected` on that is left out."""
     for rows in chunks:
         yield rows
         breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in rows.columns[:-1])
         *due, expected = np.r_[expected, rows["line"].to_numpy() + 1 + breaks]
         if (late := rows["line"].to_numpy() > due).any():
-            warn(
-                f"Line {due[late.argmax()]} is not a row of data and gets no result, so the "
-                "results below it move up. Match them to the rows by an ID (--keep).",
-                DataWarning,
-            )
+            warn(f"Line {due[late.argmax()]} is not a row of data. {advice}", DataWarning)
             yield from chunks
 
 
@@ -182,29 +163,25 @@ def _drop(rows: TextRows, which: np.ndarray) -> TextRows:
 
 def _without_filler(rows: TextRows, names: list[str], keep_empty: bool) -> TextRows:
     """Drop rows of empty cells and repeats of the header."""
-    lines = rows["line"].to_numpy()
     drop = _equal_to(rows) & (not keep_empty)
-    if len(names) == 1:
-        if (gaps := lines[:-1][np.diff(lines) > 1] + 1).size:
-            warn(f"Skipped blank line {gaps[0]}. Write NA if a value is missing.", DataWarning)
-    elif (repeats := _equal_to(rows, names)).any():
-        line = lines[repeats][0]
-        warn(f"Skipped line {line} and any other line that repeats the header.", DataWarning)
+    if names[1:] and (repeats := _equal_to(rows, names)).any():
+        line = rows["line"][repeats.argmax()]
+        warn_of_skipped(line, names, "repeats the header, and any line like it")
         drop |= repeats
     return _drop(rows, drop)
 
 
 def _without_units(rows: TextRows) -> TextRows:
     """Drop a first row that has words above the numbers and nothing above the labels."""
-    ((line, cells),) = _records(rows[:1])
+    (line, cells), *below = _records(rows[:11]) or [(0, [])]
     if sum(map(bool, cells)) < 2 or any(map(NUMBER.fullmatch, cells)):
         return rows
-    numeric = _numeric_columns(_records(rows[1:11]))
+    numeric = _numeric_columns(below)
     labels = [cell for position, cell in enumerate(cells) if position not in numeric]
     missing = any(cell.lower() in ("na", "n/a", "#n/a", "nan", "null", "none") for cell in cells)
     if missing or not numeric or not all(map(NO_UNIT.fullmatch, labels)):
         return rows
-    warn(f"Skipped line {line} ({listing(cells, 4)}), which looks like units.", DataWarning)
+    warn_of_skipped(line, cells, "looks like units")
     return rows[1:]
 
 
@@ -212,64 +189,43 @@ def _without_footer(rows: TextRows) -> TextRows:
     """Drop notes below the table, and last rows of totals."""
     lines, empty = rows["line"].to_numpy(), _equal_to(rows)
     tail = _records(_drop(rows, empty)[-TAIL_ROWS:])
-    end = len(tail)
-    while end and sum(map(bool, tail[end - 1][1])) == 1:
-        end -= 1
+    end = max((at for at, (_, row) in enumerate(tail, 1) if sum(map(bool, row)) > 1), default=0)
     if not end:
         return rows
     numeric = _numeric_columns(tail[:end])
-    for at in range(end, len(tail)):
-        line, cells = tail[at]
+    for (previous, _), (line, cells) in itertools.pairwise(tail[end - 1 :]):
         note = "".join(cells)
-        apart = line > tail[at - 1][0] + 1 or cells.index(note) in numeric
+        apart = line > previous + 1 or cells.index(note) in numeric
         if apart and len(note) > 4 and not NUMBER.fullmatch(note):
-            warn_of_note(line, note)
+            warn_of_skipped(line, [note], "starts the notes at the end")
             return _without_footer(_drop(rows, (lines >= line) & ~empty))
-    line, cells = tail[end - 1]
+    *above, (line, cells) = tail[:end]
     label, *rest = filter(None, cells)
     position = cells.index(label)
     # "Average" is also a common level, so it takes more to count as a summary.
-    sparse = all(sum(map(bool, row)) > 1 + len(rest) for _, row in tail[: end - 1])
+    sparse = all(sum(map(bool, row)) > 1 + len(rest) for _, row in above)
     average = re.match(AVERAGE, label) and (position in numeric or sparse)
-    if (
-        (re.match(TOTAL, label) or average)
-        and all(NUMBER.fullmatch(cell) or NO_UNIT.fullmatch(cell) for cell in rest)
-        and not any(row[position] == label for _, row in tail[: end - 1])
-        and end > 1
-    ):
-        warn(
-            f"Skipped line {line} ({listing(cells, 4)}), which looks like a summary of the rows "
-            "above. Move it up if it is data.",
-            DataWarning,
-        )
+    figures = all(NUMBER.fullmatch(cell) or NO_UNIT.fullmatch(cell) for cell in rest)
+    new = above and not any(row[position] == label for _, row in above)
+    if (re.match(TOTAL, label) or average) and figures and new:
+        warn_of_skipped(line, cells, "looks like a summary. Move it up if it is data")
         return _without_footer(_drop(rows, (lines >= line) & ~empty))
     return rows
 
 
-def warn_of_totals(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Pass the frames on, and warn of subtotals, and of a last row that adds up the others."""
-    sums: dict[str, float] = {}
-    last: dict[str, float] = {}
-    count = 0
+def warn_of_sums(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Pass the frames on, and warn of a last row that adds up the others."""
+    sums, count = pd.Series(dtype=float), 0
     for frame in frames:
-        count, first = count + len(frame), frame.iloc[:, 0]
-        if first.dtype == "str" and len(totals := first[first.str.match(TOTAL)]):
-            warn(
-                f"Line {totals.index[0]} starts with {totals.iloc[0]!r} and was read as data. "
-                "Delete such rows if they add up other rows.",
-                DataWarning,
-            )
-        for name, column in frame.select_dtypes("number").items():
-            values = column.to_numpy(float, na_value=np.nan)
-            last[name] = float(values[-1])
-            with np.errstate(all="ignore"):
-                sums[name] = sums.get(name, 0) + float(np.nansum(values))
+        numbers = frame.select_dtypes("number").astype(float)
+        with np.errstate(all="ignore"):
+            sums, count = sums.add(numbers.sum(), fill_value=0), count + len(frame)
         yield frame
-    filled = {name: value for name, value in last.items() if 1 < abs(value) < np.inf}
-    matches = sum(abs(sums[name] - 2 * value) < 1e-4 * abs(value) for name, value in filled.items())
-    if count > 5 and matches >= max(2, len(filled) / 2):
-        warn("The last row is the sum of the rows above. Delete it if it is a total.", DataWarning)
+    if count > 5:
+        last = numbers.iloc[-1].loc[lambda row: row.abs().between(1, np.inf, "neither")]
+        if np.isclose(sums[last.index] - last, last, rtol=1e-4).sum() >= max(2, len(last) / 2):
+            warn("The last row sums the rows above. Delete it if it is a total.", DataWarning)
 
 
-def warn_of_note(line: int, note: str) -> None:
-    warn(f"Skipped the end of the file from line {line} ({note[:60]!r}) as a note.", DataWarning)
+def warn_of_skipped(line: int, cells: list[str], why: str) -> None:
+    warn(f"Skipped line {line} ({listing((c[:60] for c in cells), 4)}), which {why}.", DataWarning)

@@ -1,18 +1,18 @@
 """Formats that store their columns' types: Parquet, Arrow, Stata, SPSS, SAS and R."""
 
-import io
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import feather
 
 from bayeslin.data.reading.cells import spelt_as, to_frame
 from bayeslin.data.reading.layout import ROW_NAMES, choose_table
 from bayeslin.data.reading.options import Options
-from bayeslin.data.variables.columns import require_columns
+from bayeslin.data.variables.columns import as_series, require_columns
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
 
@@ -23,8 +23,7 @@ def stored_frames(kind: str, stream: Any, rows: int, options: Options) -> Iterat
         file = ParquetFile(stream, pre_buffer=False, buffer_size=2**22)
         parts = [file.read()] if rows >= file.metadata.num_rows else file.iter_batches(rows)
     else:
-        file = io.BytesIO(stream.read())
-        table = pa.ipc.open_file(file).read_all() if kind == "Arrow" else _read(kind, file, options)
+        table = feather.read_table(stream) if kind == "Arrow" else _read(kind, stream, options)
         parts = (table[start : start + rows] for start in range(0, len(table), rows))
     names: list[str] = []
     for part in parts:
@@ -34,19 +33,16 @@ def stored_frames(kind: str, stream: Any, rows: int, options: Options) -> Iterat
         # Arrow lists a dictionary's levels as they come, unless pandas had them in an order.
         described = (part.schema.pandas_metadata or {}).get("columns", ())
         chosen = {each["name"] for each in described if each["pandas_type"] == "categorical"}
-        columns, accidental = {}, []
+        columns = {}
         for name, own in zip(names, stored, strict=True):
             column = columns[name] = part[own]
             if name in options.text and not pa.types.is_nested(column.type):
                 columns[name] = column.cast(pa.string())
             elif pa.types.is_decimal(column.type):
                 columns[name] = _as_printed(column)
-            elif pa.types.is_dictionary(column.type) and not (column.type.ordered or own in chosen):
-                accidental.append(name)
-        frame = to_frame(columns)
-        for name in accidental:
-            frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
-        yield frame
+            elif pa.types.is_dictionary(column.type) and own not in chosen:
+                columns[name] = pa.array(as_series(column))
+        yield to_frame(columns)
 
 
 def _as_printed(column: pa.Array) -> pa.Array:
@@ -54,7 +50,7 @@ def _as_printed(column: pa.Array) -> pa.Array:
     return column.cast(pa.string()).cast(pa.float64())
 
 
-def _read(kind: str, file: io.BytesIO, options: Options) -> pa.Table:
+def _read(kind: str, file: BinaryIO, options: Options) -> pa.Table:
     encoding = None if options.encoding == "utf-8" else options.encoding  # None: as the file says
     try:
         if kind == "R":
@@ -62,7 +58,9 @@ def _read(kind: str, file: io.BytesIO, options: Options) -> pa.Table:
         else:
             frame, labels = _read_package(kind, file, encoding)
         _apply_labels(frame, labels)
-        return pa.Table.from_pandas(frame.apply(_as_in_text), preserve_index=False, nthreads=1)
+        # As in a CSV, empty text is missing and whole numbers are integers.
+        frame = frame.replace("", np.nan).convert_dtypes()
+        return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # These libraries raise almost anything on a damaged file.
@@ -72,7 +70,7 @@ def _read(kind: str, file: io.BytesIO, options: Options) -> pa.Table:
         ) from error
 
 
-def _read_package(kind: str, file: io.BytesIO, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+def _read_package(kind: str, file: BinaryIO, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     """The table, with missing codes as NaN, and each column's value labels."""
     from pyreadstat import read_dta, read_sas7bdat, read_sav, read_xport
 
@@ -84,7 +82,7 @@ def _read_package(kind: str, file: io.BytesIO, encoding: str | None) -> tuple[pd
     return frame, about.variable_value_labels
 
 
-def _read_r(file: io.BytesIO, encoding: str | None, name: str | None) -> tuple[pd.DataFrame, Any]:
+def _read_r(file: BinaryIO, encoding: str | None, name: str | None) -> tuple[pd.DataFrame, Any]:
     from rdata import conversion, read_rda
 
     classes: dict[Any, Any] = {
@@ -128,11 +126,3 @@ def _apply_labels(frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]]) 
             "labelled code stands for a missing value, make it missing.",
             DataWarning,
         )
-
-
-def _as_in_text(column: pd.Series) -> pd.Series:
-    """Empty text is missing, and whole numbers are integers, though most are stored as floats."""
-    if isinstance(column.dtype, pd.StringDtype):
-        return column.mask(column == "")
-    whole = column.dtype == float and ((column % 1 == 0) & (column.abs() < 2**53)).all()
-    return column.astype("int64") if whole else column
