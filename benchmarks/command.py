@@ -1,10 +1,13 @@
-"""The command line as a whole process."""
+"""The command line as a whole process, and its reading of a file."""
 
 import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
+import bayeslin as bl
 from benchmarks.data import framed, simulate
 from benchmarks.harness import Result, median_run, python
 
@@ -24,6 +27,17 @@ def compare(
     return Result(work, "time", mine, peer, name, "s", mine / peer, target, False)
 
 
+def reading(rows: int) -> Result:
+    _, table = framed(*simulate("logistic", rows, 10))
+    with tempfile.TemporaryDirectory() as folder:
+        table.round(6).to_csv(path := Path(folder, "rows.csv"), index=False)
+        mine, peer = (
+            median_run(partial(read, path), 5)[0] for read in (bl.read_table, pd.read_csv)
+        )
+    work, note = f"`read_table`, a CSV of {rows:,} x 10", "within one process"
+    return Result(work, "time", mine, peer, "`pandas.read_csv`", "s", mine / peer, 3, False, note)
+
+
 def measure(shrink: int = 1) -> Iterator[Result]:
     formula, table = framed(*simulate("logistic", 1000, 10))
     with tempfile.TemporaryDirectory() as folder:
@@ -34,3 +48,4 @@ def measure(shrink: int = 1) -> Iterator[Result]:
         )
     ours, theirs = ["-m", "bayeslin", "--help"], ["-c", "import typer"]
     yield compare("`bayeslin --help`", ours, "`import typer`", theirs, 2, 15)
+    yield reading(200_000 // shrink)
