@@ -76,13 +76,11 @@ class Softmax(Multiclass):
         return observed - weighted_sum(np.log(normaliser, out=normaliser) + shift, weights)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        _, odds, normaliser = _exponentiate(eta.copy())
-        odds /= normaliser
-        return np.subtract(self.indicators(y, 1, eta.dtype), odds, out=odds)
+        proba = _probabilities(eta)
+        return np.subtract(self.indicators(y, 1, eta.dtype), proba, out=proba)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        _, odds, normaliser = _exponentiate(eta.copy())
-        proba = odds / normaliser
+        proba = _probabilities(eta)
         return np.eye(len(eta))[..., None, None] * proba - proba[:, None] * proba
 
     def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
@@ -101,6 +99,23 @@ def _exponentiate(eta: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     normaliser = np.exp(eta, out=eta).sum(axis=0)
     normaliser += np.exp(-shift).astype(eta.dtype)
     return shift, eta, normaliser
+
+
+def _probabilities(eta: np.ndarray) -> np.ndarray:
+    """Of every class but the first.
+
+    Separable classes would make some of them subnormal, and products with those are several times
+    slower. So log odds against the likeliest class stop at a floor that is far below rounding.
+    """
+    floor = float(np.log(np.finfo(eta.dtype).tiny)) / 2
+    if eta.max(initial=0) < -floor / 2:
+        odds, first = np.exp(eta), np.ones(1, eta.dtype)
+    else:
+        shift = eta.max(axis=0, initial=0)
+        odds, first = eta - shift, np.exp(-shift)
+        np.exp(np.clip(odds, floor, 0, out=odds), out=odds)
+    odds *= 1 / (odds.sum(axis=0) + first)
+    return odds
 
 
 class OneVsRest(Multiclass):

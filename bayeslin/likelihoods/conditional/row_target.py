@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
+_MOST_KEPT_CELLS = 2**23  # centred in both precisions, these take 100 MB
 
 
 class RowTarget(Target):
@@ -90,6 +91,11 @@ class RowTarget(Target):
         return self._sum(lambda tile: tile.value(thetas))
 
     def likelihood_gradient(self, thetas: np.ndarray, rough: bool) -> np.ndarray:
+        # Samplers ask for thousands of rough gradients, and centring costs more than one does.
+        rows = self.rows
+        fits = isinstance(rows, Design) and rows.X.size <= _MOST_KEPT_CELLS
+        if rough and fits and self._only_tile is None:
+            self._only_tile = Tile.of(self.vector, rows.in_memory())
         return self._sum(lambda tile: (tile.single if rough else tile).gradient(thetas))
 
     def expand_likelihood(self, theta: np.ndarray) -> Expansion:
