@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.chains import LEAST_ESS, chain_posterior
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.posterior import Posterior
@@ -21,8 +21,10 @@ _LANES = 16
 _QUARTER_TURN = np.pi / 2
 _WARM_UP = 15
 _ADAPTATION_ROUNDS = (20, 20, 30, 50, 100)
-_MOST_STEPS = 32
 _DIVERGENCE = 1000
+
+# For each draw, a row for each lane: its chance of acceptance, whether it diverged, and then θ.
+type Kept = list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,8 @@ class HMC(Engine):
         return problem.why_no_target or (None if self.adapt else why_lacking(problem.target.expand))
 
     def run(self, problem: Problem) -> Posterior:
-        chains, _ = problem.working_shape
         with np.errstate(all="ignore"):
-            count = chains * -(-_LANES // chains)
-            lanes = self._lanes(problem, count)
+            lanes = self._lanes(problem, lane_count(problem))
             progress.stage("Warming up")
             angle = self._adapt(lanes) if self.adapt else _QUARTER_TURN / self.steps
             acceptance = np.mean([lanes.move(angle)[0] for _ in range(_WARM_UP)])
@@ -71,36 +71,35 @@ class HMC(Engine):
             posterior = self._sample(problem, lanes, angle, 5 * self.thin)
         return posterior
 
-    def _sample(self, problem: Problem, lanes: _Lanes, angle: float, thin: int) -> Posterior:
-        progress.stage("Sampling")
-        (chains, draws), kept = problem.working_shape, []
-        length = -(-draws * chains // len(lanes.z))
-        with np.errstate(all="ignore"):
-            for _ in progress.track(range(length), length):
-                chance, diverged = np.array([lanes.move(angle) for _ in range(thin)]).swapaxes(0, 1)
-                kept.append(np.column_stack([chance.mean(0), diverged.any(0), lanes.theta]))
+    def _judged(self, problem: Problem, lanes: Lanes, kept: Kept, least_ess: int) -> Posterior:
+        chains, draws = problem.working_shape
         # Several lanes, end to end, make one chain.
         by_chain = np.array(kept).swapaxes(0, 1).reshape(chains, -1, kept[0].shape[1])
         flat = by_chain[:, :draws].reshape(chains * draws, -1)
         stats = {"acceptance_rate": flat[:, 0], "diverging": flat[:, 1] > 0}
-        return chain_posterior(self.name, problem, lanes.target.constrain(flat[:, 2:]), stats, [])
+        params = lanes.target.constrain(flat[:, 2:])
+        return chain_posterior(self.name, problem, params, stats, [], least_ess)
 
-    def _lanes(self, problem: Problem, count: int) -> _Lanes:
+    def _sample(self, problem: Problem, lanes: Lanes, angle: float, thin: int) -> Posterior:
+        kept = lanes.sample(angle, draws_in_lane(problem), thin)
+        return self._judged(problem, lanes, kept, LEAST_ESS)
+
+    def _lanes(self, problem: Problem, count: int) -> Lanes:
         """At the mode. With none to be had, an adapting sampler begins at the target's starts."""
         target = problem.target
         if target.expand:
             try:
                 unimodal, mode = problem.unimodal
-                return _Lanes(unimodal, problem.rng, count, mode.theta, mode.root)
+                return Lanes(unimodal, problem.rng, count, mode.theta, mode.root)
             except (Unsupported, ConvergenceError):
                 if not self.adapt:
                     raise
-        lanes = _Lanes(target, problem.rng, count, target.start, 0.1 * np.eye(len(target.start)))
+        lanes = Lanes(target, problem.rng, count, target.start, 0.1 * np.eye(len(target.start)))
         if not target.expand and len(starts := target.other_starts(target.start)):
             lanes.scatter(starts)
         return lanes
 
-    def _adapt(self, lanes: _Lanes) -> float:
+    def _adapt(self, lanes: Lanes) -> float:
         """Refit the reference to the lanes' own draws, and return the angle of one step."""
         widest = _QUARTER_TURN / self.steps
         angle = widest
@@ -117,7 +116,19 @@ class HMC(Engine):
         return angle
 
 
-class _Lanes:
+def lane_count(problem: Problem) -> int:
+    chains, _ = problem.working_shape
+    return chains * -(-_LANES // chains)
+
+
+def draws_in_lane(problem: Problem) -> int:
+    chains, draws = problem.working_shape
+    return -(-draws * chains // lane_count(problem))
+
+
+class Lanes:
+    length, most_steps = _QUARTER_TURN, 32  # of one trajectory, whose length is an angle
+
     def __init__(
         self,
         target: Target,
@@ -162,11 +173,20 @@ class _Lanes:
         self.centre, self.root = self.centre + self.root @ mean, self.root @ change
         self._place(np.linalg.solve(change, (self.z - mean).T).T)
 
+    def sample(self, angle: float, draws: int, thin: int) -> Kept:
+        progress.stage("Sampling")
+        kept = []
+        with np.errstate(all="ignore"):
+            for _ in progress.track(range(draws), draws):
+                chance, diverged = np.array([self.move(angle) for _ in range(thin)]).swapaxes(0, 1)
+                kept.append(np.column_stack([chance.mean(0), diverged.any(0), self.theta]))
+        return kept
+
     def move(self, angle: float) -> tuple[np.ndarray, np.ndarray]:
         """One iteration of every lane: each one's chance of acceptance, and whether it diverged."""
         rng, count = self.rng, len(self.z)
-        steps = min(int(np.ceil(_QUARTER_TURN / angle - 1e-9)), _MOST_STEPS)
-        turn = min(angle, _QUARTER_TURN / steps) * rng.uniform(0.8, 1.2, (count, 1))
+        steps = min(int(np.ceil(self.length / angle - 1e-9)), self.most_steps)
+        turn = min(angle, self.length / steps) * rng.uniform(0.8, 1.2, (count, 1))
         cos, sin = np.cos(turn), np.sin(turn)
         z, force, momentum = self.z, self.force, rng.standard_normal(self.z.shape)
         energy = (momentum**2).sum(axis=1) / 2 - self.value

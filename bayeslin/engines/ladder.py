@@ -21,6 +21,7 @@ from bayeslin.engines.nuts import NUTS
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.rivals import mode_note, mode_warnings
 from bayeslin.engines.subsampling import Subsampling
+from bayeslin.engines.wide_hmc import WideHMC
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
 from bayeslin.posterior import Params, Posterior
 
@@ -37,6 +38,7 @@ _AUTO: Sequence[Engine] = (
     Latent(),
     Gibbs(),
     HMC(),
+    WideHMC(),
     HMC(steps=6, thin=2, adapt=True),
     NUTS(),
     NUTS(tune=1000, target_accept=0.99, thin=3),
