@@ -12,7 +12,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.harness import Result
+from benchmarks.harness import ROOT, Result
 
 SECTIONS = {
     "sampling": ("sampling", "measure"),
@@ -23,12 +23,12 @@ SECTIONS = {
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
     "wide": ("wide", "measure"),
+    "weak": ("weak", "measure"),
     "serving": ("serving", "measure"),
     "analysis": ("analysis", "measure"),
     "command": ("command", "measure"),
     "scale": ("scale", "measure"),
 }
-ROOT = Path(__file__).parent.parent
 STORE, PAGE = ROOT / "benchmarks" / "results.json", ROOT / "docs" / "benchmarks.md"
 HEADER = "| Work | bayeslin | Against | Ratio | Note |\n" + "|---" * 5 + "|"
 

@@ -1,12 +1,8 @@
 """Questions put to a fit, against the same calls in the first release, which git supplies."""
 
-import json
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,10 +10,8 @@ import pandas as pd
 
 import bayeslin as bl
 from benchmarks.data import framed, simulate
-from benchmarks.harness import Result, python, timed
-
-RELEASE = "7a17466"
-ROOT = Path(__file__).parent.parent
+from benchmarks.harness import Result, now_and_released, timed
+from benchmarks.large import in_time
 
 
 def ordinal(shrink: int) -> Callable[[], Any]:
@@ -58,40 +52,14 @@ CASES = {
 }
 
 
-def time_case(work: str, shrink: int) -> None:
+def time_case(work: str, shrink: int) -> tuple[float, float]:
+    """By the clock and of CPU."""
     call, start = CASES[work](shrink), time.process_time()
-    print(json.dumps([timed(call)[0], time.process_time() - start]))
-
-
-def seconds(source: str, work: str, shrink: int) -> list[float]:
-    """By the clock and of CPU, in a fresh process that imports bayeslin from `source`."""
-    script = (
-        f"import sys; sys.path.insert(0, {source!r}); import bayeslin; sys.path.pop(0); "
-        f"from benchmarks.analysis import time_case; time_case({work!r}, {shrink})"
-    )
-    return json.loads(python("-c", script))
+    return timed(call)[0], time.process_time() - start
 
 
 def measure(shrink: int = 1) -> Iterator[Result]:
-    with tempfile.TemporaryDirectory() as folder:
-        released = str(Path(folder, "released.zip"))
-        subprocess.run(
-            ["git", "archive", "-o", released, RELEASE, "bayeslin"], cwd=ROOT, check=True
-        )
-        for work in CASES:
-            (ours, our_cpu), (theirs, their_cpu) = (
-                seconds(source, work, shrink) for source in (str(ROOT), released)
-            )
-            note = f"CPU: {our_cpu:.2f} s against {their_cpu:.1f} s"
-            yield Result(
-                work,
-                "time",
-                ours,
-                theirs,
-                "the first release",
-                "s",
-                ours / theirs,
-                0.1,
-                False,
-                note,
-            )
+    for work in CASES:
+        (ours, our_cpu), (theirs, their_cpu) = now_and_released(time_case, work, shrink)
+        note = f"CPU: {our_cpu:.2f} s against {their_cpu:.1f} s"
+        yield in_time(work, ours, "the first release", theirs, 0.1, note)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import arviz as az
 import bambi as bmb
 import numpy as np
 import nutpie
@@ -22,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeslin as bl
 from benchmarks.data import framed, simulate
-from benchmarks.harness import Result, median_run, timed
+from benchmarks.harness import Result, least_ess, median_run, timed
 
 BAMBI, TUNED = "Bambi + nutpie", "tuned PyMC"
 # nutpie's own warm-up, rather than Bambi's longer default.
@@ -36,9 +35,7 @@ class Run:
     engine: str = ""
 
     def rate(self) -> float:
-        kinds = {"bulk": None, "tail": (0.05, 0.95), "sd": None}
-        sizes = (az.ess(self.posterior, method=kind, prob=prob) for kind, prob in kinds.items())
-        return min(float(v.min()) for size in sizes for v in size.data_vars.values()) / self.seconds
+        return least_ess(self.posterior) / self.seconds
 
 
 def our_run(fit: Callable[[], Any], repeats: int = 9) -> Run:
