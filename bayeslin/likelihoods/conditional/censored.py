@@ -17,10 +17,11 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import Unsupported
 from bayeslin.likelihoods.conditional.families.custom import CustomDistribution
-from bayeslin.likelihoods.conditional.family import Family, Given, inequalities_of
+from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
 
 KINDS = "exact", "right-censored", "left-censored", "interval-censored"
+_SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 # What the wrapper says of itself is what the family within says.
 _SHARED = (
     *("name", "link", "takes_trials", "_allows", "_ratio_name", "_has_student_t_noise"),
@@ -34,11 +35,10 @@ class Censored(Family):
         self.inner, self.uncensored_share = inner, uncensored_share
         vars(self).update({name: getattr(inner, name) for name in _SHARED})
         self._own = {each.name: each for each in inner.parameters(1.0)}
-        self._plain = {
+        self._typical = given = dict.fromkeys(inner._extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
             for name, each in self._own.items()
         }
-        given = dict.fromkeys(inner._extras, np.ones(1)) | self._plain
         with np.errstate(all="ignore"):
             self.is_count = hasattr(inner.distribution(np.ones((1, 1)), given).dist, "logpmf")
         self.is_positive = bool(inner.invalid(-np.ones(1), given)[0].all())
@@ -120,13 +120,23 @@ class Censored(Family):
         return dict.fromkeys(list(self._own)[:1], why)
 
     def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
-        exact, above, below, _ = self.ends(given)[2]
-        seen, bounded = np.flatnonzero(exact), np.flatnonzero(~exact)
-        # With an open end, a row fits ever better in whichever direction it now leans.
-        lean = self.slope(y, self.working_response(y, given)[None], {**given, **self._plain})[0]
-        theirs = self.inner._inequalities(y[seen], self._among(given, seen))
-        ours = inequalities_of((np.sign(lean) * (above | below))[bounded])
-        return np.r_[seen[theirs[0]], bounded[ours[0]]], np.vstack([theirs[1], ours[1]])
+        """Each bound holds eta back from its own side, where an exact response there would."""
+        # The response falls with eta in some families, such as Cox's.
+        quantiles = self.inner.distribution(np.array([[0.5, 1.5]]), self._typical).ppf(_SHARES)
+        rises, found = np.sign(np.diff(quantiles).sum()), []
+        for bound, side in (given["lower"], rises), (given["upper"], -rises):
+            ends = np.where(np.isfinite(bound), bound, y)
+            at = np.flatnonzero(np.isfinite(bound) & ~self.inner.invalid(ends, given)[0])
+            rows, signs = self.inner._inequalities(bound[at], self._among(given, at))
+            found.append(at[rows[signs[:, 0] == side]])
+        return np.concatenate(found), np.repeat([rises, -rises], [*map(len, found)])[:, None]
+
+    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
+        # A row that might be 0 counts as one that is, unless it might be any count at all.
+        least = np.maximum(given["lower"], 0)
+        if (escape := self.inner._escape_in(name, least, given)) is None:
+            return None
+        return np.where((least == 0) & np.isinf(given["upper"]), np.nan, escape)
 
     # The likelihood
 

@@ -131,7 +131,7 @@ class Family(ABC):
         """
         return inequalities_of(self.escape(y, given))
 
-    def _escape_in(self, name: str, y: np.ndarray) -> np.ndarray | None:
+    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
         """Like `escape`, for a parameter's own linear predictor. None if no row can escape."""
         return None
 
@@ -293,7 +293,10 @@ class ClassFamily(Family):
 
 
 def inequalities_of(escape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row that cannot escape must stay where it is, which takes two inequalities."""
+    """A row that cannot escape must stay where it is, which takes two inequalities.
+
+    A row whose `escape` is NaN fits equally well anywhere, and is in none.
+    """
     rising, falling = np.flatnonzero(escape >= 0), np.flatnonzero(escape <= 0)
     signs = np.repeat([1.0, -1.0], [len(rising), len(falling)])
     return np.r_[rising, falling], signs[:, None]

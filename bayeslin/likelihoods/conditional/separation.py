@@ -25,9 +25,10 @@ _TOLERANCE = 1e-9
 
 
 def refuse_separation(model: Regression, rows: Rows) -> None:
+    any_row = np.ones(1), dict.fromkeys(model.encoding.extras, np.ones(1))
     for fixed in model.fixed:
         name = fixed.scale.parameter
-        can_escape = name is None or model.family._escape_in(name, np.zeros(1)) is not None
+        can_escape = name is None or model.family._escape_in(name, *any_row) is not None
         if can_escape and fixed.flat.any():
             _refuse_ray(model, fixed, rows)
     if model.family._why_rows_are_ignored and not model.main.is_wide:
@@ -151,7 +152,7 @@ def _constraints(model: Regression, fixed: Fixed, block: Design) -> Any:
     if (name := fixed.scale.parameter) is None:
         row, by_score = model.family._inequalities(block.response, block.extras)
     else:
-        escape = model.family._escape_in(name, block.response)
+        escape = model.family._escape_in(name, block.response, block.extras)
         assert escape is not None
         row, by_score = inequalities_of(escape)
     # Centring changes nothing if the intercept is free to absorb it.

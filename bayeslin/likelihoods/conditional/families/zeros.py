@@ -83,7 +83,7 @@ class _ZeroModified(Family):
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return self.counts.invalid(y, given)
 
-    def _escape_in(self, name: str, y: np.ndarray) -> np.ndarray | None:
+    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
         return np.where(y == 0, 1.0, -1.0) if name == "zero" else None
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
