@@ -151,6 +151,55 @@ def test_cox(name, formula, estimates, errors):
     np.testing.assert_allclose(slopes["sd"], errors, rtol=0.01)
 
 
+@pytest.mark.parametrize(
+    ("source", "formula", "estimates", "errors", "gap"),
+    [
+        (("MASS", "gehan"), "Surv(time, cens) ~ treat", [1.57213], [0.4124], 0.38),
+        (
+            ("survival", "veteran"),
+            "Surv(time, status) ~ trt"
+            " + C(celltype, levels=['squamous', 'smallcell', 'adeno', 'large']) + karno + age",
+            [0.303048, 0.85634, 1.17881, 0.402332, -0.0326855, -0.00890317],
+            [0.2057, 0.2713, 0.2964, 0.2825, 0.005409, 0.009224],
+            0.25,
+        ),
+        (
+            ("survival", "ovarian"),
+            "Surv(futime, fustat) ~ age + rx + resid.ds + ecog.ps",
+            [0.124813, -0.9145, 0.826186, 0.336212],
+            [0.04689, 0.6533, 0.7896, 0.6439],
+            0.27,
+        ),
+        (
+            ("survival", "kidney"),
+            "Surv(time, status) ~ age + sex + C(disease, levels=['Other', 'GN', 'AN', 'PKD'])",
+            [0.0031807, -1.48314, 0.0879566, 0.350794, -1.43111],
+            [0.01115, 0.3582, 0.4064, 0.3997, 0.6311],
+            0.23,
+        ),
+    ],
+    ids=lambda value: value[1] if isinstance(value, tuple) else "",
+)
+def test_cox_with_few_events_is_as_far_from_coxph_as_the_docs_say(
+    source, formula, estimates, errors, gap
+):
+    # coxph(formula, data)
+    slopes = mle(formula, data(*source), "cox").summary()[1 : 1 + len(errors)]
+    assert (abs(slopes["estimate"] - estimates) / errors).max() == pytest.approx(gap, abs=0.01)
+    np.testing.assert_allclose(slopes["sd"], errors, rtol=0.07)
+
+
+def test_cox_with_times_in_whole_years_is_near_coxph_if_they_are_intervals():
+    # coxph(Surv(ceiling(dtime / 365.25), death) ~ age + grade + nodes + hormon, rotterdam)
+    estimates = [0.0164023, 0.406719, 0.089038, -0.0512382]
+    errors = [0.002293, 0.06978, 0.00436, 0.08777]
+    table = data("survival", "rotterdam").assign(year=lambda t: np.ceil(t.dtime / 365.25))
+    table = table.assign(lo=table.year - table.death, hi=table.year.where(table.death == 1))
+    for response, gap in ("Surv(year, death)", 0.36), ("censored(lo, hi)", 0.1):
+        slopes = mle(f"{response} ~ age + grade + nodes + hormon", table, "cox").coef_
+        assert (abs(slopes - estimates) / errors).max() == pytest.approx(gap, abs=0.01)
+
+
 def test_coxs_survival_curves():
     # survfit(coxph(Surv(time, status) ~ age + sex, lung), data.frame(age = 60, sex = 1:2))
     fit = mle("Surv(time, status) ~ age + sex", data("survival", "cancer"), "cox")
