@@ -22,9 +22,23 @@ class Case:
     respond: Callable  # (predictors, eta, rng) -> y
     formula: str = FORMULA
     has_mle: bool = True
+    record: Callable = lambda table: table  # from the true `y`, the columns that a study would hold
 
     def make(self, formula=None, **options):
         return self.estimator(formula or self.formula, **{"random_state": 0} | options)
+
+    @property
+    def has_effects(self):
+        return "|" in self.formula or "s(" in self.formula
+
+    @property
+    def is_censored(self):
+        return self.formula.startswith(("Surv(", "censored("))
+
+    def plus(self, terms):
+        """The formula, with more terms in its main part."""
+        main, *others = self.formula.partition(";")
+        return "".join([f"{main} + {terms}", *others])
 
     def data(self, rows=300, seed=0):
         """Columns on different scales, a factor, a grouping column and binomial trials."""
@@ -36,7 +50,7 @@ class Case:
             eta += rng.normal(0, 0.8, 12)[site] + rng.normal(0, 0.5, 12)[site] * u
         table = pd.DataFrame({"u": u, "v": 50 + 20 * v, "tree": tree})
         table["site"], table["trials"] = [f"s{k}" for k in site], rng.integers(1, 9, rows)
-        return table.assign(y=self.respond(table, eta, rng))
+        return self.record(table.assign(y=self.respond(table, eta, rng)))
 
 
 def _choose(proba, rng):
@@ -83,10 +97,48 @@ _noisy, _ordered = (
 )
 _two, _three = _classes("no", "yes"), _classes("a", "b", "c")
 
+
+def _curved(table, eta, rng):
+    return _noisy(table, eta + np.sin(2 * table["u"].to_numpy()), rng)
+
+
+def _unequally_noisy(table, eta, rng):
+    return rng.normal(eta, np.exp(0.4 * table["u"]))
+
+
+def _measured(table, eta, rng):
+    return rng.normal(eta, np.hypot(1, _with_errors(table)["se"]))
+
+
+def _with_errors(table):
+    return table.assign(se=1.5 / np.sqrt(table["trials"]))
+
+
+def _floored(table):
+    return table.assign(least=table["y"].where(table["y"] > 0), y=table["y"].clip(lower=0))
+
+
+def _followed_up(table):
+    end = table["trials"] / 2
+    return table.assign(event=table["y"] < end, y=table["y"].clip(upper=end))
+
+
 FAMILY_CASES = {
     f"{name}-{link}": family_case(kind)
     for name, links in FAMILIES.items()
     for link, kind in links.items()
+}
+_SURVIVAL = FORMULA.replace("y", "Surv(y, event)")
+# What a formula or an option adds to a family.
+FEATURE_CASES = {
+    "smooth": Case(bl.LinearRegression, _curved, "y ~ s(u, k=6) + v + tree"),
+    "sigma-formula": Case(bl.LinearRegression, _unequally_noisy, FORMULA + "; sigma ~ u"),
+    "known-errors": Case(partial(bl.LinearRegression, se="se"), _measured, record=_with_errors),
+    "tobit": Case(
+        bl.LinearRegression, _noisy, FORMULA.replace("y", "censored(least, y)"), record=_floored
+    ),
+    "censored-weibull": family_case(FAMILIES["weibull"]["log"], _SURVIVAL, record=_followed_up),
+    "censored-cox": family_case(FAMILIES["cox"]["log"], _SURVIVAL, record=_followed_up),
 }
 CASES = {
     "linear": Case(bl.LinearRegression, _noisy),
@@ -100,11 +152,13 @@ CASES = {
     "gda-class": Case(partial(bl.GaussianDiscriminant, covariance="class"), _three, "y ~ u + v"),
     "naive-bayes": Case(bl.NaiveBayes, _three),
     "mixed": Case(bl.LinearRegression, _noisy, FORMULA + " + (1 + u | site)"),
+    **FEATURE_CASES,
 } | {
     name: case
     for name, case in FAMILY_CASES.items()
     if name not in ("gaussian-identity", "bernoulli-logit", "ordinal-logit")  # those above
 }
+WITH_EFFECTS = [name for name, case in CASES.items() if case.has_effects]
 GROUP_CASES = {
     "logistic-groups": Case(bl.LogisticRegression, _two, FORMULA + " + (1 | site)"),
     "poisson-groups": family_case(FAMILIES["poisson"]["log"], FORMULA + " + (1 + u | site)"),
@@ -123,6 +177,7 @@ RELATIVES = {
     "zero-inflated-negative-binomial-log",
     "hurdle-poisson-log",
     "hurdle-negative-binomial-log",
+    *FEATURE_CASES,
 }
 
 

@@ -10,7 +10,7 @@ from bayeslin.engines.problem import Problem, approximate
 from bayeslin.errors import Unsupported, recording
 from bayeslin.posterior import take_draws
 from tests.declared import Declaration
-from tests.models import CASES, each
+from tests.models import CASES, WITH_EFFECTS, each
 
 P = bl.Prior
 REGRESSIONS = {n: c for n, c in CASES.items() if "tree" in c.formula and n != "naive-bayes"}
@@ -53,7 +53,7 @@ def assert_tied(fit):
         assert_constant([density - log_posterior(fit, params) for density, _, params in found])
 
 
-@each(without=["mixed", "perceptron"], with_relatives=True)
+@each(without=[*WITH_EFFECTS, "perceptron"], with_relatives=True)
 @pytest.mark.parametrize(("prior", "weighted"), [("weak", True), ("flat", False)])
 def test_prior_and_likelihood_are_the_declarations(case, prior, weighted):
     assert_tied(mode_or_sample(case, prior, weighted=weighted))
@@ -84,9 +84,9 @@ def assert_target_is_the_posterior(fit):
     assert_constant(target.log_density(thetas) - log_posterior(fit, target.constrain(thetas)))
 
 
-@each(REGRESSIONS, without=["mixed", "perceptron", "softmax", "ovr"])
+@each(REGRESSIONS, without=[*WITH_EFFECTS, "perceptron", "softmax", "ovr"])
 def test_batched_density_is_the_posterior_with_an_offset(case):
-    formula = case.formula + " + offset(u / 3)"
+    formula = case.plus("offset(u / 3)")
     fit = mode_or_sample(case, "weak", formula=formula)
     assert_target_is_the_posterior(fit)
     assert_tied(fit)
@@ -134,7 +134,7 @@ def test_derivatives_are_those_of_the_density(name, prior):
     np.testing.assert_allclose(near.precision, -hessian, rtol=1e-4, atol=1e-2)
 
 
-@each(without=["mixed", "perceptron"])
+@each(without=[*WITH_EFFECTS, "perceptron"])
 @pytest.mark.parametrize("prior", ["flat", "weak"])
 def test_map_is_the_optimum_of_the_declaration(case, prior):
     """Newton's method on PyMC's own log density, from a start of its own, ends at our MAP."""
@@ -173,16 +173,22 @@ def test_perceptron_density_is_the_declaration():
 
 
 @pytest.mark.parametrize(
-    "groups", ["(1 + u | site)", "(1 | site) + (1 + u | tree)", "(1 | tree) + (1 + u + v | site)"]
+    "terms",
+    [
+        "(1 + u | site)",
+        "(1 | site) + (1 + u | tree)",
+        "(1 | tree) + (1 + u + v | site)",
+        "s(u, k=6) + (1 | tree)",
+    ],
 )
-def test_integrated_effects_are_the_declarations(groups):
+def test_integrated_effects_are_the_declarations(terms):
     """p(θ | y) = p(θ, b | y) / p(b | θ, y), with the last from dense algebra."""
     case = CASES["mixed"]
     data = case.data(120).assign(v=lambda table: table["v"] / 20 - 2)
     weights = np.random.default_rng(1).integers(1, 3, len(data))
     with recording(show=False):
         fit = (
-            case.make(f"y ~ u + {groups}", method="map", prior="weak").fit(data, None, weights)._fit
+            case.make(f"y ~ u + {terms}", method="map", prior="weak").fit(data, None, weights)._fit
         )
     model, rows = fit.model, fit.rows
     Z = np.hstack(
@@ -194,12 +200,15 @@ def test_integrated_effects_are_the_declarations(groups):
         ]
     )
 
+    def effects_of(params):
+        return np.hstack([model.effects.share(t, params)["effects"] for t in model.effects.terms])
+
     def conditional(params):
         blocks = []
         for term in model.effects.terms:
             own, lower = model.effects.share(term, params), np.tril_indices(term.size, -1)
             sd, correlation = own["sd"][0], np.eye(term.size)
-            if term.size > 1:
+            if "correlation" in own:
                 correlation[lower] = correlation.T[lower] = own["correlation"][0]
             blocks += [correlation * np.outer(sd, sd)] * term.levels
         prior = linalg.block_diag(*blocks)
@@ -215,16 +224,15 @@ def test_integrated_effects_are_the_declarations(groups):
     differences = []
     for theta in thetas:
         params = model.shortcuts.complete(target.constrain(theta[None]), rows, None)
-        (prior, posterior), effects = conditional(params), params["group_effects"][0]
+        (prior, posterior), effects = conditional(params), effects_of(params)[0]
         np.testing.assert_allclose(effects, posterior.mean, atol=1e-8)
         joint = log_posterior(fit, params) + prior.logpdf(effects)
         differences.append(target.log_density(theta[None]) - joint + posterior.logpdf(effects))
     assert_constant(differences)
 
     repeated = take_draws(target.constrain(theta[None]), np.zeros(20_000, dtype=int))
-    white = (
-        model.shortcuts.complete(repeated, rows, rng)["group_effects"] - posterior.mean
-    ) @ np.linalg.inv(np.linalg.cholesky(posterior.cov)).T
+    drawn = effects_of(model.shortcuts.complete(repeated, rows, rng))
+    white = (drawn - posterior.mean) @ np.linalg.inv(np.linalg.cholesky(posterior.cov)).T
     assert np.abs(np.cov(white.T) - np.eye(white.shape[1])).max() < 5 * np.sqrt(2 / 20_000)
 
     # The declaration's density is that joint one, in coordinates whose volume is measured here.
@@ -244,7 +252,7 @@ def test_integrated_effects_are_the_declarations(groups):
             )
 
         volume = np.linalg.slogdet(jacobian_of(reported, np.hstack([*map(np.ravel, point)])))[1]
-        effects = conditional(params)[0].logpdf(params["group_effects"][0])
+        effects = conditional(params)[0].logpdf(effects_of(params))
         differences.append(density - volume - log_posterior(fit, params) - effects)
     assert_constant(differences)
 
@@ -265,6 +273,10 @@ def test_simulation_mean_and_variance_follow_the_density(case):
     np.testing.assert_allclose(model.mean(fit.point, rows), frozen.mean())
     np.testing.assert_allclose(model.variance(fit.point, rows), frozen.var())
     scipy_density = bl.Family.log_density(model.family, rows.response, eta, given)
+    if case.is_censored:
+        chances = frozen.cdf(rows.response)
+        chances = np.where(np.isinf(rows.bounds[1]), 1 - chances, chances)
+        scipy_density = np.where(rows.censored, np.log(chances), scipy_density)
     np.testing.assert_allclose(model.log_likelihood(fit.point, rows), scipy_density)
     for share in (0.1, 0.5, 0.9):
         cut = frozen.ppf(share)

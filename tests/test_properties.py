@@ -130,7 +130,9 @@ def tables(draw):
     rows = draw(st.integers(0, 12))
     column = lambda cells: draw(st.lists(cells, min_size=rows, max_size=rows))  # noqa: E731
     table = {name: column(draw(st.sampled_from(COLUMNS))) for name in ("y", "u", "v")}
-    return pd.DataFrame(table | {"site": column(COLUMNS[1]), "trials": [3] * rows})
+    table = pd.DataFrame(table | {"site": column(COLUMNS[1]), "trials": [3] * rows})
+    seen = table["site"] > 0
+    return table.assign(event=seen, least=table["y"].where(seen), se=table["site"] + 0.5)
 
 
 def assert_finite_or_refused(estimator, table):
@@ -146,7 +148,7 @@ def assert_finite_or_refused(estimator, table):
 
 
 def small_formula(case):
-    return "y ~ u + v" + " + (1 | site)" * ("|" in case.formula)
+    return case.formula.replace(" + tree", "").replace("1 + u |", "1 |")
 
 
 @each()

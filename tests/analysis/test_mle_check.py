@@ -15,10 +15,11 @@ from tests.analysis.support import (
     streamed,
     titles,
 )
-from tests.models import CASES, each
+from tests.models import CASES, WITH_EFFECTS, each
 
 
-@each(without=("perceptron", "mixed"))
+# More rows say little more about a term's sd, or about the baseline at the end of follow-up.
+@each(without=(*WITH_EFFECTS, "censored-cox", "perceptron"))
 def test_every_model_agrees_on_a_large_sample(case):
     check = case.make().fit(case.data(2000)).compare_mle()
     assert check.agrees, check.reasons

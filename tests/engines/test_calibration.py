@@ -11,7 +11,7 @@ import bayeslin as bl
 from bayeslin.errors import recording
 from bayeslin.likelihoods.conditional.families import FAMILIES
 from tests.calibration import assert_uniform_ranks
-from tests.models import CASES, FAMILY_CASES
+from tests.models import CASES, FAMILY_CASES, FEATURE_CASES
 
 P = bl.Prior
 FORMULA = "y ~ u + I(u > 0.5)"
@@ -27,13 +27,21 @@ OWN = {
 
 
 def fixed_priors(case, formula, slope):
-    parameters = case.make(formula, draws=100).fit(case.data())._fit.model.dims
+    model = case.make(formula, draws=100).fit(case.data())._fit.model
+    parameters = model.dims
     priors = {"coef": slope} | {name: prior for name, prior in OWN.items() if name in parameters}
+    priors |= {label: slope for label in model.labels if ": " in label}  # as in "sigma: u"
     if "intercept" in parameters:
         priors["Intercept"] = P("Normal", mu=0, sigma=0.5)
     if "group_sd" in parameters:
         priors["sd"] = OWN["sigma"]
-    return priors
+    return priors | {label: OWN["sigma"] for label in model.labels if label.startswith("sd(s(")}
+
+
+def ranked(model, params):
+    """The summary's rows, and the coefficients of any curve."""
+    table = model.tabulate(params)
+    return np.hstack([table, params["s_effects"]]) if "s_effects" in params else table
 
 
 def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slope=None):
@@ -43,7 +51,7 @@ def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slop
     model, declared = template._fit.model, template._fit.model.declare(template._fit.rows)
     variables = [declared[name] for name in (*model.dims, "y")]
     *truths, responses = pm.draw(variables, replications, random_seed=1, mode=Mode("py", None))
-    truths, ranks = model.tabulate(dict(zip(model.dims, truths, strict=True))), []
+    truths, ranks = ranked(model, dict(zip(model.dims, truths, strict=True))), []
     for seed, (truth, y) in enumerate(zip(truths, responses, strict=True)):
         if template._fit.is_classifier:
             # Which data are skipped depends on the data alone, so the rest stay calibrated.
@@ -55,10 +63,10 @@ def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slop
         with recording(show=False):
             fit = (
                 case.make(formula, prior=priors, engine=engine, random_state=seed)
-                .fit(data.assign(y=y))
+                .fit(case.record(data.assign(y=y)))
                 ._fit
             )
-        draws = model.tabulate(fit.params)[50::100][:KEPT]
+        draws = ranked(model, fit.params)[50::100][:KEPT]
         ranks.append((draws < truth).sum(axis=0))
     assert len(ranks) > 0.5 * replications
     return np.array(ranks)
@@ -118,11 +126,23 @@ def test_engines(name, engine, options):
     assert_uniform_ranks(ranks, KEPT)
 
 
+@pytest.fixture
+def fixed_knots(monkeypatch):
+    """The truths must mean the same in every replication, so Cox's knots cannot follow the data."""
+    monkeypatch.setattr(FAMILIES["cox"]["log"], "_suited_to", lambda family, *rows: family)
+
+
+@pytest.mark.calibration
+@pytest.mark.parametrize("name", FEATURE_CASES)
+def test_features(name, fixed_knots):
+    case = FEATURE_CASES[name]
+    formula = case.formula.replace(" + v + tree", " + I(u > 0.5)")
+    assert_uniform_ranks(calibration_ranks(case, "auto", 500, formula=formula), KEPT)
+
+
 @pytest.mark.calibration
 @pytest.mark.parametrize("name", FAMILY_CASES)
-def test_families(name, monkeypatch):
-    # The truths must mean the same in every replication, so the knots cannot follow the data.
-    monkeypatch.setattr(FAMILIES["cox"]["log"], "_suited_to", lambda family, *rows: family)
+def test_families(name, fixed_knots):
     ranks = calibration_ranks(FAMILY_CASES[name], "auto", 700 if "ordinal" in name else 520)
     assert len(ranks) >= 500
     assert_uniform_ranks(ranks, KEPT)

@@ -14,7 +14,7 @@ from bayeslin.engines.mixing import arviz_diagnostics, quick_diagnostics
 from bayeslin.likelihoods.conditional.row_target import RowTarget
 from bayeslin.parallel import single_threaded_blas
 from tests.agreement import assert_same_posterior
-from tests.models import CASES, each
+from tests.models import CASES, WITH_EFFECTS, each
 
 P = bl.Prior
 LOGISTIC = CASES["logistic"]
@@ -160,7 +160,17 @@ def test_quick_diagnostics_are_arvizs():
         assert_allclose(ours, theirs, rtol=1e-4)
 
 
-@each(without=["perceptron", "mixed", "fisher", "gda-class", "student-t-identity"])
+# More rows say little more about a term's sd, or about the baseline at the end of follow-up.
+@each(
+    without=[
+        *WITH_EFFECTS,
+        "censored-cox",
+        "perceptron",
+        "fisher",
+        "gda-class",
+        "student-t-identity",
+    ]
+)
 def test_laplace_is_close_with_many_rows(case):
     data = case.data(1500)
     rough, exact = (

@@ -15,7 +15,7 @@ from bayeslin.latent.joint import Joint
 from tests.agreement import assert_same_draws, with_effects
 from tests.declared import Declaration
 from tests.latent.quadrature import binary_groups, exact_draws
-from tests.models import CASES, FAMILY_CASES
+from tests.models import CASES, FAMILY_CASES, FEATURE_CASES
 from tests.test_declarations import assert_constant, jacobian_of
 
 P = bl.Prior
@@ -26,6 +26,7 @@ DECLARED = {name: replace(case, formula=TERMS) for name, case in FAMILY_CASES.it
     "ovr": replace(CASES["ovr"], formula="y ~ u + (1 | tree)"),
     "sigma": replace(CASES["linear"], formula="y ~ 0 + (1 | tree); sigma ~ u + (1 | tree)"),
 }
+DECLARED |= {n: replace(c, formula=c.plus("(1 | tree)")) for n, c in FEATURE_CASES.items()}
 QUICK = ("ordinal-logit", "softmax")
 
 

@@ -111,9 +111,13 @@ def test_fit_starts_afresh():
 def test_refusals():
     table, X = BAYES.data(), np.eye(4)
     offered = [name for name, case in CASES.items() if hasattr(case.make(), "partial_fit")]
-    assert set(offered) == {*STREAMED, "mixed"}
-    with pytest.raises(OptionError, match="Group effects"):
-        CASES["mixed"].make().partial_fit(CASES["mixed"].data())
+    refused = ["mixed", "smooth", "sigma-formula", "known-errors", "tobit"]
+    assert set(offered) == {*STREAMED, *refused}
+    for name in refused:
+        with pytest.raises(
+            bl.BayeslinError, match="Group effects" if name == "mixed" else "Use fit"
+        ):
+            CASES[name].make().partial_fit(CASES[name].data())
     with pytest.raises(OptionError, match="sparse"):
         bl.LinearRegression(method="map").partial_fit(sparse.csr_array(X), X[0])
     with pytest.raises(FormulaError, match=r"scale\(u\)"):

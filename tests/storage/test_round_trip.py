@@ -58,8 +58,8 @@ def test_every_model_and_method(case, method, tmp_path):
     except bl.OptionError:
         assert method == "laplace"
         return
-    # A point estimate's intervals need the rows if it has group effects.
-    loaded = reloaded(fit, tmp_path, include_data=method != "map" or "|" in case.formula)
+    # A point estimate's intervals need the rows if it has group effects or smooths.
+    loaded = reloaded(fit, tmp_path, include_data=method != "map" or case.has_effects)
     assert_same(fit, loaded, data.head(4))
     assert str(loaded) == str(fit)
     assert loaded.get_params() == fit.get_params()
@@ -78,12 +78,12 @@ def test_group_terms_in_other_families(case, options, tmp_path):
 
 @pytest.mark.slow
 def test_every_model_in_a_new_process(tmp_path):
-    expected = {}
+    expected, rows = {}, CASES["linear"].data(3)
     for name, case in CASES.items():
-        fit = quietly_fitted(case.make(**SMALL), data := case.data(150))
+        fit = quietly_fitted(case.make(**SMALL), case.data(150))
         fit.save(tmp_path / f"{name}.nc", include_data=False)
-        expected[name] = fit.predict(data.head(3)).tolist()
-    data.head(3).to_pickle(tmp_path / "rows")
+        expected[name] = fit.predict(rows).tolist()
+    rows.to_pickle(tmp_path / "rows")
     script = (
         "import sys, pickle, pathlib, pandas, bayeslin as bl; rows = pandas.read_pickle('rows');"
         "pickle.dump({p.stem: bl.load(p).predict(rows).tolist() for p in pathlib.Path().glob("
