@@ -96,25 +96,20 @@ class Tile:
         def across_rows(draws: slice) -> np.ndarray:
             some = thetas[draws]
             coefficients, own = self.vector.coefficients(some), self.vector.own(some)
-            return sum(work(tile, some, coefficients, own) for tile in tiles)  # type: ignore[return-value]
+            return sum(work(tile, some, tile.eta(coefficients), own) for tile in tiles)  # type: ignore[return-value]
 
         batches = spans(len(thetas), cells // max(len(tiles[0].rows), 1))
         return np.concatenate(list(parallel_map(across_rows, batches)))
 
-    def _value(self, thetas: np.ndarray, coefficients: list[np.ndarray], own: dict) -> np.ndarray:
+    def _value(self, thetas: np.ndarray, eta: np.ndarray, own: dict) -> np.ndarray:
         if not len(self.rows):
             return np.zeros(len(thetas))
-        return self.vector.model.response.total(self.rows, self.eta(coefficients), own).astype(
-            float
-        )
+        return self.vector.model.response.total(self.rows, eta, own).astype(float)
 
-    def _gradient(
-        self, thetas: np.ndarray, coefficients: list[np.ndarray], own: dict
-    ) -> np.ndarray:
+    def _gradient(self, thetas: np.ndarray, eta: np.ndarray, own: dict) -> np.ndarray:
         rows, response = self.rows, self.vector.model.response
         if not len(rows):
             return np.zeros(thetas.shape)
-        eta = self.eta(coefficients)
         constants = self.vector.constants.parameters
         scalars = not any(each.dim for each in constants)
         slope = response.slope(rows, eta, own, constants if scalars else ())
@@ -131,15 +126,18 @@ class Tile:
 
         return np.hstack([gradient, difference_gradient(at, thetas, self.vector.split)])
 
-    def _curvature(self, theta: np.ndarray) -> np.ndarray:
+    def _at(self, theta: np.ndarray) -> tuple[np.ndarray, dict]:
+        """`eta` and the family's constants, as one draw."""
+        return self.eta(self.vector.coefficients(theta[None])), self.vector.own(theta[None])
+
+    def _curvature(self, eta: np.ndarray, own: dict) -> np.ndarray:
         """(channels, channels, rows), weighted."""
-        eta, own = self.eta(self.vector.coefficients(theta[None])), self.vector.own(theta[None])
         curvature = self.vector.model.response.curvature(self.rows, eta, own)
         return curvature[:, :, 0] * self.rows.frequencies
 
     def diagonal(self, theta: np.ndarray) -> np.ndarray:
         """Roughly that of the precision."""
-        by_channel = np.abs(np.diagonal(self._curvature(theta))).T
+        by_channel = np.abs(np.diagonal(self._curvature(*self._at(theta)))).T
         slopes = [
             (by_channel[each.channels] @ matrix.cells**2 * each.fixed.units**2).ravel()
             for matrix, each in zip(self.matrices, self.vector.model.predictors, strict=True)
@@ -149,9 +147,10 @@ class Tile:
 
     def expand(self, theta: np.ndarray) -> Expansion:
         thetas, split = theta[None], self.vector.split
-        at = thetas, self.vector.coefficients(thetas), self.vector.own(thetas)
-        precision = self.gram(self._curvature(theta))
+        eta, own = self._at(theta)
+        precision = self.gram(self._curvature(eta, own))
         if len(theta) > split:
             columns = -difference_gradient(self.gradient, thetas, split, step=1e-3)[0]
             precision[split:], precision[:, split:] = columns, columns.T
-        return Expansion(self._value(*at)[0], self._gradient(*at)[0], precision)
+        gradient = self._gradient(thetas, eta, own)[0]  # first, since the value may overwrite eta
+        return Expansion(self._value(thetas, eta, own)[0], gradient, precision)
