@@ -161,7 +161,7 @@ class Family(ABC):
         return {}
 
     def _declare_mean(self, eta: Any, given: Given) -> Any:
-        """`mean` as a graph, if PyMC does not know it for the distribution."""
+        """`mean` as a graph, if PyMC lacks it or would draw it with needless arrows."""
         return None
 
     @property

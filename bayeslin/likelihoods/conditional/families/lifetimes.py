@@ -107,6 +107,11 @@ class Weibull(AcceleratedTime):
         log_survival = -((y.log() - eta) / given["sigma"]).exp()
         return log_survival if above else (-log_survival.expm1()).log()
 
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        import pytensor.tensor as pt
+
+        return eta.exp() * pt.gamma(1 + given["sigma"])
+
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.exp(eta) * gamma(1 + given["sigma"])
 

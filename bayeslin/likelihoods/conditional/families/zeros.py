@@ -111,6 +111,9 @@ class ZeroInflated(_ZeroModified):
         }
         return inflated[counts], {"psi": 1 - given["zero"], **arguments}
 
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        return self._factor(eta, given) * eta.exp()
+
     def parameters(self, scale: float) -> Sequence[Parameter]:
         no_excess = (
             "There are no more zeros than the counts alone would give. Use "
