@@ -9,6 +9,7 @@ from scipy.special import ndtri_exp
 
 from bayeslin.analysis.censoring import log_ranks
 from bayeslin.analysis.misfit.curvature import curvature
+from bayeslin.analysis.misfit.limits import piles_at_limits
 from bayeslin.analysis.misfit.remedies import for_distribution
 from bayeslin.analysis.misfit.replicates import Pair, Replicates, exceeds
 from bayeslin.analysis.misfit.spread import unequal_spread
@@ -60,8 +61,9 @@ def misfits_of_numbers(replicates: Replicates) -> list[str]:
         for misfit, symptom in _SYMPTOMS.items()
         if found.get(misfit)
     ]
-    # A wrong mean comes first, since mending it may mend the rest.
-    return curvature(replicates, fitted[:, None], [r[..., None] for r in trimmed]) + problems
+    # A limit and a wrong mean come first, since mending them may mend the rest.
+    bends = curvature(replicates, fitted[:, None], [r[..., None] for r in trimmed])
+    return piles_at_limits(replicates) + bends + problems
 
 
 def _by_moments(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ _GENERAL = {
 
 def for_distribution(replicates: Replicates, misfit: str) -> str:
     """`misfit` is a key of `_GENERAL`."""
-    discrete = _is_discrete(replicates)
+    discrete = is_discrete(replicates)
     wanted = "tails" if misfit == "outlier" else misfit
     if discrete and wanted in ("tails", "skew"):
         wanted = "overdispersion"  # the one way for counts to get a longer tail
@@ -77,6 +77,15 @@ def for_curvature(fit: Fit, term: str | None) -> str:
     return f"Use {' or '.join(map(repr, curves))} for it, or transform it."
 
 
+def for_pile(replicates: Replicates, limit: float, open_bound: str) -> str:
+    options = [
+        "if the limit hides values beyond it, write the response as censored(lower, upper), with "
+        f"{open_bound} missing in those rows"
+    ]
+    counts = _families(replicates, "zeros") if limit == 0 and open_bound == "lower" else []
+    return _sentence([*options, *counts, "model reaching the limit on its own"])
+
+
 def for_hazards(fit: Fit) -> str:
     others = _lifetimes(fit, lambda kind: not kind._has_proportional_hazards)
     return _sentence([*others, "fit each of its levels or ranges on its own"])
@@ -123,7 +132,7 @@ def _families(replicates: Replicates, misfit: str) -> list[str]:
     return [f"use GeneralizedLinearModel with family={' or '.join(simplest)}"] if simplest else []
 
 
-def _is_discrete(replicates: Replicates) -> bool:
+def is_discrete(replicates: Replicates) -> bool:
     return not np.any(replicates.responses[1] % 1)
 
 
