@@ -67,9 +67,19 @@ def read_predictors(
     reserved = ["Intercept", "coef", *(each.name for each in parameters), *book.asked]
     names, intercept = shown_names(encoding.columns, reserved), encoding.intercept and not level
     centred = level.name not in book.given if level else intercept
-    density = statistics["nonzero"] / moments.count if "nonzero" in statistics else None
+    is_sparse = "nonzero" in statistics
+    nonzero = statistics.get("nonzero" if is_sparse else "dense_nonzero")
+    density = None if nonzero is None else nonzero / statistics["count"]
     keys = slope_keys(encoding, names)
-    columns = Columns(names, keys, intercept, centred, density=density, is_linear=family._is_normal)
+    columns = Columns(
+        names,
+        keys,
+        intercept,
+        centred,
+        density=density,
+        is_sparse=is_sparse,
+        is_linear=family._is_normal,
+    )
     fixed = Fixed(columns, moments, scale, book)
     if family._is_normal and fixed.shared and fixed.shared.label and fixed.width > moments.count:
         # The slopes can fit every row, so one repeated row would prove that there is no noise.

@@ -78,6 +78,8 @@ class RegressionSpecification(Specification):
         if sparse.issparse(rows.X):
             stored = np.repeat(rows.frequencies, np.diff(rows.X.indptr)) * (rows.X.data != 0)
             statistics["nonzero"] = np.bincount(rows.X.indices, stored, rows.X.shape[1])
+        elif not self.family._is_normal:  # it would slow a linear fit, and gain it little
+            statistics["dense_nonzero"] = rows.frequencies @ (rows.X != 0)
         statistics |= self.family._summarise(y, rows.frequencies, rows.extras)
         if self.family.classes:
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)

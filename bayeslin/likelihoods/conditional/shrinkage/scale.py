@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslin.data.moments import Moments
 from bayeslin.posterior import Params, count_draws
-from bayeslin.priors import Prior, is_hierarchical, log_density_function
+from bayeslin.priors import WEAK_WIDTH, Prior, is_hierarchical, log_density_function
 
 _UNIT_REACH = 10  # a sparse column whose values are further from the others' keeps near its own
 
@@ -56,6 +56,15 @@ class SharedScale:
         return log_density_function(self.prior)(params[self.name]) if self.label else 0.0
 
 
+def weak_prior_of_sd(typical: float, is_linear: bool, fits_every_row: bool) -> Prior:
+    """Collinear columns can need huge slopes. But if classes separate, only the prior ends them."""
+    if is_linear:
+        return Prior("HalfCauchy", beta=typical)
+    if fits_every_row:
+        return Prior("HalfNormal", sigma=WEAK_WIDTH * typical)
+    return Prior("Exponential", lam=1 / (WEAK_WIDTH * typical))
+
+
 def prior_of_sd(prior: Prior) -> Prior | None:
     """If this is a normal around zero whose sigma has a fixed prior, that prior."""
     arguments = {"mu": 0} | prior.parameters
@@ -64,18 +73,20 @@ def prior_of_sd(prior: Prior) -> Prior | None:
     return sigma if plain and isinstance(sigma, Prior) and not is_hierarchical(sigma) else None
 
 
-def column_units(moments: Moments, density: np.ndarray | None) -> np.ndarray:
+def column_units(moments: Moments, density: np.ndarray | None, is_sparse: bool) -> np.ndarray:
     """A column's sd, unless standardising would inflate a rare level or word, and so overfit.
 
-    `density` is each column's share of values that are not zero, if the columns are sparse.
+    `density` is each column's share of values that are not zero.
     """
     mean, variance = moments.mean[:-1], moments.sd[:-1] ** 2
     indicator = np.isclose(variance, mean * (1 - mean), rtol=1e-9, atol=0)
     units = np.where(indicator, 1.0, moments.scale[:-1])
     if density is None or not (rare := (density > 0) & (density < 0.5) & ~indicator).any():
         return units
+    units[rare] = own = np.sqrt((variance + mean**2)[rare] / density[rare])
+    if not is_sparse:
+        return units
     # One unit for them all, so that weights such as tf-idf's keep their meaning.
-    own = np.sqrt((variance + mean**2)[rare] / density[rare])
     shared = np.quantile(own, 0.5, weights=density[rare], method="inverted_cdf")
     units[rare] = np.clip(shared, own / _UNIT_REACH, own * _UNIT_REACH)
     units[density == 0] = shared

@@ -18,7 +18,12 @@ from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior
 from bayeslin.likelihoods.conditional.block_priors.independent import LocationScale
 from bayeslin.likelihoods.conditional.matrices import Matrix
 from bayeslin.likelihoods.conditional.prior_book import PriorBook
-from bayeslin.likelihoods.conditional.shrinkage.scale import SharedScale, column_units, prior_of_sd
+from bayeslin.likelihoods.conditional.shrinkage.scale import (
+    SharedScale,
+    column_units,
+    prior_of_sd,
+    weak_prior_of_sd,
+)
 from bayeslin.likelihoods.conditional.terms.base import Scale
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import (
@@ -41,7 +46,8 @@ class Columns:
     intercept: bool
     centred: bool  # something takes up the shift: the intercept, or a stand-in for it
     block: int | None = None  # else they are the rows' X
-    density: np.ndarray | None = None  # if they are sparse, the share of each that is not zero
+    density: np.ndarray | None = None  # the share of each that is not zero, if it was counted
+    is_sparse: bool = False
     is_linear: bool = False  # the response is normal
 
     def of(self, rows: Design) -> Any:
@@ -82,7 +88,8 @@ class Fixed:
         self.flat = np.array([is_flat(prior) for prior in self.coefficient_priors], dtype=bool)
         self.shared = self._shared_scale(book)
         # Centring would fill sparse columns, unless a linear model has their cross-products.
-        if self.shared and columns.density is not None and (self.is_wide or not columns.is_linear):
+        if self.shared and columns.is_sparse and (self.is_wide or not columns.is_linear):
+            assert columns.density is not None
             at = self.shared.positions
             self.centre[at[columns.density[at] < 0.5]] = 0
 
@@ -110,7 +117,8 @@ class Fixed:
         """That of the adaptive slopes, or else of the first normal prior whose sigma is learnt."""
         slopes, label = self.coefficient_priors[self.first :], f"{self.scale.prefix}sd(coef)"
         if at := [j for j, prior in enumerate(slopes) if prior.distribution == "Adaptive"]:
-            units, sigma = column_units(self.moments, self.columns.density)[at], None
+            units = column_units(self.moments, self.columns.density, self.columns.is_sparse)[at]
+            sigma = None
         elif key := next(
             (k for k in self._keys[self.first :] if k and prior_of_sd(book.given[k])), None
         ):
@@ -120,9 +128,7 @@ class Fixed:
             return None
         spread = np.linalg.norm(self.moments.sd[at] / units) or 1.0
         typical = float(self.scale.unit * self.scores.prior_share / spread)
-        # Collinear columns can need huge slopes. But if classes separate, only the prior ends them.
-        weak = Prior("Exponential", lam=1 / (WEAK_WIDTH * typical))
-        weak = Prior("HalfCauchy", beta=typical) if self.columns.is_linear else weak
+        weak = weak_prior_of_sd(typical, self.columns.is_linear, self.width > self.moments.count)
         prior = sigma or book.scalar([label], weak)
         name = f"{self.coef}_sd"
         return SharedScale(np.array(at), units, prior, typical, name, None if sigma else label)
@@ -142,7 +148,10 @@ class Fixed:
             moments.count, moments.origin[kept], moments.shift[kept], moments.root[..., kept]
         )
         return Fixed(
-            replace(columns, names=names, keys=keys, density=None), moments, self.scale, book
+            replace(columns, names=names, keys=keys, density=None, is_sparse=False),
+            moments,
+            self.scale,
+            book,
         )
 
     @property
