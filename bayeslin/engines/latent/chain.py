@@ -127,11 +127,7 @@ class Chain:
         chain, part = np.divmod(np.arange(count), count // chains)
         kept: tuple[dict[str, np.ndarray], ...] = {}, {}
         for iteration in progress.track(range(length), length):
-            errors = np.array([self._iterate()[0] for _ in range(self.thin)])
-            stats = {
-                "acceptance_rate": np.exp(-np.maximum(errors, 0)).mean(axis=0),
-                "diverging": (errors > _DIVERGENCE).any(axis=0),
-            }
+            stats = statistics_of([self._iterate()[0] for _ in range(self.thin)])
             params = self.joint.constrain(self.lanes.vectors, self.lanes.hyper)
             place = part * length + iteration
             used = slice(None) if place.max() < draws else place < draws
@@ -141,6 +137,14 @@ class Chain:
                         store[name] = np.empty((chains * draws, *values.shape[1:]), values.dtype)
                     store[name][(chain * draws + place)[used]] = values[used]
         return kept[0], kept[1]
+
+
+def statistics_of(errors: list[np.ndarray]) -> Params:
+    """For one draw of each lane, from the errors in energy of the iterations that led to it."""
+    return {
+        "acceptance_rate": np.exp(-np.maximum(errors, 0)).mean(axis=0),
+        "diverging": np.max(errors, axis=0) > _DIVERGENCE,
+    }
 
 
 def _autocorrelation_time(thetas: np.ndarray) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.latent import lengthening, spectral_chain
 from bayeslin.engines.latent.chain import Chain
 from bayeslin.engines.latent.start import highest_peak
 from bayeslin.engines.problem import Engine, Problem
@@ -16,6 +17,7 @@ from bayeslin.protocols import why_lacking
 
 # Python's own overhead outweighs the arithmetic in a small model, and more lanes share it.
 _LANES_BY_CELLS = ((150, 64), (1000, 32), (np.inf, 16))
+_SPECTRAL_LANES = 32
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Latent(Engine):
 
     def run(self, problem: Problem) -> Posterior:
         model, (chains, _) = problem.latent, problem.working_shape
+        if spectral_chain.suits(model):
+            return self._run_spectral(problem, chains * -(-_SPECTRAL_LANES // chains))
         predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
         cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])
         lanes = next(count for most, count in _LANES_BY_CELLS if cells < most)
@@ -63,6 +67,15 @@ class Latent(Engine):
         with np.errstate(all="ignore"):
             chain.take_more_care()
         return self._sample(problem, chain)
+
+    def _run_spectral(self, problem: Problem, lanes: int) -> Posterior:
+        with np.errstate(all="ignore"):
+            progress.stage("Finding the mode")
+            chain = spectral_chain.SpectralChain(highest_peak(problem, 1), lanes, problem.rng)
+            progress.stage("Warming up")
+            chain.warm_up()
+        progress.stage("Sampling")
+        return lengthening.sample(self.name, problem, chain, self.thin)
 
     def _sample(self, problem: Problem, chain: Chain) -> Posterior:
         progress.stage("Sampling")

@@ -104,6 +104,7 @@ class LatentRegression(LatentModel):
                 self.terms.append(Columns(block.values, loadings, block.codes, term.levels))
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
+        self.rough_type = np.float32 if self.vector.needs_no_differences else np.float64
         self.has_normal_prior = all(fixed.has_normal_prior for fixed in model.fixed)
 
         # Half the noise's sd, where the family's one parameter is that.
@@ -182,7 +183,7 @@ class _RowLikelihood:
     offset: np.ndarray | None
 
     def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
-        shifted = eta if self.offset is None else eta + self.offset
+        shifted = eta if self.offset is None else np.add(eta, self.offset, dtype=eta.dtype)
         return self.rows, shifted, self.model.constants.constrain(own)
 
     def _weighted(self, by_row: np.ndarray) -> np.ndarray:

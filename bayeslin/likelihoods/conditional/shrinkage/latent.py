@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.data.design import Rows
+from bayeslin.latent.stacked import DENSE_SPEED
 from bayeslin.latent_protocol import Columns
 from bayeslin.likelihoods.conditional.latent import LatentRegression
 from bayeslin.likelihoods.conditional.shrinkage.row_space import RowSpace
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 # Keys of parameters that `_complete` has yet to finish.
 _THETA, _SPANNED = "_theta", "_spanned"
-_DENSE_SPEED = 8  # how many dense cells cost as much as a sparse one in a product
 _SD_AT_ZERO = (
     "The predictors explain no more than chance would, so the slopes are shrunk to zero. Use "
     "method='sample' to see how large they could be."
@@ -72,7 +72,7 @@ class ShrunkRegression(LatentRegression):
         else:
             values = (shrunk - self.centre) / self.shared.units
         # The sampler needs only products, which may cost less as they are.
-        stays_sparse = is_sparse and jacobian and count**2 > _DENSE_SPEED * values.nnz
+        stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * values.nnz
         self.space = RowSpace(values) if width > count and not stays_sparse else None
         if self.space is not None and not len(self.space.singular):  # every column is constant
             self.space = None
@@ -80,6 +80,7 @@ class ShrunkRegression(LatentRegression):
             values = self.space.U * self.space.singular
         channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
         self.terms = [*self.terms, Columns(values, channels @ fixed.scores.loadings)]
+        self.has_one_sd = len(self.terms) == 1 and not self.own_count
 
         self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
         self.start = np.r_[self.start, -np.log(2)]
