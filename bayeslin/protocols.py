@@ -234,6 +234,10 @@ class Shortcuts:
     exact_draws: Callable[[int, np.random.Generator], Params] | Lacking = Lacking(
         "the posterior has no closed form"
     )
+    # The same, where the statistics are not enough and the rows are needed.
+    draws_from_rows: Callable[[Rows, int, np.random.Generator], Params] | Lacking = Lacking(
+        "the rows give no closed form"
+    )
     # Their mean as one draw, if the draws are so large that they should be made only on demand.
     exact_mean: Callable[[], Params] | Lacking = Lacking("the draws are kept")
     # What stands in for those draws, from how many are wanted.

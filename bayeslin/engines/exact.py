@@ -46,13 +46,16 @@ class Exact(Engine):
     merit = "the posterior is known in closed form, so the draws are independent"
 
     def obstacle(self, problem: Problem) -> str | None:
-        return why_lacking(problem.model.shortcuts.exact_draws)
+        shortcuts = problem.model.shortcuts
+        return why_lacking(shortcuts.draws_from_rows) and why_lacking(shortcuts.exact_draws)
 
     def run(self, problem: Problem) -> Posterior:
         model, shape = problem.model, (problem.chains, problem.draws)
         rng = np.random.default_rng(problem.seed)
         draws: Params = {}
-        if why_lacking(model.shortcuts.exact_mean):
+        if not why_lacking(model.shortcuts.draws_from_rows):
+            draws = model.shortcuts.draws_from_rows(problem.rows, shape[0] * shape[1], rng)
+        elif why_lacking(model.shortcuts.exact_mean):
             draws = model.shortcuts.exact_draws(shape[0] * shape[1], rng)
         else:  # the draws are too large to keep, and are made on demand
             model.shortcuts.exact_mean()  # so that any obstacle shows now

@@ -15,7 +15,7 @@ from bayeslin.likelihoods.conditional.block_priors.horseshoe import Horseshoe
 from bayeslin.likelihoods.conditional.firth import FirthTarget
 from bayeslin.likelihoods.conditional.row_target import RowTarget
 from bayeslin.likelihoods.conditional.shrinkage import latent as shrunk
-from bayeslin.likelihoods.conditional.shrinkage import ridge
+from bayeslin.likelihoods.conditional.shrinkage import ridge, sparse_ridge
 from bayeslin.likelihoods.conditional.shrinkage.centred import CentredRegression
 from bayeslin.likelihoods.conditional.shrinkage.horseshoe import HorseshoeSweeps
 from bayeslin.likelihoods.conditional.standardised import lacking_derivatives
@@ -41,14 +41,16 @@ def shortcuts_of(model: Regression) -> Shortcuts:
 
 def _with_shrinkage(found: Shortcuts, model: Regression) -> Shortcuts:
     is_centred = CentredRegression.applies_to(model)
-    if is_centred and isinstance(model.main.slope_blocks[0], Horseshoe):
+    if is_centred and model.sufficient and isinstance(model.main.slope_blocks[0], Horseshoe):
         return replace(found, sweeps=partial(HorseshoeSweeps, model))
     if model.main.shared is None or is_hierarchical(model.main.shared.prior):
         return found
     if lacking_derivatives(model.unshrunk) is not None:
         return found
     found = shrunk.added_to(found, model)
-    return ridge.added_to(found, model) if is_centred else found
+    if not is_centred:
+        return found
+    return (ridge if model.sufficient else sparse_ridge).added_to(found, model)
 
 
 def _rough_draws(model: Regression, rows: Rows, approximate: Approximate) -> Params:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,8 +18,12 @@ if TYPE_CHECKING:
 class CentredRegression:
     """The likelihood of the slopes is that of y ~ Normal(X·slopes, σ), and of `log_noise`."""
 
+    # The intercept's column as a unit vector, if `rows` leaves it to be taken out of X.
+    constant: np.ndarray | None = None
+
     def __init__(self, model: Regression) -> None:
         self.fixed, self.count = model.main, model.count
+        self.centre = self.fixed.centre
         self.weight = self.fixed.moments.count  # unlike `count`, it includes precision weights
         self.mean = self.fixed.moments.mean[-1]
         self._sigma_density = log_density_function(model.constants.priors[NOISE])
@@ -29,14 +33,15 @@ class CentredRegression:
 
     @staticmethod
     def applies_to(model: Regression) -> bool:
-        """Whether the intercept is independent of the slopes, which all have one prior."""
+        """Whether the intercept has a normal prior at the centre, and all slopes have one prior."""
         fixed = model.main
         prior = LocationScale.of(fixed.coefficient_priors[: fixed.first])
         simple = isinstance(prior, LocationScale) and prior.is_normal
-        alone = model.sufficient and fixed.prior_is_centred and len(fixed.slope_blocks) == 1
+        alone = model.least_squares is not None and len(fixed.slope_blocks) == 1
+        simple = simple and fixed.prior_is_centred
         return alone and simple and not is_hierarchical(model.constants.priors[NOISE])
 
-    def rows(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def rows(self, units: np.ndarray) -> tuple[Any, np.ndarray]:
         """X, with its columns in these units, and y."""
         root = self.fixed.pseudo_rows()[self.fixed.first :, self.fixed.first :]
         return root[:, :-1] / units, root[:, -1].copy()
@@ -73,5 +78,5 @@ class CentredRegression:
         fixed, others = self.fixed, dict(at_centre)
         if not fixed.first:
             return {fixed.coef: slopes} | others
-        intercept = others.pop(fixed.intercept) - slopes @ fixed.centre
+        intercept = others.pop(fixed.intercept) - slopes @ self.centre
         return {fixed.intercept: intercept, fixed.coef: slopes} | others

@@ -15,6 +15,7 @@ from bayeslin.latent.stacked import DENSE_SPEED
 from bayeslin.latent_protocol import Columns
 from bayeslin.likelihoods.conditional.latent import LatentRegression
 from bayeslin.likelihoods.conditional.shrinkage.row_space import RowSpace
+from bayeslin.likelihoods.conditional.shrinkage.scale import standardised
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
 from bayeslin.protocols import Lacking, Shortcuts
@@ -66,11 +67,7 @@ class ShrunkRegression(LatentRegression):
         # A prior on the intercept at zero would tie it to the slopes, were they centred.
         self.centre = fixed.centre[self.shared.positions] * fixed.prior_is_centred
         (count, width), is_sparse = shrunk.shape, sparse.issparse(shrunk)
-        if is_sparse:
-            centres = sparse.csr_array(np.ones((count, 1))) @ sparse.csr_array(self.centre[None])
-            values = ((shrunk - centres) / self.shared.units).tocsr()
-        else:
-            values = (shrunk - self.centre) / self.shared.units
+        values = standardised(shrunk, self.centre, self.shared.units)
         # The sampler needs only products, which may cost less as they are.
         stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * values.nnz
         self.space = RowSpace(values) if width > count and not stays_sparse else None

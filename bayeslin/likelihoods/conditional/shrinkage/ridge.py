@@ -44,13 +44,14 @@ class _Grid:
 
 
 class Ridge:
-    def __init__(self, model: Regression) -> None:
+    def __init__(self, model: Regression, centred: CentredRegression) -> None:
         assert model.main.shared is not None
-        self.shared, self.centred = model.main.shared, CentredRegression(model)
+        self.shared, self.centred = model.main.shared, centred
         self.is_survey = model.encoding.recipe.weight_kind == "sampling"
         self._sd_density = log_density_function(self.shared.prior)
         X, y = self.centred.rows(self.shared.units)
-        self.space = RowSpace(X) if X.shape[1] > len(X) else None
+        is_tall = not model.main.is_wide and X.shape[1] <= len(X)
+        self.space = None if is_tall else RowSpace(X, centred.constant)
         if self.space is None:
             U, self.singular, self._Vt = np.linalg.svd(X, full_matrices=False)
         else:
@@ -178,7 +179,7 @@ def _ends(points: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    ridge = Ridge(model)
+    ridge = Ridge(model, CentredRegression(model))
     shortcuts = replace(shortcuts, closed_form=partial(mode, ridge), exact_draws=ridge.draws)
     # Sampling weights rescale the draws, which must then be kept.
     if ridge.space is None or len(ridge.shared.units) <= _DEFERRED_WIDTH or ridge.is_survey:

@@ -17,12 +17,19 @@ _RANK_TOLERANCE = 1e-12  # of the largest squared singular value
 class RowSpace:
     """A = U·diag(singular)·Vᵀ for a dense or sparse A, at a cost linear in its columns."""
 
-    def __init__(self, A: Any) -> None:
+    def __init__(self, A: Any, without: np.ndarray | None = None) -> None:
+        """The unit vector `without` is first projected out of every column."""
         rows = A.shape[0]
         require_memory(4 * rows**2, f"The products of {rows:,} rows", "Use method='sample'.")
         gram = A @ A.T
-        squares, U = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
-        kept = squares > _RANK_TOLERANCE * squares[-1]
+        gram = gram.toarray() if sparse.issparse(gram) else gram
+        largest = 0.0
+        if without is not None:
+            largest = without @ gram @ without  # which sets the rounding error
+            gram -= np.outer(gram @ without, without)
+            gram -= np.outer(without, without @ gram)
+        squares, U = np.linalg.eigh(gram)
+        kept = squares > _RANK_TOLERANCE * max(squares[-1], largest)
         # Signs that follow the columns alone, so that weights and repeated rows give one sample.
         probe = A @ np.random.default_rng(0).standard_normal(A.shape[1])
         signs = np.where(probe @ U[:, kept] < 0, -1, 1)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.data.moments import Moments
 from bayeslin.posterior import Params, count_draws
@@ -91,3 +92,11 @@ def column_units(moments: Moments, density: np.ndarray | None, is_sparse: bool) 
     units[rare] = np.clip(shared, own / _UNIT_REACH, own * _UNIT_REACH)
     units[density == 0] = shared
     return units
+
+
+def standardised(X: Any, centre: np.ndarray, units: np.ndarray) -> Any:
+    """A sparse X fills only in the columns whose centre is not zero."""
+    if not sparse.issparse(X):
+        return (X - centre) / units
+    centres = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+    return ((X - centres) / units).tocsr()
