@@ -13,7 +13,7 @@ from bayeslin.errors import OptionError, listing, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.likelihoods.base import Model, WaldIntervals
 from bayeslin.parallel import parallel_map, spans
-from bayeslin.posterior import Params, count_draws
+from bayeslin.posterior import Params, count_draws, take_draws
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -63,18 +63,28 @@ def _of_posterior(
     if not fit.posterior.draws and model.shortcuts.exact_summary:
         table = pd.DataFrame(model.shortcuts.exact_summary(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
-    if (condensed := fit.condensed) is None:
-        return _of_draws(fit, model.tabulate(fit.params)[:, rows], prob, logs, diagnostics)
-    # The draws are independent, and checking very many of them would take minutes.
-    labels, checked = np.arange(len(model.labels))[rows], diagnostics and fit.affords_draws
+    labels, condensed = np.arange(len(model.labels))[rows], fit.condensed
+    stored = _tabulated(fit, labels) if condensed is None else np.zeros(0)
+    # Condensed draws are independent, and checking very many of them would take minutes.
+    checked = diagnostics and (condensed is None or fit.affords_draws)
 
     def of_block(at: slice) -> pd.DataFrame:
-        return _of_draws(fit, condensed.tabulate(labels[at]), prob, logs[at], checked)
+        draws = stored[:, at] if condensed is None else condensed.tabulate(labels[at])
+        return _of_draws(fit, draws, prob, logs[at], checked)
 
     blocks = spans(len(labels), _BLOCK_CELLS // fit.posterior.size)
     table = pd.concat(parallel_map(of_block, blocks), ignore_index=True)
-    table.loc[~logs, "estimate"] = model.tabulate(fit.point)[0, labels[~logs]]
+    if condensed is not None:
+        table.loc[~logs, "estimate"] = model.tabulate(fit.point)[0, labels[~logs]]
     return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
+
+
+def _tabulated(fit: Fit, labels: np.ndarray) -> np.ndarray:
+    """(draws, labels), made a few draws at a time so that no other copy of them all is."""
+    table = np.empty((count_draws(fit.params), len(labels)), order="F")
+    for some in spans(len(table), _BLOCK_CELLS // len(fit.model.labels)):
+        table[some] = fit.model.tabulate(take_draws(fit.params, some))[:, labels]
+    return table
 
 
 def _of_draws(
@@ -105,7 +115,9 @@ def effective_sizes(fit: Fit, first: int | None = None) -> np.ndarray:
     posterior = fit.posterior
     if posterior.independent or not posterior.sample_stats:
         return np.full(len(fit.model.labels[:first]), float(posterior.size))
-    table = fit.model.tabulate(fit.params).T[:first].reshape(-1, *posterior.shape)
+    table = _tabulated(fit, np.arange(len(fit.model.labels))[:first]).T.reshape(
+        -1, *posterior.shape
+    )
     return np.nan_to_num(worst_diagnostics(table)[1], nan=posterior.size)
 
 

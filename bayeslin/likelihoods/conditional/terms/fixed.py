@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
@@ -270,9 +271,13 @@ class Fixed:
 
     def apply(self, params: Params, rows: Design) -> np.ndarray:
         """(scores, draws, rows): its part of eta."""
-        slopes = self.scores.by_score(params[self.coef])
+        X, slopes = self.columns.of(rows), params[self.coef]
+        if sparse.issparse(X):  # the product copies the slopes, so it gets only those that it needs
+            used = np.unique(X.indices)
+            X, slopes = X[:, used], slopes.take(used, axis=-1)
+        slopes = self.scores.by_score(slopes)
         scores, draws, width = slopes.shape
-        eta = slopes.reshape(scores * draws, width) @ self.columns.of(rows).T
+        eta = slopes.reshape(scores * draws, width) @ X.T
         eta = eta.reshape(scores, draws, len(rows))
         if self.first:
             eta += self.scores.by_score(params[self.intercept])[..., None]
