@@ -26,6 +26,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import bayeslin as bl
 from benchmarks.harness import Result, peak_megabytes, python, timed
@@ -143,8 +144,11 @@ def _time(name: str, model: str) -> dict[str, Any]:
     if model == "use":
         return _use(name)
     X, y = CASES[name]()
-    estimator, start = _peer(X, y) if model == "peer" else _ours(y, model), time.process_time()
-    seconds, fit = timed(partial(estimator.fit, X, y))
+    estimator = _peer(X, y) if model.startswith("peer") else _ours(y, model)
+    # On sparse columns, threads make the peer several times slower.
+    with threadpool_limits(1 if model == "peer-one-thread" else None):
+        start = time.process_time()
+        seconds, fit = timed(partial(estimator.fit, X, y))
     cpu, engine = time.process_time() - start, getattr(fit, "engine_", "")
     found = {"seconds": seconds, "cpu": cpu, "megabytes": peak_megabytes(), "engine": engine}
     if engine == "exact":  # which may put off its draws
@@ -173,7 +177,8 @@ def _memory(work: str, run: dict[str, Any], limit: float) -> Result:
 def measure(shrink: int = 1) -> Iterator[Result]:
     """The data are public sets of fixed sizes, so a shrunk run takes only the first."""
     for name, target in list(_TARGETS.items())[: None if shrink == 1 else 1]:
-        ours, peer = _run(name, "adaptive"), _run(name, "peer")
+        ours, peers = _run(name, "adaptive"), [_run(name, "peer"), _run(name, "peer-one-thread")]
+        peer = min(peers, key=lambda run: run["seconds"])
         peer_name = "RidgeCV" if target == 3 else "LogisticRegressionCV"
         then = "then intervals for 100 rows take {intervals:.2g} s, and printing {print:.2g} s"
         note = then.format(**ours) if "intervals" in ours else ""
@@ -195,7 +200,8 @@ def measure(shrink: int = 1) -> Iterator[Result]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(PUBLIC), help=", ".join(CASES))
-    parser.add_argument("--time", choices=["adaptive", "weak", "peer", "use"], help="time one fit")
+    models = ["adaptive", "weak", "peer", "peer-one-thread", "use"]
+    parser.add_argument("--time", choices=models, help="time one fit")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     for case in arguments.cases:
