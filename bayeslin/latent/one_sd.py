@@ -19,7 +19,7 @@ class OneSd:
     def __init__(self, model: LatentModel) -> None:
         self.model, (self.term,) = model, model.terms
         blocks = [*model.fixed, self.term]
-        self.exact, self.rough = Stacked(blocks, float), Stacked(blocks, model.rough_type)
+        self.exact, self.rough = Stacked(blocks, np.float64), Stacked(blocks, model.rough_type)
         self.likelihood = model.likelihood(np.arange(self.term.values.shape[0]))
         self.fixed_count, self.size = model.fixed_count, model.fixed_count + self.term.count
         self.work = product_work(self.term)

@@ -14,7 +14,7 @@ import numpy as np
 from bayeslin.latent.one_sd import OneSd
 from bayeslin.parallel import spans
 
-_FEWEST_DIRECTIONS, _ALWAYS_WHOLE = 12, 256
+_FEWEST_DIRECTIONS, _ALWAYS_WHOLE = 8, 256
 _POWER_STEPS = 4
 _NORMAL_FLOOR = 1e-20  # well-fitted rows' slopes would be subnormal, and slow a product fivefold
 _PRIOR_GRID = np.linspace(-10, 10, 401)

@@ -24,7 +24,7 @@ class Stacked:
     They run block by block, and within a block column by column, each with all its copies.
     """
 
-    def __init__(self, blocks: Sequence[Columns], dtype: type) -> None:
+    def __init__(self, blocks: Sequence[Columns], dtype: type[np.floating]) -> None:
         values = [block.values for block in blocks]
         self.is_sparse = any(map(sparse.issparse, values))
         if self.is_sparse:

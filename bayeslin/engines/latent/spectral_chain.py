@@ -20,7 +20,7 @@ _ROWS_PER_SLOPE = 10
 _WORK_FOR_THREADS = 5e5
 _FIRST_ROUNDS, _ROUND, _MOST_ROUNDS = (3, 4, 6), 8, 20  # iterations between refits
 _REFIT_ITERATIONS = 3
-_ACCEPTANCE = 0.78
+_ACCEPTANCE = 0.83
 _MOST_STEPS = 96
 _SHORT_REACH, _LONGEST_REACH = 0.7, 2.0
 _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
@@ -131,7 +131,9 @@ class SpectralChain:
         covariance = np.cov(pulls[0], pulls[1] - pulls[0])
         growth = np.clip(np.nan_to_num(-covariance[0, 1] / covariance[1, 1]), 0, 1)
         stiffness = np.std(pulls[0] + growth * (pulls[1] - pulls[0]))
-        unit = min(max(log_sd.std(), 1 / stiffness), _SD_TURN / self.angle / stiffness, 1)
+        # A short move must still take the sd through its quarter turn.
+        spread = max(log_sd.std(), 1 / stiffness) / min(self.reach, 1)
+        unit = min(spread, _SD_TURN / self.angle / stiffness, 1)
         self.map = SpectralMap(spectrum, thetas, unit, growth)
 
         z = self.map.whiten(vectors, log_sd, self.rng)
