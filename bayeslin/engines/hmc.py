@@ -162,7 +162,8 @@ class Lanes:
     def refit(self, visited: np.ndarray) -> None:
         """From (iterations, lanes, size). Lanes stuck where there is no mass join the others."""
         size = len(self.centre)
-        sound = self.value > np.nanmax(self.value) - 15 - 6 * np.sqrt(size)
+        value = np.where(np.isnan(self.value), -np.inf, self.value)
+        sound = value >= value.max() - 15 - 6 * np.sqrt(size)  # equal, if rounding hides the margin
         self.z = np.where(sound[:, None], self.z, self.rng.choice(self.z[sound], len(sound)))
         visited = visited[:, sound].reshape(-1, size)
         count = len(visited)
