@@ -8,10 +8,12 @@ import numpy as np
 
 from bayeslin.data.design import NoRows
 from bayeslin.fit import Fit
+from bayeslin.parallel import spans
 from bayeslin.posterior import Params, count_draws, take_draws
 
 _MOST_CANDIDATES = 8000
 _MOST_DIRECTIONS = 400
+_BLOCK_COLUMNS = 1000
 _PASSES = 3
 
 
@@ -42,8 +44,9 @@ def _representatives(params: Params, count: int) -> np.ndarray:
     would leave a Monte Carlo error in both. This is kernel herding, followed by exchanges.
     """
     total = count_draws(params)
-    candidates = np.arange(0, total, max(total // max(_MOST_CANDIDATES, 4 * count), 1))
-    z = _whitened(np.hstack([v[candidates].reshape(len(candidates), -1) for v in params.values()]))
+    stride = max(total // max(_MOST_CANDIDATES, 4 * count), 1)
+    candidates = np.arange(0, total, stride)
+    z = _whitened([values[::stride].reshape(len(candidates), -1) for values in params.values()])
     squares, curvature = np.einsum("ij,ij->i", z, z), 0.1 / np.sqrt(z.shape[1] + 1)
 
     def kernel(at: int) -> np.ndarray:
@@ -64,13 +67,21 @@ def _representatives(params: Params, count: int) -> np.ndarray:
     return candidates[np.sort(chosen)]
 
 
-def _whitened(values: np.ndarray) -> np.ndarray:
+def _standardised(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean(axis=0)
     sd = centred.std(axis=0)
-    standard = centred[:, sd > 0] / sd[sd > 0]
-    if standard.shape[1] > _MOST_DIRECTIONS:
-        mixing = np.random.default_rng(0).normal(size=(standard.shape[1], _MOST_DIRECTIONS))
-        standard = standard @ mixing
+    return centred[:, sd > 0] / sd[sd > 0]
+
+
+def _whitened(arrays: list[np.ndarray]) -> np.ndarray:
+    """Of all their columns, or of random mixtures if those are many."""
+    blocks = (_standardised(a[:, at]) for a in arrays for at in spans(a.shape[1], _BLOCK_COLUMNS))
+    if sum(each.shape[1] for each in arrays) <= _MOST_DIRECTIONS:
+        standard = np.hstack([*blocks])
+    else:
+        rng, standard = np.random.default_rng(0), np.zeros((len(arrays[0]), _MOST_DIRECTIONS))
+        for block in blocks:
+            standard += block @ rng.normal(size=(block.shape[1], _MOST_DIRECTIONS))
     variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
     kept = variances > 1e-12 * variances.max(initial=0)
     return standard @ (axes[:, kept] / np.sqrt(variances[kept]))
