@@ -59,6 +59,12 @@ def _reviews(columns: int | None = None) -> Data:
     return sparse.csr_array(words.fit_transform(reviews["review"])), reviews["score"].to_numpy()
 
 
+def _ratings() -> Data:
+    """The reviews' scores as numbers, for a linear model."""
+    X, y = _reviews(25_000)
+    return X, (y == "great").astype(float)
+
+
 def _simulated(columns: int) -> Data:
     X = np.random.default_rng(0).standard_normal((100, columns + 1))
     return X[:, 1:], X[:, :20].sum(axis=1)
@@ -81,13 +87,14 @@ PUBLIC: dict[str, Callable[[], Data]] = {
 CASES = PUBLIC | {
     "first-gene": _genes,
     "reviews-25000": partial(_reviews, 25_000),
+    "ratings-25000": _ratings,
     "100x5000": partial(_simulated, 5_000),
     "100x50000": partial(_simulated, 50_000),
 }
 # The held-out row of each of these pools several responses.
 _POOLS = {"genes": [partial(_genes, response) for response in range(0, 500, 25)]}
 # Each case's limit on time, as a multiple of the peer's.
-_TARGETS = dict.fromkeys(["ames", "genes", "meats", "permeability"], 3)
+_TARGETS = dict.fromkeys(["ames", "genes", "meats", "permeability", "diabetes", "ratings-25000"], 3)
 _TARGETS |= {"credit_data": 15, "mlc_churn": 15, "lending_club": 15}
 _TARGETS |= {"digits": 30, "reviews-25000": 30}
 
