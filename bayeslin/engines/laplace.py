@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayeslin.engines.mode import is_on_kink
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior, take_draws
@@ -32,7 +33,7 @@ class Laplace(Engine):
     def run(self, problem: Problem) -> Posterior:
         target = problem.any_target
         mode, wanted = problem.mode(), problem.chains * problem.draws
-        if target.kinks is not None and target.kinks.reached(mode.theta).any():
+        if is_on_kink(target, mode):
             raise Unsupported("a Laplace prior has no curvature at its kink")
         z = problem.rng.standard_normal((max(wanted, 2000), len(mode.theta)))
         thetas = mode.theta + z @ mode.root.T

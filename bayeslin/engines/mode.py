@@ -200,10 +200,14 @@ def _kink_change(kinks: Kinks | None, theta: np.ndarray, step: np.ndarray) -> fl
     return 0.0 if kinks is None else kinks.penalty(theta + step) - kinks.penalty(theta)
 
 
+def is_on_kink(target: Target, mode: Mode) -> bool:
+    return target.kinks is not None and bool(target.kinks.reached(mode.theta).any())
+
+
 def point_at(target: Target, mode: Mode) -> Point:
     """The mode as reported parameters, with standard errors by the delta method."""
     values = target.constrain(mode.theta[None])
-    if mode.covariance_root is None or target.kinks is not None:
+    if mode.covariance_root is None or is_on_kink(target, mode):
         return Point(values, history=mode.history)
     columns = mode.covariance_root.T * target.error_scale
     reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)

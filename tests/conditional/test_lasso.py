@@ -56,7 +56,7 @@ def test_the_softmax_lasso_is_the_declarations_mode(b, zeros):
     np.testing.assert_allclose(fit.coef_, coef, atol=1e-6)
     np.testing.assert_allclose(fit.intercept_, intercept, atol=1e-4)
     assert (fit.coef_ == 0).sum() == zeros
-    assert fit.summary()["sd"].isna().all()
+    assert (fit.summary()["sd"].isna() == bool(zeros)).all()
 
 
 def test_one_class_alone_can_have_a_zero_slope():
