@@ -14,8 +14,23 @@ from bayeslin.posterior import Params, Posterior, count_draws, take_draws
 from bayeslin.protocols import Fittable
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
+QUARTER_TURN = np.pi / 2  # after which a standard normal is independent of where it began
+DIVERGENCE = 1000  # an error in energy
 _MOST_JUDGED = 1000  # coefficients, each of which gets the full diagnostics
 _SUSPECTS = 6  # of the unlisted parameters, this many get the full diagnostics
+
+
+def lane_count(problem: Problem, least: int) -> int:
+    """How many chains to run in lock step, so that each reported chain has as many of them."""
+    chains, _ = problem.working_shape
+    return chains * -(-least // chains)
+
+
+def end_to_end(by_lane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """(chains · draws, ...) from (lanes, iterations, ...). Several lanes make one chain."""
+    (chains, draws), (lanes, iterations, *rest) = shape, by_lane.shape
+    by_chain = by_lane.reshape(chains, lanes // chains * iterations, *rest)
+    return by_chain[:, :draws].reshape(chains * draws, *rest)
 
 
 def chain_posterior(

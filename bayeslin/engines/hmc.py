@@ -11,17 +11,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import LEAST_ESS, chain_posterior
+from bayeslin.engines.chains import (
+    DIVERGENCE,
+    LEAST_ESS,
+    QUARTER_TURN,
+    chain_posterior,
+    end_to_end,
+    lane_count,
+)
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Target, why_lacking
 
-_LANES = 16
-_QUARTER_TURN = np.pi / 2
+LANES = 16
 _WARM_UP = 15
 _ADAPTATION_ROUNDS = (20, 20, 30, 50, 100)
-_DIVERGENCE = 1000
 
 # For each draw, a row for each lane: its chance of acceptance, whether it diverged, and then θ.
 type Kept = list[np.ndarray]
@@ -59,9 +64,9 @@ class HMC(Engine):
 
     def run(self, problem: Problem) -> Posterior:
         with np.errstate(all="ignore"):
-            lanes = self._lanes(problem, lane_count(problem))
+            lanes = self._lanes(problem, lane_count(problem, LANES))
             progress.stage("Warming up")
-            angle = self._adapt(lanes) if self.adapt else _QUARTER_TURN / self.steps
+            angle = self._adapt(lanes) if self.adapt else QUARTER_TURN / self.steps
             acceptance = np.mean([lanes.move(angle)[0] for _ in range(_WARM_UP)])
         if not acceptance > 0.4:
             raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
@@ -72,10 +77,7 @@ class HMC(Engine):
         return posterior
 
     def _judged(self, problem: Problem, lanes: Lanes, kept: Kept, least_ess: int) -> Posterior:
-        chains, draws = problem.working_shape
-        # Several lanes, end to end, make one chain.
-        by_chain = np.array(kept).swapaxes(0, 1).reshape(chains, -1, kept[0].shape[1])
-        flat = by_chain[:, :draws].reshape(chains * draws, -1)
+        flat = end_to_end(np.array(kept).swapaxes(0, 1), problem.working_shape)
         stats = {"acceptance_rate": flat[:, 0], "diverging": flat[:, 1] > 0}
         params = lanes.target.constrain(flat[:, 2:])
         return chain_posterior(self.name, problem, params, stats, [], least_ess)
@@ -101,7 +103,7 @@ class HMC(Engine):
 
     def _adapt(self, lanes: Lanes) -> float:
         """Refit the reference to the lanes' own draws, and return the angle of one step."""
-        widest = _QUARTER_TURN / self.steps
+        widest = QUARTER_TURN / self.steps
         angle = widest
         for iterations in (*_ADAPTATION_ROUNDS, 0):
             visited = []
@@ -116,18 +118,13 @@ class HMC(Engine):
         return angle
 
 
-def lane_count(problem: Problem) -> int:
-    chains, _ = problem.working_shape
-    return chains * -(-_LANES // chains)
-
-
 def draws_in_lane(problem: Problem) -> int:
     chains, draws = problem.working_shape
-    return -(-draws * chains // lane_count(problem))
+    return -(-draws * chains // lane_count(problem, LANES))
 
 
 class Lanes:
-    length, most_steps = _QUARTER_TURN, 32  # of one trajectory, whose length is an angle
+    length, most_steps = QUARTER_TURN, 32  # of one trajectory, whose length is an angle
 
     def __init__(
         self,
@@ -204,7 +201,7 @@ class Lanes:
         self.value = np.where(accepted, value, self.value)
         if self.target.reflect:
             self._try_reflection()
-        return np.exp(-np.maximum(error, 0)), error > _DIVERGENCE
+        return np.exp(-np.maximum(error, 0)), error > DIVERGENCE
 
     def _try_reflection(self) -> None:
         reflected = self.target.reflect(self.theta)

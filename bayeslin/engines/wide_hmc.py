@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import LEAST_ESS
-from bayeslin.engines.hmc import HMC, Lanes, draws_in_lane, lane_count
+from bayeslin.engines.chains import LEAST_ESS, lane_count
+from bayeslin.engines.hmc import HMC, LANES, Lanes, draws_in_lane
 from bayeslin.engines.mode import Mode
 from bayeslin.engines.problem import Problem
 from bayeslin.posterior import Posterior
@@ -41,7 +41,9 @@ class WideHMC(HMC):
     def run(self, problem: Problem) -> Posterior:
         target, mode = problem.unimodal
         with np.errstate(all="ignore"):
-            lanes = WideLanes(target, problem.rng, lane_count(problem), mode.theta, mode.root)
+            lanes = WideLanes(
+                target, problem.rng, lane_count(problem, LANES), mode.theta, mode.root
+            )
             progress.stage("Warming up")
             angle = _warm_up(lanes, mode)
         kept = lanes.sample(angle, draws_in_lane(problem), thin=1)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.latent.lanes import QUARTER_TURN, ExactLanes, Lanes
+from bayeslin.engines.chains import DIVERGENCE, QUARTER_TURN
+from bayeslin.engines.latent.lanes import ExactLanes, Lanes
 from bayeslin.engines.latent.proposal import Proposal
 from bayeslin.engines.latent.start import Peak, step_hyper
 from bayeslin.latent.stand_in import StandIn
@@ -17,7 +18,6 @@ _MOST_APPROACHES = 20
 _REFIT_DRAWS = 64
 _MOST_STEPS = 48
 _MOST_THINNING = 8
-_DIVERGENCE = 1000
 _REJECTIONS_PER_STEP, _LEAST_ACCEPTANCE = 0.035, 0.82
 _HYPER_ACCEPTANCE, _AMPLE_ACCEPTANCE = 0.35, 0.65
 
@@ -121,7 +121,7 @@ class Chain:
         self.steps, self.thin = min(2 * self.steps, _MOST_STEPS), 3 * self.thin
 
     def sample(self, chains: int, draws: int) -> tuple[Params, Params]:
-        """The parameters and the statistics. Several lanes, end to end, make one chain."""
+        """The parameters and the statistics, placed as `end_to_end` would, but with no copy."""
         count = len(self.lanes.z)
         length = -(-chains * draws // count)
         chain, part = np.divmod(np.arange(count), count // chains)
@@ -143,7 +143,7 @@ def statistics_of(errors: list[np.ndarray]) -> Params:
     """For one draw of each lane, from the errors in energy of the iterations that led to it."""
     return {
         "acceptance_rate": np.exp(-np.maximum(errors, 0)).mean(axis=0),
-        "diverging": np.max(errors, axis=0) > _DIVERGENCE,
+        "diverging": np.max(errors, axis=0) > DIVERGENCE,
     }
 
 

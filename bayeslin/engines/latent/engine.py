@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.chains import chain_posterior, lane_count
 from bayeslin.engines.latent import lengthening, spectral_chain
 from bayeslin.engines.latent.chain import Chain
 from bayeslin.engines.latent.start import highest_peak
@@ -46,13 +46,12 @@ class Latent(Engine):
         return why_lacking(problem.model.shortcuts.latent)
 
     def run(self, problem: Problem) -> Posterior:
-        model, (chains, _) = problem.latent, problem.working_shape
+        model = problem.latent
         if spectral_chain.suits(model):
-            return self._run_spectral(problem, chains * -(-_SPECTRAL_LANES // chains))
+            return self._run_spectral(problem, lane_count(problem, _SPECTRAL_LANES))
         predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
         cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])
-        lanes = next(count for most, count in _LANES_BY_CELLS if cells < most)
-        lanes = chains * -(-lanes // chains)
+        lanes = lane_count(problem, next(n for most, n in _LANES_BY_CELLS if cells < most))
         with np.errstate(all="ignore"):
             progress.stage("Finding the mode")
             chain = Chain(highest_peak(problem, lanes), lanes, problem.rng)

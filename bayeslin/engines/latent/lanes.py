@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeslin.engines.chains import QUARTER_TURN
 from bayeslin.engines.latent.proposal import Proposal
 from bayeslin.latent.stand_in import StandIn, Transport
-
-QUARTER_TURN = np.pi / 2
 
 
 class Lanes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import LEAST_ESS, chain_posterior
+from bayeslin.engines.chains import LEAST_ESS, chain_posterior, end_to_end
 from bayeslin.engines.latent.chain import statistics_of
 from bayeslin.engines.latent.spectral_chain import SpectralChain
 from bayeslin.engines.mixing import worst_diagnostics
@@ -19,11 +19,11 @@ _MOST_THINNING = 32
 
 
 class _Record:
-    """Arrays of (lanes, iterations kept, ...). Several lanes, end to end, make one chain."""
+    """Arrays of (lanes, iterations kept, ...)."""
 
     def __init__(self, chain: SpectralChain, shape: tuple[int, int]) -> None:
-        self.chain, self.shape, self.lanes = chain, shape, len(chain.state[1])
-        self.length = -(-shape[0] * shape[1] // self.lanes)
+        self.chain, self.shape = chain, shape
+        self.length = -(-shape[0] * shape[1] // len(chain.state[1]))
         self.stores: tuple[dict[str, np.ndarray], ...] = {}, {}, {}
 
     def fill(self, old: int, thin: float) -> None:
@@ -46,14 +46,10 @@ class _Record:
 
     def draws(self) -> list[Params]:
         """The parameters, the statistics and θ."""
-        chains, draws = self.shape
-        length = self.lanes // chains * self.length
-
-        def flat(values: np.ndarray) -> np.ndarray:
-            by_chain = values.reshape(chains, length, *values.shape[2:])
-            return by_chain[:, :draws].reshape(chains * draws, *values.shape[2:])
-
-        return [{name: flat(values) for name, values in store.items()} for store in self.stores]
+        return [
+            {name: end_to_end(values, self.shape) for name, values in store.items()}
+            for store in self.stores
+        ]
 
 
 def sample(engine: str, problem: Problem, chain: SpectralChain, asked: int | None) -> Posterior:

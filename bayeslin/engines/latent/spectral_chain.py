@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from bayeslin.engines.latent.lanes import QUARTER_TURN
+from bayeslin.engines.chains import QUARTER_TURN
 from bayeslin.engines.latent.start import Peak
 from bayeslin.latent.one_sd import OneSd
 from bayeslin.latent.spectral import SpectralMap, Spectrum, has_every_direction, sum_of_squares
@@ -36,9 +36,9 @@ def suits(model: LatentModel) -> bool:
 
 
 class _Lanes:
-    def __init__(self, map: SpectralMap, z: np.ndarray, rng: np.random.Generator) -> None:
-        self.map, self.z, self.rng = map, z, rng
-        self.value, self.vectors, self.log_sd = map.evaluate(z)
+    def __init__(self, transport: SpectralMap, z: np.ndarray, rng: np.random.Generator) -> None:
+        self.map, self.z, self.rng = transport, z, rng
+        self.value, self.vectors, self.log_sd = transport.evaluate(z)
 
     def move(self, angle: float, steps: int) -> np.ndarray:
         """Returns each lane's error in energy."""
