@@ -1,6 +1,6 @@
 """Write the fits that every later release must load: `python -m tests.storage.released.generate`.
 
-Once a format is released, its files are never written again. A new format gets a new folder.
+It adds those that are missing, and never writes one again. A new format gets a new folder.
 """
 
 import json
@@ -14,6 +14,7 @@ from bayeslin.storage.container import FORMAT
 from tests.models import CASES
 
 NORMAL = bl.Prior("Normal", mu=0, sigma=1)
+WAVES = [f"sin({k} * u)" for k in range(1, 202)]
 FITS = {
     "linear": ("linear", {"formula": "y ~ poly(u, 2) + scale(v) + C(tree, Sum)"}),
     "linear-map": ("linear", {"method": "map"}),
@@ -31,6 +32,9 @@ FITS = {
     "softmax-groups": ("softmax", {"formula": "y ~ u + (1 | site)", "method": "laplace"}),
     "smooth": ("linear", {"formula": "y ~ s(u, k=5) + tree; sigma ~ v"}),
     "adaptive": ("logistic", {"prior": "adaptive"}),
+    "adaptive-rare": ("logistic", {"formula": "y ~ u + I((trials == 1) * v)", "prior": "adaptive"}),
+    # It stores no draws, so it holds the default priors to what they were.
+    "adaptive-wide": ("linear", {"formula": "y ~ " + " + ".join(WAVES)}),
     "horseshoe": ("linear", {"prior": {"coef": bl.Prior("Horseshoe", expected_nonzero=2)}}),
     "known-errors": ("linear", {"se": "trials"}),
     "zero-inflated": ("zero-inflated-poisson-log", {}),
@@ -57,8 +61,12 @@ def results(fit, rows):
 def main():
     folder = Path(__file__).with_name(f"format-{FORMAT}")
     folder.mkdir(exist_ok=True)
-    rows, expected = CASES["linear"].data(5, seed=1).drop(columns="y").round(3), {}
+    rows = CASES["linear"].data(5, seed=1).drop(columns="y").round(3)
+    record = folder / "expected.json"
+    expected = json.loads(record.read_text())["fits"] if record.exists() else {}
     for name, (case, options) in FITS.items():
+        if name in expected:
+            continue
         with recording(show=False):
             fit = CASES[case].make(draws=20, chains=2, **options).fit(CASES[case].data(60))
         if name == "logistic":
@@ -66,7 +74,7 @@ def main():
         fit.save(folder / f"{name}.nc", include_data=name in ("linear-map", "linear-groups"))
         expected[name] = results(fit, rows)
     contents = {"rows": rows.to_dict("list"), "fits": expected}
-    (folder / "expected.json").write_text(json.dumps(contents, indent=1) + "\n")
+    record.write_text(json.dumps(contents, indent=1) + "\n")
 
 
 if __name__ == "__main__":
