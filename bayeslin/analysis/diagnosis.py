@@ -189,7 +189,9 @@ def _sensitivities(fit: Fit) -> np.ndarray:
     from arviz_stats.base import array_stats
 
     model, posterior = fit.model, fit.posterior
-    if posterior.size < 400 or not fit.affords_draws:
+    if not fit.affords_draws:
+        raise Unsupported("that needs all the draws, which this fit makes only on demand")
+    if posterior.size < 400:
         raise Unsupported("that needs at least 400 stored draws")
     log_prior, draws = model.log_prior(fit.params, fit.rows), model.tabulate(fit.params)
     result, judged = np.zeros(draws.shape[1]), np.ptp(draws, axis=0) > 0

@@ -187,7 +187,7 @@ class Estimator(Predicting, Analysing, ABC):
     def compact(self, draws: int = 200) -> Self:
         """A copy for serving: it has no training rows and few draws, so it is small and fast.
 
-        The draws are chosen to have the posterior's mean and covariance, which keeps averages
+        Stored draws are chosen to have the posterior's mean and covariance, which keeps averages
         such as `predict_proba` close. Intervals are rougher than the full fit's.
 
         Examples

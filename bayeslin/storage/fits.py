@@ -27,7 +27,8 @@ from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, 
 from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
 
-_ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in ENGINES}
+# The first of each name is the public class.
+_ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in reversed(ENGINES)}
 # Beyond this many, weak priors go unlisted: they follow from the statistics.
 _MOST_PRIORS = 5_000
 
@@ -239,8 +240,8 @@ def _warn_of_changed_priors(saved: Mapping[str, Any], rebuilt: Mapping[str, Any]
     if changed := [k for k in saved if k not in rebuilt or not same(saved[k], rebuilt[k])]:
         warn(
             f"This release has other default priors for {listing(changed)} than the one that "
-            "saved the fit. The draws are as saved, but what is worked out anew uses the new "
-            "priors. Refit to make them agree."
+            "saved the fit. Stored draws are as saved, but what is worked out anew, such as draws "
+            "made on demand, uses the new priors. Refit to make them agree."
         )
 
 

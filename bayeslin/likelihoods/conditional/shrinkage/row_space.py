@@ -20,7 +20,7 @@ class RowSpace:
     def __init__(self, A: Any, without: np.ndarray | None = None) -> None:
         """The unit vector `without` is first projected out of every column."""
         rows = A.shape[0]
-        require_memory(4 * rows**2, f"The products of {rows:,} rows", "Use method='sample'.")
+        require_memory(4 * rows**2, f"The products of {rows:,} rows", "Use fewer rows.")
         gram = A @ A.T
         gram = gram.toarray() if sparse.issparse(gram) else gram
         largest = 0.0
