@@ -166,4 +166,10 @@ def _triangular(centred: np.ndarray) -> np.ndarray:
         else:
             if (np.diag(root) > _SMALLEST_PIVOT * np.sqrt(np.diag(gram))).all():
                 return root
+    if width > max(4 * rows, 256):
+        # The first columns settle Q, and one product applies it faster than LAPACK's reflections.
+        turn, square = np.linalg.qr(centred[:, :rows])
+        root = turn.T @ centred
+        root[:, :rows] = square
+        return root
     return np.linalg.qr(centred, mode="r")
