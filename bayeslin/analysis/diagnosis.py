@@ -8,26 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from bayeslin.analysis.loo import MOST_ROWS, pointwise, refit_offer, require_draws
+from bayeslin.analysis.influence import influential_rows
 from bayeslin.analysis.misfit.classes import misfits_of_classes
 from bayeslin.analysis.misfit.numbers import misfits_of_numbers
 from bayeslin.analysis.misfit.proportional_hazards import drifting_hazards
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.analysis.misfit.within_between import unequal_slopes
-from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.subsample import row_labels, sample_rows
 from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import PredictsSurvival
-from bayeslin.prediction.blocks import by_blocks
 from bayeslin.protocols import why_lacking
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked
 
-_SUSPECT_ROWS, _SUSPECT_LABELS = 100, 20
+_SUSPECT_LABELS = 20
 _SENSITIVE, _SENSITIVE_TO_DEFAULT = 0.05, 0.15
-_ROWS_PER_PARAMETER = 5  # with fewer, sound rows have a high Pareto k too
 _SDS_MOVED, _SDS_MOVED_BY_DEFAULT = 0.5, 0.9
 _POWERS = 0.99, 1.01
 
@@ -76,7 +72,7 @@ def diagnose(fit: Fit) -> Diagnosis:
     problems, notes = list(fit.data_warnings), []
     checks = {
         "Convergence": _convergence,
-        "Influential rows": _influence,
+        "Influential rows": influential_rows,
         "Prior": _prior,
         "Predictive checks": _misfit,
     }
@@ -109,31 +105,6 @@ def _convergence(fit: Fit) -> Finding:
     else:
         note = "the draws are exact and independent"
     return list(posterior.convergence_warnings), note
-
-
-def _influence(fit: Fit) -> Finding:
-    require_draws(fit)
-    rows, positions, which = sample_rows(fit, MOST_ROWS)
-    few = some_draws(fit, 100)
-    # Smoothing is the slow step, and only a row whose density varies can fail it.
-    spread = by_blocks(lambda at: fit.model.log_likelihood(few, rows[at]).std(0), len(rows), 100)
-    suspects = np.argsort(-spread * np.minimum(rows.frequencies, 1))[:_SUSPECT_ROWS]
-    found = pointwise(fit, rows[suspects])
-    note = f"Pareto k, over {which}"
-    if not found.unreliable.any():
-        return [], note
-    names = row_labels(fit, len(rows), positions)[suspects[found.unreliable]]
-    which = "row" if len(names) == 1 else "any one of the rows"
-    finding = (
-        f"leaving out {which} {listing(names)} would move the fit a long way (Pareto k up to "
-        f"{found.pareto_k[found.unreliable].max():.2f}), which loo() cannot follow"
-    )
-    offer = refit_offer(fit, len(names))
-    count, size = float(fit.model.statistics["count"]), sum(v.size for v in fit.point.values())
-    if count < _ROWS_PER_PARAMETER * size and not fit.model.generative:
-        expected = f"That is usual with {count:,.0f} rows for {size:,} parameters"
-        return [], f"{note}: {finding}. {expected}. {offer[:-1]}"
-    return [f"Influential rows: {finding}. Check them, and see the fit without them. {offer}"], note
 
 
 def _prior(fit: Fit) -> Finding:

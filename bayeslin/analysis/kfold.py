@@ -114,7 +114,7 @@ def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) ->
     sums, taken, unconverged = np.zeros(len(rows)), np.zeros(len(rows)), list[str]()
     for number, held in enumerate(held_out, 1):
         progress.stage(f"Refit {number:,}")
-        refit, at = _refit(fit, rows, rows.frequencies - held), np.flatnonzero(held)
+        refit, at = reweighted(fit, rows, rows.frequencies - held), np.flatnonzero(held)
         sums[at] += held[at] * log_predictive(refit, _with_new_groups(refit, rows[at]), nodes)
         taken += held
         unconverged += refit.posterior.convergence_warnings[:1]
@@ -136,12 +136,13 @@ def _with_new_groups(refit: Fit, rows: Design) -> Design:
     return replace(rows, blocks=tuple(map(moved, schemas, rows.blocks, trained)))
 
 
-def _refit(fit: Fit, rows: Design, weights: np.ndarray) -> Fit:
+def reweighted(fit: Fit, rows: Design, weights: np.ndarray, method: str | None = None) -> Fit:
+    """A refit of its own `rows`, with some of their weight taken away."""
     fit.posterior.require_our_priors()
     kept = replace(rows, weights=None if rows.weights is None else weights)
     kept = kept[np.flatnonzero(weights > 0)]
     specification, posterior = fit.model.specification, fit.posterior
-    settings = Settings(posterior.method, seed=posterior.seed)
+    settings = Settings(method or posterior.method, seed=posterior.seed)
     if not posterior.is_point:
         settings = replace(settings, chains=posterior.shape[0], draws=posterior.shape[1])
     try:

@@ -136,9 +136,14 @@ def checked_pointwise(
     return found, rows, positions
 
 
+def holds_rows(fit: Fit) -> bool:
+    """Whether they are in memory, as a refit without some of them needs."""
+    return isinstance(fit.rows, Design | BorrowedRows)
+
+
 def refit_offer(fit: Fit, unreliable: int) -> str:
     """How to get a score that does not rest on importance sampling."""
-    if not isinstance(fit.rows, Design | BorrowedRows):
+    if not holds_rows(fit):
         return "Score held-out rows with bl.compare(fits, data)."
     exact = "loo(refit=True) refits without each of them; " * (unreliable <= _MOST_REFITS)
     return f"For a sound score, {exact}kfold() and bl.compare(folds=10) refit ten times."

@@ -242,4 +242,4 @@ def test_false_alarms_are_rare(name):
     alarms = pd.Series([title for each in found for title in each]).value_counts().to_dict()
     print(name, alarms)
     new = "Unequal spread", "Proportional odds fails", "Slopes differ within and between groups"
-    assert all(alarms.get(title, 0) <= 3 for title in new)
+    assert all(alarms.get(title, 0) <= 3 for title in (*new, "Influential rows"))

@@ -1,0 +1,100 @@
+"""Rows that move the fit further than a sound row would."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from bayeslin.analysis.kfold import reweighted
+from bayeslin.analysis.loo import MOST_ROWS, holds_rows, pointwise, refit_offer, require_draws
+from bayeslin.analysis.predictive_check import some_draws
+from bayeslin.analysis.subsample import row_labels, sample_rows
+from bayeslin.data.design import Design
+from bayeslin.errors import BayeslinError, listing
+from bayeslin.fit import Fit
+from bayeslin.prediction.blocks import by_blocks
+
+_SUSPECT_ROWS, _MOST_REFITS = 100, 3
+_ROWS_PER_PARAMETER = 5  # with fewer, most rows have a high Pareto k
+_GROSS_PARETO_K, _SDS_MOVED = 1, 3
+
+
+def influential_rows(fit: Fit) -> tuple[list[str], str]:
+    """The problems, and what was checked.
+
+    A high Pareto k picks the suspects, since a sound row with a far x or a rare level has one
+    too. But such a row moves an estimate by about the sd that it has without the row, at most.
+    """
+    require_draws(fit)
+    rows, positions, which = sample_rows(fit, MOST_ROWS)
+    few = some_draws(fit, 100)
+    # Smoothing is the slow step, and only a row whose density varies can fail it.
+    spread = by_blocks(lambda at: fit.model.log_likelihood(few, rows[at]).std(0), len(rows), 100)
+    suspects = np.argsort(-spread * np.minimum(rows.frequencies, 1))[:_SUSPECT_ROWS]
+    found = pointwise(fit, rows[suspects])
+    note = f"Pareto k, over {which}"
+    if not found.unreliable.any():
+        return [], note
+    heavy = suspects[found.unreliable]
+    names, offer = row_labels(fit, len(rows), positions)[heavy], refit_offer(fit, len(heavy))
+    k = found.pareto_k[found.unreliable]
+    finding = f"loo() cannot follow the fit without {_rows(names)} (Pareto k up to {k.max():.2f})"
+    count, size = float(fit.model.statistics["count"]), sum(v.size for v in fit.point.values())
+    if count < _ROWS_PER_PARAMETER * size and not fit.model.generative:
+        expected = f"That is usual with {count:,.0f} rows for {size:,} parameters"
+        return [], f"{note}: {finding}. {expected}. {offer[:-1]}"
+    if not holds_rows(fit) or fit.posterior.imputations > 1 or fit.posterior.by_hand:
+        return [
+            f"Influential rows: {finding}. Check them, and see the fit without them. {offer}"
+        ], note
+    whole, at = fit.rows.in_memory(), heavy if positions is None else positions[heavy]
+    moves = np.array([_moves(fit, whole, row) for row in at[:_MOST_REFITS]])
+    note += f", then the fit without {_rows(names[:_MOST_REFITS], 'each')}"
+    far = np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)
+    if not far.size:  # the other rows may be too vague to contradict even a gross error
+        far = np.flatnonzero((k[:_MOST_REFITS] >= _GROSS_PARETO_K) & moves.any(axis=1))
+    if not far.size:
+        return [], f"{note}: {finding}, which is usual for a far x or a rare level. {offer[:-1]}"
+    label = fit.model.labels[int(moves[far].max(axis=0).argmax())]
+    return [
+        f"Influential rows: leaving out {_rows(names[far])} would move {label!r} by "
+        f"{'up to ' * (len(far) > 1)}{moves[far].max():,.1f} sds. "
+        f"Check {'them' if len(far) > 1 else 'it'}, and see the fit without. {offer}"
+    ], note
+
+
+def _rows(names: pd.Index, which: str = "any one") -> str:
+    return f"{'row' if len(names) == 1 else f'{which} of the rows'} {listing(names)}"
+
+
+def _moves(fit: Fit, rows: Design, row: int) -> np.ndarray:
+    """How far each label moves when one replicate of the row goes, in the sds that it then has."""
+    weights = rows.frequencies - np.minimum(rows.frequencies, 1) * (np.arange(len(rows)) == row)
+    # If the other rows leave something undetermined, as a level's only row does, they allow any
+    # move. A weak prior would hide that, since it narrows once its column is empty.
+    unmoved, is_set = np.zeros(len(fit.model.labels)), rows.X != 0
+    if (
+        not fit.model.generative
+        and ((rows.frequencies @ is_set > 0) > (weights @ is_set > 0)).any()
+    ):
+        return unmoved
+    try:
+        refit = _quick_refit(fit, rows, weights)
+    except BayeslinError:
+        return unmoved
+    whole, rest = (
+        pd.DataFrame(each.model.tabulate(some_draws(each, 1000)), columns=each.model.labels)
+        for each in (fit, refit)
+    )
+    moves = (whole.mean() - rest.mean()).abs() / rest.std().where(rest.max() > rest.min())
+    return moves.reindex(fit.model.labels).fillna(0).to_numpy()
+
+
+def _quick_refit(fit: Fit, rows: Design, weights: np.ndarray) -> Fit:
+    """In place of chains, which may need a compile, the normal approximation if there is one."""
+    if fit.posterior.sample_stats:
+        with suppress(BayeslinError):
+            return reweighted(fit, rows, weights, "laplace")
+    return reweighted(fit, rows, weights)
