@@ -30,7 +30,8 @@ def fixed_priors(case, formula, slope):
     model = case.make(formula, draws=100).fit(case.data())._fit.model
     parameters = model.dims
     priors = {"coef": slope} | {name: prior for name, prior in OWN.items() if name in parameters}
-    priors |= {label: slope for label in model.labels if ": " in label}  # as in "sigma: u"
+    of_parameters = tuple(f"{name}: " for name in OWN)  # as in "sigma: u"
+    priors |= {label: slope for label in model.labels if label.startswith(of_parameters)}
     if "intercept" in parameters:
         priors["Intercept"] = P("Normal", mu=0, sigma=0.5)
     if "group_sd" in parameters:
