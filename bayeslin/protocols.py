@@ -40,6 +40,11 @@ class Kinks:
     centre: np.ndarray
     directions: sparse.csr_array  # a unit row for each kink, over the first coordinates of θ
 
+    @property
+    def are_oblique(self) -> bool:
+        """Whether any lies across several coordinates."""
+        return bool(self.directions.nnz > len(self.rate))
+
     def over(self, size: int) -> sparse.csr_array:
         """`directions` over this many coordinates."""
         return self.directions @ sparse.eye_array(self.directions.shape[1], size, format="csr")

@@ -207,7 +207,9 @@ def is_on_kink(target: Target, mode: Mode) -> bool:
 def point_at(target: Target, mode: Mode) -> Point:
     """The mode as reported parameters, with standard errors by the delta method."""
     values = target.constrain(mode.theta[None])
-    if mode.covariance_root is None or is_on_kink(target, mode):
+    # A plain lasso never has them. Programs may rely on those of softmax away from its kinks.
+    is_plain_lasso = target.kinks is not None and not target.kinks.are_oblique
+    if mode.covariance_root is None or is_plain_lasso or is_on_kink(target, mode):
         return Point(values, history=mode.history)
     columns = mode.covariance_root.T * target.error_scale
     reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)

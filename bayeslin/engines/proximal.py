@@ -18,7 +18,7 @@ def proximal_step(here: Expansion, theta: np.ndarray, kinks: Kinks) -> np.ndarra
     values, vectors = np.linalg.eigh(here.precision)
     values = np.maximum(np.abs(values), 1e-10 * values.max())
     quadratic = Expansion(0, here.gradient, (vectors * values) @ vectors.T)
-    if kinks.directions.nnz == len(kinks.rate):  # each lies along one coordinate
+    if not kinks.are_oblique:
         return _by_coordinates(quadratic, theta, kinks)
     return _by_multipliers(quadratic, theta, kinks, _STIFFEST * values.max())
 
