@@ -30,20 +30,13 @@ nav:
       - scale.md
   - Models:
       - models/linear.md
-      - models/student-t.md
-      - models/meta-analysis.md
       - models/logistic.md
-      - models/ordinal.md
       - models/generative.md
-      - models/gaussian-discriminant.md
-      - models/fisher.md
+      - models/discriminants.md
       - models/naive-bayes.md
       - models/perceptron.md
       - models/counts.md
-      - models/zeros.md
-      - models/binomial.md
-      - models/beta.md
-      - models/gamma.md
+      - models/proportions.md
       - models/survival.md
       - models/groups.md
       - models/smooths.md
