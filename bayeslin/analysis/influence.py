@@ -19,6 +19,7 @@ from bayeslin.prediction.blocks import by_blocks
 _SUSPECT_ROWS, _MOST_REFITS = 100, 3
 _ROWS_PER_PARAMETER = 5  # with fewer, most rows have a high Pareto k
 _GROSS_PARETO_K, _SDS_MOVED = 1, 3
+_SDS_MOVED_TOGETHER = 5  # sound data's three worst rows move a scale by up to about 4
 
 
 def influential_rows(fit: Fit) -> tuple[list[str], str]:
@@ -38,9 +39,11 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     if not found.unreliable.any():
         return [], note
     heavy = suspects[found.unreliable]
-    names, offer = row_labels(fit, len(rows), positions)[heavy], refit_offer(fit, len(heavy))
+    names, offer = row_labels(fit, len(rows), positions), refit_offer(fit, len(heavy))
     k = found.pareto_k[found.unreliable]
-    finding = f"loo() cannot follow the fit without {_rows(names)} (Pareto k up to {k.max():.2f})"
+    finding = (
+        f"loo() cannot follow the fit without {_rows(names[heavy])} (Pareto k up to {k.max():.2f})"
+    )
     count, size = float(fit.model.statistics["count"]), sum(v.size for v in fit.point.values())
     if count < _ROWS_PER_PARAMETER * size and not fit.model.generative:
         expected = f"That is usual with {count:,.0f} rows for {size:,} parameters"
@@ -49,29 +52,39 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
         return [
             f"Influential rows: {finding}. Check them, and see the fit without them. {offer}"
         ], note
-    whole, at = fit.rows.in_memory(), heavy if positions is None else positions[heavy]
-    moves = np.array([_moves(fit, whole, row) for row in at[:_MOST_REFITS]])
-    note += f", then the fit without {_rows(names[:_MOST_REFITS], 'each')}"
+    whole, at = fit.rows.in_memory(), np.arange(len(rows)) if positions is None else positions
+    moves = np.array([_moves(fit, whole, at[[row]]) for row in heavy[:_MOST_REFITS]])
+    note += f", then the fit without {_rows(names[heavy[:_MOST_REFITS]], 'each')}"
     far = np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)
     if not far.size:  # the other rows may be too vague to contradict even a gross error
         far = np.flatnonzero((k[:_MOST_REFITS] >= _GROSS_PARETO_K) & moves.any(axis=1))
-    if not far.size:
-        return [], f"{note}: {finding}, which is usual for a far x or a rare level. {offer[:-1]}"
-    label = fit.model.labels[int(moves[far].max(axis=0).argmax())]
-    return [
-        f"Influential rows: leaving out {_rows(names[far])} would move {label!r} by "
-        f"{'up to ' * (len(far) > 1)}{moves[far].max():,.1f} sds. "
-        f"Check {'them' if len(far) > 1 else 'it'}, and see the fit without. {offer}"
-    ], note
+    if far.size:
+        return [_problem(fit, names[heavy[far]], "any one", moves[far].max(axis=0), offer)], note
+    # Outliers mask each other: without one, the rest still widen the sds.
+    worst = suspects[np.argsort(found.elpd)]
+    for group in worst[:2], worst[:3]:
+        if (moved := _moves(fit, whole, at[group])).max() > _SDS_MOVED_TOGETHER:
+            return [_problem(fit, names[np.sort(group)], "all", moved, offer)], note
+    return [], f"{note}: {finding}, which is usual for a far x or a rare level. {offer[:-1]}"
+
+
+def _problem(fit: Fit, names: pd.Index, which: str, moves: np.ndarray, offer: str) -> str:
+    several = len(names) > 1
+    return (
+        f"Influential rows: leaving out {_rows(names, which)} would move "
+        f"{fit.model.labels[int(moves.argmax())]!r} by {'up to ' * several}{moves.max():,.1f} sds. "
+        f"Check {'them' if several else 'it'}, and see the fit without. {offer}"
+    )
 
 
 def _rows(names: pd.Index, which: str = "any one") -> str:
     return f"{'row' if len(names) == 1 else f'{which} of the rows'} {listing(names)}"
 
 
-def _moves(fit: Fit, rows: Design, row: int) -> np.ndarray:
-    """How far each label moves when one replicate of the row goes, in the sds that it then has."""
-    weights = rows.frequencies - np.minimum(rows.frequencies, 1) * (np.arange(len(rows)) == row)
+def _moves(fit: Fit, rows: Design, out: np.ndarray) -> np.ndarray:
+    """How far each label moves without one replicate of these rows, in the sds that it then has."""
+    is_out = np.isin(np.arange(len(rows)), out)
+    weights = rows.frequencies - np.minimum(rows.frequencies, 1) * is_out
     # If the other rows leave something undetermined, as a level's only row does, they allow any
     # move. A weak prior would hide that, since it narrows once its column is empty.
     unmoved, is_set = np.zeros(len(fit.model.labels)), rows.X != 0
