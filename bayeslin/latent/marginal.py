@@ -18,6 +18,7 @@ from bayeslin.protocols import Expansion, Target, difference_gradient
 
 _BATCH_CELLS = 2**17
 _SCALE_STEP, _HESSIAN_STEP = 1e-5, 1e-3
+_OFF_KINK = 1e-9  # far above rounding, and far below any standard error
 
 
 class Marginal(Target):
@@ -68,10 +69,13 @@ class Marginal(Target):
             return Expansion(value, np.zeros(size), np.eye(size))
         moves = _HESSIAN_STEP * np.eye(size)
         points = theta + np.vstack([np.zeros(size), moves, -moves])
-        gradients = self.gradient(points)
-        if (kinks := self.kinks) is not None:
-            value += kinks.penalty(theta)
-            gradients += kinks.rate * np.sign(kinks.gaps(points)) @ kinks.over(size)
+        if (kinks := self.kinks) is None:
+            gradients = self.gradient(points)
+        else:
+            # On a kink, rounding could give the prior's slope one sign and its removal the other.
+            points += _OFF_KINK * np.random.default_rng(0).standard_normal(size)
+            of_kinks = kinks.rate * np.sign(kinks.gaps(points)) @ kinks.over(size)
+            value, gradients = value + kinks.penalty(theta), self.gradient(points) + of_kinks
         change = (gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * _HESSIAN_STEP)
         return Expansion(value, gradients[0], (change + change.T) / 2)
 
