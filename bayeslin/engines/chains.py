@@ -26,6 +26,10 @@ def lane_count(problem: Problem, least: int) -> int:
     return chains * -(-least // chains)
 
 
+def draws_in_lane(shape: tuple[int, int], lanes: int) -> int:
+    return -(-shape[0] * shape[1] // lanes)
+
+
 def end_to_end(by_lane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """(chains · draws, ...) from (lanes, iterations, ...). Several lanes make one chain."""
     (chains, draws), (lanes, iterations, *rest) = shape, by_lane.shape

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import chain_posterior
+from bayeslin.engines.chains import chain_posterior, draws_in_lane, end_to_end, lane_count
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Sweeps, why_lacking
@@ -35,8 +35,7 @@ class Gibbs(Engine):
         return why_lacking(problem.model.shortcuts.sweeps)
 
     def run(self, problem: Problem) -> Posterior:
-        chains, _ = problem.working_shape
-        lanes = chains * -(-_LANES // chains)
+        lanes = lane_count(problem, _LANES)
         with np.errstate(all="ignore"):
             progress.stage("Warming up")
             sweeps = problem.model.shortcuts.sweeps(lanes, problem.rng)
@@ -50,14 +49,12 @@ class Gibbs(Engine):
 
     def _sample(self, problem: Problem, sweeps: Sweeps, lanes: int, thin: int) -> Posterior:
         progress.stage("Sampling")
-        (chains, draws), kept = problem.working_shape, []
-        length = -(-chains * draws // lanes)
+        shape, kept = problem.working_shape, []
+        length = draws_in_lane(shape, lanes)
         for _ in progress.track(range(length), length):
             for _ in range(thin):
                 sweeps.sweep(0)
             kept.append(sweeps.params())
-        # Several lanes, end to end, make one chain.
-        order = np.arange(length * lanes).reshape(length, lanes).T.reshape(chains, -1)[:, :draws]
-        params = {name: np.concatenate([k[name] for k in kept])[order.ravel()] for name in kept[0]}
-        stats = {"sweeps": np.full(chains * draws, thin)}
+        params = {name: end_to_end(np.stack([k[name] for k in kept], 1), shape) for name in kept[0]}
+        stats = {"sweeps": np.full(np.prod(shape), thin)}
         return chain_posterior(self.name, problem, params, stats, [])

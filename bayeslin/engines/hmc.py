@@ -16,6 +16,7 @@ from bayeslin.engines.chains import (
     LEAST_ESS,
     QUARTER_TURN,
     chain_posterior,
+    draws_in_lane,
     end_to_end,
     lane_count,
 )
@@ -83,7 +84,7 @@ class HMC(Engine):
         return chain_posterior(self.name, problem, params, stats, [], least_ess)
 
     def _sample(self, problem: Problem, lanes: Lanes, angle: float, thin: int) -> Posterior:
-        kept = lanes.sample(angle, draws_in_lane(problem), thin)
+        kept = lanes.sample(angle, draws_in_lane(problem.working_shape, len(lanes.z)), thin)
         return self._judged(problem, lanes, kept, LEAST_ESS)
 
     def _lanes(self, problem: Problem, count: int) -> Lanes:
@@ -116,11 +117,6 @@ class HMC(Engine):
             if iterations:
                 lanes.refit(np.array(visited[iterations // 3 :]))
         return angle
-
-
-def draws_in_lane(problem: Problem) -> int:
-    chains, draws = problem.working_shape
-    return -(-draws * chains // lane_count(problem, LANES))
 
 
 class Lanes:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import LEAST_ESS, lane_count
-from bayeslin.engines.hmc import HMC, LANES, Lanes, draws_in_lane
+from bayeslin.engines.chains import LEAST_ESS, draws_in_lane, lane_count
+from bayeslin.engines.hmc import HMC, LANES, Lanes
 from bayeslin.engines.mode import Mode
 from bayeslin.engines.problem import Problem
 from bayeslin.posterior import Posterior
@@ -40,13 +40,13 @@ class WideHMC(HMC):
 
     def run(self, problem: Problem) -> Posterior:
         target, mode = problem.unimodal
+        count = lane_count(problem, LANES)
+        length = draws_in_lane(problem.working_shape, count)
         with np.errstate(all="ignore"):
-            lanes = WideLanes(
-                target, problem.rng, lane_count(problem, LANES), mode.theta, mode.root
-            )
+            lanes = WideLanes(target, problem.rng, count, mode.theta, mode.root)
             progress.stage("Warming up")
             angle = _warm_up(lanes, mode)
-        kept = lanes.sample(angle, draws_in_lane(problem), thin=1)
+        kept = lanes.sample(angle, length, thin=1)
         posterior = self._judged(problem, lanes, kept, _AMPLE_ESS)
         if not posterior.failed_checks:
             return posterior
@@ -54,7 +54,7 @@ class WideHMC(HMC):
         if np.any([draw[:, 1] for draw in kept]):
             kept, angle = [], _AFTER_DIVERGENCE * angle
         kept = kept[1::2]
-        kept += lanes.sample(angle, draws_in_lane(problem) - len(kept), thin=2)
+        kept += lanes.sample(angle, length - len(kept), thin=2)
         return self._judged(problem, lanes, kept, LEAST_ESS)
 
 

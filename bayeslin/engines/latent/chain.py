@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import DIVERGENCE, QUARTER_TURN
+from bayeslin.engines.chains import DIVERGENCE, QUARTER_TURN, draws_in_lane
 from bayeslin.engines.latent.lanes import ExactLanes, Lanes
 from bayeslin.engines.latent.proposal import Proposal
 from bayeslin.engines.latent.start import Peak, step_hyper
@@ -123,7 +123,7 @@ class Chain:
     def sample(self, chains: int, draws: int) -> tuple[Params, Params]:
         """The parameters and the statistics, placed as `end_to_end` would, but with no copy."""
         count = len(self.lanes.z)
-        length = -(-chains * draws // count)
+        length = draws_in_lane((chains, draws), count)
         chain, part = np.divmod(np.arange(count), count // chains)
         kept: tuple[dict[str, np.ndarray], ...] = {}, {}
         for iteration in progress.track(range(length), length):

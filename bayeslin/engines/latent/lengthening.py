@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.chains import LEAST_ESS, chain_posterior, end_to_end
+from bayeslin.engines.chains import LEAST_ESS, chain_posterior, draws_in_lane, end_to_end
 from bayeslin.engines.latent.chain import statistics_of
 from bayeslin.engines.latent.spectral_chain import SpectralChain
 from bayeslin.engines.mixing import worst_diagnostics
@@ -23,7 +23,7 @@ class _Record:
 
     def __init__(self, chain: SpectralChain, shape: tuple[int, int]) -> None:
         self.chain, self.shape = chain, shape
-        self.length = -(-shape[0] * shape[1] // len(chain.state[1]))
+        self.length = draws_in_lane(shape, len(chain.state[1]))
         self.stores: tuple[dict[str, np.ndarray], ...] = {}, {}, {}
 
     def fill(self, old: int, thin: float) -> None:
