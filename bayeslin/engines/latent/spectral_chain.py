@@ -27,12 +27,20 @@ _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
 
 
 def suits(model: LatentModel) -> bool:
-    if not model.has_one_sd:
+    if not model.has_one_sd or _is_bounded(model):
         return False
     (term,), rows = model.terms, model.terms[0].values.shape[0]
     # In a tall matrix, common columns need scales of their own, which a few directions lack.
     is_covered = has_every_direction(term.count, product_work(term)) or rows < 2 * term.shape[1]
     return is_covered and rows < _ROWS_PER_SLOPE * term.count
+
+
+def _is_bounded(model: LatentModel) -> bool:
+    """Whether the sd's prior has a wall. HMC diverges there, where Metropolis just stays put."""
+    ends = np.tile(model.start, (2, 1))
+    ends[:, -1] += -30, 30
+    with np.errstate(all="ignore"):
+        return not np.isfinite(model.log_prior(ends)).all()
 
 
 class _Lanes:
