@@ -15,6 +15,7 @@ from sklearn.preprocessing import scale
 import bayeslin as bl
 from bayeslin.data.encoding import learn
 from bayeslin.latent.joint import Joint
+from bayeslin.likelihoods.conditional.shrinkage import ridge
 from bayeslin.priors import interpreted
 from tests.agreement import assert_same_posterior
 
@@ -92,6 +93,23 @@ def test_exact_draws_agree_with_the_latent_sampler(prior, columns):
     assert exact.engine_ == "exact"
     assert ("sd(coef)" in exact.summary().index) == (prior == "adaptive")
     assert_same_posterior(exact, latent)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(6, 3), (30, 25), (400, 10)])
+def test_a_grid_that_stops_early_gives_the_finest_one_s_posterior(rows, columns, monkeypatch):
+    X, y = wide(rows, columns)
+
+    def solved():
+        model = bl.LinearRegression(**ADAPTIVE).fit(X, y)._fit.model
+        solution = ridge.Ridge(model, ridge.CentredRegression(model))
+        return solution._grid.values.size, solution.mean
+
+    cells, early = solved()
+    monkeypatch.setattr(ridge, "_RESOLVED", np.inf)
+    most, finest = solved()
+    assert cells < most
+    for name, values in finest.items():
+        np.testing.assert_allclose(early[name], values, rtol=1e-4)
 
 
 def test_directions_that_no_row_spans_follow_the_prior():

@@ -43,7 +43,7 @@ class CentredRegression:
 
     def rows(self, units: np.ndarray) -> tuple[Any, np.ndarray]:
         """X, with its columns in these units, and y."""
-        root = self.fixed.pseudo_rows()[self.fixed.first :, self.fixed.first :]
+        root = self.fixed.moments.root if self.fixed.first else self.fixed.pseudo_rows()
         return root[:, :-1] / units, root[:, -1].copy()
 
     def log_noise(self, log_sigma: np.ndarray) -> np.ndarray:

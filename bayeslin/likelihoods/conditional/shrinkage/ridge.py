@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
 
 _RATIOS, _SIZES = 768, 128  # points of the grid along each axis
+_RESOLVED, _UNRESOLVED = 32, 8  # cells across a peak: ample, and too few
 _REACH = 45  # of the first grid, in logs
 _NEGLIGIBLE = 16  # a fall in the log density
 _CACHED_CELLS = 2**15
@@ -73,7 +74,8 @@ class Ridge:
             if posterior:
                 log_sd = ratios[:, None] + sizes
                 total += self._sd_density(np.exp(log_sd)) + log_sd + sizes
-        return np.nan_to_num(total, nan=-np.inf, neginf=-np.inf)
+        total[np.isnan(total)] = -np.inf
+        return total
 
     def _misfit(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         spread = 1 + np.outer(np.exp(2 * ratios), self.singular**2)
@@ -93,12 +95,14 @@ class Ridge:
             values = self.log_density(ratios, sizes, posterior)
             if not np.isfinite(values.max()):
                 raise Unsupported("the priors on the scales are too narrow to find on a grid")
+            # Saved wide fits remake their draws, so their grid must stay as it is.
+            if posterior and self.space is None and _cells_across_peak(values) >= _RESOLVED:
+                break
             inside = values > values.max() - _NEGLIGIBLE
             ratio_ends = _ends(ratios, inside.any(axis=1))
             size_ends = _ends(offsets, inside.any(axis=0))
         # Draws are spread evenly over each cell, which is sound only if the peak spans many.
-        peak, near = np.unravel_index(values.argmax(), values.shape), values > values.max() - 2
-        if posterior and min(near[peak[0]].sum(), near[:, peak[1]].sum()) < 8:
+        if posterior and _cells_across_peak(values) < _UNRESOLVED:
             raise Unsupported("the priors on the scales are too narrow to find on a grid")
         return _Grid(ratios, sizes, values)
 
@@ -121,9 +125,16 @@ class Ridge:
     def spanned_means(self, ratios: np.ndarray) -> np.ndarray:
         return self.spanned_variances(ratios) * (self.singular * self.c)
 
+    def _slopes(
+        self, spanned: np.ndarray, sd: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        slopes = spanned @ self._Vt if self.space is None else self.space.lift(spanned, sd, rng)
+        slopes /= self.shared.units
+        return slopes
+
     def reported(self, spanned: np.ndarray, sigma: np.ndarray, sd: np.ndarray) -> Params:
         """With all that these leave open at its mean."""
-        slopes = spanned @ self.basis.T / self.shared.units
+        slopes = self._slopes(spanned, sd, None)
         return {**self.centred.params(slopes, sigma, None), **self.shared.report(sd)}
 
     @cached_property
@@ -159,9 +170,7 @@ class Ridge:
             count * width, f"{count:,} draws of {width:,} slopes", "Ask for fewer draws."
         )
         spanned, sd, others = self._spanned_draws(count, rng)
-        slopes = spanned @ self._Vt if self.space is None else self.space.lift(spanned, sd, rng)
-        slopes /= self.shared.units
-        return self.centred.with_slopes(others, slopes)
+        return self.centred.with_slopes(others, self._slopes(spanned, sd, rng))
 
     def condensed_draws(self, count: int, rng: np.random.Generator) -> CondensedSlopes:
         """Within the rows' span, these are the draws that `draws` makes from the same seed."""
@@ -171,6 +180,13 @@ class Ridge:
         fixed = self.centred.fixed
         params = {**others, fixed.coef: np.column_stack([spanned, outside])}
         return CondensedSlopes(fixed, self.shared.units, self.basis, params)
+
+
+def _cells_across_peak(values: np.ndarray) -> int:
+    """Within about two sds of it, along the axis that has fewer."""
+    row, column = np.unravel_index(values.argmax(), values.shape)
+    least = values[row, column] - 2
+    return int(min((values[row] > least).sum(), (values[:, column] > least).sum()))
 
 
 def _ends(points: np.ndarray, inside: np.ndarray) -> np.ndarray:
