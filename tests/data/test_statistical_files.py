@@ -67,6 +67,13 @@ def test_rs_kinds_of_column():
     assert list(table.loc["Bo"].dropna().index) == ["grade", "z"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_havens_labels_of_text_and_of_missing_codes():
+    vote = pd.Categorical(["no", None, "yes"], ["yes", "no"])
+    expected = pd.DataFrame({"sex": ["M", "F", "M"], "vote": vote})
+    assert_frame_equal(bl.read_table(SAMPLES / "labelled.rds"), expected)
+
+
 @pytest.mark.parametrize("version", [114, 117, 118, 119])
 def test_stata_labels_keep_the_order_of_their_codes(version, tmp_path):
     table = pd.DataFrame({"grade": pd.Categorical(GRADES, ["low", "mid", "high"]), "x": X})

@@ -66,7 +66,7 @@ def _read(kind: str, file: BinaryIO, options: Options) -> pa.Table:
     except Exception as error:  # These libraries raise almost anything on a damaged file.
         raise DataError(
             f"The {kind} file is damaged, cut short, or not a plain table ({str(error)!r:.150}). "
-            "Save it again, or pass encoding (--encoding) if its text is the cause."
+            "Save the table alone, with one value in each cell, or pass encoding (--encoding)."
         ) from error
 
 
@@ -106,7 +106,7 @@ def _read_r(file: BinaryIO, encoding: str | None, name: str | None) -> tuple[pd.
         if "na_range" in about:
             column = column.mask(column.between(*about["na_range"]))
         columns[str(key)] = column.mask(column.isin(about.get("na_values", ())))
-        if "labels" in about:
+        if hasattr(about.get("labels"), "to_series"):  # rdata drops the labels of text codes
             labels[str(key)] = {code: label for label, code in about["labels"].to_series().items()}
     return pd.DataFrame(columns), labels
 
@@ -115,14 +115,12 @@ def _apply_labels(frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]]) 
     partly = []
     for name, by_code in labels.items():
         codes = sorted(set(frame[name].dropna()) - {""})
-        if levels := [by_code[code] for code in codes if code in by_code]:
+        named = {code: by_code[code] for code in codes if code in by_code}
+        if levels := list(named.values()):
             if len(levels) < len(codes):
                 partly.append(f"{name} ({levels[0]})")
             else:
-                frame[name] = pd.Categorical(frame[name].map(by_code), list(dict.fromkeys(levels)))
+                frame[name] = pd.Categorical(frame[name].map(named), list(dict.fromkeys(levels)))
     if partly:
-        warn(
-            f"Only some values have labels in {listing(partly)}, so the codes were kept. If a "
-            "labelled code stands for a missing value, make it missing.",
-            DataWarning,
-        )
+        kept = f"Only some values have labels in {listing(partly)}, so the codes were kept."
+        warn(f"{kept} If a labelled code stands for a missing value, make it missing.", DataWarning)

@@ -27,3 +27,8 @@ kinds$z <- scale(1:3)
 kinds$answer <- haven::labelled_spss(c(2, 9, 1), c(yes = 1, no = 2, refused = 9), na_values = 9)
 model <- lm(y ~ dose, trial)
 save(kinds, trial, model, file = "workspace.RData")
+
+saveRDS(tibble::tibble(
+  sex = haven::labelled(c("M", "F", "M"), c(Male = "M", Female = "F")),
+  vote = haven::labelled(c(2, haven::tagged_na("a"), 1), c(yes = 1, no = 2, refused = haven::tagged_na("a")))
+), "labelled.rds")
