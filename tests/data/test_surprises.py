@@ -82,6 +82,14 @@ def test_a_huge_interaction_is_refused_before_it_is_built(wrap):
         ("strata(g)", "Strata are not supported"),
         ("te(x, z)", "one column"),
         ("lo(x)", "s(x)"),
+        ("s(x, z)", "s(x) + s(z)"),
+        ('s(g, bs="re")', "(1 | g)"),
+        ("x | z", "y ~ x; zero ~ z"),
+        ("se(x)", "se="),
+        ("I(g %in% c('a', 'b'))", "g in ['a', 'b']"),
+        ("I(!x)", "'not'"),
+        ("Surv(a, b, c)", "Delayed entry"),
+        ("Surv(a, b, type='interval2')", "censored(lower, upper)"),
         ("poly(x, 2, raw=TRUE)", "True"),
         ("bs(x, knots=c(1, 2))", "[1, 2]"),
     ],
@@ -90,3 +98,17 @@ def test_rs_names_get_a_true_hint(term, hint):
     with pytest.raises(FormulaError) as caught:
         parse(f"y ~ {term}", ())
     assert hint in str(caught.value) and "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_smooth_by_two_numbers_is_one_curve_and_says_so():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.uniform(0, 6, 200), "z": rng.normal(size=200)})
+    table["on"] = table.z > 0
+    table["y"] = np.sin(table.x) * (1 + 2 * table.on) + rng.normal(0, 0.1, 200)
+    with pytest.warns(bl.DataWarning, match=r"by=C\(on\)"):
+        flat = bl.LinearRegression("y ~ s(x, by=on)", method="map").fit(table)
+    assert np.ptp(flat.predict(table[~table.on])) < 1e-9
+    for terms in ("s(x, by=C(on))", "s(x) + s(x, by=on)", "s(x, by=z)"):
+        curved = bl.LinearRegression(f"y ~ {terms}", method="map").fit(table)
+        assert np.ptp(curved.predict(table[~table.on])) > 1

@@ -29,7 +29,7 @@ from bayeslin.data.formulas.expressions import (
     quote,
     treatment,
 )
-from bayeslin.data.formulas.hints import HINTS
+from bayeslin.data.formulas.hints import HINTS, operator_hint, smooth_hint
 from bayeslin.data.formulas.responses import RESPONSE_CALLS, ResponseCall
 from bayeslin.data.formulas.transforms import STATEFUL
 from bayeslin.errors import FormulaError, LimitError, suggestion
@@ -104,8 +104,9 @@ class _Reader:
         return factor
 
     def basis(self, call: ast.Call, name: str) -> Factor:
+        hint = smooth_hint(call) if name == "s" else ""
         if len(call.args) != 1:
-            raise self.refuse(f"{name}() takes one column, and then options by name.")
+            raise self.refuse(f"{name}() takes one column, and then options by name.{hint}")
         label, x = ast.unparse(call), self.argument(call.args[0])
         named = {str(keyword.arg): keyword.value for keyword in call.keywords}
         by = self.argument(named.pop("by"), labels=True) if "by" in named else None
@@ -114,7 +115,7 @@ class _Reader:
         except FormulaError:
             raise
         except ValueError as error:
-            raise self.refuse(f"{error}.") from None
+            raise self.refuse(f"{error}.{hint}") from None
         unpenalised = (term.format(x=f"({x.key})") for term in transform.basis.unpenalised)
         node = Stateful(label, transform, x.node)
         return Factor(label, node, by=by, unpenalised=tuple(map(read_factor, unpenalised)))
@@ -123,7 +124,7 @@ class _Reader:
         given = dict(zip(kind.arguments, call.args, strict=False))
         given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
         if len(call.args) + len(call.keywords) != 2 or given.keys() != set(kind.arguments):
-            raise self.refuse(f"write {kind.name}({', '.join(kind.arguments)}).")
+            raise self.refuse(f"write {kind.name}({', '.join(kind.arguments)}).{kind.other_uses}")
         return Pair(kind, *(self.argument(given[name]) for name in kind.arguments))
 
     def argument(self, node: ast.expr, labels: bool = False) -> Factor:
@@ -151,7 +152,8 @@ class _Reader:
         try:
             root = ast.parse(f"({_WORD.sub(stand_in, self.source)})", mode="eval").body
         except (SyntaxError, UnicodeError, RecursionError, MemoryError):
-            raise self.refuse("it is not a valid expression. Back-quote unusual names.") from None
+            hint = operator_hint(self.source) or "Back-quote unusual names."
+            raise self.refuse(f"it is not a valid expression. {hint}") from None
         stand_ins = {f"_{position}": name for position, name in enumerate(spelt)}
         layer: list[ast.AST] = [root]
         for _ in range(limits.FORMULA_DEPTH):

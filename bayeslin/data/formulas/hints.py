@@ -1,5 +1,8 @@
 """What to write in place of the functions that people bring from R."""
 
+import ast
+import re
+
 _NATURAL = "A natural cubic spline is cr(x, df=4, constraints='center'), and a smooth is s(x)."
 _HINTS = {
     "factor as.factor as.character ordered as.ordered": "Use C() for categories.",
@@ -27,6 +30,28 @@ _HINTS = {
     "is.na": "Rows with a missing value are dropped. Make the indicator in the data, with isna.",
     "weights": "Name the weights' column in sample_weight=.",
     "trials": "Write the response as cbind(successes, total - successes).",
+    "tt": "Effects that change with time are not supported.",
+    "se": "Name the column of known standard errors in LinearRegression's se=.",
     "cens": "Write the response as Surv(time, event) or censored(lower, upper).",
 }
 HINTS = {name: hint for names, hint in _HINTS.items() for name in names.split()}
+_OPERATORS = {
+    "%in%": "For %in%, write g in ['a', 'b'].",
+    "%/%": "For %/%, write //.",
+    "%%": "For %%, write %.",
+    r"&&|\|\|": "For && and ||, write 'and' and 'or'.",
+    "!(?!=)": "For !, write 'not'.",
+}
+
+
+def operator_hint(source: str) -> str:
+    return next((hint for mark, hint in _OPERATORS.items() if re.search(mark, source)), "")
+
+
+def smooth_hint(call: ast.Call) -> str:
+    """For mgcv's s(x, z) and s(g, bs="re")."""
+    if any(isinstance(each, ast.Name) for each in call.args[1:]):
+        return " Write s(x) + s(z), or s(x, by=z) for a varying slope."
+    if "bs='re'" in map(ast.unparse, call.keywords):
+        return f" {HINTS['frailty']}"
+    return ""

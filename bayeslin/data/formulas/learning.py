@@ -1,12 +1,13 @@
 """Learn a formula's levels, classes and groups from columns that show every label."""
 
+import numpy as np
 import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.formulas.expressions import Factor, Name
 from bayeslin.data.formulas.groups import learn_groups
 from bayeslin.data.formulas.selection import needed_columns
-from bayeslin.data.formulas.structure import ParsedFormula
+from bayeslin.data.formulas.structure import ParsedFormula, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
 from bayeslin.data.variables.columns import Column
@@ -33,6 +34,8 @@ def learn_from(
         for factor in formula.factors
         if is_categorical(recipe, factor, values)
     }
+    for side in formula.sides:
+        _warn_of_flat_rows(side, values, levels)
     return Learnt(
         variables=_variables(recipe, formula, values, levels),
         response=formula.response.label,
@@ -43,6 +46,21 @@ def learn_from(
         groups={group.key: learn_groups(group, values) for group in formula.groups},
         states=values.states,
     )
+
+
+def _warn_of_flat_rows(side: RightSide, values: Values, levels: dict[str, tuple]) -> None:
+    """A `by` of two numbers is usually meant as a factor, but it multiplies a single curve."""
+    alone = {name for term in side.fixed.terms if len(term) == 1 for name in term[0].columns}
+    for basis in side.bases:
+        if basis.by is None or basis.by.key in levels or alone.issuperset(basis.columns):
+            continue
+        if len(np.unique(values.numbers(basis.by))) == 2:
+            warn(
+                f"{basis.label!r} is one curve times the number {basis.by.label!r}, so rows where "
+                f"that is 0 or false get none. For a curve for each of its two values, write "
+                f"by=C({basis.by.key}).",
+                DataWarning,
+            )
 
 
 def _response(factor: Factor, values: Values) -> Column:

@@ -242,7 +242,8 @@ class _Algebra:
             if token != ")" or before not in ([], ["+"]) or after not in ([], ["+"], ["-"]):
                 raise FormulaError(
                     "'|' belongs in a group term, which is added on its own in brackets, as in "
-                    "y ~ x + (1 | g). For an interaction, write x:g."
+                    "y ~ x + (1 | g). For an interaction, write x:g. For the second part of "
+                    "pscl's or betareg's y ~ x | z, write 'y ~ x; zero ~ z' or '; dispersion ~ z'."
                 )
             groups += self._groups(outer[start + 1 : -1])
             require_terms(sum(len(group.effects.terms) + 1 for group in groups))

@@ -19,6 +19,7 @@ class ResponseCall(ABC):
     name: ClassVar[str]
     arguments: ClassVar[tuple[str, str]]
     extras: ClassVar[tuple[str, ...]]
+    other_uses: ClassVar[str] = ""  # advice for a call with other arguments
     allows_gaps: ClassVar[bool] = False  # a row is incomplete only if both arguments are missing
     learns: ClassVar[bool] = False  # from the second argument's distinct values
     # The extras that prediction needs, with their values where the data lack the call's columns.
@@ -53,6 +54,10 @@ class Successes(ResponseCall):
 class Survival(ResponseCall):
     name, arguments, extras = "Surv", ("time", "event"), ("lower", "upper")
     learns = True
+    other_uses = (
+        " For left or interval censoring, write censored(lower, upper). Delayed entry, as in "
+        "Surv(start, stop, event), is not supported."
+    )
 
     def learn(self, second: Column) -> State:
         """As in R, the codes are 1 and 2 if any row has a 2. Later rows need not show one."""

@@ -55,7 +55,8 @@ def _require_use_for(call: ResponseCall, recipe: Recipe) -> None:
     if recipe.response != "number":
         raise FormulaError(
             f"This model needs one class in each row, which {call.name}() does not give. Use "
-            "GeneralizedLinearModel, with a family such as 'binomial' for cbind()."
+            "GeneralizedLinearModel, with a family such as 'binomial' for cbind() or 'weibull' "
+            "for a censored time."
         )
     for name in recipe.extras.keys() & call.extras:
         raise FormulaError(f"{call.name}() already gives the {name}. Leave {name}= out.")
