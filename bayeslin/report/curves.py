@@ -20,7 +20,7 @@ from bayeslin.report.canvas import COLOURS, GREY
 from bayeslin.report.coefficients import slope_sizes
 from bayeslin.report.material import Axis, Names, Sample, class_names, positions, value_text
 from bayeslin.report.observed import Observed
-from bayeslin.report.roles import Exposure, explanatory_columns, is_waiting_time
+from bayeslin.report.roles import MEAN_TIMES, Exposure, explanatory_columns, is_waiting_time
 
 _MOST_PANELS = 6
 _MOST_LEVELS = 20
@@ -78,6 +78,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
     return canvas.finish(
         figure,
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
+        MEAN_TIMES * is_waiting_time(fit),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
         observed.keep_in_view(axes[0], ends),

@@ -46,6 +46,7 @@ def plot_forest(fit: Fit, prob: float = 0.95) -> Figure:
     names = [canvas.label(name, 26) for name in _names(fit, every)[:count]]
     axes.set_yticks(places, [*names, "Pooled", "A new study"])
     axes.set(ylim=(foot + 1.7, -0.8), xlabel=canvas.label(fit.model.encoding.response))
+    axes.locator_params(axis="x", nbins=5)  # the names and figures leave the axis narrow
     beside = axes.secondary_yaxis("right")
     texts = [figures(*each).replace("-", "−") for each in [*reported.T, pooled, new]]
     beside.set_yticks(places, texts, fontsize=9)

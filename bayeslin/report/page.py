@@ -79,6 +79,7 @@ class _Image:
 
 def render(fit: Fit) -> str:
     omitted: dict[str, str] = {}
+    blocks = fit.model.encoding.blocks
 
     def attempt[T](title: str, work: Callable[[], T], why: str | None = None) -> T | None:
         """One part of the page. If it cannot be made, the page says why instead."""
@@ -107,7 +108,10 @@ def render(fit: Fit) -> str:
             rows = np.flatnonzero(fit.model.coefficient_rows)[:_MOST_ROWS]
             ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False)
             ratios = ratios[["estimate", "lower", "upper"]]
-            ratios = ratios[~ratios.index.str.fullmatch("(.*: )?Intercept")]
+            # Another parameter's formula has its own link, so the heading is not true of it.
+            others = tuple(f"{each.parameter}: " for each in blocks if each.parameter)
+            names = ratios.index.str
+            ratios = ratios[~(names.fullmatch("(.*: )?Intercept") | names.startswith(others))]
             parts["ratios"] = _Table.of(ratios, len(ratios)) if len(ratios) else None
         if check is not None and check.table["mle"].notna().any():
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
@@ -137,6 +141,7 @@ def render(fit: Fit) -> str:
         check=check,
         summary=summary,
         ratio_name=fit.model.ratio_name,
+        smooth=any(each.kind == "s" for each in blocks),
         omitted=omitted,
         version=version("bayeslin"),
     )

@@ -14,6 +14,7 @@ from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.prediction.survival import has_curve, survival_model
 
 _TRIALS = "trials"
+MEAN_TIMES = "Mean times rest on the model's guess at what happens after follow-up ends."
 
 
 def explanatory_columns(fit: Fit) -> list[str]:

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from bayeslin.analysis.censoring import observed_curve
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.data.design import Design
+from bayeslin.data.formulas.parsing import parse_response
 from bayeslin.fit import Fit
 from bayeslin.prediction.blocks import equal_tails
 from bayeslin.prediction.survival import survival_model
@@ -35,7 +36,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
     }
     axes.set_ylim(max(axes.get_ylim()[0], -0.02), min(axes.get_ylim()[1], 1.02))
     axes.set_ylabel("Survival" if model.is_time_to_event else "Share of rows above")
-    axes.set_xlabel(canvas.label(fit.model.encoding.response, 60))
+    axes.set_xlabel(canvas.label(_time_label(fit), 60))
     shown = list(groups)[: len(COLOURS)]
     if by is not None:
         keys = [Line2D([], [], color=colour, linewidth=2) for colour in COLOURS[: len(shown)]]
@@ -48,6 +49,14 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
         canvas.capped(len(shown), len(groups), "levels"),
         sample.note,
     )
+
+
+def _time_label(fit: Fit) -> str:
+    encoding = fit.model.encoding
+    response = encoding.formula and parse_response(encoding.formula)
+    if response and response.call and response.call.name == "Surv":
+        return response.arguments[0].label
+    return encoding.response
 
 
 def _groups(sample: Sample, by: str | None) -> dict[str, np.ndarray]:

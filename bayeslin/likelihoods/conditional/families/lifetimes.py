@@ -42,7 +42,7 @@ class Lifetime(Family):
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return y <= 0, (
             "positive times. Drop a row that was censored at 0, and give an event on day 0 a time "
-            "such as 0.5"
+            "such as 0.5. For values below a detection limit, write censored(lower, upper)"
         )
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:

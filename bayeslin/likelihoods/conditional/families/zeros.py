@@ -73,6 +73,12 @@ class _ZeroModified(Family):
     counts: ClassVar[Counts]
     _ratio_name = "Ratio in the count part"
 
+    @property
+    def title(self) -> str:
+        kind = self.name.removesuffix(f"-{self.counts.name}").capitalize()
+        counts = self.counts.name.replace("poisson", "Poisson")
+        return f"{kind} {counts} regression ({self.link} link)"
+
     @abstractmethod
     def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """A positive count's probability, over its probability under `counts`."""
