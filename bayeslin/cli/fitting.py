@@ -13,22 +13,25 @@ from bayeslin.cli.options import Modelling
 from bayeslin.cli.output import say
 from bayeslin.cli.sources import Source, batches_of
 from bayeslin.data.formulas.expressions import Name, is_logical
-from bayeslin.data.formulas.parsing import parse
+from bayeslin.data.formulas.parsing import parse, parse_response
 from bayeslin.errors import LimitError, OptionError, PriorError, listing, suggestion
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.estimators.storing import estimator_classes
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.likelihoods.conditional.families import FAMILIES, find_family
 from bayeslin.limits import NESTED_PRIORS
 from bayeslin.priors import PRESETS, prior_from_json
 
 
 def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
     given = {name: value for name, value in vars(modelling).items() if value is not None}
-    name = given.pop("model", "linear" if "se" in given else None)
+    implied = "linear" if "se" in given else "binomial" if "trials" in given else None
+    name = given.pop("model", implied)
     name = name or _choose_model(batches_of(data), formula)
     weights = given.pop("weights", None)
     estimator = _estimator(name)
+    if name in FAMILIES["bernoulli"] and ("trials" in given or _counts_successes(formula)):
+        estimator.set_params(family="binomial")
     if "seed" in given:
         given["random_state"] = given.pop("seed")
     if "prior" in given:
@@ -37,6 +40,8 @@ def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
         given["distribution"] = _distribution(given["distribution"])
     for option in given.keys() - estimator.get_params().keys():
         users = [other for other in _models() if option in _estimator(other).get_params()]
+        if option == "trials":  # Every family has the argument, and most refuse it.
+            users = [other for other in FAMILIES if find_family(other, None).takes_trials]
         raise OptionError(
             f"--{option.replace('_', '-')} does not apply to the model {name!r}. "
             f"It goes with {listing(users, 20)}."
@@ -78,12 +83,17 @@ def _estimator(name: str) -> Estimator:
     return kind().set_params(**options)
 
 
+def _counts_successes(formula: str) -> bool:
+    call = parse_response(formula).call
+    return call is not None and "trials" in call.extras
+
+
 def _choose_model(batches: Iterable[pd.DataFrame], formula: str) -> str:
     """Logistic for labels or two whole numbers, else linear. It reads no more than it needs."""
     values: set[float] = set()
     for batch in batches:
         response = parse(formula, tuple(batch.columns)).response
-        if response.call is not None and "trials" in response.call.extras:
+        if _counts_successes(formula):
             return _announce("binomial", f"{response.label!r} counts successes and failures")
         if response.call is not None and response.call.name == "Surv":
             return _announce("cox", f"{response.label!r} is a time to an event")

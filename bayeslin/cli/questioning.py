@@ -16,6 +16,7 @@ from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.likelihoods.base import shown_names
+from bayeslin.report.roles import MEAN_TIMES, is_waiting_time
 from bayeslin.report.text import table_text
 
 _GROUPS = {
@@ -50,6 +51,7 @@ def print_effects(
             "the link scale" if options.scale == "link" else f"the scale of {encoding.response!r}"
         )
         notes = [f"Average {options.kind}s, on {scale}. Intervals are {prob * 100:g}%."]
+        notes += [MEAN_TIMES] * (is_waiting_time(fit) and options.scale != "link")
         notes += [_GROUPS[options.groups]] * bool(encoding.groups)
         show("\n".join([table_text(flat.set_index("effect")), "", *notes]))
 

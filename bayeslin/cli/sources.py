@@ -66,10 +66,12 @@ class Source:
     ) -> Source:
         """Read as the fit's data were: a level 007 stays text in a file of nothing but codes."""
         levels = {name: each.levels or () for name, each in encoding.variables.items()}
-        if labelled and encoding.formula is not None:
+        if encoding.formula is not None:
             response = parse(encoding.formula, encoding.learnt.header or ()).response
-            classes = () if encoding.classes is None else tuple(encoding.classes.tolist())
-            levels = dict.fromkeys(response.columns, classes) | levels
+            # Prediction reads cbind()'s columns too, for the trials.
+            if labelled or (response.call is not None and response.call.defaults):
+                classes = () if encoding.classes is None else tuple(encoding.classes.tolist())
+                levels = dict.fromkeys(response.columns, classes) | levels
         worded = {name: seen for name, seen in levels.items() if seen and isinstance(seen[0], str)}
         # Levels that were read as dates are saved in this form, however the file writes them.
         worded = {n: seen for n, seen in worded.items() if not all(map(_ISO_DATE.fullmatch, seen))}

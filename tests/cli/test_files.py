@@ -62,3 +62,11 @@ def test_dates_as_labels_predict_again(cli, days, declared):
     assert cli("predict", "fit.nc", "t.csv").table()["estimate"].tolist() == pytest.approx(
         [2, 6] * 2
     )
+
+
+def test_the_trials_of_cbind_in_another_case_are_predicted_for(cli):
+    Path("lower.csv").write_text("hits,misses\n1,9\n5,5\n")
+    Path("upper.csv").write_text("HITS,MISSES\n1,9\n5,15\n")
+    cli("fit", "lower.csv", "cbind(hits, misses) ~ 1", *MAP, "--out", "fit.nc")
+    found = cli("predict", "fit.nc", "upper.csv").table()["estimate"]
+    assert found.tolist() == pytest.approx([3, 6])

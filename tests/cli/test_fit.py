@@ -154,3 +154,20 @@ def test_check_gives_the_reason_for_agreement_by_luck(cli, format):
     events(2000, intercept=-6, slope=0.5).to_csv("rare.csv", index=False)
     outcome = cli("check", "rare.csv", FORMULA, "--seed", 0, "--format", format)
     assert "agree only because" in " ".join((outcome.out + outcome.err).split())
+
+
+@pytest.mark.parametrize("response", [("cbind(k, n - k) ~ 1",), ("k ~ 1", "--trials", "n")])
+@pytest.mark.parametrize(
+    ("model", "intercept"),
+    [((), -0.847298), (("--model", "probit"), -0.524401), (("--model", "cloglog"), -1.030930)],
+)
+def test_successes_out_of_trials_take_any_binary_link(cli, response, model, intercept):
+    Path("t.csv").write_text("k,n\n1,10\n5,10\n")  # each link's value at 0.3
+    found = cli("fit", "t.csv", *response, *model, "--method", "map", "--format", "csv").table()
+    assert found["estimate"].tolist() == pytest.approx([intercept], abs=1e-5)
+
+
+def test_trials_are_offered_only_to_the_models_that_take_them(cli):
+    Path("t.csv").write_text("k,n\n1,10\n5,10\n")
+    refusal = cli("fit", "t.csv", "k ~ 1", "--trials", "n", "--model", "linear")
+    refusal.refused("goes with 'binomial', 'beta-binomial'.")

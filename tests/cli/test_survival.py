@@ -13,3 +13,5 @@ def test_a_time_to_an_event_is_fitted_and_predicted(cli):
     expected = bl.load("fit.nc").predict_survival(table, [2, 7.5])
     np.testing.assert_allclose(found.to_numpy().reshape(-1, 3), expected)
     cli("predict", "fit.nc", "trial.csv", "--times", "soon").refused("must be numbers")
+    assert "after follow-up ends" in cli("effects", "fit.nc", "x").out
+    assert "after follow-up" not in cli("effects", "fit.nc", "x", "--scale", "link").out
