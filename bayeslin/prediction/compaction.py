@@ -15,6 +15,7 @@ _MOST_CANDIDATES = 8000
 _MOST_DIRECTIONS = 400
 _BLOCK_COLUMNS = 1000
 _PASSES = 3
+_SIZE_WEIGHT = 10
 
 
 def without_rows(fit: Fit, why: str) -> Fit:
@@ -48,13 +49,16 @@ def _representatives(params: Params, count: int) -> np.ndarray:
     candidates = np.arange(0, total, stride)
     z = _whitened([values[::stride].reshape(len(candidates), -1) for values in params.values()])
     squares, curvature = np.einsum("ij,ij->i", z, z), 0.1 / np.sqrt(z.shape[1] + 1)
+    # Too few draws cannot match a large covariance, and the nearest match has only the smallest
+    # draws. So the total variance must be matched too.
+    sizes = _standardised(squares[:, None]).sum(axis=1) * np.sqrt(_SIZE_WEIGHT * z.shape[1])
 
     def kernel(at: int) -> np.ndarray:
         products = z @ z[at]
-        return products + curvature * products**2
+        return products + curvature * products**2 + sizes * sizes[at]
 
     # Each candidate's kernel with the whole sample is curvature · squares, since z is white.
-    cost = (squares + curvature * squares**2) / 2 - count * curvature * squares
+    cost = (squares + curvature * squares**2 + sizes**2) / 2 - count * curvature * squares
     chosen = np.linspace(0, len(z) - 1, count).astype(int)
     for at in chosen:
         cost += kernel(at)
