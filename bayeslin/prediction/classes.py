@@ -21,6 +21,7 @@ from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for
 
 _FEW_DRAWS = 40
+_STRAY_SDS = 5
 
 
 def log_joint(fit: Fit, rows: Design) -> np.ndarray:
@@ -89,19 +90,28 @@ def proba_draws(fit: Fit, params: Params, rows: Design) -> tuple[np.ndarray, np.
 def over_draws(
     fit: Fit, params: Params, rows: Design, work: Callable[[np.ndarray, slice], np.ndarray]
 ) -> np.ndarray:
-    """Stack `work(probabilities, span)` over blocks of rows, and warn if few draws count."""
+    """Stack `work(probabilities, span)` over blocks of rows, and warn if the draws fail."""
     count, effective = count_draws(params), np.empty(len(rows))
+    means = np.empty((len(rows), len(_tilt(fit))))
 
     def of_block(span: slice) -> np.ndarray:
         proba, effective[span] = proba_draws(fit, params, rows[span])
+        if fit.model.generative:
+            means[span] = proba.mean(axis=0)
         return work(proba, span)
 
     result = by_blocks(of_block, len(rows), count * len(_tilt(fit)))
-    if len(thin := np.flatnonzero(effective < min(_FEW_DRAWS, count / 10))):
+    is_thin = effective < min(_FEW_DRAWS, count / 10)
+    if fit.model.generative and fit.posterior.method == "sample":
+        # A class's density may come from a tail that no draw reached, which the weights hide.
+        gaps = np.abs(means - estimate(fit, rows)).max(axis=1, initial=0)
+        is_thin |= gaps > _STRAY_SDS * 0.5 / np.sqrt(effective)
+    if len(thin := np.flatnonzero(is_thin)):
         warn(
             f"For {len(thin):,} of {len(rows):,} rows (the first is row {thin[0]}, counting from "
-            f"0), fewer than {_FEW_DRAWS} draws carry the weight, because the row is unlike the "
-            "training data. Their intervals and entropies are rough; predict_proba is unaffected."
+            "0), too few draws explain the row, because it is unlike the training data or has "
+            "many columns. Their draws, intervals, entropies and confidences are unreliable; "
+            "predict_proba is unaffected."
         )
     return result
 

@@ -65,3 +65,13 @@ def test_held_out_rows_with_long_tails_pass(X):
         with recording() as warned:
             fit.predict(X[test])
         assert not warned
+
+
+def test_draws_that_miss_the_exact_probability_are_reported():
+    fit = bl.NaiveBayes("default ~ balance", random_state=0).fit(LOANS)
+    fit.predict_interval(LOANS[:200])
+    # This row is too near for the warning about its range, yet no draw reaches the tail of the
+    # smaller class's sd from which its probability comes.
+    with pytest.warns(bl.BayeslinWarning, match="too few draws"):
+        ends = fit.predict_interval(pd.DataFrame({"balance": [8000]}))["Yes"]
+    assert ends.estimate[0] > 0.5 > ends.upper[0]
