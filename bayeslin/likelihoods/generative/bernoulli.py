@@ -173,8 +173,8 @@ class Bernoulli(Shares, IndependentFeatures):
         refuse_non_binary(cells.with_values(X, np.where(declared, values, 0)), self.names)
         warn(
             f"In training, {listing(self.names[j] for j in np.unique(columns[other]))} held only 0 "
-            "and 1 and was taken as Bernoulli. Its other values now count as missing. To use them, "
-            "give it a distribution such as 'gaussian' or 'poisson'.",
+            "and 1, so 'auto' chose Bernoulli, and other values now count as missing. To use them, "
+            "set distribution= to 'gaussian', 'poisson' or, for counts of words, 'multinomial'.",
             DataWarning,
         )
         return cells.with_values(X, np.where(other, np.nan, values))
