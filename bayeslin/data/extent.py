@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,13 +37,26 @@ class Extent:
 
     @classmethod
     def of(cls, rows: Design) -> Extent:
-        """Sparse columns are left out: counts of rare words have no range to speak of."""
-        if sparse.issparse(rows.X):
-            return cls.unknown()
         columns = _columns(rows)
+        return cls._of_sparse(columns) if sparse.issparse(columns) else cls._of_dense(columns)
+
+    @classmethod
+    def _of_sparse(cls, columns: sparse.csr_array) -> Extent:
+        """Mostly-zero columns are unbounded: counts of rare words have no range to speak of."""
+        rows, width = columns.shape
+        full = np.flatnonzero(np.bincount(columns.indices, minlength=width) > rows / 2)
+        if not len(full):
+            return cls.unknown()
+        known = cls._of_dense(columns[:, full].toarray())
+        lowest, highest, total = np.full(width, -np.inf), np.full(width, np.inf), np.zeros(width)
+        lowest[full], highest[full], total[full] = known.lowest, known.highest, known.total
+        return cls(lowest, highest, total, rows)
+
+    @classmethod
+    def _of_dense(cls, columns: np.ndarray) -> Extent:
         lowest = _rounded(_down_columns(np.minimum, columns, np.inf), np.floor)
         highest = _rounded(_down_columns(np.maximum, columns, -np.inf), np.ceil)
-        return cls(lowest, highest, np.ones(len(rows)) @ columns, len(rows))
+        return cls(lowest, highest, np.ones(len(columns)) @ columns, len(columns))
 
     def __add__(self, other: Extent) -> Extent:
         if len(self.total) != len(other.total):
@@ -66,19 +80,21 @@ class Extent:
 
     def warn_if_far(self, encoding: Encoding, rows: Encoded) -> None:
         design = rows.design
-        if not (len(self.total) and len(design)) or sparse.issparse(design.X):
+        if not (len(self.total) and len(design)):
             return
         (low, high), columns = self.limits(), _columns(design)
         # A basis's own columns mean nothing to the user, and swing widely just past the data.
         raw = [block.kind not in BASES for block in encoding.blocks for _ in block.effects]
-        far = ((columns < low) | (columns > high)) & np.array([True] * design.X.shape[1] + raw)
-        if not far.any():
+        of_basis = design.X.shape[1] + np.flatnonzero(np.logical_not(raw))
+        low[of_basis], high[of_basis] = -np.inf, np.inf
+        far_rows, far_columns = _cells_outside(columns, low, high)
+        if not len(far_rows):
             return
-        row, column = np.unravel_index(far.argmax(), far.shape)
+        row, column = far_rows[0], far_columns[0]
         of_blocks = [f"{e} in {block.label}" for block in encoding.blocks for e in block.effects]
         warn(
-            f"{far.any(axis=1).sum():,} of {len(rows.index):,} rows lie far outside the training "
-            f"data. In {row_name(rows.index[rows.complete], row)}, "
+            f"{len(np.unique(far_rows)):,} of {len(rows.index):,} rows lie far outside the "
+            f"training data. In {row_name(rows.index[rows.complete], row)}, "
             f"{[*encoding.columns, *of_blocks][column]!r} is {columns[row, column]:,.6g}, and in "
             f"training it ran from about {self.lowest[column]:,.4g} to {self.highest[column]:,.4g}"
             ". The predictions and their uncertainty assume that the model still holds there. "
@@ -87,8 +103,20 @@ class Extent:
         )
 
 
-def _columns(rows: Design) -> np.ndarray:
-    return np.hstack([rows.X, *(block.values for block in rows.blocks)]) if rows.blocks else rows.X
+def _columns(rows: Design) -> Any:
+    if not rows.blocks:
+        return rows.X
+    parts = [rows.X, *(block.values for block in rows.blocks)]
+    return sparse.hstack(parts, format="csr") if sparse.issparse(rows.X) else np.hstack(parts)
+
+
+def _cells_outside(columns: Any, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Their rows and their columns. The zeros that a sparse matrix leaves out are not checked."""
+    if not sparse.issparse(columns):
+        return np.divmod(np.flatnonzero((columns < low) | (columns > high)), columns.shape[1])
+    values, at = columns.data, columns.indices
+    far = np.flatnonzero((values < low[at]) | (values > high[at]))
+    return np.searchsorted(columns.indptr, far, side="right") - 1, at[far]
 
 
 def _down_columns(extreme: np.ufunc, values: np.ndarray, initial: float) -> np.ndarray:
