@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any
 
@@ -110,7 +110,7 @@ class Moments:
         """`mean - point`, exact even when both are far from zero."""
         return (self.origin - point) + self.shift
 
-    @property
+    @cached_property
     def sd(self) -> np.ndarray:
         """With divisor n."""
         return _norms(np.atleast_2d(self.root)) / np.sqrt(self.count or 1)

@@ -70,7 +70,7 @@ def read_predictors(
     is_sparse = "nonzero" in statistics
     nonzero = statistics.get("nonzero" if is_sparse else "dense_nonzero")
     density = None if nonzero is None else nonzero / statistics["count"]
-    keys = slope_keys(encoding, names)
+    keys = slope_keys(encoding, names) if book.given else [()] * len(names)
     columns = Columns(
         names,
         keys,

@@ -41,7 +41,7 @@ def shortcuts_of(model: Regression) -> Shortcuts:
 
 def _with_shrinkage(found: Shortcuts, model: Regression) -> Shortcuts:
     is_centred = CentredRegression.applies_to(model)
-    if is_centred and model.sufficient and isinstance(model.main.slope_blocks[0], Horseshoe):
+    if is_centred and model.sufficient and Horseshoe.takes(model.main.coefficient_priors[-1]):
         return replace(found, sweeps=partial(HorseshoeSweeps, model))
     if model.main.shared is None or is_hierarchical(model.main.shared.prior):
         return found

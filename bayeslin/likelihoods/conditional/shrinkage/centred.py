@@ -37,7 +37,8 @@ class CentredRegression:
         fixed = model.main
         prior = LocationScale.of(fixed.coefficient_priors[: fixed.first])
         simple = isinstance(prior, LocationScale) and prior.is_normal
-        alone = model.least_squares is not None and len(fixed.slope_blocks) == 1
+        all_share = fixed.shared is not None and not len(fixed.unshrunk_positions)
+        alone = model.least_squares is not None and (all_share or len(fixed.slope_blocks) == 1)
         simple = simple and fixed.prior_is_centred
         return alone and simple and not is_hierarchical(model.constants.priors[NOISE])
 

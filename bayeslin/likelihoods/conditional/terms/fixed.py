@@ -84,7 +84,11 @@ class Fixed:
         self._prior_labels = [at_means if self.prior_is_centred else at_zero] * first
         self._prior_labels += self.names[first:]
         self._keys = [book.key_among(keys) for keys in [(at_means, at_zero)] * first]
-        self._keys += [book.key_among([scale.prefix + k for k in keys]) for keys in columns.keys]
+        if book.given:
+            prefixed = ([scale.prefix + key for key in keys] for keys in columns.keys)
+            self._keys += map(book.key_among, prefixed)
+        else:
+            self._keys += [None] * len(columns.names)
         self.coefficient_priors = self._chosen_priors(book)
         self.flat = np.array([is_flat(prior) for prior in self.coefficient_priors], dtype=bool)
         self.shared = self._shared_scale(book)
