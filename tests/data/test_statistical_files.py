@@ -151,3 +151,8 @@ def test_a_path_needs_no_standard_input(stdin, monkeypatch):
     assert len(bl.read_table(SAMPLES / "trial.csv")) == 8
     with pytest.raises(bl.DataError, match="no standard input"):
         bl.read_table("-")
+
+
+def test_quotation_marks_as_write_table_escapes_them(tmp_path):
+    (path := tmp_path / "disks.txt").write_text('"size" "y"\n"1" "5\\" disk" 1\n"2" "\\"b\\"" 2\n')
+    assert bl.read_table(path)["size"].tolist() == ['5" disk', '"b"']

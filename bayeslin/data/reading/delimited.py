@@ -47,7 +47,8 @@ def split_text(text: TextIO, options: Options) -> tuple[Record, Iterator[TextRow
 
 
 def _only_spaces(text: str) -> str:
-    return re.sub(r"(?m)(?<! ) +$", "", text.replace("\t", " "))
+    """Also doubles the quotation marks that R's write.table escapes."""
+    return re.sub(r"(?m)(?<! ) +$", "", text.replace("\t", " ").replace('\\"', '""'))
 
 
 def _find_separator(head: str) -> str:
