@@ -115,6 +115,10 @@ class Predictions:
         str | None,
         flag("MATRIX", "Choose the cheapest class: a row for each true class, as in '0,1;10,0'."),
     ] = None
+    unseen: Annotated[
+        Literal["error", "average"] | None,
+        Option(help="What a level that training never saw gets. By default, the fit's own rule."),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from bayeslin.report.text import facts
 
 def by_batch(fitted: Any, source: Source, options: Predictions) -> Iterator[pd.DataFrame]:
     probability("--prob", options.prob)
+    if options.unseen is not None:
+        fitted.set_params(unseen=options.unseen)
     if options.costs is not None:
         fitted = _with_costs(fitted, options.costs)
     encoding = fit_of(fitted).model.encoding

@@ -133,3 +133,12 @@ def test_a_late_error_leaves_the_old_output(cli, monkeypatch):
 def test_bad_input(cli, arguments, phrase):
     saved()
     cli("predict", *arguments.split()).refused(phrase)
+
+
+def test_an_unseen_level_is_averaged_on_request(cli):
+    table = pd.DataFrame({"g": [*"aabb"], "y": [1.0, 3, 5, 7]})
+    saved("y ~ g", data=table)
+    pd.DataFrame({"g": ["a", "c"]}).to_csv("new.csv", index=False)
+    cli("predict", "fit.nc", "new.csv").refused("--unseen average")
+    found = cli("predict", "fit.nc", "new.csv", "--unseen", "average").table()
+    np.testing.assert_allclose(found["estimate"], [2, 4])

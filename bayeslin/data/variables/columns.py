@@ -156,11 +156,11 @@ class Column:
         if not lenient and (unseen := positions == UNSEEN).any():
             first = np.argmax(unseen)
             hint = suggestion(labels[codes[first]], known) if self.content == "text" else ""
-            option = " set_params(unseen='average') allows a new level." * (noun == "level")
+            option = " set_params(unseen='average') (--unseen average) allows a new level."
             raise DataError(
                 f"Column {self.name!r} has the {noun} {self.cell(first)}, which the model does "
                 f"not know. It knows {listing(known)}.{hint} Correct or remove such rows, or fit "
-                f"with that {noun} included.{option}"
+                f"with that {noun} included.{option if noun == 'level' else ''}"
             )
         return positions
 
