@@ -25,6 +25,7 @@ from bayeslin.errors import Unsupported, require_choice, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.links import link_classes, link_draws
+from bayeslin.prediction.survival import warn_if_means_extrapolate
 
 _EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over stand-in rows
 _MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where stand-ins cannot be found
@@ -49,6 +50,8 @@ class Outcome:
         require_choice("scale", scale, ("formula", "link"))
         if not fit.model.probabilistic:
             raise Unsupported(f"{fit.model.title} gives no probabilities")
+        if scale != "link":
+            warn_if_means_extrapolate(fit)
         classes = fit.model.encoding.classes
         if scale == "link":
             classes = link_classes(fit, population[:1].setting({}))

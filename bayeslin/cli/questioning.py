@@ -16,7 +16,7 @@ from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.likelihoods.base import shown_names
-from bayeslin.report.roles import MEAN_TIMES, is_waiting_time
+from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report.text import table_text
 
 _GROUPS = {

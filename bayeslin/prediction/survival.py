@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.data.design import Design
-from bayeslin.errors import OptionError, Unsupported
+from bayeslin.errors import OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Model, PredictsSurvival
 from bayeslin.posterior import count_draws
@@ -17,10 +17,25 @@ from bayeslin.prediction.groups import averaged_params, spread_for
 NO_CURVE = (
     "it needs a response written as Surv() or censored(), or a family of times such as 'weibull'"
 )
+MEAN_TIMES = "Mean times rest on the model's guess at what happens after follow-up ends."
 
 
 def has_curve(model: Model) -> bool:
     return isinstance(model, PredictsSurvival) and model.has_survival_curve
+
+
+def is_waiting_time(fit: Fit) -> bool:
+    return has_curve(fit.model) and survival_model(fit).is_time_to_event
+
+
+def warn_if_means_extrapolate(fit: Fit) -> None:
+    counts = fit.model.outcome_counts
+    unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
+    if is_waiting_time(fit) and (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
+        warn(
+            f"{share:.0%} of the rows are right-censored. {MEAN_TIMES} Use scale='link' or "
+            "predict_survival, which need no such guess."
+        )
 
 
 def survival_model(fit: Fit) -> PredictsSurvival:

@@ -14,13 +14,14 @@ from matplotlib.lines import Line2D
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers
+from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
 from bayeslin.report.canvas import COLOURS, GREY
 from bayeslin.report.coefficients import slope_sizes
 from bayeslin.report.material import Axis, Names, Sample, class_names, positions, value_text
 from bayeslin.report.observed import Observed
-from bayeslin.report.roles import MEAN_TIMES, Exposure, explanatory_columns, is_waiting_time
+from bayeslin.report.roles import Exposure, explanatory_columns
 
 _MOST_PANELS = 6
 _MOST_LEVELS = 20

@@ -11,10 +11,9 @@ from bayeslin.data.design import Design
 from bayeslin.data.formulas.selection import read_formula
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.prediction.survival import has_curve, survival_model
+from bayeslin.prediction.survival import is_waiting_time
 
 _TRIALS = "trials"
-MEAN_TIMES = "Mean times rest on the model's guess at what happens after follow-up ends."
 
 
 def explanatory_columns(fit: Fit) -> list[str]:
@@ -25,10 +24,6 @@ def explanatory_columns(fit: Fit) -> list[str]:
     formula = read_formula(encoding.recipe, encoding.learnt.header or ())
     used = {name for factor in formula.factors for name in factor.columns}
     return [name for name in encoding.variables if name in used]
-
-
-def is_waiting_time(fit: Fit) -> bool:
-    return has_curve(fit.model) and survival_model(fit).is_time_to_event
 
 
 @dataclass(frozen=True)

@@ -169,3 +169,12 @@ def test_a_users_family_keeps_its_name_and_is_never_mistaken_for_ours(monkeypatc
 def test_censored_rows_cannot_be_streamed():
     with pytest.raises(bl.OptionError, match="with censoring"):
         bl.LinearRegression("Surv(time, died) ~ x").partial_fit(trial())
+
+
+def test_mean_times_warn_when_most_rows_are_censored():
+    table = trial().eval("died = died and time < 3").eval("time = time.clip(0, 3)")
+    fit, said = mle(table), f"{1 - table.died.mean():.0%} of the rows are right-censored"
+    for question in (lambda: fit.effects("x"), fit.means):
+        with pytest.warns(bl.errors.BayeslinWarning, match=said):
+            question()
+    assert fit.effects("x", scale="link")["estimate"].item() == pytest.approx(fit.coef_[0])
