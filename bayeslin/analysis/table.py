@@ -15,6 +15,7 @@ from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.summary import at_boundary, summarise
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
+from bayeslin.data.formulas.selection import read_formula
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Model
@@ -44,7 +45,7 @@ def table(
 
     factors, clean = _factors(encoding), _cleaner(encoding)
     counts, names = _level_counts(fit, factors), list(model.coords.get("term", ()))
-    position = {name: at for at, name in enumerate(names)}
+    position, trends = {name: at for at, name in enumerate(names)}, trend_columns(encoding)
     lines: list[tuple[str, dict[str, str]]] = []
     # Exponentiated, neither a further formula's coefficients nor a scale is what the heading says.
     further: list[tuple[str, dict[str, str]]] = []
@@ -67,7 +68,9 @@ def table(
         if at in factors:
             reference = {heading: f"{int(exponentiate)} (reference)"} | counts.get(~at, {})
             lines.append((prefix + clean(factors[at][0]), reference))
-        lines.append((prefix + clean(name), cells | counts.get(at, {})))
+        lines.append(
+            (prefix + clean(name) + " (trend)" * (at in trends), cells | counts.get(at, {}))
+        )
     if further:
         lines += [("Other formulas", {heading: Model.ratio_name}), *further]
     if unchanged:
@@ -103,6 +106,16 @@ def _cells(
             "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}" for p in p_values
         ]
     return cells
+
+
+def trend_columns(encoding: Encoding) -> set[int]:
+    """Those that are only the straight part of a curve, such as `x` is of `s(x)`."""
+    if encoding.formula is None:
+        return set()
+    side = read_formula(encoding.recipe, encoding.learnt.header or ()).sides[0]
+    straight = {each.key for basis in side.bases for each in basis.unpenalised}
+    terms = zip(side.fixed.terms, encoding.terms.values(), strict=True)
+    return {at for term, columns in terms for at in columns if straight & {f.key for f in term}}
 
 
 def _factors(encoding: Encoding) -> dict[int, tuple[str, tuple[int, ...]]]:

@@ -22,6 +22,7 @@ from bayeslin import progress
 from bayeslin.analysis.diagnosis import diagnose
 from bayeslin.analysis.mle_check import MleCheck, compare_mle
 from bayeslin.analysis.summary import summarise
+from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
 from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
@@ -141,7 +142,7 @@ def render(fit: Fit) -> str:
         check=check,
         summary=summary,
         ratio_name=fit.model.ratio_name,
-        smooth=any(each.kind == "s" for each in blocks),
+        smooth=bool(trend_columns(fit.model.encoding)),
         omitted=omitted,
         version=version("bayeslin"),
     )

@@ -94,3 +94,10 @@ def test_another_parameter_s_coefficients_are_not_ratios_of_means():
         "dispersion: b",
     ]
     assert column["Other formulas"] == "exp(estimate)"
+
+
+def test_the_straight_part_of_a_smooth_is_called_a_trend():
+    model = bl.LinearRegression("mpg ~ s(hp, k=4, by=C(am)) + s(wt, k=4) + qsec", random_state=0)
+    labels = model.fit(data("mtcars")).table().index
+    trends = {label.removesuffix(" (trend)") for label in labels if label.endswith(" (trend)")}
+    assert trends == {"wt", "hp × am: 0", "hp × am: 1"} and "qsec" in labels
