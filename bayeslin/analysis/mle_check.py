@@ -168,5 +168,6 @@ def _prediction_gap(sampled: Fit, mle: Fit) -> tuple[list[float], str]:
     gap = gap.reshape(len(rows), -1).max(axis=1)
     mean, largest = float(np.average(gap, weights=rows.weights)), float(gap.max())
     what = "probabilities" if mle.is_classifier else f"means of {mle.model.encoding.response!r}"
-    note = f"Predicted {what} differ by {mean:.2g} on average and {largest:.2g} at most"
+    usual, most = (f"{float(f'{each:.2g}'):,g}" for each in (mean, largest))  # 200, not 2e+02
+    note = f"Predicted {what} differ by {usual} on average and {most} at most"
     return [mean, largest], f"{note}, over {which}."

@@ -56,6 +56,8 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         ends = target.constrain(mode.theta + np.outer([-3, 3], ray))
         before, after = model.tabulate(model.shortcuts.complete(ends, problem.rows, None))
         change = np.abs(after - before) / (np.abs(after) + np.abs(before) + 1e-300)
+        if scales[at]:  # its slopes vanish with it, and are listed before it
+            change[: np.flatnonzero(change >= 0.9 * np.nanmax(change))[-1]] = 0
         meaning = target.edge_meanings.get(at, "Use a simpler model, or method='sample'.")
         by_meaning.setdefault(meaning, []).append(model.labels[change.argmax()])
     return tuple(

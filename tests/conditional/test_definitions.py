@@ -123,3 +123,14 @@ def test_more_columns_than_rows_promises_nothing_about_new_rows(repeats):
     assert "may be far too wide" in text
     assert "are sound" not in text
     assert "and intervals have no width" not in text
+
+
+def test_more_columns_than_rows_are_no_fault_under_the_horseshoe():
+    rng = np.random.default_rng(0)
+    X, prior = rng.standard_normal((20, 25)), {"coef": bl.Prior("Horseshoe", expected_nonzero=2)}
+    y = 3 * X[:, 0] + rng.standard_normal(20)
+    with recording(show=False) as said:
+        bl.LinearRegression(prior=prior, random_state=0).fit(X, y)
+    assert "linearly dependent" not in " ".join(said)
+    with pytest.raises(bl.errors.CollinearityError, match="use prior='adaptive'"):
+        bl.LinearRegression(method="map").fit(X, y)

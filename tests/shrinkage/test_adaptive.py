@@ -270,3 +270,10 @@ def test_sparse_and_dense_formulas_give_the_same_columns():
         learn(replace(recipe, sparse=each), data, None, None)[1].design.X for each in (True, False)
     )
     np.testing.assert_array_equal(as_sparse.toarray(), as_dense)
+
+
+def test_a_scale_at_zero_is_named_and_not_a_slope_that_vanishes_with_it():
+    X, y = np.random.default_rng(1).normal(size=(70, 12)), np.tile([2, 3, 4, 3, 3, 2, 4], 10)
+    model = bl.GeneralizedLinearModel(family="poisson", method="map", prior="adaptive")
+    with pytest.warns(bl.errors.ConvergenceWarning, match=r"estimate of 'sd\(coef\)' is at"):
+        model.fit(X, y)

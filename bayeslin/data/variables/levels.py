@@ -123,8 +123,9 @@ def _refuse_continuous(column: Column, recipe: Recipe, observations: float) -> N
         return
     raise DataError(
         f"Unknown label type: continuous. The response {column.name!r} has "
-        f"{column.cell(np.argmax(fractional))}, which is not a class. Use a regression, or make "
-        "the column a Categorical if its values are labels."
+        f"{column.cell(np.argmax(fractional))}, which is not a class. Use a regression (for "
+        "proportions, family='beta' or the response cbind(successes, failures)), or make the "
+        "column a Categorical if its values are labels."
     )
 
 

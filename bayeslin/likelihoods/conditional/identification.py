@@ -20,7 +20,7 @@ from bayeslin.likelihoods.conditional.agreement import require_agreement
 from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.likelihoods.conditional.row_target import WIDEST_SPARSE_HESSIAN
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
-from bayeslin.priors import is_flat
+from bayeslin.priors import is_flat, is_hierarchical
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -151,6 +151,8 @@ def _check_columns(fixed: Fixed, rows: float, stand_in_is_flat: bool | None) -> 
         refuse_dependent(fixed, rows, [names[at] for at in np.flatnonzero(flat)[unbounded]])
     outcome = "Predictions for rows like these are sound, but the separate coefficients are not."
     if rows < fixed.width:
+        if any(map(is_hierarchical, fixed.coefficient_priors)):
+            return  # a learnt scale, such as the horseshoe's, is the remedy
         outcome = (
             "It also sets the spread of predictions for new rows, which may be far too wide. "
             "prior='adaptive' learns its scale from the data."
@@ -160,9 +162,10 @@ def _check_columns(fixed: Fixed, rows: float, stand_in_is_flat: bool | None) -> 
 
 
 def refuse_dependent(fixed: Fixed, rows: float, names: list[str]) -> None:
+    prior = "adaptive" if rows < fixed.width else "weak"
     raise CollinearityError(
         f"{_dependence(fixed, rows, names)}, so the data cannot determine every coefficient. Drop "
-        "what is redundant, or use prior='weak'."
+        f"what is redundant, or use prior={prior!r}."
     )
 
 
