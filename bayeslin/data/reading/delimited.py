@@ -53,7 +53,7 @@ def _only_spaces(text: str) -> str:
 
 def _find_separator(head: str) -> str:
     """The one that gives the most rows the same number of cells."""
-    bare = re.sub(r'(?<![^\s,;|])(?:"[^"]*")+', '""', head)
+    bare = re.sub(r'(?<![^\s,;|])(?:"(?:\\"|[^"])*")+', '""', head)
     lines = [line for line in bare.split("\n") if line.strip(PADDING)]
     # Spaces count only where no other mark could separate. 1,5 may be a number.
     if lines[1:] and not re.search(r"[\t;|]|\A.*,|(?<!\d),|,(?!\d)", "\n".join(lines)):
