@@ -14,6 +14,8 @@ from bayeslin.likelihoods.conditional.families.rising import log_rising, rising_
 from bayeslin.likelihoods.conditional.family import Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
 
+_IMPOSSIBLE = -1e10  # a log probability; -inf would leave an empty tail with no gradient
+
 
 class BetaBinomial(Binomial):
     """Its log density is the binomial's, plus three terms that vanish with the dispersion."""
@@ -26,6 +28,18 @@ class BetaBinomial(Binomial):
 
         trials = given["trials"].astype("int64")
         return pm.BetaBinomial, {"n": trials, **beta.declare_shapes(eta, given)}
+
+    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        """A sum over the counts, since PyMC's CDF takes only one row."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        distribution, arguments = self.declare(eta, given)
+        trials = arguments["n"]
+        counts = pt.arange(pt.join(0, trials, [0]).max() + 1)[:, None]
+        each = pm.logp(distribution.dist(**arguments), pt.minimum(counts, trials))
+        in_tail = (counts > y if above else counts <= y) & (counts <= trials)
+        return pt.logsumexp(pt.where(in_tail, each, _IMPOSSIBLE), axis=0)
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.betabinom(given["trials"].astype(int), *beta.shapes(eta, given))
