@@ -139,9 +139,10 @@ def assert_finite_or_refused(estimator, table):
     try:
         fit = estimator.fit(table)
         assert np.isfinite(fit.summary()["estimate"]).all()
-        assert np.isfinite(
-            predictions(fit, table[["y", "u", "v", "site", "trials"]].dropna())
-        ).all()
+        with recording(show=False) as said:
+            predicted = predictions(fit, table[["y", "u", "v", "site", "trials"]].dropna())
+        has_no_mean = any("mean is infinite" in message for message in said)
+        assert (np.isposinf(predicted) if has_no_mean else np.isfinite(predicted)).all()
         assert str(fit)
     except bl.BayeslinError as error:
         assert "\n" not in str(error)
