@@ -39,8 +39,9 @@ def test_a_cluster_fits_and_predicts(client, name):
     theirs = case.make(method="map", prior="weak").fit(table)
     assert_same(ours, theirs)
     X = dd.from_pandas(table, npartitions=3)
-    # A column is far from zero, so the intercept is large and rounds at about 1e-8.
-    expected = pytest.approx(theirs.predict(table).tolist(), rel=1e-6, abs=1e-7)
+    expected = theirs.predict(table).tolist()
+    if name == "linear":  # a column is near 1e8, so the intercept rounds at about 1e-8
+        expected = pytest.approx(expected, rel=1e-6, abs=1e-7)
     assert ours.predict(X).compute().tolist() == expected
     with pytest.raises(DataError, match=r"'new'.*partition"):
         ours.score(X.assign(tree="new"))
