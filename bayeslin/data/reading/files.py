@@ -11,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -218,13 +219,14 @@ def _split_sheet(stream: Any, options: Options) -> tuple[layout.Record, Any, set
     book = CalamineWorkbook.from_filelike(stream)
     shown = (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
     visible = (each.name for each in book.sheets_metadata if (each.visible, each.typ) == shown)
-    filled = [each for each in map(book.get_sheet_by_name, visible) if each.height]
+    sheet_named = partial(book.get_sheet_by_name, load_merged_cells=False)
+    filled = [each for each in map(sheet_named, visible) if each.height]
     tables = [each for each in filled if min(each.height, each.width) > 1] or filled
     offered = book.sheet_names if options.sheet else [each.name for each in tables]
     sheet = layout.choose_table(offered, options.sheet)
     if filled[1:] and not options.sheet:
         warn(f"Read the sheet {sheet!r}, since the others look like notes.", DataWarning)
-    grid = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    grid = sheet_named(sheet).to_python(skip_empty_area=False)
     records = [(line, [_written(cell) for cell in row]) for line, row in enumerate(grid, 1)]
     line, names = layout.find_header(records, options)
     stored = {at for row in grid[line:] for at, c in enumerate(row) if type(c) is float and c % 1}
