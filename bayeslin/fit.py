@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayeslin.data.design import NoRows, Rows
 from bayeslin.data.extent import Extent
+from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import solve
@@ -157,8 +158,9 @@ class Fit:
         """The same rows under another method and prior. Its warnings are kept, not shown."""
         self.require_unpooled()
         model = self.model.with_prior(prior)
+        seed = self.posterior.seed ^ _fingerprint(model, self.rows)  # the one that the user gave
         with recording(show=False):
-            other = fit_model(model, self.rows, Settings(method, seed=self.posterior.seed))
+            other = fit_model(model, self.rows, Settings(method, seed=seed))
         return replace(
             self, model=model, posterior=other.posterior, data_warnings=other.data_warnings
         )
@@ -189,13 +191,22 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             f"{settings.chains * settings.draws:,} draws of {size:,.0f} parameters",
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
-    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
-    posterior = replace(solve(problem, settings.engine), seed=settings.seed)
+    # Fits of different data must not share their noise, or their difference would look certain.
+    seed = settings.seed ^ _fingerprint(model, rows)
+    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
+    posterior = replace(solve(problem, settings.engine), seed=seed)
     if isinstance(model, Regression) and model.encoding.recipe.weight_kind == "sampling":
         posterior = design_based(model, rows.in_memory(), posterior)
     for doubt in posterior.convergence_warnings:
         warn(doubt, ConvergenceWarning)
     return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+
+
+def _fingerprint(model: Model, rows: Rows) -> int:
+    """It reads the rows only where moments leave much untold: with groups or many classes."""
+    classes = model.encoding.classes
+    untold = model.encoding.groups or (classes is not None and len(classes) > 2)
+    return fingerprint(model.statistics, rows if untold and not model.sufficient else None)
 
 
 def _require_mode(model: Model, method: str) -> None:
