@@ -1,0 +1,1 @@
+"""Default posteriors on public tables, held against independent answers."""
