@@ -130,11 +130,19 @@ class Fit:
         """
         if not self.posterior.is_point:
             return self.params
-        directions = count_draws(self.posterior.deviations) if self.posterior.deviations else 0
         rng = np.random.default_rng(self.posterior.seed)
-        noise = rng.standard_normal((_NORMAL_DRAWS // 2, directions))
-        draws = self.normal_draws(np.vstack([noise, -noise]))
+        draws = self.normal_draws(self._standard_noise(rng))
         return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
+
+    @property
+    def spread_noise(self) -> np.ndarray:
+        """(draws, deviations): the standard normals behind a point estimate's `spread`."""
+        return self._standard_noise(np.random.default_rng(self.posterior.seed))
+
+    def _standard_noise(self, rng: np.random.Generator) -> np.ndarray:
+        directions = count_draws(self.posterior.deviations) if self.posterior.deviations else 0
+        noise = rng.standard_normal((_NORMAL_DRAWS // 2, directions))
+        return np.vstack([noise, -noise])
 
     def with_effects(self, params: Params, rng: np.random.Generator | None) -> Params:
         """With the effects drawn afresh, given the rest; without `rng`, at their modes."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.likelihoods.conditional.censored import KINDS, Censored
+from bayeslin.likelihoods.conditional.family import Given
+from bayeslin.likelihoods.conditional.group_average import log_expected
 from bayeslin.posterior import Params
 
 if TYPE_CHECKING:
@@ -30,11 +32,15 @@ def outcome_counts(model: Regression) -> dict[str, float]:
 
 
 def log_survival(model: Regression, params: Params, rows: Design, times: np.ndarray) -> np.ndarray:
-    family, (eta, given) = model.family._uncensored, model.arguments(params, rows)
+    family = model.family._uncensored
     least = 0 if family._is_lifetime else -np.inf
-    found = []
-    for time in np.broadcast_to(times, (len(rows), times.shape[-1])).T:
-        inside = (least < time) & (time < np.inf)
-        tail = family._log_tail(np.where(inside, time, 1), eta, given, above=True)
-        found.append(np.where(inside, tail, np.where(time > least, -np.inf, 0)))
-    return np.stack(found, axis=-1)
+
+    def log_tails(eta: np.ndarray, given: Given) -> np.ndarray:
+        found = []
+        for time in np.broadcast_to(times, (len(rows), times.shape[-1])).T:
+            inside = (least < time) & (time < np.inf)
+            tail = family._log_tail(np.where(inside, time, 1), eta, given, above=True)
+            found.append(np.where(inside, tail, np.where(time > least, -np.inf, 0)))
+        return np.stack(found, axis=-1)
+
+    return log_expected(model, params, rows, log_tails)
