@@ -141,7 +141,8 @@ def reweighted(fit: Fit, rows: Design, weights: np.ndarray, method: str | None =
     fit.posterior.require_our_priors()
     kept = replace(rows, weights=None if rows.weights is None else weights)
     kept = kept[np.flatnonzero(weights > 0)]
-    specification, posterior = fit.model.specification, fit.posterior
+    # Default priors are derived again, so that they owe nothing to the rows left out.
+    specification, posterior = replace(fit.model.specification, settled={}), fit.posterior
     settings = Settings(method or posterior.method, seed=posterior.seed)
     if not posterior.is_point:
         settings = replace(settings, chains=posterior.shape[0], draws=posterior.shape[1])

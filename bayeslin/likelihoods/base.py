@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self, cast, runtime_checkable
 
@@ -22,6 +22,9 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import WEAK_OVERALL, Prior, PriorChoice, is_hierarchical
 from bayeslin.protocols import Shortcuts
 
+# The numbers of default priors, by name. A saved fit holds them, so later rules cannot change it.
+type Settled = Mapping[str, Prior | np.ndarray]
+
 
 @dataclass(frozen=True)
 class Specification(ABC):
@@ -29,6 +32,8 @@ class Specification(ABC):
 
     encoding: Encoding
     prior: PriorChoice
+    # The model takes these as they are, and derives only the rest from its statistics.
+    settled: Settled = field(default_factory=dict, kw_only=True, compare=False)
 
     @abstractmethod
     def summarise(self, rows: Design) -> Statistics:
@@ -92,6 +97,11 @@ class Model(ABC):
     def default_prior(self) -> str:
         """The preset under which it is sampled, unless the user names another."""
         return "weak"
+
+    @property
+    def settled(self) -> Settled:
+        """With these and its statistics, a specification builds this very model."""
+        return self.specification.settled
 
     def with_prior(self, prior: PriorChoice) -> Self:
         return cast(Self, replace(self.specification, prior=prior).build(self.statistics))

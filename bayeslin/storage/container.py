@@ -18,7 +18,7 @@ from bayeslin.errors import BayeslinError, LimitError, StorageError
 from bayeslin.limits import require_memory
 from bayeslin.storage.migrations import upgrade
 
-FORMAT = 2
+FORMAT = 3
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # What h5py, NumPy, Arrow and our own constructors raise on contents that make no sense.
 _DAMAGE = (

@@ -18,19 +18,18 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import ENGINES, METHODS
-from bayeslin.errors import StorageError, listing, require_choice, warn
+from bayeslin.errors import StorageError, require_choice
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model, Specification
+from bayeslin.likelihoods.base import Settled, Specification
 from bayeslin.posterior import Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
+from bayeslin.storage import old_priors
 from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
 
 # The first of each name is the public class.
 _ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in reversed(ENGINES)}
-# Beyond this many, weak priors go unlisted: they follow from the statistics.
-_MOST_PRIORS = 5_000
 
 
 def write_fit(
@@ -53,7 +52,7 @@ def write_fit(
         "encoding": model.encoding.to_json(),
         "prior": _to_json("prior", model.prior),
         "own_family": model.specification.own_family,
-        "priors_used": _priors_used(model),
+        "settled": _write_settled(writer, model.settled),
         "decision": {
             "threshold": decision.threshold,
             "costs": decision.costs,
@@ -83,11 +82,12 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
     _require_same_family(
         header.get("own_family", specification.own_family), specification.own_family
     )
-    model = specification.build(_read_statistics(reader, header["statistics"]))
+    statistics = _read_statistics(reader, header["statistics"])
+    settled = _read_settled(reader, specification, statistics)
+    model = replace(specification, settled=settled).build(statistics)
     for name, dims in model.dims.items() if posterior.draws else ():
         if posterior.draws[name].shape != (posterior.size, *(len(model.coords[d]) for d in dims)):
             raise ValueError(f"the draws of {name} do not match its model")
-    _warn_of_changed_priors(header["priors_used"], _priors_used(model))
 
     rows: dict[str, Any] = {"rows": NoRows("this fit was saved without them")}
     if header["rows"] is not None:
@@ -224,25 +224,23 @@ def _read_arrays(reader: Reader, references: Mapping[str, Any]) -> Params:
     return {name: reader.get(reference) for name, reference in references.items()}
 
 
-def _priors_used(model: Model) -> dict[str, Any]:
-    listed = list(model.priors.items())[:_MOST_PRIORS]
-    return {label: prior_to_json(prior) for label, prior in listed}
+def _write_settled(writer: Writer, settled: Settled) -> dict[str, Any]:
+    """Arrays are stored by number, since their names may hold any text of the user's."""
+    return {
+        name: _to_json(name, value)
+        if isinstance(value, Prior)
+        else writer.put(f"prior/{at}", value)
+        for at, (name, value) in enumerate(settled.items())
+    }
 
 
-def _warn_of_changed_priors(saved: Mapping[str, Any], rebuilt: Mapping[str, Any]) -> None:
-    """Default priors are worked out again from the statistics, by what may be a later release."""
-
-    def same(old: Any, new: Any) -> bool:
-        if isinstance(old, dict):
-            return old.keys() == new.keys() and all(same(old[key], new[key]) for key in old)
-        return old == new or (not isinstance(old, str) and np.allclose(old, new, 1e-6, 1e-12))
-
-    if changed := [k for k in saved if k not in rebuilt or not same(saved[k], rebuilt[k])]:
-        warn(
-            f"This release has other default priors for {listing(changed)} than the one that "
-            "saved the fit. Stored draws are as saved, but what is worked out anew, such as draws "
-            "made on demand, uses the new priors. Refit to make them agree."
-        )
+def _read_settled(reader: Reader, specification: Specification, statistics: Statistics) -> Settled:
+    if (state := reader.header["settled"]) is None:
+        return old_priors.settled(reader.header, specification, statistics)
+    return {
+        name: _from_json(value) if "prior" in value else reader.get(value)
+        for name, value in state.items()
+    }
 
 
 def _to_json(name: str, value: Any) -> Any:

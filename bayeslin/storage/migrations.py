@@ -57,6 +57,11 @@ def _recognise_own_family(header: Header) -> None:
         header["own_family"] = family
 
 
+def _leave_priors_unsettled(header: Header) -> None:
+    """They follow from the statistics, so `old_priors` works them out once those are read."""
+    header["settled"] = None
+
+
 # By the format that they upgrade. Each step edits the header in place.
 _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     1: (
@@ -68,6 +73,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
         _keep_independent_terms_whole,
         _recognise_own_family,
     ),
+    2: (_leave_priors_unsettled,),
 }
 
 

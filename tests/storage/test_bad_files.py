@@ -97,9 +97,3 @@ def test_a_formula_in_a_file_runs_no_code(saved, tmp_path):
 def test_a_header_that_makes_no_sense(saved, change, message):
     rewrite_header(saved, change)
     refused(saved, message)
-
-
-def test_changed_default_priors_are_announced(saved):
-    rewrite_header(saved, lambda header: header["priors_used"]["u"].update(sigma=1.0))
-    with pytest.warns(bl.BayeslinWarning, match="other default priors for 'u'"):
-        bl.load(saved)

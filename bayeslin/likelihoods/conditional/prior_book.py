@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from bayeslin.data.encoding import Encoding
+from bayeslin.likelihoods.base import Settled
 from bayeslin.priors import FLAT, Prior, PriorChoice, check_scalar_prior, given_priors
 
 
 class PriorBook:
     """`prior=`, which notes the keys that it is asked about, so that any other can be refused."""
 
-    def __init__(self, choice: PriorChoice) -> None:
+    def __init__(self, choice: PriorChoice, settled: Settled) -> None:
         self.choice = choice
+        self.settled: dict[str, Any] = dict(settled)
         self.given: Mapping[str, Prior] = {} if isinstance(choice, str) else choice
         self.is_improper = choice in ("flat", "jeffreys")
         self.asked: dict[str, None] = {}
@@ -25,9 +28,15 @@ class PriorBook:
     def scalar(self, keys: Sequence[str], weak: Prior) -> Prior:
         """The prior of one number: the user's under the first of `keys`, or else the preset's."""
         if (key := self.key_among(keys)) is None:
-            return FLAT if self.is_improper else weak
+            return FLAT if self.is_improper else self.settle(keys[0], lambda: weak)
         check_scalar_prior(key, self.given[key])
         return self.given[key]
+
+    def settle[T](self, name: str, derive: Callable[[], T]) -> T:
+        """A default prior, or an array that shapes one. It is derived only if it is not known."""
+        if name not in self.settled:
+            self.settled[name] = derive()
+        return self.settled[name]
 
     def refuse_unknown_keys(self) -> None:
         given_priors(self.choice, self.asked)

@@ -16,6 +16,7 @@ from bayeslin.likelihoods.base import (
     PredictsClasses,
     PredictsNumbers,
     PredictsSurvival,
+    Settled,
     WaldInference,
 )
 from bayeslin.likelihoods.conditional import (
@@ -64,7 +65,7 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
         self.ratio_name = family._ratio_name or by_link
         self.count, self.mean_is_linear = float(statistics["count"]), family._is_normal
 
-        book = PriorBook(self.prior)
+        self._book = book = PriorBook(self.prior, specification.settled)
         self.predictors, predicted, constant = read_predictors(
             specification, statistics, book, unshrunk
         )
@@ -96,6 +97,10 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
     def unshrunk(self) -> Regression:
         """The same model, less the slopes that share a learnt scale."""
         return Regression(self.specification, self.statistics, unshrunk=True)
+
+    @property
+    def settled(self) -> Settled:
+        return self._book.settled
 
     @property
     def default_prior(self) -> str:
