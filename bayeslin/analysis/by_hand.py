@@ -12,6 +12,7 @@ from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit
 from bayeslin.posterior import BY_HAND, Params, Posterior, take_draws
 from bayeslin.priors import interpreted
+from bayeslin.streams import stream
 
 _PROBES = 12
 _STATS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "lp", "acceptance_rate")
@@ -86,7 +87,7 @@ def _reported(fit: Fit, draws: Any) -> Params:
             f"The posterior has no variable {listing(missing)}. Give your model the names that "
             "to_pymc() uses, as free variables or with pm.Deterministic."
         )
-    return model.shortcuts.complete(params, rows, np.random.default_rng(fit.posterior.seed))
+    return model.shortcuts.complete(params, rows, stream(fit.posterior.seed))
 
 
 def _require_same_response(fit: Fit, tree: Any) -> None:

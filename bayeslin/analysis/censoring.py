@@ -10,6 +10,7 @@ from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.survival import survival_model
+from bayeslin.streams import stream
 
 _MOST_STEPS, _SETTLED = 5000, 1e-7
 
@@ -24,7 +25,7 @@ def log_ranks(fit: Fit, params: Params, rows: Design) -> np.ndarray:
 
     def of_block(span: slice) -> np.ndarray:
         after, upper = model.log_survival(params, rows[span], ends[span]).T
-        share = np.random.default_rng([fit.posterior.seed, 5, span.start]).random(after.shape)
+        share = stream([fit.posterior.seed, 5, span.start]).random(after.shape)
         return np.logaddexp(np.log1p(-share) + after, np.log(share) + upper)
 
     return by_blocks(of_block, len(rows), count_draws(params)).T

@@ -15,6 +15,7 @@ import scipy
 
 from bayeslin.analysis.scenarios import ByRow, average
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.streams import stream
 
 TOLERANCE = 0.02  # posterior sds, in each quantity under each checking draw
 _CHECKS = 9
@@ -48,7 +49,7 @@ class Condenser:
 
     def _attempt(self, params: Params, sampled: int) -> np.ndarray | None:
         """A sample of the rows shows how the averages move between draws; all of them check."""
-        rng, weights, count = np.random.default_rng(0), self.weights, count_draws(params)
+        rng, weights, count = stream(0), self.weights, count_draws(params)
         every = np.arange(len(weights))
         sample = np.sort(rng.choice(every, sampled, replace=False))
         candidates, size = every, max(512, 8 * count)

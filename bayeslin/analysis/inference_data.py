@@ -19,6 +19,7 @@ from bayeslin.limits import require_memory
 from bayeslin.posterior import Params
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.priors import interpreter, is_flat
+from bayeslin.streams import stream
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -127,9 +128,7 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
         draws = pm.draw(
             [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
         )
-    return model.shortcuts.complete(
-        dict(zip(names, draws, strict=True)), row, np.random.default_rng(seed)
-    )
+    return model.shortcuts.complete(dict(zip(names, draws, strict=True)), row, stream(seed))
 
 
 def _blank_row(model: Model) -> Design:

@@ -12,6 +12,7 @@ from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.classes import draw_classes
+from bayeslin.streams import stream
 
 MOST_ROWS = 2000
 
@@ -21,7 +22,7 @@ def some_draws(fit: Fit, most: int) -> Params:
     if not fit.posterior.draws:
         size = sum(values.size for values in fit.point.values())
         count = min(most, max(100, 2**24 // size))
-        return fit.model.shortcuts.exact_draws(count, np.random.default_rng(fit.posterior.seed))
+        return fit.model.shortcuts.exact_draws(count, stream(fit.posterior.seed))
     if not fit.has_spread:
         return fit.point
     params = fit.spread
@@ -40,7 +41,7 @@ def outcomes(model: Model, params: Params, rows: Design, seed: int) -> np.ndarra
     """(draws, rows): a response for each row under each draw; classes by their positions."""
 
     def of_block(span: slice) -> np.ndarray:
-        rng = np.random.default_rng([seed, 3, span.start])
+        rng = stream([seed, 3, span.start])
         if model.encoding.classes is None:
             assert isinstance(model, PredictsNumbers)
             return model.simulate(params, rows[span], rng).T

@@ -15,6 +15,7 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction import classes
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.groups import averaged_params
+from bayeslin.streams import stream
 
 _NODES = 2, 4, 8, 16, 32, 64
 _QUADRATURE_ERROR = 1e-3
@@ -64,7 +65,7 @@ def is_discrete(fit: Fit, rows: Design) -> bool:
     """Whether the likelihood gives probabilities of whole numbers, and not a density."""
     if fit.is_classifier:
         return True
-    rng = np.random.default_rng(0)
+    rng = stream(0)
     simulated = fit.regressor.simulate(some_draws(fit, 20), rows[:100], rng)
     return not np.any(simulated % 1)
 

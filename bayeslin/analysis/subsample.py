@@ -16,6 +16,7 @@ from scipy import sparse
 from bayeslin.data.design import Block, Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
+from bayeslin.streams import stream
 
 
 def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
@@ -42,7 +43,7 @@ def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
 def choose_positions(total: int, most: int) -> np.ndarray:
     if total <= most:
         return np.arange(total)
-    return np.sort(np.random.default_rng(0).choice(total, most, replace=False))
+    return np.sort(stream(0).choice(total, most, replace=False))
 
 
 def sample_observations(fit: Fit, most: int) -> tuple[Design, np.ndarray, str]:
@@ -54,7 +55,7 @@ def sample_observations(fit: Fit, most: int) -> tuple[Design, np.ndarray, str]:
     # Copies of a sampled row would pass for independent evidence.
     weights = rows.weights / rows.weights.max() if fit.is_design_based else rows.weights
     share = min(most / weights.sum(), 1)
-    rng = np.random.default_rng(0)
+    rng = stream(0)
     whole = np.floor(weights + rng.random(len(rows))).astype(np.int64)
     counts = rng.binomial(whole, share)
     note = f"{counts.sum():,} observations, drawn by weight from {note}"

@@ -33,7 +33,8 @@ def fingerprint(statistics: Statistics, rows: Rows | None) -> int:
 
 
 def _marks(moments: Moments) -> list[float]:
-    scale = moments.scale
+    size = abs(moments.mean)
+    scale = np.where(moments.sd > 1e-13 * size, moments.sd, size + 1)  # or constant, to rounding
     marks = [_blend(np.log(scale)), _blend(np.arcsinh(moments.mean / scale))]
     if moments.root.ndim == 2 and len(scale) <= _MOST_CORRELATED:
         blended = moments.root @ (_shares(np.arange(len(scale))) / scale)

@@ -19,6 +19,7 @@ from bayeslin.likelihoods.generative.naive_bayes import NaiveBayes
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for
+from bayeslin.streams import stream
 
 _FEW_DRAWS = 40
 _STRAY_SDS = 5
@@ -81,7 +82,7 @@ def proba_draws(fit: Fit, params: Params, rows: Design) -> tuple[np.ndarray, np.
         return proba, np.full(len(rows), float(count))
     weights = np.exp(evidence - log_sum_exp(evidence, axis=0))
     # Systematic resampling, shuffled so that copies of one draw do not sit together.
-    marks = (np.random.default_rng(fit.posterior.seed).permutation(count) + 0.5) / count
+    marks = (stream(fit.posterior.seed).permutation(count) + 0.5) / count
     for row, cumulative in enumerate(np.cumsum(weights, axis=0).T):
         proba[:, row] = proba[np.minimum(np.searchsorted(cumulative, marks), count - 1), row]
     return proba, 1 / (weights**2).sum(axis=0)
@@ -149,7 +150,7 @@ def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
     def of_block(proba: np.ndarray, span: slice) -> np.ndarray:
         if kind == "mean":
             return proba.swapaxes(0, 1)
-        return draw_classes(proba, np.random.default_rng([seed, 1, span.start])).T
+        return draw_classes(proba, stream([seed, 1, span.start])).T
 
     return over_draws(fit, fit.params, rows, of_block)
 

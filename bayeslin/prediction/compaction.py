@@ -10,6 +10,7 @@ from bayeslin.data.design import NoRows
 from bayeslin.fit import Fit
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.streams import stream
 
 _MOST_CANDIDATES = 8000
 _MOST_DIRECTIONS = 400
@@ -83,7 +84,7 @@ def _whitened(arrays: list[np.ndarray]) -> np.ndarray:
     if sum(each.shape[1] for each in arrays) <= _MOST_DIRECTIONS:
         standard = np.hstack([*blocks])
     else:
-        rng, standard = np.random.default_rng(0), np.zeros((len(arrays[0]), _MOST_DIRECTIONS))
+        rng, standard = stream(0), np.zeros((len(arrays[0]), _MOST_DIRECTIONS))
         for block in blocks:
             standard += block @ rng.normal(size=(block.shape[1], _MOST_DIRECTIONS))
     variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))

@@ -9,13 +9,14 @@ from bayeslin.likelihoods.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
 from bayeslin.posterior import take_draws
+from bayeslin.streams import stream
 
 _BLOCK_CELLS = 2**22
 
 
 def new_rows(fit: Fit, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Encoded features and class positions, each row under its own draw of the parameters."""
-    model, rng = fit.model, np.random.default_rng([seed, 2])
+    model, rng = fit.model, stream([seed, 2])
     assert isinstance(model, GenerativeModel)
     require_memory(2 * count * len(model.encoding.columns), f"{count:,} new rows", "Ask for fewer.")
     draw_size, blocks = sum(values.size for values in fit.point.values()), []

@@ -19,6 +19,7 @@ from bayeslin.report.canvas import BLUE, GREY, ORANGE
 from bayeslin.report.convergence import arviz_canvas
 from bayeslin.report.material import Sample, class_names, with_few_draws
 from bayeslin.report.roles import Exposure
+from bayeslin.streams import stream
 
 NO_VALUES = "censored rows have no value to set beside simulated ones; see the 'survival' plot"
 _REPLICATES = 200
@@ -157,7 +158,7 @@ def _coverage(fit: Fit, prob: float) -> Figure:
     # The observation's rank among the replicates, at random within its bounds or ties, is uniform.
     (lower, upper), count = rows.bounds, len(rows)
     below, within = (replicates < lower).sum(axis=0), (replicates <= upper).sum(axis=0)
-    jitter = np.random.default_rng(fit.posterior.seed).random(count)
+    jitter = stream(fit.posterior.seed).random(count)
     distance = np.abs(2 * (below + jitter * (within - below + 1)) / (len(replicates) + 1) - 1)
     if rows.censored.any():
         basis += " A censored row takes a random place within its bounds, as the model expects."

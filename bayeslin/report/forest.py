@@ -17,6 +17,7 @@ from bayeslin.report.canvas import BLUE, GREY, ORANGE
 from bayeslin.report.coefficients import figures
 from bayeslin.report.material import with_few_draws
 from bayeslin.report.roles import explanatory_columns
+from bayeslin.streams import stream
 
 _MOST_ROWS, _MOST_POOLED = 60, 2000
 
@@ -72,7 +73,7 @@ def _true_values(fit: Fit, rows: Design) -> np.ndarray:
     """(draws, rows): what each row estimates, given its own estimate and all the others."""
     mean, se = fit.regressor.mean(fit.spread, rows), rows.extras["se"]
     trust = np.maximum(1 - se**2 / fit.regressor.variance(fit.spread, rows), 0)
-    noise = np.random.default_rng(fit.posterior.seed).standard_normal(mean.shape)
+    noise = stream(fit.posterior.seed).standard_normal(mean.shape)
     return mean + trust * (rows.response - mean) + np.sqrt(trust) * se * noise
 
 
@@ -86,7 +87,7 @@ def _overall(fit: Fit, rows: Design) -> tuple[np.ndarray, np.ndarray]:
     pooled, moved, variance = (
         np.average(each, 1, rows.weights) for each in (centres, model.mean(params, new), between)
     )
-    noise = np.random.default_rng(fit.posterior.seed).standard_normal(len(pooled))
+    noise = stream(fit.posterior.seed).standard_normal(len(pooled))
     return pooled, moved + np.sqrt(variance) * noise
 
 

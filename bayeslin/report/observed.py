@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from bayeslin.report.material import Sample
 from bayeslin.report.roles import Exposure
+from bayeslin.streams import stream
 
 _MOST_POINTS, _MOST_BINS, _ROWS_PER_BIN = 400, 10, 15
 _FAR = 2  # ranges of the bulk of the points, beyond which one would flatten the curves
@@ -45,7 +46,7 @@ class Observed:
             y = y == output if self.sample.fit.is_classifier else y
             _bins(axes, x[own], y[own], self._sizes[own], colour, bool(spread))
             return
-        x = x + spread * np.random.default_rng(0).uniform(-0.5, 0.5, len(x))
+        x = x + spread * stream(0).uniform(-0.5, 0.5, len(x))
         area = np.clip(14 * self._sizes / self._sizes.mean(), 3, 70)
         for chosen, face in (
             (own & ~self.sample.rows.censored, colour),

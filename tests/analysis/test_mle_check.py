@@ -55,7 +55,7 @@ def offset(table):
 
 
 CAUSES = {
-    "tight": ("Prior pull", lambda s: linear(numbers(200, s), prior={"a": normal(0, 0.05)})),
+    "tight": ("Prior pull", lambda s: linear(numbers(500, s), prior={"a": normal(0, 0.03)})),
     "tight, correlated": (
         "Prior pull",
         lambda s: linear(numbers(200, s, 0.97), prior={"a": normal(0, 0.01)}),
@@ -66,7 +66,7 @@ CAUSES = {
     ),
     "tight, from a mode": (
         "Prior pull",
-        lambda s: linear(numbers(200, s), prior={"a": normal(0, 0.05)}, method="map"),
+        lambda s: linear(numbers(500, s), prior={"a": normal(0, 0.03)}, method="map"),
     ),
     "rare": ("Skew from rare events", lambda s: logistic(rare(s))),
     "rare, from an MLE": ("Skew from rare events", lambda s: logistic(rare(s), method="map")),

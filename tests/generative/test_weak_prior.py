@@ -47,8 +47,9 @@ def test_setosas_petals_keep_their_own_spread(estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_the_distance_between_classes_changes_no_spread(estimator):
+def test_the_distance_between_classes_changes_no_spread(estimator, monkeypatch):
     X, y = blobs()
+    monkeypatch.setattr("bayeslin.fit.fingerprint", lambda *_: 0)  # so that both share their noise
     near, far = (estimator(random_state=0).fit(X + gap * y[:, None], y) for gap in (0, 1e4))
     assert_allclose(sds(far), sds(near), rtol=1e-6)
     assert_allclose(far.means_ - 1e4 * np.arange(3)[:, None], near.means_, rtol=1e-6)

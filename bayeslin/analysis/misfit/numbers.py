@@ -16,6 +16,7 @@ from bayeslin.analysis.misfit.spread import unequal_spread
 from bayeslin.errors import Unsupported
 from bayeslin.likelihoods.base import HasLinearPredictor
 from bayeslin.prediction.survival import has_curve, survival_model
+from bayeslin.streams import stream
 
 type Statistic = Callable[[np.ndarray], np.ndarray]  # (draws, rows) -> (draws,)
 
@@ -82,7 +83,7 @@ def _by_quantiles(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.nd
     fit, params, rows = replicates.fit, replicates.params, replicates.rows
     assert isinstance(fit.model, HasLinearPredictor)
     ranks, simulated = log_ranks(fit, params, rows), replicates.responses[1]
-    chance = np.random.default_rng([fit.posterior.seed, 6]).standard_normal(ranks.shape)
+    chance = stream([fit.posterior.seed, 6]).standard_normal(ranks.shape)
     is_zero = ranks >= survival_model(fit).log_survival(params, rows, np.zeros(1))[..., 0]
     return (
         [np.clip(-ndtri_exp(ranks), -_FURTHEST, _FURTHEST), chance],

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from bayeslin.likelihoods.generative.part import Features
+from bayeslin.streams import stream
 
 
 class IndependentFeatures(Features):
@@ -77,5 +78,5 @@ def score_draws(
     for row, shares in enumerate(proba):
         seen = np.searchsorted(shares[:-1].cumsum(), marks)[:, None] == classes
         shape, slope, shift = coefficients[:, seen.astype(int), row, classes]
-        scores[:, row] = shift + slope * np.log(np.random.default_rng(seed).standard_gamma(shape))
+        scores[:, row] = shift + slope * np.log(stream(seed).standard_gamma(shape))
     return scores

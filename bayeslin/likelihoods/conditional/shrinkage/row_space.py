@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
+from bayeslin.streams import stream
 
 _BATCH_CELLS = 2**21
 _RANK_TOLERANCE = 1e-12  # of the largest squared singular value
@@ -31,7 +32,7 @@ class RowSpace:
         squares, U = np.linalg.eigh(gram)
         kept = squares > _RANK_TOLERANCE * max(squares[-1], largest)
         # Signs that follow the columns alone, so that weights and repeated rows give one sample.
-        probe = A @ np.random.default_rng(0).standard_normal(A.shape[1])
+        probe = A @ stream(0).standard_normal(A.shape[1])
         signs = np.where(probe @ U[:, kept] < 0, -1, 1)
         self.A, self.U, self.singular = A, U[:, kept] * signs, np.sqrt(squares[kept])
 
@@ -47,8 +48,7 @@ class RowSpace:
         for some in spans(len(spanned), _BATCH_CELLS // self.A.shape[1]):
             wanted = spanned[some]
             if rng is not None:
-                noise = rng.standard_normal(out=lifted[some])
-                noise *= sd[some, None]
+                noise = lifted[some] = rng.standard_normal(lifted[some].shape) * sd[some, None]
                 wanted = wanted - noise @ self.A.T @ to_rows.T
             lifted[some] += wanted @ to_rows @ self.A
         return lifted
