@@ -8,7 +8,7 @@ LOWEST := bayeslin tests/test_docs.py tests/test_declarations.py tests/test_scik
 	tests/data tests/storage/test_released.py tests/analysis/test_inference_data.py \
 	tests/scale/test_partitions.py tests/cli/test_fit.py
 
-.PHONY: demo test test-slow calibrate test-lowest lint docs dist bench constraints
+.PHONY: demo test test-slow calibrate sweep test-lowest lint docs dist bench constraints
 
 demo: .venv/base.ready
 	.venv/bin/bayeslin run models/logistic.toml
@@ -21,6 +21,9 @@ test-slow: .venv/test.ready .venv/docs.ready .venv/peers.ready
 
 calibrate: .venv/test.ready .venv/peers.ready
 	.venv/bin/pytest -n auto --dist worksteal -m calibration $(ARGS)
+
+sweep: .venv/test.ready
+	.venv/bin/python -m sweep $(ARGS)
 
 # Against the oldest versions that pyproject.toml allows.
 test-lowest: $(UV)
