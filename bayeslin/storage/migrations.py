@@ -62,6 +62,14 @@ def _leave_priors_unsettled(header: Header) -> None:
     header["settled"] = None
 
 
+def _keep_the_formulas_meaning(header: Header) -> None:
+    from bayeslin.storage.old_formulas import respelt
+
+    for holder in header["encoding"]["recipe"], header["parameters"]:
+        if holder.get("formula"):
+            holder["formula"] = respelt(holder["formula"])
+
+
 # By the format that they upgrade. Each step edits the header in place.
 _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     1: (
@@ -73,7 +81,10 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
         _keep_independent_terms_whole,
         _recognise_own_family,
     ),
-    2: (_leave_priors_unsettled,),
+    2: (
+        _keep_the_formulas_meaning,
+        _leave_priors_unsettled,
+    ),
 }
 
 

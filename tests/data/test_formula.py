@@ -41,7 +41,7 @@ def fit(formula, table=TABLE, sample_weight=None, **options):
         "y ~ 0 + g:h + x:g",
         "y ~ -1 + h + g",
         "y ~ (x + z + g + h)**3",
-        "y ~ g/x + z %in% h",
+        "y ~ g/x + h + z %in% h",
         "log(y) ~ scale(x) + center(z):g + scale(log(k), ddof=0)",
         "y ~ poly(x, 3) * h + poly(z, 2, raw=True)",
         "y ~ bs(x, df=6):h + bs(z, knots=[0.5], degree=2)",

@@ -1,8 +1,10 @@
 """Formulaic's term algebra and its full-rank coding, run on stand-in names and within limits."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import pairwise
 from math import comb
+from operator import mul
 from typing import Any
 
 import pandas as pd
@@ -29,6 +31,26 @@ def require_terms(count: int) -> None:
         )
 
 
+def drops_intercept(words: Sequence[str]) -> bool:
+    """R's rule: the last 0 or 1 decides, however deep in brackets, with the signs before it."""
+    dropped, outer, sign = False, [1], 1
+    for before, word in pairwise(["", *words]):
+        if word in ("+", "-"):
+            sign = (sign if before in ("+", "-") else outer[-1]) * (1 if word == "+" else -1)
+        elif word == "(":
+            outer.append(sign)
+        elif word == ")" and outer[1:]:
+            sign = outer.pop()
+        elif word in ("0", "1") and before not in ("**", "^"):
+            dropped = (word == "0") == (sign > 0)
+    return dropped
+
+
+def _within(inner: Any, outer: Any) -> OrderedSet[Term]:
+    whole = reduce(mul, outer)
+    return OrderedSet(whole * term for term in inner)
+
+
 class _BoundedResolver(DefaultOperatorResolver):
     """Counts each expansion before it is made."""
 
@@ -40,10 +62,12 @@ class _BoundedResolver(DefaultOperatorResolver):
         others = [
             self._bound(operator) if operator.arity == 2 and not operator.structural else operator
             for operator in super().operators
-            if operator.symbol != "."
+            if operator.symbol not in (".", "in")
         ]
+        # As in R. Formulaic's own adds the outer terms too, and binds no tighter than "*".
+        within = Operator("in", arity=2, precedence=250, associativity="left", to_terms=_within)
         dot = Operator(".", arity=0, precedence=1000, fixity="postfix", to_terms=self._dot)
-        return [*others, dot]
+        return [*others, self._bound(within), dot]
 
     def _dot(self) -> OrderedSet[Term]:
         return OrderedSet(Term([Factor(f"f{n}", eval_method="lookup")]) for n in self.dot)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from bayeslin import limits
-from bayeslin.data.formulas.algebra import Expander, require_terms
+from bayeslin.data.formulas.algebra import Expander, drops_intercept, require_terms
 from bayeslin.data.formulas.allowed import STRING, read_factor
 from bayeslin.data.formulas.expressions import Factor, Name, column_factor
 from bayeslin.data.formulas.structure import (
@@ -96,24 +96,34 @@ def _parameter(tokens: list[Token]) -> str:
     )
 
 
-def _tokens(formula: str) -> Iterator[Token]:
-    """Operators and numbers as text, and everything else as checked factors."""
+def split_words(formula: str) -> Iterator[tuple[int, str]]:
+    """Each operator, number, name and whole call, and where it starts."""
     position = 0
     while match := _TOKEN.search(formula, position):
-        text, position = match[0], match.end()
-        if text in _OPERATORS or (text.isascii() and text.isdecimal() and len(text) < 10):
-            yield text
-        elif text == "{" or text.endswith("("):
+        position = match.end()
+        if match[0] == "{" or match[0][1:].endswith("("):
             position = _closing(formula, position)
-            source = formula[match.start() : position]
-            yield read_factor(source[1:-1] if text == "{" else source)
+        yield match.start(), formula[match.start() : position]
+
+
+def is_syntax(word: str) -> bool:
+    return word in _OPERATORS or (word.isascii() and word.isdecimal() and len(word) < 10)
+
+
+def _tokens(formula: str) -> Iterator[Token]:
+    """Operators and numbers as text, and everything else as checked factors."""
+    for start, text in split_words(formula):
+        if is_syntax(text):
+            yield text
+        elif text[1:] and text[-1] in ")}":
+            yield read_factor(text[1:-1] if text[0] == "{" else text)
         elif len(text) > 2 and text[0] == "`":
             yield column_factor(text[1:-1])
         elif re.fullmatch(r"[\w.]+", text) and not re.fullmatch(r"[\d.]+", text):
             yield column_factor(text)
         else:
             raise FormulaError(
-                f"{text[:40]!r} at character {match.start() + 1} of the formula is not allowed "
+                f"{text[:40]!r} at character {start + 1} of the formula is not allowed "
                 "there. Put arithmetic inside I(), and back-quote unusual column names."
             )
 
@@ -222,6 +232,7 @@ class _Algebra:
                 words.append(token)
         numbers = [self._number(column_factor(name)) for name in dot or ()]
         intercept, terms = self._expander.expand(" ".join(words), numbers)
+        intercept &= not drops_intercept(words)
         return FormulaTerms(
             intercept, tuple(tuple(self.factors[n] for n in term) for term in terms)
         )
