@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -45,6 +46,7 @@ class Source:
     formula: str | None = None  # its columns must have one type in all the files
     levels: Mapping[str, tuple] = field(default_factory=dict)  # of a fit's text columns
     expected: Sequence[str] = ()  # the model's columns, which a file may have in another case
+    labels: Sequence[str] = ()  # the columns that the formula uses as groups or in C()
 
     @classmethod
     def find(
@@ -58,8 +60,12 @@ class Source:
         paths = [path for each in patterns for path in _expand(os.path.expanduser(each))]
         if len({os.path.realpath(path) for path in paths}) < len(paths):
             raise OptionError("DATA names a file twice, which would count its rows twice.")
-        named = () if formula is None else parse(formula, _ANY_COLUMNS).mentioned
-        return cls(paths, reading, formula, expected=[*named, *others])
+        if formula is None:
+            return cls(paths, reading, expected=others)
+        parsed = parse(formula, _ANY_COLUMNS)
+        factors = [each for each in (parsed.response, *parsed.factors) if each.contrast]
+        labels = [name for each in (*factors, *parsed.groups) for name in each.columns]
+        return cls(paths, reading, formula, expected=[*parsed.mentioned, *others], labels=labels)
 
     def typed_as(
         self, encoding: Encoding, *, labelled: bool = False, text: Sequence[str] = ()
@@ -82,7 +88,8 @@ class Source:
         self, rows: int | None = None, aligned: bool = False
     ) -> Iterator[tuple[str, pd.DataFrame]]:
         """Batches indexed by line, each with its file."""
-        options = Options(**vars(self.reading), expected=self.expected)
+        labels: dict[str, dict] = {name: {} for name in self.labels}
+        options = Options(**vars(self.reading), expected=self.expected, labels=labels)
         for path in self.paths:
             for batch in read_chunks(
                 path, rows or BATCH_ROWS, options, by_line=True, aligned=aligned
@@ -123,7 +130,7 @@ class Source:
 
     def table(self) -> pd.DataFrame:
         """Indexed by line, or for several files by the rows' numbers."""
-        table = pd.concat(self.batches(sys.maxsize))
+        table = pd.concat(_with_shared_levels(list(self.batches(sys.maxsize))))
         return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if self.paths[1:] else table
 
     @contextmanager
@@ -173,6 +180,19 @@ class _OnWorker:
         for message in messages:
             distributed.warn(message, DataWarning)  # shown by the client
         return self.source._agreeing(path, table, self.columns, dict(self.kinds))
+
+
+def _with_shared_levels(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """pandas would join factors whose levels differ as plain numbers or text."""
+    for name in tables[0].select_dtypes("category") if tables[1:] else ():
+        types = [table[name].dtype for table in tables]
+        if all(isinstance(each, pd.CategoricalDtype) for each in types) and len(set(types)) > 1:
+            levels = reduce(pd.Index.union, (each.categories for each in types))
+            # A file that has all the levels gives their order.
+            whole = (each for each in types if len(each.categories) == len(levels))
+            shared = next(whole, pd.CategoricalDtype(levels))
+            tables = [table.astype({name: shared}) for table in tables]
+    return tables
 
 
 def _rereadable(path: str, spare: str) -> str:

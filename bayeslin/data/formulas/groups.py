@@ -1,5 +1,7 @@
 """Which group each row is in."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +15,7 @@ def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
     """The combinations of labels that occur, in the order of the columns' levels."""
     for name in group.columns:
         warn_of_lookalikes(name, values.columns[name].levels())
-    keys = _combinations(group, values)[1]
+    keys = _combinations([values.columns[name].labelled for name in group.columns])[1]
     if len(keys) < 2:
         raise DataError(
             f"The grouping {group.key!r} has only one level, so groups cannot be compared. "
@@ -24,9 +26,12 @@ def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
 
 def group_codes(group: Group, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
     """Positions among the known groups. Each new group gets its own code past the last."""
-    for position, name in enumerate(group.columns):
-        values.columns[name].require_type_of(dict.fromkeys(key[position] for key in known))
-    codes, keys = _combinations(group, values)
+    codes, keys = _combinations(
+        [
+            values.columns[name].labelled_as(dict.fromkeys(key[position] for key in known))
+            for position, name in enumerate(group.columns)
+        ]
+    )
     positions = {key: position for position, key in enumerate(known)}
     if new := [key for key in keys if key not in positions]:
         by_spelling = {_folded(key): key for key in known}
@@ -43,11 +48,11 @@ def _folded(key: tuple) -> tuple[str, ...]:
     return tuple(str(label).strip().casefold() for label in key)
 
 
-def _combinations(group: Group, values: Values) -> tuple[np.ndarray, list[tuple]]:
-    codes = np.zeros(len(values.index), dtype=np.intp)
+def _combinations(columns: list[tuple[np.ndarray, Sequence]]) -> tuple[np.ndarray, list[tuple]]:
+    """From each column's codes and labels."""
+    codes = np.zeros(len(columns[0][0]), dtype=np.intp)
     keys: list[tuple] = [()]
-    for name in group.columns:
-        own, labels = values.columns[name].labelled
+    for own, labels in columns:
         codes, pairs = pd.factorize(codes * len(labels) + own, sort=True)
         keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs.tolist()]
     return codes, keys

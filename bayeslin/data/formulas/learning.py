@@ -12,6 +12,7 @@ from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
 from bayeslin.data.variables.columns import Column
 from bayeslin.data.variables.levels import learn_classes, learn_levels
+from bayeslin.data.variables.matching import as_fitted
 from bayeslin.errors import DataWarning, LimitError, listing, suggestion, warn
 
 
@@ -99,7 +100,8 @@ def _variables(
     known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
     for match in () if recipe.partial else formula.matches:
         values.columns[match.column].require_type_of(match.labels)
-        if absent := [label for label in match.labels if label not in known[match.column]]:
+        found = as_fitted(match.column, known[match.column], match.labels)
+        if absent := [label for label in match.labels if label not in found]:
             warn(
                 f"The formula looks for {listing(absent)} in column {match.column!r}, but no row "
                 f"has it.{suggestion(absent[0], known[match.column])}",

@@ -128,8 +128,7 @@ class Values:
             case Name(name):
                 return finite_numbers(self.columns[name])
             case Match(name, wanted):
-                self.columns[name].require_type_of(wanted)
-                codes, labels = self.columns[name].labelled
+                codes, labels = self.columns[name].labelled_as(wanted)
                 return np.array([label in wanted for label in labels] + [np.nan])[codes]
             case Operation():
                 values = self._operate(node, factor)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -55,7 +56,7 @@ class DaskSource(Source):
             )
         if not self.is_frame:
             vector = vector.to_dask_array() if hasattr(vector, "dtypes") else vector
-            vector = da.asarray(vector if is_dask(vector) else np.asarray(vector))
+            vector = da.asanyarray(vector if is_dask(vector) else np.asanyarray(vector))
             if vector.shape[:1] == X.shape[:1] and not np.isnan(X.shape[0]):
                 vector = vector.rechunk({0: X.chunks[0]})
             elif not np.isnan(vector.size + X.shape[0]):
@@ -93,9 +94,18 @@ class DaskSource(Source):
         # One expression, so that X and y come from one read of the files.
         options = {"align_dataframes": False, "enforce_metadata": False}
         packed = dd.map_partitions(Part, X, *self.vectors, meta=(None, object), **options)
-        # Tuning joins small files into partitions, and may do so differently for X and y.
-        with dask.config.set({"optimization.tune.active": False}):
+        with dask.config.set({} if self._read_together else {"optimization.tune.active": False}):
             return _Tasks(packed.to_delayed())
+
+    @cached_property
+    def _read_together(self) -> bool:
+        """Whether Dask's tuning, which joins small files into partitions, treats X and y alike.
+
+        It does below a step such as `random_split`, and must then stay on, as in `compute()`,
+        since the rows that such a step picks depend on the partitions.
+        """
+        collections = [each for each in (self.X, *self.vectors) if is_dask(each)]
+        return len(collections) == 1 or bool(set.intersection(*map(_reads, collections)))
 
     def by_rows(self, work: Callable[[Any], Any]) -> Any:
         """The lazy result of `work`, which gives an array or a frame with a row for each row."""
@@ -123,6 +133,11 @@ class DaskSource(Source):
                 for result, rows in zip(results, X.chunks[0], strict=True)
             ]
         )
+
+
+def _reads(collection: Any) -> set[Any]:
+    steps = collection.optimize(fuse=False).expr.walk()
+    return {step.__dask_keys__()[0] for step in steps if not step.dependencies()}
 
 
 def _blank(values: Any) -> Any:

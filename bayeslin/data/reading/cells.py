@@ -13,7 +13,7 @@ from bayeslin.data.reading import spellings
 from bayeslin.data.reading.layout import ROW_NAMES, TOTAL, TextRows
 from bayeslin.data.reading.options import Options
 from bayeslin.data.reading.spellings import SAMPLE, Cells
-from bayeslin.data.variables.columns import require_columns
+from bayeslin.data.variables.columns import as_series, require_columns
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
 # Missing among labels. "None", "-" and the like are common levels, so they stay.
@@ -23,6 +23,9 @@ MISSING = ("na", "Na", "NAN", "Null", "n.a.", "N.A.", ".", "?", "missing", "Miss
 ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 DOUBTFUL = ("None", "none", "NONE", "-", "--", "–", "—", "无", *ERRORS)
 ABSENT = pa.array(("", *MISSING_LABELS, *MISSING, *DOUBTFUL))
+# Numbers as labels are written. 2 and 2.0, or 1000 and 1,000, are plainly one value.
+CODE = r"^-?\d+(?:\.\d*[1-9]\d*)?$"
+MOST_SPELLINGS = 10_000
 
 
 class CellReader:
@@ -40,6 +43,8 @@ class CellReader:
         self.stored = {self.names[position] for position in stored}
         self.unnamed = [new for old, new in zip(header, self.names, strict=True) if not old]
         self.kept: list[str] = []
+        self.labels = options.labels
+        self.spelt: dict[str, dict[float, str]] = {}  # as `labels`, for the other columns
         # The forms that fit each column's cells so far. A column of labels has none.
         self.forms: dict[str, list[str]] = {name: [] for name in self.text}
         self.warned: set[tuple[str, str]] = set()
@@ -54,6 +59,8 @@ class CellReader:
             columns[name] = next(iter(found.values())) if found else self._labels(name, column)
             if not found or columns[name].null_count < len(column):
                 self.forms[name] = list(found)
+            if found and pa.types.is_primitive(columns[name].type):
+                self._check_merging(name, column, columns[name])
             if found and columns[name].null_count:
                 advice = "which was read as missing. Write the value if it has one."
                 self._warn(name, column, pc.is_in(column, pa.array(DOUBTFUL)), advice)
@@ -130,6 +137,29 @@ class CellReader:
         self._warn(name, cells, marked, f"{doubt}, so it was kept as text. {fix}")
         return {}
 
+    def _check_merging(self, name: str, cells: Cells, numbers: Cells) -> None:
+        """Labels such as 1.1 and 1.10, or 1 and 01, become one number."""
+        if (is_label := name in self.labels) or _may_be_labels(cells, numbers):
+            seen = self.labels[name] if is_label else self.spelt.setdefault(name, {})
+            distinct = pc.unique(cells)
+            distinct = distinct.filter(pc.match_substring_regex(distinct, CODE))
+            read = pc.take(numbers, pc.index_in(distinct, cells.combine_chunks()))
+            for text, number in zip(distinct.to_pylist(), read.to_pylist(), strict=True):
+                if seen.setdefault(number, text) != text:
+                    flagged = pc.equal(cells, text)
+                    advice = (
+                        f"which is the same number as its {seen[number]!r}. If they are different "
+                        f"labels, pass text=[{name!r}] (--text)"
+                    )
+                    if is_label:
+                        where = self._cell(name, cells, flagged)
+                        raise DataError(f"{where}, {advice}. If not, write them alike.")
+                    if (name, "merged") not in self.warned:
+                        self.warned.add((name, "merged"))
+                        self._warn(name, cells, flagged, f"{advice}.")
+            if not is_label and len(seen) > MOST_SPELLINGS:
+                seen.clear()
+
     def _labels(self, name: str, cells: Cells) -> Cells:
         if name not in self.text:
             advice = f"which was read as missing. If it is a level, pass text=[{name!r}] (--text)."
@@ -152,6 +182,15 @@ class CellReader:
             warn(f"{self._cell(name, cells, flagged)}, {advice}", DataWarning)
 
 
+def _may_be_labels(cells: Cells, numbers: Cells) -> bool:
+    """A quick test that spares measurements and plain integers a search of all their cells."""
+    if pa.types.is_integer(numbers.type):
+        padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
+        return bool(pc.any(padded).as_py())
+    first = cells[:1000]
+    return pa.types.is_floating(numbers.type) and len(pc.unique(first)) <= 0.75 * len(first)
+
+
 def spelt_as(expected: Iterable[str], names: list[str]) -> list[str]:
     """Rename a column that differs from an expected one only by case, if no other does."""
     names, expected = list(names), set(expected)
@@ -169,8 +208,8 @@ def to_frame(columns: dict[str, Cells]) -> pd.DataFrame:
     for name, column in columns.items():
         if column.null_count and pa.types.is_boolean(column.type):
             frame[name] = frame[name].astype("boolean")
-        elif column.null_count and column.type == pa.int64() and np.any(abs(frame[name]) >= 2**53):
-            frame[name] = pd.array(column.to_pylist(), dtype="Int64")
+        elif column.null_count and column.type in (pa.int64(), pa.uint64()):
+            frame[name] = as_series(column)
     return frame
 
 

@@ -22,6 +22,7 @@ from bayeslin.errors import DataError, DataWarning, listing, warn
 BLOCK_SIZE = 2**20
 # A tie goes to the earlier one, because commas also stand inside numbers and names.
 SEPARATORS = "\t;|,"
+ESCAPED_QUOTE = '\\"'  # as R's write.table has it
 
 
 def split_text(text: TextIO, options: Options) -> tuple[Record, Iterator[TextRows], str]:
@@ -48,7 +49,7 @@ def split_text(text: TextIO, options: Options) -> tuple[Record, Iterator[TextRow
 
 def _only_spaces(text: str) -> str:
     """Also doubles the quotation marks that R's write.table escapes."""
-    return re.sub(r"(?m)(?<! ) +$", "", text.replace("\t", " ").replace('\\"', '""'))
+    return re.sub(r"(?m)(?<! ) +$", "", text.replace("\t", " ").replace(ESCAPED_QUOTE, '""'))
 
 
 def _find_separator(head: str) -> str:
@@ -81,11 +82,18 @@ def _parse(lines: list[str], rest: TextIO, separator: str, first: int) -> tuple[
         while (done := reader.line_num) < len(lines):
             cells = next(reader)
             spanned = list(itertools.islice(behind, reader.line_num - done))
-            if spanned[1:]:  # Two stray quotes would otherwise swallow the rows between them.
+            # Two stray quotes would otherwise swallow the rows between them, and one that is
+            # escaped would move within its cell.
+            if spanned[1:] or ESCAPED_QUOTE in spanned[0]:
                 list(split(spanned, strict=True))
             if (cells[1:] or spanned[0].strip(PADDING)) and not cells[0].startswith("```"):
                 records.append((first + done, cells))
     except csv.Error as error:
+        if separator != " " and ESCAPED_QUOTE in lines[done]:
+            raise DataError(
+                f'Line {first + done} writes a quotation mark as {ESCAPED_QUOTE}, not as "". '
+                'In R, write the file with write.csv, or give write.table qmethod = "double".'
+            ) from error
         raise DataError(
             f"Line {first + done} opens a quotation mark that is not closed where its cell ends, "
             "or holds a cell of over 131,072 characters. Close or remove the mark."
@@ -139,6 +147,8 @@ def _parse_regular(block: str, separator: str, width: int) -> pa.Table | None:
     # Arrow does not skip the spaces that start a cell, as the csv module does.
     spaced = "^ |  " if separator == " " else f'(^|{re.escape(separator)}) +"'
     if " " in block and pc.match_substring_regex(pa.scalar(block), f"(?m){spaced}").as_py():
+        return None
+    if "\\" in block and ESCAPED_QUOTE in block:
         return None
     types = {str(position): pa.string() for position in range(width)}
     try:

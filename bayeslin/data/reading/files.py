@@ -132,6 +132,11 @@ def read_chunks(
             "(--encoding gbk) for Chinese Windows, 'cp1252' for Western Windows, or 'big5', "
             "'cp932' or 'utf-16-le'. Or save it as CSV UTF-8."
         ) from error
+    except pa.ArrowNotImplementedError as error:
+        raise DataError(
+            f"{name!r} has a type of column that Arrow cannot read ({error}). Save it again with "
+            "that column as 64-bit numbers or text, or load it with Polars and pass the frame."
+        ) from error
     except DAMAGE as error:
         fault = f"it is damaged, cut short or locked with a password ({str(error)!r})"
         cause = getattr(error, "strerror", None) or fault

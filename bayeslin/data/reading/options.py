@@ -1,8 +1,8 @@
 """The options of reading, checked once."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from bayeslin.errors import OptionError, require_choice
 
@@ -17,6 +17,8 @@ class Options:
     text: Sequence[str] = ()
     header: bool = True
     expected: Sequence[str] = ()  # columns that the file may have in another letter case
+    # For each column that a model uses as labels, how the files so far have spelt each number.
+    labels: Mapping[str, dict[float, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.text = [self.text] if isinstance(self.text, str) else list(self.text or ())

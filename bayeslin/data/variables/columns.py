@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -14,11 +15,15 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.schema import Label, plain
+from bayeslin.data.variables.matching import as_fitted
 from bayeslin.errors import DataError, DataTypeError, listing, suggestion
 
 type Content = Literal["number", "boolean", "text", "time", "empty"]
 
 UNSEEN = -2
+EXACT_INTEGERS = 2**53  # a float holds every whole number below this
+_WIDER_THAN_ARROW = ("int128", "uint128")  # Polars has them
+_WIDE = {"int64": "Int64", "uint64": "UInt64", **dict.fromkeys(_WIDER_THAN_ARROW, "object")}
 
 _CONTENTS: dict[str, Content] = {
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal"], "number"),
@@ -28,6 +33,20 @@ _CONTENTS: dict[str, Content] = {
     "boolean": "boolean",
     "empty": "empty",
 }
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Fills a file's column that could not be read, and stops only a model that uses it."""
+
+    reason: str
+
+    @classmethod
+    def undecoded(cls) -> Unreadable:
+        return cls("its text is in another encoding. Pass encoding (--encoding), such as 'cp1252'")
+
+    def __repr__(self) -> str:
+        return "<unreadable>"
 
 
 class Column:
@@ -66,6 +85,8 @@ class Column:
         if content := _CONTENTS.get(pd.api.types.infer_dtype(cells)):
             return content
         for cell in cells:
+            if isinstance(cell, Unreadable):
+                raise DataError(f"Column {self.name!r} could not be read: {cell.reason}.")
             if not isinstance(cell, str | Real | Decimal | np.bool_):
                 raise DataTypeError(
                     f"Column {self.name!r} holds a {type(cell).__name__}, but each argument must "
@@ -135,6 +156,12 @@ class Column:
         ranks = np.append(np.argsort(order), -1)
         return ranks[codes], tuple(map(plain, labels[order].tolist()))
 
+    def labelled_as(self, known: Collection[Label]) -> tuple[np.ndarray, list[Label]]:
+        """As `labelled`, with each label in the form that it has among the fitted ones."""
+        self.require_type_of(known)
+        codes, labels = self.labelled
+        return codes, as_fitted(self.name, labels, known)
+
     def levels(self, unused: bool = False) -> tuple[Label, ...]:
         codes, labels = self.labelled
         if self.categorical and not unused:
@@ -150,8 +177,7 @@ class Column:
     ) -> np.ndarray:
         """Each row's position among `levels`: -1 where missing and, if `lenient`, UNSEEN if new."""
         known = {level: position for position, level in enumerate(levels)}
-        self.require_type_of(known)
-        codes, labels = self.labelled
+        codes, labels = self.labelled_as(known)
         positions = np.array([known.get(label, UNSEEN) for label in labels] + [-1])[codes]
         if not lenient and (unseen := positions == UNSEEN).any():
             first = np.argmax(unseen)
@@ -221,7 +247,14 @@ def as_frame(X: Any) -> pd.DataFrame | None:
         return X
     if not (hasattr(X, "to_pandas") and hasattr(X, "columns")):
         return None
-    frame = X.to_pandas()
+    types = X.dtypes if hasattr(X, "dtypes") else X.schema.types
+    names = X.column_names if hasattr(X, "column_names") else X.columns
+    sources = {name: str(each).lower() for name, each in zip(names, types, strict=True)}
+    too_wide = {name: float for name, source in sources.items() if source in _WIDER_THAN_ARROW}
+    frame = (X.cast(too_wide) if too_wide else X).to_pandas()
+    for name, source in sources.items():
+        if source in _WIDE and name in frame and _is_inexact(frame[name], source):
+            frame[name] = _exact_integers(X[name], source).array
     for position, dtype in enumerate(frame.dtypes):
         if isinstance(dtype, pd.CategoricalDtype):
             frame.isetitem(position, _sort_unordered(frame.iloc[:, position]))
@@ -234,9 +267,28 @@ def as_series(values: Any) -> pd.Series | None:
         return values
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values)
-    if hasattr(values, "to_pandas") and isinstance(series := values.to_pandas(), pd.Series):
-        return _sort_unordered(series)
-    return None
+    if not hasattr(values, "to_pandas"):
+        return None
+    source = str(getattr(values, "dtype", None) or getattr(values, "type", None)).lower()
+    series = (values.cast(float) if source in _WIDER_THAN_ARROW else values).to_pandas()
+    if not isinstance(series, pd.Series):
+        return None
+    if source in _WIDE and _is_inexact(series, source):
+        return _exact_integers(values, source).rename(series.name)
+    return _sort_unordered(series)
+
+
+def _is_inexact(converted: pd.Series, source: str) -> bool:
+    """A null turns integers into floats, which merge IDs beyond 2**53."""
+    if source in _WIDER_THAN_ARROW:
+        return True
+    is_float = isinstance(converted, pd.Series) and converted.dtype.kind == "f"
+    return is_float and converted.abs().max() >= EXACT_INTEGERS
+
+
+def _exact_integers(column: Any, source: str) -> pd.Series:
+    cells = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+    return pd.Series(cells, dtype=_WIDE[source])
 
 
 def require_frame(X: Any) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.schema import Label, Recipe, plain
-from bayeslin.data.variables.columns import Column, finite_numbers
+from bayeslin.data.variables.columns import EXACT_INTEGERS, Column, finite_numbers
 from bayeslin.errors import DataError, DataWarning, LimitError, OptionError, listing, warn
 
 _ID_ROWS = 30  # with fewer rows, a level for each may be intended
@@ -95,6 +95,12 @@ def refuse_stray_words(column: Column) -> None:
 
 
 def warn_of_lookalikes(name: str, levels: Sequence[Label]) -> None:
+    if huge := [x for x in levels if isinstance(x, float) and abs(x) >= EXACT_INTEGERS]:
+        warn(
+            f"Column {name!r} holds labels such as {huge[0]:.0f} as floats, which round them, so "
+            "different ones may have merged. Read the column as text, or with dtype='Int64'.",
+            DataWarning,
+        )
     spellings: dict[str, list[str]] = {}
     for level in levels:
         if isinstance(level, str):

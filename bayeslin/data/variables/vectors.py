@@ -51,6 +51,8 @@ def read_vector(values: Any, argument: str, X: Any, index: pd.Index) -> Column:
         if array.dtype.kind == "U" and isinstance(values, list | tuple):
             array = np.array(values, dtype=object).ravel()  # NumPy would spell NaN as "nan"
         series = pd.Series(array.astype(str) if array.dtype.kind == "S" else array, copy=False)
+        if np.ma.is_masked(values):
+            series = series.mask(np.ma.getmaskarray(values).ravel())
     if len(series) != len(index):
         raise DataError(
             f"Found inconsistent numbers of samples: X has {len(index):,} rows and {argument} has "

@@ -32,3 +32,15 @@ saveRDS(tibble::tibble(
   sex = haven::labelled(c("M", "F", "M"), c(Male = "M", Female = "F")),
   vote = haven::labelled(c(2, haven::tagged_na("a"), 1), c(yes = 1, no = 2, refused = haven::tagged_na("a")))
 ), "labelled.rds")
+
+odd <- data.frame(y = c(1.5, 2.5, 4), digits = as.character(c(1, 0.1 + 0.2, NA)))
+odd$counts <- as.character(c(100000L, NA, 3L))
+odd$gap <- addNA(factor(c("a", NA, "b")))
+odd$survived <- survival::Surv(1:3, c(1, 0, 1))
+odd$nested <- list(1, 2:3, "a")
+odd$latin <- c("a", rawToChar(as.raw(c(0x5a, 0xfc))), "b")
+helper <- function(x) x + 1
+save(odd, helper, file = "odd.rda")
+saveRDS(data.frame(x = 1:2, x = 3:4, check.names = FALSE), "twice.rds")
+unmarked <- rawToChar(charToRaw("Zürich"))
+saveRDS(data.frame(site = c(unmarked, "Bern"), f = factor(c(unmarked, "Bern"))), "unmarked.rds", version = 2)
