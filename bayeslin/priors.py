@@ -45,6 +45,10 @@ _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
     "HalfCauchy": ({"beta": None}, lambda x, beta: _student(x, 1, 0, beta)),
     "Exponential": ({"lam": 1}, lambda x, lam: -lam * x),
     "Gamma": ({"alpha": None, "beta": None}, _gamma),
+    "LogNormal": (
+        {"mu": 0, "sigma": 1},
+        lambda x, mu, sigma: -0.5 * ((np.log(x) - mu) / sigma) ** 2 - np.log(x),
+    ),
     "Beta": ({"alpha": None, "beta": None}, _beta),
     "InverseGamma": (
         {"alpha": None, "beta": None},
@@ -129,7 +133,14 @@ def _short(value: Any) -> str:
 
 FLAT = Prior("Flat")
 ADAPTIVE = Prior("Adaptive")
+# Its tail must be heavy, since a dispersion has no unit and can be 20 as well as 0.02.
+WEAK_DISPERSION = Prior("HalfCauchy", beta=1)
 _FOR_SLOPES = {"Horseshoe": "The horseshoe", "Adaptive": "'Adaptive'"}
+
+
+def weak_sd(scale: float) -> Prior:
+    """Its tail yields to a far larger sd, yet keeps the variance finite where data are few."""
+    return Prior("HalfStudentT", nu=3, sigma=float(scale))
 
 
 def is_flat(prior: Prior) -> bool:

@@ -87,7 +87,7 @@ def test_the_strongest_key_wins_and_the_rest_is_weak():
         shadowed,
     ]
     mean, sd = data["y"].mean(), data["y"].std(ddof=0)
-    assert used["sigma"].parameters == pytest.approx({"lam": 1 / sd})
+    assert used["sigma"].parameters == pytest.approx({"nu": 3, "sigma": 2.5 * sd})
     assert used["Intercept at the means"].parameters == pytest.approx(
         {"mu": mean, "sigma": 2.5 * sd}
     )

@@ -60,9 +60,10 @@ def test_curves_and_their_errors_are_mgcvs(formula, method):
     found, (curve, se) = fit.predict_interval(rows, scale="link"), MGCV[formula]
     # Like mgcv, the MLE takes the smoothness as known. The posterior averages over it, and so is
     # wider, most of all at the ends.
-    gap, least, most = (0.15, 0.92, 1.08) if method == "map" else (0.6, 0.92, 1.6)
-    assert np.abs((found["estimate"] - curve) / se).max() < gap
-    assert ((found["upper"] - found["lower"]) / 3.92 / se).between(least, most).all()
+    gap, least, most = (0.15, 0.92, 1.08) if method == "map" else (0.6, 0.92, 1.75)
+    sd = (found["upper"] - found["lower"]) / 3.92
+    assert np.abs((found["estimate"] - curve) / sd).max() < gap
+    assert (sd / se).between(least, most).all()
 
 
 def test_the_coefficients_measure_roughness_and_the_ends_are_straight():

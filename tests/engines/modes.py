@@ -18,7 +18,7 @@ def random_intercept_posterior(fit, x, y, group):
     """Means and sds of the slope, sigma and the group sd, by quadrature over the two scales."""
     intercept, slope, *scales = fit.prior_
     prior_mean, prior_sd = (_numbers(fit, [intercept, slope], name) for name in ("mu", "sigma"))
-    rates = _numbers(fit, scales, "lam")
+    of_sigma, of_sd = (scipy.stats.t(3, scale=each) for each in _numbers(fit, scales, "sigma"))
     # In units of the priors, whose intercept is the one at the mean of x.
     X = np.column_stack([np.ones(len(x)), x - x.mean()])
     table, codes = np.column_stack([X * prior_sd, y - X @ prior_mean]), pd.factorize(group)[0]
@@ -38,7 +38,8 @@ def random_intercept_posterior(fit, x, y, group):
         - (C[..., 2, 2] - (beta * C[..., 2, :2]).sum(axis=-1)) / 2
         - (len(y) - 2) * np.log(sigma)
         + np.log(ratio)
-        - sigma * (rates[0] + rates[1] * ratio)
+        + of_sigma.logpdf(sigma)
+        + of_sd.logpdf(sigma * ratio)
     )
     weights = np.exp(log_density - log_density.max()).ravel()
     values = np.stack([prior_mean[1] + prior_sd[1] * beta[..., 1], sigma, sigma * ratio], axis=-1)
@@ -54,7 +55,7 @@ def student_t_posterior(fit, X, y, subsets, draws=12_000):
     """
     *coefficients, _, _ = fit.prior_
     prior_mean, prior_sd = (_numbers(fit, coefficients, name) for name in ("mu", "sigma"))
-    (rate,), shape = _numbers(fit, ["sigma"], "lam"), fit.prior_["nu"].parameters
+    width, of_nu = fit.prior_["sigma"].parameters["sigma"], fit.prior_["nu"].parameters
     A, rng = np.column_stack([np.ones(len(y)), X - X.mean(axis=0)]), np.random.default_rng(0)
 
     def log_density(points):
@@ -62,7 +63,8 @@ def student_t_posterior(fit, X, y, subsets, draws=12_000):
         z = (y - beta @ A.T) / sigma[:, None]
         tails = (nu + 1) / 2 * np.log1p(z**2 / nu[:, None]).sum(axis=1)
         likelihood = len(y) * (scipy.stats.t.logpdf(0, nu) - np.log(sigma)) - tails
-        prior = np.log(sigma) - rate * sigma + shape["alpha"] * np.log(nu) - shape["beta"] * nu
+        prior = np.log(sigma) - 2 * np.log1p((sigma / width) ** 2 / 3)
+        prior -= ((np.log(nu) - of_nu["mu"]) / of_nu["sigma"]) ** 2 / 2
         return likelihood + prior - (((beta - prior_mean) / prior_sd) ** 2).sum(axis=1) / 2
 
     parts = []

@@ -21,7 +21,7 @@ def exact_draws(data, count, rng, reach=10.0):
     def integrand(events, rows, eta, z):
         return events * eta + rows * log_expit(-eta) - z**2 / 2
 
-    density = -(a**2) / (2 * 2.5**2) - sd
+    density = -(a**2) / (2 * 2.5**2) - 2 * np.log1p((sd / 2.5) ** 2 / 3)
     for (events, rows), times in groups.value_counts().items():
         density += times * logsumexp(integrand(events, rows, a[:, None] + sd[:, None] * z, z), 1)
     chosen = rng.choice(len(a), count, p=softmax(density))

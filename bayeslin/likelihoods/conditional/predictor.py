@@ -16,7 +16,7 @@ from bayeslin.likelihoods.conditional.parameters import NOISE, Parameter
 from bayeslin.likelihoods.conditional.prior_book import PriorBook, slope_keys
 from bayeslin.likelihoods.conditional.scores import ONE_SCORE
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
-from bayeslin.likelihoods.conditional.terms.base import Scale, Term
+from bayeslin.likelihoods.conditional.terms.base import Scale, Term, sd_width
 from bayeslin.likelihoods.conditional.terms.fixed import Columns, Fixed
 from bayeslin.posterior import Params
 from bayeslin.priors import Prior
@@ -62,7 +62,8 @@ def read_predictors(
             if schema.parameter == scale.parameter and schema.kind != "fixed"
         ]
 
-    scale = Scale(family._scores(specification.classes), location, unit)
+    width = sd_width(getattr(family, "link", None), moments.sd[-1])
+    scale = Scale(family._scores(specification.classes), location, unit, sd_width=width)
     terms, level = terms_of(scale), next((each for each in parameters if each._is_level), None)
     reserved = ["Intercept", "coef", *(each.name for each in parameters), *book.asked]
     names, intercept = shown_names(encoding.columns, reserved), encoding.intercept and not level

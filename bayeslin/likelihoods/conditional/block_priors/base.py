@@ -15,7 +15,7 @@ from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.likelihoods.conditional.scores import Scores
 from bayeslin.likelihoods.conditional.shrinkage.scale import SharedScale
 from bayeslin.posterior import Params
-from bayeslin.priors import Prior, check_scalar_prior, log_density_function
+from bayeslin.priors import Prior, check_scalar_prior, log_density_function, weak_sd
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,14 @@ class ScaledNormal(ABC):
 
     pair_names: Sequence[str] = ()
 
-    def __init__(self, names: Sequence[str], units: np.ndarray, prefix: str, book: PriorBook):
+    def __init__(
+        self, names: Sequence[str], units: np.ndarray, prefix: str, book: PriorBook, width: float
+    ) -> None:
+        """The scale of an sd's weak prior is `width` of its units."""
         self.sd_names, self.units, self.prefix = names, units, prefix
         self.sd_labels = [f"{prefix}sd({name})" for name in names]
         self.sd_priors = [
-            book.scalar([label, "sd"], Prior("Exponential", lam=1 / unit))
+            book.scalar([label, "sd"], weak_sd(width * unit))
             for label, unit in zip(self.sd_labels, units, strict=True)
         ]
 

@@ -21,9 +21,15 @@ class Correlated(ScaledNormal):
     """The free vector ends with the atanh of each pair's partial correlation."""
 
     def __init__(
-        self, effects: Sequence[str], factor: str, units: np.ndarray, prefix: str, book: PriorBook
+        self,
+        effects: Sequence[str],
+        factor: str,
+        units: np.ndarray,
+        prefix: str,
+        book: PriorBook,
+        width: float,
     ) -> None:
-        super().__init__([f"{name}|{factor}" for name in effects], units, prefix, book)
+        super().__init__([f"{name}|{factor}" for name in effects], units, prefix, book, width)
         self.size = len(effects)
         self.pairs = [(i, j) for i in range(self.size) for j in range(i)]
         self.pair_names = [f"{effects[j]},{effects[i]}|{factor}" for i, j in self.pairs]

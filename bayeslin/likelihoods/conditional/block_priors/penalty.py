@@ -12,8 +12,10 @@ from bayeslin.likelihoods.conditional.prior_book import PriorBook
 
 
 class Penalty(ScaledNormal):
-    def __init__(self, name: str, size: int, unit: float, prefix: str, book: PriorBook) -> None:
-        super().__init__([name], np.array([unit]), prefix, book)
+    def __init__(
+        self, name: str, size: int, unit: float, prefix: str, book: PriorBook, width: float
+    ) -> None:
+        super().__init__([name], np.array([unit]), prefix, book, width)
         self.size = size
 
     def root(self, free: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from scipy.special import digamma, gammaln, logit, zeta
 from bayeslin.likelihoods.conditional.families.bernoulli import sigmoid
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_DISPERSION
 
-DISPERSION = Parameter("dispersion", Prior("Exponential", lam=1), start=0.1)
+DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.1)
 
 
 def shapes(eta: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:

@@ -83,7 +83,7 @@ class Cox(Lifetime):
         return Cox(0, baseline, float(statistics["moments"].sd[-1]) or 1)
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        weak = Prior("Gamma", alpha=2, beta=self.spread)
+        weak = Prior("LogNormal", mu=np.log(1.5 / self.spread), sigma=1)
         times = tuple(np.exp(self.baseline.knots))
         return [
             Shapes("baseline", weak, times=times)._with(_shapes_mean=True, _edge_meaning=_NO_HAZARD)

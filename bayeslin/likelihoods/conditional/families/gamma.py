@@ -9,7 +9,7 @@ from scipy.special import digamma, gammaln
 
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_DISPERSION
 
 
 class Gamma(Family):
@@ -26,7 +26,7 @@ class Gamma(Family):
         return scipy.stats.gamma(1 / given["dispersion"], scale=given["dispersion"] * np.exp(eta))
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        return [Parameter("dispersion", Prior("Exponential", lam=1), start=0.5)]
+        return [Parameter("dispersion", WEAK_DISPERSION, start=0.5)]
 
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return np.log(y)

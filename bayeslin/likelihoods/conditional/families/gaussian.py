@@ -9,7 +9,7 @@ import scipy
 from bayeslin.likelihoods.conditional.families.noise import Derivatives, Normal
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_WIDTH, weak_sd
 
 
 class Gaussian(Family):
@@ -30,7 +30,7 @@ class Gaussian(Family):
         return scipy.stats.norm(eta, self._sd(given))
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        return [Parameter("sigma", Prior("Exponential", lam=1 / scale))]
+        return [Parameter("sigma", weak_sd(WEAK_WIDTH * scale))]
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return np.zeros(len(y), dtype=bool), "numbers"

@@ -19,9 +19,9 @@ from bayeslin.likelihoods.conditional.families.noise import (
 )
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_WIDTH, weak_sd
 
-_SIGMA = Parameter("sigma", Prior("Exponential", lam=1))._with(_shapes_mean=True)
+_SIGMA = Parameter("sigma", weak_sd(WEAK_WIDTH))._with(_shapes_mean=True)
 
 
 class Lifetime(Family):

@@ -11,9 +11,9 @@ from bayeslin.likelihoods.conditional.families.poisson import Counts, poisson_dr
 from bayeslin.likelihoods.conditional.families.rising import log_rising, rising_slope
 from bayeslin.likelihoods.conditional.family import Given, weighted_sum
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_DISPERSION
 
-DISPERSION = Parameter("dispersion", Prior("Exponential", lam=1), start=0.5)._with(
+DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.5)._with(
     _can_vanish=True,
     _edge_meaning="The counts vary no more than a Poisson's. Use family='poisson'.",
 )

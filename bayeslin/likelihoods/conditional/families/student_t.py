@@ -9,7 +9,7 @@ from scipy.special import poch, stdtr
 
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import Prior
+from bayeslin.priors import WEAK_WIDTH, Prior, weak_sd
 
 
 class StudentT(Family):
@@ -28,8 +28,8 @@ class StudentT(Family):
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [
-            Parameter("sigma", Prior("Exponential", lam=1 / scale)),
-            Parameter("nu", Prior("Gamma", alpha=2, beta=0.1), start=4.0, flat_is_proper=False),
+            Parameter("sigma", weak_sd(WEAK_WIDTH * scale)),
+            Parameter("nu", Prior("LogNormal", mu=2.5, sigma=1), start=4.0, flat_is_proper=False),
         ]
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:

@@ -18,6 +18,7 @@ from bayeslin.likelihoods.conditional.block_priors.penalty import Penalty
 from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.likelihoods.conditional.scores import Scores
 from bayeslin.posterior import Params
+from bayeslin.priors import WEAK_WIDTH
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,20 @@ class Scale:
     location: float  # the weak priors' centre for eta
     unit: float  # and their unit
     parameter: str | None = None  # the family's parameter that it predicts, if not the main one
+    sd_width: float = 1.0  # the scale of the weak priors of its terms' sds, in units
 
     @property
     def prefix(self) -> str:
         """Of labels, and of the keys of `prior=`."""
         return f"{self.parameter}: " if self.parameter else ""
+
+
+def sd_width(link: str | None, spread: float) -> float:
+    """`Scale.sd_width`, where the rows' rough values of eta have the sd `spread`.
+
+    Under a log link a mean grows as exp(sd²/2), so the prior is no wider than the rows ask for.
+    """
+    return max(1.0, float(spread)) if link == "log" else WEAK_WIDTH
 
 
 class Term:
@@ -54,6 +64,7 @@ class Term:
         self.schema, self.position, self.scores = schema, position, scale.scores
         self.size, self.levels = len(schema.effects), len(schema.levels) or 1
         self.prefix, self.name = scale.prefix, f"{self.stem}_{position}"
+        self.sd_width = scale.sd_width
         self.prior = self.make_prior(moments, scale.unit * scale.scores.prior_share, book)
         self.names = {
             "sd": self.prior.sd_names,
@@ -74,7 +85,8 @@ class Term:
     def make_prior(self, moments: Moments, unit: float, book: PriorBook) -> ScaledNormal:
         """At an sd of one of the prior's units, the term moves eta by about `unit`."""
         spread = np.linalg.norm(moments.sd) or np.linalg.norm(moments.scale)
-        return Penalty(self.schema.label, self.size, float(unit / spread), self.prefix, book)
+        label, unit = self.schema.label, float(unit / spread)
+        return Penalty(label, self.size, unit, self.prefix, book, self.sd_width)
 
     @property
     def effect_names(self) -> list[str]:

@@ -22,8 +22,8 @@ class Group(Term):
         return f"{' + '.join(self._shown_effects)}|{self.schema.label}"
 
     def make_prior(self, moments: Moments, unit: float, book: PriorBook) -> ScaledNormal:
-        units = unit / moments.scale
-        return Correlated(self._shown_effects, self.schema.label, units, self.prefix, book)
+        factor, units = self.schema.label, unit / moments.scale
+        return Correlated(self._shown_effects, factor, units, self.prefix, book, self.sd_width)
 
     @property
     def effect_names(self) -> list[str]:
