@@ -190,5 +190,12 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     }
     if positions is None:
         return ELPDDataLOO(**result)
-    result |= {"subsample_size": len(rows), "subsampling_se": sampling_se, "elpd_loo_approx": None}
-    return ELPDDataLOOSubsample(**result, loo_subsample_observations=positions.copy())
+    # ArviZ pairs the rows of two fits only if it has their places in `elpd_i`, and a first guess
+    # at each score. A guess of zero gives the estimator of a simple random sample.
+    return ELPDDataLOOSubsample(
+        **result,
+        subsample_size=len(rows),
+        subsampling_se=sampling_se,
+        elpd_loo_approx=xr.zeros_like(result["elpd_i"]),
+        loo_subsample_observations=np.arange(len(rows)),
+    )

@@ -114,6 +114,15 @@ def test_compare_matches_arviz():
     )  # its divisor is n
 
 
+def test_arviz_pairs_the_rows_of_subsampled_loos():
+    data = numbers(2000).assign(y=lambda t: t.y - 0.8 * t.b)
+    fits = {"small": linear(data, "y ~ a", draws=100), "right": linear(data, draws=100)}
+    ours = bl.compare(fits, max_rows=500).iloc[1]
+    theirs = az.compare({name: fit.loo(500) for name, fit in fits.items()}, round_to="none").iloc[1]
+    assert abs(theirs["elpd_diff"]) == pytest.approx(-ours["elpd_diff"])
+    assert np.hypot(theirs["dse"], theirs["subsampling_dse"]) == pytest.approx(ours.diff_se, 0.01)
+
+
 def test_generative_and_conditional_models_stand_in_one_table():
     data = events(200)
     kinds = bl.LogisticRegression, bl.GaussianDiscriminant, bl.NaiveBayes
