@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from html import escape
 from math import prod
+from textwrap import wrap
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis import naming
 from bayeslin.analysis.derived import Linearised, Sampled
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import shown_names
 from bayeslin.limits import require_memory
+from bayeslin.prediction.requests import Request
 
 if TYPE_CHECKING:
     import xarray as xr
+
+
+class CaptionedFrame(pd.DataFrame):
+    """A DataFrame that shows `attrs["caption"]` beneath it."""
+
+    @property
+    def _constructor(self) -> type[CaptionedFrame]:
+        return CaptionedFrame
+
+    def __repr__(self) -> str:
+        lines = wrap(self.attrs.get("caption", ""), pd.get_option("display.width") or 80)
+        return "\n".join([super().__repr__(), *lines])
+
+    def _repr_html_(self) -> str | None:
+        table, caption = super()._repr_html_(), self.attrs.get("caption")  # type: ignore[misc]
+        return f"{table}<p>{escape(caption)}</p>" if table and caption else table
 
 
 @dataclass(frozen=True)
@@ -23,11 +43,30 @@ class Answer:
     fit: Fit
     quantities: Sampled | Linearised
     index: pd.MultiIndex
+    request: Request
+    quantity: str  # in words
+    averaged_over: str  # in words
     logs: bool = False  # the quantities are the logs of ratios
+
+    def _labelled[T: pd.DataFrame | xr.DataArray](self, result: T, *notes: str) -> T:
+        caveats = naming.caveats(self.fit, self.request.scale, self.logs)
+        sentences = [f"{self.quantity}, averaged over {self.averaged_over}.", *caveats, *notes]
+        result.attrs = {
+            "quantity": self.quantity,
+            "averaged_over": self.averaged_over,
+            "caption": " ".join(sentences),
+        }
+        return self.request.labelled(self.fit, result)
 
     def table(self, prob: float) -> pd.DataFrame:
         index = self.index if self.index.nlevels > 1 else self.index.get_level_values(0)
-        return self.quantities.describe(prob, self.logs).set_axis(index)
+        found, notes = self.quantities, []
+        if isinstance(found, Sampled) and found.heavy_tailed:
+            notes = ["Estimates are medians, and each sd is half the central 68% interval."]
+        elif isinstance(found, Sampled) and self.logs:
+            notes = ["Estimates are medians."]
+        table = CaptionedFrame(found.describe(prob, self.logs).set_axis(index))
+        return self._labelled(table, *notes)
 
     def draws(self) -> xr.DataArray:
         """Combinations of `by` that no row has are NaN."""
@@ -44,4 +83,4 @@ class Answer:
         for name, (_, labels) in zip(self.index.names, axes, strict=True):
             coords[shown_names([str(name)], coords)[0]] = np.asarray(labels)
         by_chain = full.reshape(chains, -1, *shape)
-        return xr.DataArray(by_chain, coords, list(coords))
+        return self._labelled(xr.DataArray(by_chain, coords, list(coords)))

@@ -20,15 +20,18 @@ from bayeslin.analysis.derived import (
 )
 from bayeslin.analysis.predictive_check import probabilities, some_draws
 from bayeslin.analysis.scenarios import ByRow, Scenario, average
+from bayeslin.analysis.survey_error import with_sampling
 from bayeslin.data.design import Design, NoRows
 from bayeslin.errors import Unsupported, require_choice, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, count_draws
+from bayeslin.prediction.groups import has_heavy_tail
 from bayeslin.prediction.links import link_classes, link_draws
 from bayeslin.prediction.survival import warn_if_means_extrapolate
 
 _EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over stand-in rows
 _MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where stand-ins cannot be found
+_TYPICAL_NODES = 10  # of the quadrature that averages over groups
 _NOTABLE_GAP = 0.5  # sds
 
 # From averages, (draws, scenarios, outputs, subsets), to the quantities asked for, (draws, ...).
@@ -50,8 +53,7 @@ class Outcome:
         require_choice("scale", scale, ("formula", "link"))
         if not fit.model.probabilistic:
             raise Unsupported(f"{fit.model.title} gives no probabilities")
-        if scale != "link":
-            warn_if_means_extrapolate(fit)
+        warn_if_means_extrapolate(fit, scale)
         classes = fit.model.encoding.classes
         if scale == "link":
             classes = link_classes(fit, population[:1].setting({}))
@@ -62,6 +64,10 @@ class Outcome:
     @property
     def size(self) -> int:
         return max(map(len, self.axis.values()), default=1)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.link or self.fit.regressor.mean_is_linear
 
     def predict(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, outputs, rows). Of two classes, only the second's probability."""
@@ -104,7 +110,9 @@ class Averages:
     @property
     def work(self) -> int:
         """The predictions that one draw takes."""
-        return len(self.population) * len(self.scenarios) * self.outcome.size
+        count = len(self.population) * len(self.scenarios) * self.outcome.size
+        integrates = "average" in self.population.factors.values() and not self.outcome.is_linear
+        return count * (_TYPICAL_NODES if integrates else 1)
 
     def __call__(self, params: Params) -> np.ndarray:
         """(draws, scenarios, outputs, subsets)"""
@@ -127,6 +135,17 @@ class Averages:
 
     def derive(self, report: Report, watch: Report | None = None) -> Sampled | Linearised:
         """Stand-in rows must reproduce the quantities of `watch`, by default those reported."""
+        found = self._given_the_rows(report, watch)
+        if self.population.sampled is None or not self.outcome.fit.has_spread:
+            return found
+        fit, population = self.outcome.fit, self.population
+        limits.require_memory(
+            3 * self.work, "The sampling error of these averages", "Ask for fewer levels at a time."
+        )
+        values = [each(fit.point, slice(None))[0] for each in self._evaluators(population)]
+        return with_sampling(fit, found, report, np.array(values), population, self.subsets)
+
+    def _given_the_rows(self, report: Report, watch: Report | None) -> Sampled | Linearised:
         fit = self.outcome.fit
 
         def quantities(averages: Averages, params: Params) -> np.ndarray:
@@ -136,10 +155,10 @@ class Averages:
             few = self
             if self.work * fit.posterior.size > _EXACT_WORK:
                 few = self._condensed(watch or report)
-            return Sampled(quantities(few, some_draws(fit, few._affordable_draws)))
-        groups = self.population.groups
-        used = set(effect_names(fit.model)) - (set() if groups == "own" else {"group_effects"})
-        if not used and not (groups == "new" and fit.model.encoding.groups):
+            heavy = not self.outcome.link and has_heavy_tail(fit, self.population[:1].setting({}))
+            return Sampled(quantities(few, some_draws(fit, few._affordable_draws)), heavy)
+        used = set(effect_names(fit.model)) - self._unused
+        if not used and "new" not in self.population.factors.values():
             return linearise(fit, partial(quantities, self))
         # The variance through the estimates, plus that of the effects given the estimates.
         known = replace(self, outcome=replace(self.outcome, known_groups_only=True))
@@ -147,8 +166,7 @@ class Averages:
         if found.deviations is None:
             return found
         count = int(np.clip(_EXACT_WORK // (self.work + self._parameters), 200, 2000))
-        linear = self.outcome.link or fit.regressor.mean_is_linear
-        if self.population.new_groups and not linear:  # their effects do not average out
+        if self.population.new_groups and not self.outcome.is_linear:  # they do not average out
             return Sampled(quantities(self, some_draws(fit, count)))
         draws = quantities(self, conditional_draws(fit, count))
         found, averaged = found.widened(draws), draws.mean(axis=0)
@@ -158,6 +176,10 @@ class Averages:
             averaged += quantities(known, means)[0] - found.estimate
         _warn_if_modes_mislead(found, averaged)
         return found
+
+    @property
+    def _unused(self) -> set[str]:
+        return set() if "own" in self.population.factors.values() else {"group_effects"}
 
     @property
     def _parameters(self) -> int:
@@ -170,7 +192,8 @@ class Averages:
     def _condensed(self, watch: Report) -> Averages:
         fit, weights = self.outcome.fit, []
         # A column that every scenario sets has no part in how the rows differ.
-        parameters = max(self._parameters - len(self.scenarios), 0)
+        used = sum(each.size for name, each in fit.point.items() if name not in self._unused)
+        parameters = max(used - len(self.scenarios), 0)
         most = min(self._affordable_draws, fit.posterior.size) // 2
         for rows in self.subsets:
             part = self.population[rows[0] : rows[-1] + 1]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.schema import STRICT, Leniency
 from bayeslin.data.variables.columns import as_frame, require_frame
@@ -37,6 +37,9 @@ class Population:
     design: Any = None
     groups: str = "own"  # which group effects the rows get
     leniency: Leniency = STRICT
+    own: frozenset[str] = frozenset()  # grouping factors that keep their own effects regardless
+    # If the rows are those of the survey that was fitted, each one's position in it.
+    sampled: np.ndarray | None = None
     # The code of each group that training never saw, by its term and labels.
     new_groups: dict[tuple, int] = field(default_factory=dict)
 
@@ -50,6 +53,23 @@ class Population:
         leniency: Leniency = STRICT,
     ) -> Population:
         """The training rows unless there is `data`. `weights` replace the rows' own."""
+        found = cls._read(fit, data, weights, groups, leniency)
+        if fit.is_design_based and found._is_training_set(fit):
+            return replace(found, sampled=np.arange(len(found)))
+        return found
+
+    def _is_training_set(self, fit: Fit) -> bool:
+        if isinstance(fit.rows, NoRows) or len(rows := fit.rows.in_memory()) != len(self):
+            return False
+        ratios = self.weights / rows.frequencies
+        gaps = abs(self.setting({}).X - rows.X)
+        same = not gaps.size or gaps.max() <= 1e-9 * abs(rows.X).max()
+        return bool(same and np.allclose(ratios, ratios[0], rtol=1e-9, atol=0))
+
+    @classmethod
+    def _read(
+        cls, fit: Fit, data: Any, weights: Any, groups: str, leniency: Leniency
+    ) -> Population:
         encoding = fit.model.encoding
         if data is None:
             if encoding.formula and fit.table is None:
@@ -90,9 +110,17 @@ class Population:
         return len(self.weights)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Population:
+        sampled = None if self.sampled is None else self.sampled[rows]
+        some = replace(self, weights=self.weights[rows], sampled=sampled)
         if self.table is None:
-            return replace(self, weights=self.weights[rows], design=self.design[rows])
-        return replace(self, weights=self.weights[rows], table=self.table.iloc[rows], design=None)
+            return replace(some, design=self.design[rows])
+        return replace(some, table=self.table.iloc[rows], design=None)
+
+    @property
+    def factors(self) -> dict[str, str]:
+        """Which effects each grouping factor gets, as `groups=` names them."""
+        labels = (term.label for term in self.encoding.groups)
+        return {label: "own" if label in self.own else self.groups for label in labels}
 
     def column(self, name: str) -> pd.Series:
         known = list(self.encoding.columns if self.table is None else self.table.columns)
@@ -118,10 +146,10 @@ class Population:
                 table[name] = values
             with recording(show=False):  # the rows have had their warnings already
                 rows = self.encoding.encode(table, leniency=self.leniency).design
-            rows = with_groups(self.encoding, rows, self.groups)
+            rows = with_groups(self.encoding, rows, self.groups, self.own)
             # One new group still has a cell of its own in (1 | g:c) for each level set for c.
             return self._with_stable_codes(
-                rows, table if self.groups == "own" else table[[*columns]]
+                rows, table[[*columns]] if self.groups == "new" else table
             )
         X = self.design.X if sparse.issparse(self.design.X) else self.design.X.copy()
         for name, values in columns.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtr, stdtrit
 
 from bayeslin.analysis.summary import COLUMNS, at_boundary, describe_draws
 from bayeslin.data.design import NoRows
@@ -27,13 +27,16 @@ class Sampled:
     """Quantities under a posterior."""
 
     values: np.ndarray  # (draws, quantities)
+    heavy_tailed: bool = False  # their mean and variance may not exist
 
     def describe(self, prob: float, logs: bool = False) -> pd.DataFrame:
         """With `logs`, of the exponentials, whose estimates are medians."""
-        if not logs:
-            return describe_draws(self.values, prob)
-        medians = np.exp(np.median(self.values, axis=0))
-        return describe_draws(np.exp(self.values), prob).assign(estimate=medians)
+        values = np.exp(self.values) if logs else self.values
+        table = describe_draws(values, prob)
+        if self.heavy_tailed:  # a normal's sd is half the width of its central 68%
+            low, middle, high = np.quantile(values, ndtr([-1, 0, 1]), axis=0)
+            return table.assign(estimate=middle, sd=(high - low) / 2)
+        return table.assign(estimate=np.exp(np.median(self.values, axis=0))) if logs else table
 
     def draws(self) -> np.ndarray:
         return self.values

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
-from bayeslin.analysis import scenarios
+from bayeslin.analysis import naming, scenarios
 from bayeslin.analysis.answer import Answer
 from bayeslin.analysis.averaging import Averages, Outcome
 from bayeslin.analysis.counterfactual import Population
@@ -21,6 +21,7 @@ from bayeslin.analysis.scenarios import Setting, Slope
 from bayeslin.data.schema import Encoded
 from bayeslin.errors import LimitError, OptionError, listing, require_choice
 from bayeslin.fit import Fit
+from bayeslin.prediction.groups import factors_asked_about, grouping_columns
 from bayeslin.prediction.requests import Request
 
 _FAR_FROM_ZERO = 5  # standard errors, beyond which no draw of a mean would change its sign
@@ -34,8 +35,10 @@ def effects(
     data: Any,
     between: Any,
     pairwise: bool,
+    groups: str | None,
     request: Request,
 ) -> Answer:
+    """`groups` is as the user gave it, and replaces the request's."""
     require_choice("kind", kind, ("difference", "ratio"))
     if kind == "ratio" and request.scale == "link":
         raise OptionError(
@@ -43,11 +46,14 @@ def effects(
             "gives an odds ratio under the logit link."
         )
     scenarios.require_predictor(fit.model.encoding, name)
+    request, within = replace(request, groups="average" if groups is None else groups), _names(by)
     whole = Population.of(fit, data, None, request.groups, request.leniency)
-    outcome = Outcome.of(fit, request.scale, whole)
-    population, sizes, subsets = _subsets(whole, _names(by))
     seen = whole.column(name) if data is None else scenarios.seen_values(fit, whole, name)
     values, pairs = _comparisons(fit, name, seen, between, pairwise)
+    if groups is None:
+        whole = _keeping_own(whole, [name], within)
+    outcome = Outcome.of(fit, request.scale, whole)
+    population, sizes, subsets = _subsets(whole, within)
     for value in values if between is not None else ():
         row = Encoded(whole[:1].setting({name: value}), pd.Index(["between="]), np.ones(1, bool))
         fit.extent.warn_if_far(fit.model.encoding, row)
@@ -71,12 +77,21 @@ def effects(
     if ratio and not fit.is_classifier:
         _require_mean_away_from_zero(averages, continuous=not pairs)
     index = _crossed({"effect": labels} | outcome.axis, subsets)
-    return Answer(fit, averages.derive(report), index, ratio)
+    quantity = naming.effect(fit, request.scale, ratio, per=None if pairs else name)
+    rows = naming.rows(whole, data is not None, within)
+    request = replace(request, groups=whole.groups)
+    return Answer(fit, averages.derive(report), index, request, quantity, rows, ratio)
 
 
-def means(fit: Fit, by: Any, data: Any, weights: Any, request: Request) -> Answer:
-    names = _names(by)
+def means(
+    fit: Fit, by: Any, data: Any, weights: Any, groups: str | None, request: Request
+) -> Answer:
+    """`groups` is as the user gave it, and replaces the request's."""
+    names, usual = _names(by), "average" if data is None else "own"
+    request = replace(request, groups=usual if groups is None else groups)
     population = Population.of(fit, data, weights, request.groups, request.leniency)
+    if groups is None and data is None:
+        population = _keeping_own(population, names, [])
     outcome = Outcome.of(fit, request.scale, population)
     levels = [_values_to_set(fit, population, name) for name in names]
     if (count := prod(map(len, levels))) > limits.FACTOR_LEVELS:
@@ -92,7 +107,29 @@ def means(fit: Fit, by: Any, data: Any, weights: Any, request: Request) -> Answe
     )
     axes = [*zip(names, levels, strict=True), *outcome.axis.items()]
     titles, labels = zip(*axes or [("mean", [fit.model.encoding.response])], strict=True)
-    return Answer(fit, found, pd.MultiIndex.from_product(labels, names=titles))
+    index = pd.MultiIndex.from_product(labels, names=titles)
+    request = replace(request, groups=population.groups)
+    rows = naming.rows(population, data is not None, [])
+    return Answer(fit, found, index, request, naming.mean(fit, request.scale), rows)
+
+
+def _keeping_own(population: Population, changed: list[str], within: list[str]) -> Population:
+    """With their own effects for the grouping factors that the question is about."""
+    factors = grouping_columns(population.encoding)
+    own = factors_asked_about(population.encoding, [*changed, *within])
+    if any(set(factors[label]) & set(within) for label in own):
+        # All the rows of one class are in one school, so the school is asked about too.
+        subsets = population.table.groupby([population.column(n) for n in within], observed=True)
+        for label, columns in factors.items():
+            if set(columns) <= set(population.table):
+                own |= {label} if (subsets[list(columns)].nunique() <= 1).all(axis=None) else set()
+    if not own:
+        return population
+    groups = "own" if own == factors.keys() else population.groups
+    leniency = replace(population.leniency, ungrouped=False)
+    population = replace(population, groups=groups, own=frozenset(own), leniency=leniency)
+    names = [name for columns in factors.values() for name in columns]
+    return population[np.all([population.column(name).notna() for name in names], axis=0)]
 
 
 def _names(by: Any) -> list[str]:

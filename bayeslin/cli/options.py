@@ -130,8 +130,9 @@ class Contrasts:
     pairwise: Annotated[bool, Option("--pairwise", help="Compare every pair of levels.")] = False
     by: Annotated[list[str] | None, flag("COLUMN", "Average within its values. Repeatable.")] = None
     groups: Annotated[
-        Literal["own", "zero", "new"], Option(help="Which group effects the rows get.")
-    ] = "own"
+        Literal["average", "own", "zero", "new"] | None,
+        Option(help="Which group effects the rows get. By default, an average over all groups."),
+    ] = None
     scale: Annotated[
         Literal["formula", "link"], Option(help="'link' averages the linear predictor.")
     ] = "formula"

@@ -16,14 +16,7 @@ from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.likelihoods.base import shown_names
-from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report.text import table_text
-
-_GROUPS = {
-    "own": "Each row has its own groups' effects.",
-    "zero": "The group effects are set to zero.",
-    "new": "The group effects are those of one new group.",
-}
 
 
 def print_effects(
@@ -47,12 +40,7 @@ def print_effects(
         asked = {"kind": options.kind, "prob": prob, **table.attrs}
         show(json.dumps(asked | {"effects": records(flat)}, indent=2, default=str))
     else:
-        scale = (
-            "the link scale" if options.scale == "link" else f"the scale of {encoding.response!r}"
-        )
-        notes = [f"Average {options.kind}s, on {scale}. Intervals are {prob * 100:g}%."]
-        notes += [MEAN_TIMES] * (is_waiting_time(fit) and options.scale != "link")
-        notes += [_GROUPS[options.groups]] * bool(encoding.groups)
+        notes = [table.attrs["caption"], f"Intervals are {prob * 100:g}%."]
         show("\n".join([table_text(flat.set_index("effect")), "", *notes]))
 
 

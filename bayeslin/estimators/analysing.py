@@ -74,7 +74,7 @@ class Analysing(Fitted):
         prob: float = 0.95,
         between: tuple[Any, Any] | None = None,
         pairwise: bool = False,
-        groups: str = "own",
+        groups: str | None = None,
         scale: str = "formula",
         draws: bool = False,
     ) -> Any:
@@ -83,8 +83,12 @@ class Analysing(Fitted):
         Categorical and 0/1 columns are compared with their reference level; for others it is the
         slope, per unit. `between=(a, b)` compares b with a, and `pairwise` every pair of levels.
         `kind="ratio"` divides the averages. `by` names columns to average within, and `data`
-        replaces the training rows; its new levels follow `unseen`. `groups` is "own", "zero" or
-        "new", and `scale` may be "link". `draws` gives an xarray of draws in place of the table.
+        replaces the training rows; its new levels follow `unseen`. `scale` may be "link", and
+        `draws` gives an xarray of draws in place of the table.
+
+        `groups` is "average", "own", "zero" or "new". By default the result is averaged over the
+        distribution of the group effects, except those of a grouping column in `name` or `by`.
+        The result's `attrs` name its `quantity`, and what it is `averaged_over`.
 
         Examples
         --------
@@ -93,10 +97,10 @@ class Analysing(Fitted):
         >>> line.effects("x", between=(1, 3))["estimate"].round(3).to_dict()
         {'x: 3 vs 1': 1.6}
         """
-        prob, request = probability("prob", prob), Request(groups, scale, self.unseen)
+        prob, request = probability("prob", prob), Request(scale=scale, unseen=self.unseen)
         with self._using_fit("effects") as fit:
-            answer = effects(fit, name, kind, by, data, between, pairwise, request)
-            return request.labelled(fit, answer.draws() if draws else answer.table(prob))
+            answer = effects(fit, name, kind, by, data, between, pairwise, groups, request)
+            return answer.draws() if draws else answer.table(prob)
 
     def means(
         self,
@@ -105,25 +109,25 @@ class Analysing(Fitted):
         weights: Any = None,
         *,
         prob: float = 0.95,
-        groups: str = "own",
+        groups: str | None = None,
         scale: str = "formula",
         draws: bool = False,
     ) -> Any:
         """The average prediction, with each level or combination of `by` set on all the rows.
 
         `data` replaces the training rows, and `weights` are a column of it or a number for each
-        row. With a population's cells and their counts, this is poststratification. The other
-        arguments are those of `effects`.
+        row. With a population's cells and their counts, this is poststratification, so the rows of
+        `data` have their own groups' effects by default. The other arguments are as in `effects`.
 
         Examples
         --------
         >>> odds.means("dose")["estimate"].round(3).to_dict()
         {0: 0.2, 1: 0.667}
         """
-        prob, request = probability("prob", prob), Request(groups, scale, self.unseen)
+        prob, request = probability("prob", prob), Request(scale=scale, unseen=self.unseen)
         with self._using_fit("means") as fit:
-            answer = means(fit, by, data, weights, request)
-            return request.labelled(fit, answer.draws() if draws else answer.table(prob))
+            answer = means(fit, by, data, weights, groups, request)
+            return answer.draws() if draws else answer.table(prob)
 
     def hypothesis(self, expression: str, prob: float = 0.95) -> pd.Series:
         """`estimate`, `sd`, `lower` and `upper` of an expression in the summary's labels.

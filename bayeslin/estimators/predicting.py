@@ -21,6 +21,7 @@ from bayeslin.limits import require_memory
 from bayeslin.prediction import classes, scoring
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.prediction.requests import Request, frame_over, labels_over, spread_over
+from bayeslin.prediction.survival import warn_if_means_extrapolate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -72,7 +73,8 @@ class Predicting(Fitted):
             `"original"` undoes a transform such as `log(y)`, which gives the median of y.
             `"link"` gives a regression's linear predictor, such as the log odds.
         groups
-            Each row's `"own"` group effects, `"zero"` for none, or those of a `"new"` group.
+            Each row's `"own"` group effects, the `"average"` over all groups, `"zero"` for none, or
+            those of a `"new"` group.
 
         Examples
         --------
@@ -82,7 +84,7 @@ class Predicting(Fitted):
         request = Request(groups, scale)
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
-            undo, values = request.rescaling(fit), request.predictor(fit).estimate(fit, rows.design)
+            undo, values = request.rescaling(fit), request.estimate(fit, rows)
             if request.chooses_classes(fit):
                 return labels_over(fit, rows, fit.decision.choose(values))
             return undo(spread_over(rows, values))
@@ -192,7 +194,7 @@ class Predicting(Fitted):
 
         def work(fit: Fit, rows: Encoded) -> pd.DataFrame:
             predictor, undo = request.predictor(fit), request.rescaling(fit)
-            estimate = predictor.estimate(fit, rows.design)[..., None]
+            estimate = request.estimate(fit, rows)[..., None]
             ends = predictor.interval(fit, rows.design, prob, kind)
             values = undo(np.concatenate([estimate, ends], axis=-1))
             return frame_over(
@@ -236,6 +238,8 @@ class Predicting(Fitted):
                 f"{chains * draws:,} draws for each of {len(rows.index):,} rows",
                 "Pass fewer rows at a time, or use predict_interval.",
             )
+            if kind == "mean":
+                warn_if_means_extrapolate(fit, scale)
             seed = fit.posterior.seed if random_state is None else seed_from(random_state)
             values = request.predictor(fit).draws(fit, rows.design, kind, seed)
             values = labels_over(fit, rows, values) if outcomes else undo(spread_over(rows, values))

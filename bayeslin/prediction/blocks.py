@@ -10,6 +10,7 @@ from bayeslin import progress
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import WaldInference
+from bayeslin.likelihoods.conditional.group_average import is_averaged
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.prediction.groups import uses_effects
 
@@ -48,6 +49,8 @@ def classical_ends(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray
     ):
         return None
     if uses_effects(model.encoding, rows):
+        return None
+    if is_averaged(rows) and not (kind == "mean" and fit.regressor.mean_is_linear):
         return None
 
     def ends(span: slice) -> np.ndarray:

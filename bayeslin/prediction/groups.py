@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,26 +12,74 @@ from bayeslin.data.design import Block, Design, NoRows
 from bayeslin.data.encoding import BlockSchema, Encoding
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
+from bayeslin.likelihoods.conditional.group_average import AveragedBlock, is_averaged
+from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.posterior import Params, take_draws
 
-GROUPS = ("own", "zero", "new")
+GROUPS = ("own", "average", "zero", "new")
 _NEW_GROUP_DRAWS = 4000
+_SCALE_RANGES = {"group_sd": (0, np.inf), "group_correlation": (-1, 1)}
 
 
-def with_groups(encoding: Encoding, rows: Design, groups: str) -> Design:
-    """The rows with their own groups' effects, with none, or all in one group never seen."""
+def with_groups(encoding: Encoding, rows: Design, groups: str, own: Collection[str] = ()) -> Design:
+    """The rows with their own groups' effects, an average over all, none, or one new group's.
+
+    The grouping factors named in `own` keep their own in any case.
+    """
     require_choice("groups", groups, GROUPS)
     if groups == "own":
         return rows
 
     def moved(schema: BlockSchema, block: Block) -> Block:
-        if schema.kind != "group":
+        if schema.kind != "group" or schema.label in own:
             return block
+        if groups == "average":
+            return AveragedBlock.of(block)
         if groups == "zero":
             return Block(np.zeros_like(block.values), np.zeros(len(rows), np.intp))
         return Block(block.values, np.full(len(rows), len(schema.levels), np.intp))
 
     return replace(rows, blocks=tuple(map(moved, encoding.blocks, rows.blocks)))
+
+
+def grouping_columns(encoding: Encoding) -> dict[str, tuple[str, ...]]:
+    """Of each grouping factor, by its label."""
+    groups = _formula(encoding).groups if encoding.groups else ()
+    return {":".join(group.columns): tuple(group.columns) for group in groups}
+
+
+def only_grouping(encoding: Encoding) -> set[str]:
+    """The columns that name groups, and have no other part in the formula."""
+    if not encoding.groups:
+        return set()
+    formula = _formula(encoding)
+    grouping = {name for group in formula.groups for name in group.columns}
+    return grouping - {name for factor in formula.factors for name in factor.columns}
+
+
+def factors_asked_about(encoding: Encoding, names: Collection[str]) -> set[str]:
+    """The grouping factors whose own levels a question about these columns compares.
+
+    In y ~ variety + (1 | block:variety), a question about varieties is not one about blocks.
+    """
+    only_group = set(names) & only_grouping(encoding)
+    return {
+        label
+        for label, columns in grouping_columns(encoding).items()
+        if set(columns) <= set(names) or only_group & set(columns)
+    }
+
+
+def _formula(encoding: Encoding) -> Any:
+    from bayeslin.data.formulas.selection import read_formula
+
+    return read_formula(encoding.recipe, encoding.learnt.header or ())
+
+
+def has_heavy_tail(fit: Fit, rows: Design) -> bool:
+    """Averaging under a log link gives exp(sd² / 2), which may have no posterior mean."""
+    family = fit.model.family if isinstance(fit.model, Regression) else None
+    return is_averaged(rows) and getattr(family, "link", None) == "log"
 
 
 def averaged_params(fit: Fit, rows: Design) -> Params:
@@ -61,7 +110,16 @@ def spread_for(fit: Fit, rows: Design) -> Params:
             "This point estimate needs its training rows to say how uncertain the effects of "
             f"groups and smooths are, and {fit.rows.why}. Keep the rows, or use method='sample'."
         )
-    return fit.spread
+    spread, deviations = fit.spread, fit.posterior.deviations
+    if deviations is None or not is_averaged(rows):
+        return spread
+    # An average over groups depends on their scales, which the spread holds at their estimates.
+    scales = {
+        name: (spread[name] + np.tensordot(fit.spread_noise, deviations[name], 1)).clip(*ends)
+        for name, ends in _SCALE_RANGES.items()
+        if name in spread
+    }
+    return {**spread, **scales}
 
 
 def spread_by_row(fit: Fit, rows: Design) -> tuple[Params, Callable[[slice], Design]]:

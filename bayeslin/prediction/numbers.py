@@ -8,7 +8,7 @@ from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
-from bayeslin.prediction.groups import averaged_params, spread_by_row
+from bayeslin.prediction.groups import averaged_params, has_heavy_tail, spread_by_row
 
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
@@ -16,7 +16,8 @@ def estimate(fit: Fit, rows: Design) -> np.ndarray:
     model = fit.regressor
     params = fit.point if model.mean_is_linear else averaged_params(fit, rows)
     cells = count_draws(params) + rows.X.shape[1] // 64
-    return by_blocks(lambda span: model.mean(params, rows[span]).mean(axis=0), len(rows), cells)
+    centre = np.median if has_heavy_tail(fit, rows) else np.mean
+    return by_blocks(lambda span: centre(model.mean(params, rows[span]), 0), len(rows), cells)
 
 
 def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:

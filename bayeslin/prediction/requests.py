@@ -15,6 +15,7 @@ from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, links, numbers
 from bayeslin.prediction.groups import GROUPS, with_groups
+from bayeslin.prediction.survival import warn_if_means_extrapolate
 
 UNSEEN = ("error", "average")
 
@@ -51,6 +52,11 @@ class Request:
             return links
         return classes if fit.is_classifier else numbers
 
+    def estimate(self, fit: Fit, rows: Encoded) -> np.ndarray:
+        if len(rows.design):  # Dask first tries the work on no rows
+            warn_if_means_extrapolate(fit, self.scale)
+        return self.predictor(fit).estimate(fit, rows.design)
+
     def class_axis(self, fit: Fit, rows: Encoded) -> np.ndarray | None:
         """The labels of the estimates' last axis, if they have one beyond the rows."""
         if self.scale == "link":
@@ -71,7 +77,7 @@ class Request:
         used = {"groups": self.groups} if fit.model.encoding.groups else {}
         result.attrs |= used | {"scale": self.scale}
         # The defaults are not printed, since a name on the columns changes what `melt` gives.
-        shown = [f"groups={self.groups!r}"] * (used.get("groups", "own") != "own")
+        shown = [f"groups={self.groups!r}"] * (used.get("groups") in ("zero", "new"))
         shown += ["scale='link'"] * (self.scale == "link")
         if shown and isinstance(result, pd.DataFrame) and result.columns.nlevels == 1:
             result.columns.name = ", ".join(shown)

@@ -28,10 +28,12 @@ def is_waiting_time(fit: Fit) -> bool:
     return has_curve(fit.model) and survival_model(fit).is_time_to_event
 
 
-def warn_if_means_extrapolate(fit: Fit) -> None:
+def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
+    if scale == "link" or not is_waiting_time(fit):
+        return
     counts = fit.model.outcome_counts
     unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
-    if is_waiting_time(fit) and (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
+    if (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
         warn(
             f"{share:.0%} of the rows are right-censored. {MEAN_TIMES} Use scale='link' or "
             "predict_survival, which need no such guess."

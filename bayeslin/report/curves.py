@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bayeslin.analysis import naming
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers
+from bayeslin.prediction.groups import factors_asked_about, only_grouping
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
@@ -74,11 +76,12 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         canvas.legend(figure, handles, keys, encoding.response if by is None else "")
     ends = np.vstack(drawn)
     varied = [*(shown if len(shown) == 1 else ()), *filter(None, [by])]
-    held = sample.held([*varied, *(sizing if exposure else ())])
+    held = sample.held([*varied, *(sizing if exposure else ()), *only_grouping(encoding)])
     banded = not np.isnan(ends[:, 1]).all()
     return canvas.finish(
         figure,
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
+        _groups_note(sample, [*shown, *filter(None, [by])]),
         MEAN_TIMES * is_waiting_time(fit),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
@@ -88,6 +91,12 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         canvas.capped(len(outputs), len(labels), "classes") if len(labels) > 2 else "",
         canvas.capped(len(shown), len(asked), "predictors", "; choose others with names="),
     )
+
+
+def _groups_note(sample: Sample, varied: list[str]) -> str:
+    own = factors_asked_about(sample.encoding, varied)
+    factors = {term.label: "average" for term in sample.encoding.groups if term.label not in own}
+    return "".join(f"Averaged {phrase}." for phrase in naming.groups(factors))
 
 
 def _predictors(fit: Fit, names: Names, by: str | None) -> list[str]:
@@ -157,7 +166,7 @@ def _panel(
 def _predict(observed: Observed, changes: dict[str, Any], prob: float) -> np.ndarray:
     """(rows, classes or 1, 3): the estimate and its interval, for one unit of any exposure."""
     fit, exposure = observed.sample.fit, observed.exposure
-    rows = exposure.for_prediction(observed.sample.varying(changes))
+    rows = exposure.for_prediction(observed.sample.varying(changes, "average"))
     rule = classes if fit.is_classifier else numbers
     estimate = rule.estimate(fit, rows).reshape(len(rows), -1, 1)
     ends = np.full((*estimate.shape[:2], 2), np.nan)

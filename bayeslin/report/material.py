@@ -17,6 +17,7 @@ from bayeslin.errors import OptionError, Unsupported, listing, suggestion
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.posterior import take_draws
+from bayeslin.prediction.groups import factors_asked_about, only_grouping, with_groups
 from bayeslin.report.text import printable
 
 type Names = str | Sequence[str] | None
@@ -113,21 +114,17 @@ class Sample:
             for name, variable in self.encoding.variables.items()
         }
 
-    def varying(self, changes: dict[str, Any]) -> Design:
-        """Rows with these columns, and every other predictor at its typical value."""
+    def varying(self, changes: dict[str, Any], groups: str = "zero") -> Design:
+        """Rows with these columns, and every other predictor at its typical value.
+
+        `groups` says which effects a grouping factor gets, unless it is itself being varied.
+        """
         count = max(np.size(values) for values in changes.values())
         require_memory(3 * count * len(self.encoding.columns), "This plot's grid", "Use summary().")
         frame = pd.DataFrame(self._typical | changes, index=range(count))
         if self.encoding.formula is not None:
-            rows = self.encoding.encode(frame).design
-            # A grouping that is not being varied has no effect, which gives the population's curve.
-            blocks = (
-                replace(block, values=0 * block.values)
-                if term.kind == "group" and changes.keys().isdisjoint(term.label.split(":"))
-                else block
-                for term, block in zip(self.encoding.blocks, rows.blocks, strict=True)
-            )
-            return replace(rows, blocks=tuple(blocks))
+            own = factors_asked_about(self.encoding, changes)
+            return with_groups(self.encoding, self.encoding.encode(frame).design, groups, own)
         header = self.encoding.learnt.header
         given = frame.to_numpy(float) if header is None else frame.set_axis(header, axis=1)
         return self.encoding.encode(given).design
@@ -138,7 +135,7 @@ class Sample:
 
     def held(self, varied: Sequence[str]) -> str:
         """The note on the predictors that stay fixed, if any do."""
-        typical = self._typical | dict.fromkeys(self.groupings & self._typical.keys(), "average")
+        typical = self._typical | dict.fromkeys(only_grouping(self.encoding), "typical")
         rest = [
             f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value_text(value)}"
             for name, value in typical.items()

@@ -149,9 +149,10 @@ def test_combinations_that_no_row_has_are_left_out():
 def test_every_model_s_means_are_its_average_predictions(case):
     rows = case.data()
     fit = case.make(method="map").fit(rows)
-    expected = (fit.predict_proba if hasattr(fit, "classes_") else fit.predict)(rows).mean(axis=0)
-    found = fit.means().estimate
-    np.testing.assert_allclose(found, np.atleast_1d(expected)[-len(found) :])
+    predict = fit.predict_proba if hasattr(fit, "classes_") else fit.predict
+    for given, groups in (None, "average"), (rows, "own"):
+        found, expected = fit.means(data=given).estimate, predict(rows, groups=groups).mean(axis=0)
+        np.testing.assert_allclose(found, np.atleast_1d(expected)[-len(found) :])
 
 
 def test_refusals():
@@ -186,7 +187,7 @@ def test_the_link_scale(births):
     # avg_predictions(g, variables = "race", type = "link")
     found = births["map"].means("race", scale="link")
     assert_matches(found, [-1.4387158, -0.1516242, -0.5440882], [0.2849118, 0.4386056, 0.2978825])
-    assert found.attrs == {"scale": "link"}
+    assert found.attrs["scale"] == "link"
     assert "scale='link'" in str(found)
     # avg_comparisons(g, variables = "smoke", type = "link")
     assert_matches(births["map"].effects("smoke", scale="link"), [1.0993132], [0.3891363])
@@ -251,11 +252,11 @@ def test_a_logistic_mixed_model():
     # avg_comparisons(t, variables = "period", re.form = NA, wts = "size")
     rows, formula = data("lme4", "cbpp"), "incidence ~ C(period) + (1 | herd)"
     model = bl.GeneralizedLinearModel(formula, family="binomial", trials="size", random_state=0)
-    posterior = model.fit(rows).effects("period")
+    posterior = model.fit(rows).effects("period", groups="own")
     found = model.set_params(method="map").fit(rows).effects("period", groups="zero")
     theirs = [-0.1141771, -0.1240761, -0.1496584], [0.0352847, 0.0355127, 0.0366565]
     assert_matches(found / rows["size"].mean(), *theirs)  # ours are in cases, theirs in risks
-    own = model.effects("period")
+    own = model.effects("period", groups="own")
     assert_matches(posterior, own.estimate, own.sd, "sample")
 
 
@@ -263,7 +264,8 @@ def test_each_class_has_its_own_group_effects():
     rows = CASES["softmax"].data(600)
     rows.loc[(rows.site == "s0") & (rows.tree != "ash"), "y"] = "b"
     fit = logistic(rows, "y ~ u + (1 | site)", method="map")
-    np.testing.assert_allclose(fit.means().estimate, fit.predict_proba(rows).mean(axis=0))
+    own = fit.means(groups="own").estimate
+    np.testing.assert_allclose(own, fit.predict_proba(rows).mean(axis=0))
     table = fit.summary(groups=True).estimate
     assert table["b: 1|site[s0]"] > table["a: 1|site[s0]"]
     found = fit.hypothesis("b: 1|site[s0] - a: 1|site[s0]")

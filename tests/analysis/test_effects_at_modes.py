@@ -19,7 +19,7 @@ def test_the_warned_gap_is_that_of_quadrature():
     with pytest.warns(bl.ConvergenceWarning, match="Laplace"):
         fit.fit(pd.DataFrame({"g": g, "y": y}))
     with pytest.warns(bl.BayeslinWarning, match="at the modes") as said:
-        found = fit.means().iloc[0]
+        found = fit.means(groups="own").iloc[0]
     (intercept, sd), (z, weight) = fit.summary()["estimate"], np.polynomial.hermite_e.hermegauss(60)
     p, events = expit(intercept + sd * z), np.bincount(g, y)[:, None]
     law = weight * p**events * (1 - p) ** (3 - events)
@@ -35,6 +35,6 @@ def test_well_determined_counts_raise_no_alarm():
     rows = pd.DataFrame({"g": g, "y": rng.poisson(np.exp(2 + rng.normal(size=500)[g]))})
     fit = bl.GeneralizedLinearModel("y ~ (1 | g)", family="poisson", method="map").fit(rows)
     with recording() as said:
-        found = fit.means().iloc[0]
+        found = fit.means(groups="own").iloc[0]
     assert not said
     assert abs(found.estimate - rows.y.mean()) < 0.5 * found.sd

@@ -20,7 +20,7 @@ def subjects():
 
 def test_an_mle_s_effect_with_unseen_groups_follows_its_predictions(subjects):
     fit = linear(subjects, "y ~ c + (1|s) + (1|s:c)", method="map")
-    found = fit.effects("c").iloc[0]
+    found = fit.effects("c", groups="own").iloc[0]
     change = fit.predict(subjects.assign(c="b")) - fit.predict(subjects.assign(c="a"))
     assert found.estimate == pytest.approx(change.mean())
 
@@ -39,7 +39,9 @@ def test_an_mle_s_effect_with_unseen_groups_follows_its_predictions(subjects):
 
 def test_an_mle_and_a_posterior_agree_on_the_groups_own_average_slope():
     rows, formula = data("lme4", "sleepstudy"), "Reaction ~ Days + (Days | Subject)"
-    mle, posterior = (linear(rows, formula, method=m).effects("Days") for m in ("map", "sample"))
+    mle, posterior = (
+        linear(rows, formula, method=m).effects("Days", groups="own") for m in ("map", "sample")
+    )
     # With every subject on every day, this is the slope of the daily means: sigma / √(18 × 82.5).
     np.testing.assert_allclose(mle.sd, 25.5918 / np.sqrt(18 * 82.5), rtol=0.05)
     np.testing.assert_allclose(posterior.sd, mle.sd, rtol=0.08)
@@ -52,7 +54,7 @@ def test_random_intercepts_leave_a_slope_its_own_standard_error():
 
 def test_different_new_groups_have_independent_effects(subjects):
     fit = linear(subjects, "y ~ c + (1|s) + (1|s:c)")
-    found = fit.effects("c", data=pd.DataFrame({"s": [99], "c": ["a"]}), draws=True)
+    found = fit.effects("c", data=pd.DataFrame({"s": [99], "c": ["a"]}), groups="own", draws=True)
     posterior = fit.idata_.posterior
     cells = posterior["group_sd"].sel(group_effect="1|s:c")
     expected = np.sqrt(posterior["coef"].var() + 2 * (cells**2).mean())
@@ -140,8 +142,8 @@ def test_an_mle_saved_without_rows_says_what_it_cannot_count(tmp_path):
     fit.save(tmp_path / "fit.nc", include_data=False)
     opened = bl.load(tmp_path / "fit.nc")
     with pytest.warns(bl.BayeslinWarning, match="taken as known"):
-        found = opened.effects("Days", data=rows)
-    np.testing.assert_allclose(found, opened.effects("Days", data=rows, groups="zero"), rtol=1e-5)
+        found = opened.effects("Days", data=rows, groups="own")
+    np.testing.assert_allclose(found, opened.effects("Days", data=rows), rtol=1e-5)
 
 
 def test_values_far_outside_the_training_data_warn():

@@ -28,7 +28,7 @@ def saved(cli):
 def test_effects_are_those_of_the_library(cli, saved, flags, arguments):
     found = cli("effects", "fit.nc", *flags.split(), "--format", "csv").table()
     expected = saved.effects(flags.split()[0], **arguments).rename_axis(columns=None)
-    pd.testing.assert_frame_equal(found, expected.reset_index())
+    pd.testing.assert_frame_equal(expected.reset_index(), found)
 
 
 def test_other_rows_and_their_columns(cli, saved):
@@ -43,9 +43,12 @@ def test_other_rows_and_their_columns(cli, saved):
 
 def test_the_output_says_which_group_effects_it_used(cli):
     cli("fit", "linear.csv", "y ~ u + (1|trials)", "--method", "map", "--out", "fit.nc")
-    assert "its own groups' effects" in cli("effects", "fit.nc", "u").out
+    assert "distribution of the group effects of 'trials'" in cli("effects", "fit.nc", "u").out
+    assert "own groups' effects" in cli("effects", "fit.nc", "u", "--by", "trials").out
     found = json.loads(cli("effects", "fit.nc", "u", "--groups", "zero", "--format", "json").out)
     assert (found["groups"], found["scale"]) == ("zero", "formula")
+    assert found["quantity"] == "Difference in the mean of 'y' per unit of 'u'"
+    assert found["averaged_over"].endswith("group effects of 'trials' at zero")
     assert found["effects"][0]["estimate"] == pytest.approx(bl.load("fit.nc").coef_[0])
 
 
@@ -56,7 +59,6 @@ def test_refusals(cli, saved):
     cli("effects", "fit.nc", "u", "--prob", "95").refused("--prob")
     saved.save("bare.nc", include_data=False)
     cli("effects", "bare.nc", "u").refused("--data")
-    assert (
-        cli("effects", "bare.nc", "u", "--data", "logistic.csv").out
-        == cli("effects", "fit.nc", "u").out
-    )
+    assert cli("effects", "bare.nc", "u", "--data", "logistic.csv").out == cli(
+        "effects", "fit.nc", "u"
+    ).out.replace("training", "given")

@@ -15,3 +15,10 @@ def test_a_time_to_an_event_is_fitted_and_predicted(cli):
     cli("predict", "fit.nc", "trial.csv", "--times", "soon").refused("must be numbers")
     assert "after follow-up ends" in cli("effects", "fit.nc", "x").out
     assert "after follow-up" not in cli("effects", "fit.nc", "x", "--scale", "link").out
+
+
+def test_a_mean_far_past_follow_up_warns_once(cli):
+    trial(100).assign(died=np.resize([1, 0, 0], 100)).to_csv("trial.csv", index=False)
+    cli("fit", "trial.csv", "Surv(time, died) ~ x", "--method", "map", "--out", "fit.nc")
+    assert cli("predict", "fit.nc", "trial.csv").err.count("right-censored") == 1
+    assert "right-censored" not in cli("predict", "fit.nc", "trial.csv", "--times", "2").err

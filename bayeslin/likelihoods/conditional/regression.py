@@ -24,6 +24,7 @@ from bayeslin.likelihoods.conditional import (
     classical,
     declaration,
     firth,
+    group_average,
     identification,
     presentation,
     wide,
@@ -228,21 +229,23 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
 
     def log_scores(self, params: Params, rows: Design) -> np.ndarray:
         assert isinstance(self.family, ClassFamily)
-        return self.family.log_proba(*self.arguments(params, rows))
+        return group_average.log_expected(self, params, rows, self.family.log_proba)
 
     def average_log_scores(self, params: Params, rows: Design) -> np.ndarray:
         assert isinstance(self.family, ClassFamily)
-        proba = self.family.average_proba(*self.arguments(params, rows))
+        proba = group_average.expected(self, params, rows, self.family.average_proba)
         return np.log(proba) if (proba > 1e-290).all() else super().average_log_scores(params, rows)
 
     def mean(self, params: Params, rows: Design) -> np.ndarray:
-        return self.family.mean(*self.arguments(params, rows))
+        if self.mean_is_linear:  # so group effects average to zero
+            return self.family.mean(*self.arguments(params, rows))
+        return group_average.expected(self, params, rows, self.family.mean)
 
     def variance(self, params: Params, rows: Design) -> np.ndarray:
-        return self.family.variance(*self.arguments(params, rows))
+        return group_average.variance(self, params, rows)
 
     def simulate(self, params: Params, rows: Design, rng: np.random.Generator) -> np.ndarray:
-        return self.family.simulate(*self.arguments(params, rows), rng)
+        return group_average.simulate(self, params, rows, rng)
 
     @property
     def has_survival_curve(self) -> bool:

@@ -108,6 +108,34 @@ def design_based(model: Regression, rows: Design, posterior: Posterior) -> Poste
     )
 
 
+def scores_along_spread(
+    model: Regression, posterior: Posterior
+) -> tuple[np.ndarray, Callable[[Design], np.ndarray]]:
+    """In coordinates where a design-based fit's covariance is the identity: its draws, and a
+    function for the rows' weighted scores, (directions, rows). A point's are its `deviations`.
+
+    There the sandwich's bread is the inverse square root of the scores' variance.
+    """
+    space = _Unbounded(model, posterior.draws)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        vectors = space.of(posterior.draws)
+        centre = vectors.mean(axis=0)
+        if posterior.deviations is None:
+            noise, root = _whitened(vectors - centre)
+        else:
+            root = space.of_moves(posterior.deviations, posterior.draws)
+            noise = np.zeros((1, len(root)))
+    if not (np.isfinite(root).all() and root.any()):  # an exact fit
+        return noise, lambda rows: np.zeros((len(root), len(rows)))
+    moved = space.params(centre + _STEP * np.vstack([root, -root]))
+
+    def scores(rows: Design) -> np.ndarray:
+        up, down = np.split(model.log_likelihood(moved, rows), 2)
+        return (up - down) / (2 * _STEP) * rows.frequencies
+
+    return noise, scores
+
+
 def _require_support(model: Regression, rows: Design, draws: Params) -> None:
     if isinstance(model.prior, str) or model.hierarchical:
         return

@@ -1,0 +1,69 @@
+"""What an effect or a mean is, and whom it is averaged over, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from bayeslin.analysis.counterfactual import Population
+from bayeslin.errors import listing
+from bayeslin.fit import Fit
+from bayeslin.likelihoods.conditional.regression import Regression
+from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
+
+_GROUPS = {
+    "average": "over the distribution of the group effects of {}",
+    "own": "with their own groups' effects for {}",
+    "zero": "with the group effects of {} at zero",
+    "new": "in one new group of {}",
+}
+
+
+def mean(fit: Fit, scale: str) -> str:
+    outcome = _outcome(fit, scale)
+    return outcome[0].upper() + outcome[1:]
+
+
+def effect(fit: Fit, scale: str, ratio: bool, per: str | None) -> str:
+    """`per` is the column of a slope."""
+    unit = "" if per is None else f" per unit of {per!r}"
+    return f"{'Ratio of' if ratio else 'Difference in'} the {_outcome(fit, scale)}{unit}"
+
+
+def _outcome(fit: Fit, scale: str) -> str:
+    model = fit.model
+    response, classes = repr(model.encoding.response), model.encoding.classes
+    if scale == "link":
+        link = getattr(model.family, "link", "logit") if isinstance(model, Regression) else "logit"
+        return f"linear predictor of {response} ({link} link)"
+    if classes is None:
+        return "mean time to the event" if is_waiting_time(fit) else f"mean of {response}"
+    if len(classes) == 2:
+        return f"probability that {response} is {classes.tolist()[1]!r}"
+    return f"probability of each class of {response}"
+
+
+def rows(population: Population, given: bool, within: Sequence[str]) -> str:
+    """`given` says that the rows are the user's `data=`."""
+    count = f"{len(population):,} {'given' if given else 'training'} row"
+    whom = f"the {count}{'s' * (len(population) > 1)}"
+    if population.sampled is not None:
+        whom = f"the population that {whom} were sampled from"
+    elif population.weights.min() < population.weights.max():
+        whom += " by their weights"
+    whom += f" within each {listing(within)}" * bool(within)
+    return " and ".join([whom, *groups(population.factors)])
+
+
+def groups(factors: Mapping[str, str]) -> list[str]:
+    """A phrase for each kind of effects, from the kind that each grouping factor gets."""
+    by_kind = {kind: [name for name in factors if factors[name] == kind] for kind in _GROUPS}
+    return [_GROUPS[kind].format(listing(names)) for kind, names in by_kind.items() if names]
+
+
+def caveats(fit: Fit, scale: str, ratio: bool) -> list[str]:
+    """What a reader might take the quantity for, and what it rests on."""
+    found = [MEAN_TIMES] * (is_waiting_time(fit) and scale != "link")
+    if ratio and fit.model.ratio_name in ("Hazard ratio", "Odds ratio"):
+        other = fit.model.ratio_name.lower()
+        found.insert(0, f"This is not the {other}, which is the exponentiated coefficient.")
+    return found
