@@ -16,6 +16,20 @@ def reference():
     return Path(folder)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def our_old_files_are_read_in_this_process():
+    """A child for each would take most of the tests' time. Copies of them still get one."""
+    from bayeslin.storage import hdf
+
+    def read(path, newest, in_child=hdf.read_in_child):
+        ours = Path(__file__).parent in Path(path).absolute().parents
+        return (hdf.read if ours else in_child)(path, newest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hdf, "read_in_child", read)
+        yield
+
+
 @pytest.fixture
 def line():
     """Intercept 1.4, slope 0.8, RSS 3.6."""

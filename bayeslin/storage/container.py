@@ -1,15 +1,14 @@
-"""The netCDF file: a JSON header that points to numeric arrays, each with a checksum."""
+"""The netCDF file: a JSON header that points to numeric arrays, and a checksum of it all."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,6 +19,10 @@ from bayeslin.storage.migrations import upgrade
 
 FORMAT = 3
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# The file ends with this word and the SHA-256 of all that comes before it. HDF5 ignores both.
+_SEAL = b"bayeslin_seal"
+_SEAL_BYTES = len(_SEAL) + 32
+_CHUNK = 2**20
 # What h5py, NumPy, Arrow and our own constructors raise on contents that make no sense.
 _DAMAGE = (
     OSError, RuntimeError, LookupError, ValueError, TypeError, AttributeError, ArithmeticError,
@@ -52,18 +55,16 @@ class Writer:
             "shape": list(array.shape),
             # Sums round differently in another memory layout.
             "layout": np.argsort([-abs(step) for step in array.strides], stable=True).tolist(),
-            "sha256": _digest(array),
         }
 
     def write(self, path: str | os.PathLike[str], header: Mapping[str, Any]) -> None:
         import xarray as xr
 
-        text = json.dumps(header)
         attributes = {
+            _SEAL.decode(): "sha256",  # first, so that it outlasts the loss of the file's end
             "bayeslin_format": FORMAT,
             "bayeslin_version": metadata.version("bayeslin"),
-            "bayeslin_fit": text,
-            "bayeslin_sha256": hashlib.sha256(text.encode()).hexdigest(),
+            "bayeslin_fit": json.dumps(header),
         }
         groups = {name: _with_plain_labels(group) for name, group in self.groups.items()}
         own = {"/": xr.Dataset(attrs=attributes), "bayeslin": xr.Dataset(self.variables)}
@@ -72,6 +73,7 @@ class Writer:
         # The view is released here: left in a traceback, it crashes Python 3.12's collector.
         with contents, replacing(path) as temporary, temporary.open("wb") as file:
             file.write(contents)
+            file.write(_SEAL + hashlib.sha256(contents).digest())
             file.flush()
             os.fsync(file.fileno())
 
@@ -92,36 +94,16 @@ def _digest(array: np.ndarray) -> str:
 
 
 class Reader:
-    def __init__(self, file: Any) -> None:
-        import h5py
-
-        self.file = file
-        text = file.attrs["bayeslin_fit"]
-        text = text if isinstance(text, bytes) else text.encode()
-        if hashlib.sha256(text).hexdigest() != file.attrs["bayeslin_sha256"]:
-            raise ValueError("its header does not match its checksum")
-        self.header = json.loads(text)
-        linked = file.visititems_links(
-            lambda name, link: None if isinstance(link, h5py.HardLink) else name
-        )
-        if linked is not None:
-            raise ValueError(f"{linked} links to something else")
+    def __init__(self, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        self.header, self.arrays = header, arrays
 
     def get(self, reference: Reference) -> np.ndarray:
         path, dtype, shape = reference["variable"], np.dtype(reference["dtype"]), reference["shape"]
         if dtype.kind not in "biuf":
             raise ValueError(f"{path} is not numeric")
-        values = np.zeros(0)
-        if path is not None:
-            stored = self.file[path]
-            if stored.external or stored.is_virtual or stored.dtype.kind not in "biuf":
-                raise ValueError(f"{path} is not a plain array")
-            if stored.size != math.prod(shape):
-                raise ValueError(f"{path} has the wrong size")
-            require_memory(stored.nbytes / 4, "Loading this fit", "Save it without its data.")
-            values = np.asarray(stored[()])
+        values = np.zeros(0) if path is None else self.arrays[path]
         values = values.astype(dtype, copy=False).reshape(shape)
-        if _digest(values) != reference["sha256"]:
+        if "sha256" in reference and _digest(values) != reference["sha256"]:  # formats 1 and 2
             raise ValueError(f"{path} does not match its checksum")
         layout = reference["layout"]
         return np.asarray(values.transpose(layout), order="C").transpose(
@@ -129,33 +111,64 @@ class Reader:
         )
 
 
-@contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Reader]:
-    """Whatever goes wrong inside, with the file or with what it says, is a `StorageError`."""
-    import h5py
+def _is_sealed(file: BinaryIO, size: int) -> bool:
+    """Raises `ValueError` if it has a seal that does not match, or has lost the one it had."""
+    length = max(size - _SEAL_BYTES, 0)
+    file.seek(length)
+    seal = file.read()
+    file.seek(0)
+    if not seal.startswith(_SEAL):
+        if _SEAL in file.read(_CHUNK):  # as the name of an attribute
+            raise ValueError("it does not end with its checksum")
+        return False
+    digest = hashlib.sha256()
+    for start in range(0, length, _CHUNK):
+        digest.update(file.read(min(_CHUNK, length - start)))
+    if seal != _SEAL + digest.digest():
+        raise ValueError("it does not match its checksum")
+    return True
 
-    name = os.fspath(path)
+
+def _reader(name: str) -> Reader:
+    from bayeslin.storage import hdf
+
     foreign = StorageError(f"{name!r} is not a bayeslin fit. Name a file from save() or --out.")
+    path = os.path.expanduser(name)
     try:
-        with open(os.path.expanduser(name), "rb") as file:
-            start = file.read(len(_SIGNATURE))
+        with open(path, "rb") as file:
+            start, size = file.read(len(_SIGNATURE)), os.fstat(file.fileno()).st_size
+            sealed = _is_sealed(file, size)
     except OSError as error:
         raise StorageError(f"Cannot read {name!r}: {error.strerror}. Check the path.") from None
     if not _SIGNATURE.startswith(start):
         raise foreign
+    require_memory(size / 4, "Loading this fit", "Save it without its data.")
     try:
-        with h5py.File(os.path.expanduser(name), "r", locking=False) as hdf:
-            if "bayeslin_format" not in hdf.attrs:
-                raise foreign
-            if (version := int(np.ravel(hdf.attrs["bayeslin_format"])[0])) > FORMAT:
-                raise StorageError(
-                    f"{name!r} has format {version}, from a newer bayeslin "
-                    f"({hdf.attrs.get('bayeslin_version')!r:.20}), and this release reads format "
-                    f"{FORMAT}. Upgrade bayeslin."
-                )
-            reader = Reader(hdf)
-            upgrade(reader.header, version, FORMAT)
-            yield reader
+        found, arrays = (hdf.read if sealed else hdf.read_in_child)(path, FORMAT)
+    except ChildProcessError as error:
+        raise StorageError(
+            f"{name!r} has no checksum, so it is read in a second Python process, which did not "
+            f"start ({str(error)!r}). Load it elsewhere, and save it again."
+        ) from error
+    if not found:
+        raise foreign
+    if found["format"] > FORMAT:
+        raise StorageError(
+            f"{name!r} has format {found['format']}, from a newer bayeslin "
+            f"({found['version']!r:.20}), and this release reads format {FORMAT}. Upgrade bayeslin."
+        )
+    if found["format"] >= 3 and not sealed:
+        raise ValueError("it does not end with its checksum")
+    upgrade(found["header"], found["format"], FORMAT)
+    return Reader(found["header"], arrays)
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Reader]:
+    """Whatever goes wrong inside, with the file or with what it says, is a `StorageError`."""
+    name = os.fspath(path)
+    try:
+        yield _reader(name)
     except (StorageError, LimitError):
         raise
     except BayeslinError as error:

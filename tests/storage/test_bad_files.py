@@ -3,6 +3,8 @@
 import hashlib
 import json
 import pickle
+import shutil
+from contextlib import contextmanager
 
 import h5py
 import pytest
@@ -10,6 +12,7 @@ import xarray as xr
 
 import bayeslin as bl
 from tests.models import CASES
+from tests.storage.test_released import RELEASED
 
 
 @pytest.fixture
@@ -18,13 +21,21 @@ def saved(tmp_path):
     return tmp_path / "fit.nc"
 
 
-def rewrite_header(path, change):
+@contextmanager
+def edited(path):
     """An edit by someone who also mends the checksum."""
+    path.write_bytes(path.read_bytes()[: -len(b"bayeslin_seal") - 32])
     with h5py.File(path, "r+") as file:
+        yield file
+    contents = path.read_bytes()
+    path.write_bytes(contents + b"bayeslin_seal" + hashlib.sha256(contents).digest())
+
+
+def rewrite_header(path, change):
+    with edited(path) as file:
         header = json.loads(file.attrs["bayeslin_fit"])
         change(header)
-        file.attrs["bayeslin_fit"] = text = json.dumps(header)
-        file.attrs["bayeslin_sha256"] = hashlib.sha256(text.encode()).hexdigest()
+        file.attrs["bayeslin_fit"] = json.dumps(header)
 
 
 def refused(path, message):
@@ -34,7 +45,7 @@ def refused(path, message):
 
 
 def test_a_newer_format(saved):
-    with h5py.File(saved, "r+") as file:
+    with edited(saved) as file:
         file.attrs["bayeslin_format"] = 99
     refused(saved, "format 99, from a newer bayeslin.*Upgrade")
 
@@ -55,21 +66,29 @@ def test_foreign_and_missing_files(tmp_path):
     refused(tmp_path, "Cannot read")
 
 
-def test_an_edited_draw(saved):
+@pytest.mark.parametrize("old", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("part", ["draw", "header"])
+def test_an_edit(saved, old, part):
+    if old:
+        shutil.copyfile(RELEASED / "format-2" / "linear.nc", saved)
     with h5py.File(saved, "r+") as file:
-        file["posterior/coef"][0, 0, 0] += 1e-9
-    refused(saved, "posterior/coef does not match its checksum")
+        if part == "draw":
+            file["posterior/coef"][0, 0, 0] += 1e-9
+        else:
+            file.attrs["bayeslin_fit"] = file.attrs["bayeslin_fit"].replace("elm", "fir")
+    refused(saved, "edited.*its checksum")
 
 
-def test_an_edited_header(saved):
-    with h5py.File(saved, "r+") as file:
-        file.attrs["bayeslin_fit"] = file.attrs["bayeslin_fit"].replace("elm", "fir")
-    refused(saved, "header does not match")
+@pytest.mark.slow
+def test_a_python_that_cannot_start_is_not_blamed_on_an_old_file(tmp_path, monkeypatch):
+    shutil.copyfile(RELEASED / "format-2" / "linear.nc", tmp_path / "old.nc")
+    monkeypatch.setattr("sys.executable", str(tmp_path / "absent"))
+    refused(tmp_path / "old.nc", "second Python process, which did not start")
 
 
 def test_links_to_other_files_are_not_followed(saved, tmp_path):
     (tmp_path / "copy.nc").write_bytes(saved.read_bytes())
-    with h5py.File(saved, "r+") as file:
+    with edited(saved) as file:
         del file["posterior/coef"]
         file["posterior/coef"] = h5py.ExternalLink("copy.nc", "posterior/coef")
     refused(saved, "links to something else")
