@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import chdtri
 
-from bayeslin.data.design import NoRows
-from bayeslin.errors import DataError, OptionError, Unsupported, listing
-from bayeslin.fit import Fit
+from bayeslin import progress
+from bayeslin.data.design import PRECISION, Design, NoRows
+from bayeslin.data.encoding import Encoding, learn
+from bayeslin.data.extent import Extent
+from bayeslin.data.moments import merge_statistics
+from bayeslin.errors import (
+    ConvergenceWarning,
+    DataError,
+    OptionError,
+    Unsupported,
+    listing,
+    silenced,
+    warn,
+)
+from bayeslin.fit import Fit, Settings, effect_names, fit_model
+from bayeslin.likelihoods.conditional.regression import Regression
+from bayeslin.likelihoods.conditional.sandwich import Unbounded
 from bayeslin.posterior import Params, Posterior
+from bayeslin.priors import is_hierarchical
+
+_FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped
+
+type Stretch = Callable[[np.ndarray], np.ndarray]  # of draws, imputation after imputation
 
 
 def pool(fits: Sequence[Fit]) -> Fit:
     """The fits share their options. The first one's model reads the pooled parameters."""
-    first = fits[0]
+    _require_poolable(fits)
+    fits = _with_shared_columns(fits)
     _require_alike(fits)
+    first = fits[0]
     posterior = replace(
         _by_rubins_rules(fits) if first.posterior.is_point else _mixed(fits),
         imputations=len(fits),
@@ -36,25 +59,13 @@ def pool(fits: Sequence[Fit]) -> Fit:
     )
 
 
-def _require_alike(fits: Sequence[Fit]) -> None:
+def _require_poolable(fits: Sequence[Fit]) -> None:
     model = fits[0].model
     if not model.probabilistic or "directions" in model.dims:
         raise Unsupported("this model's directions have no scale that its fits would share")
     for number, fit in enumerate(fits):
         if fit.posterior.imputations > 1:
             raise OptionError(f"Fit {number} is pooled already. Pool all the single fits at once.")
-        ours, theirs = model.encoding, fit.model.encoding
-        if moved := [k for k, v in ours.learnt.states.items() if theirs.learnt.states.get(k) != v]:
-            raise DataError(
-                f"{listing(moved)} learnt other centres, scales or knots from each imputation, so "
-                "the coefficients mean different things. State those in the formula, or write the "
-                "term out, as in x + I(x**2)."
-            )
-        if ours != theirs or fit.model.labels != model.labels:
-            raise DataError(
-                f"Fits 0 and {number} differ in their columns, levels or classes. Every imputation "
-                "needs the same ones."
-            )
         if fit.posterior.shape != fits[0].posterior.shape:
             raise OptionError(
                 f"Fits 0 and {number} hold different numbers of draws, so one imputation would "
@@ -68,17 +79,121 @@ def _require_alike(fits: Sequence[Fit]) -> None:
             )
 
 
+def _require_alike(fits: Sequence[Fit]) -> None:
+    model = fits[0].model
+    for number, fit in enumerate(fits):
+        if model.encoding != fit.model.encoding or fit.model.labels != model.labels:
+            raise DataError(
+                f"Fits 0 and {number} differ in their columns, levels or classes. Every imputation "
+                "needs the same ones."
+            )
+
+
+def _with_shared_columns(fits: Sequence[Fit]) -> Sequence[Fit]:
+    """Where s(x) or the like learnt from imputed values, refits with constants learnt from all."""
+    encoding = fits[0].model.encoding
+    states = [fit.model.encoding.learnt.states for fit in fits]
+    if not (moved := [k for k, v in states[0].items() if any(s.get(k) != v for s in states)]):
+        return fits
+    tables = [fit.table for fit in fits if fit.table is not None and not fit.posterior.by_hand]
+    if len(tables) < len(fits):
+        raise DataError(
+            f"{listing(moved)} learnt other centres, scales or knots from each imputation, and "
+            "only fits that bayeslin made and that hold their rows can be redone with shared ones. "
+            "State those in the formula, or write the term out, as in x + I(x**2)."
+        )
+    weights = [_given_weights(fit.rows.in_memory()) for fit in fits]
+    stacked = None if all(w is None for w in weights) else np.concatenate(weights)
+    with silenced():  # each fit has given its warnings about the rows
+        whole = learn(encoding.recipe, pd.concat(tables, ignore_index=True), None, stacked)[0]
+    return [_refitted(fit, whole.learnt.states, number) for number, fit in enumerate(fits, 1)]
+
+
+def _given_weights(rows: Design) -> np.ndarray | None:
+    return rows.extras.get(PRECISION, rows.weights)
+
+
+def _refitted(fit: Fit, states: dict, number: int) -> Fit:
+    progress.stage(f"Refit {number:,}")
+    old, posterior = fit.model.encoding, fit.posterior
+    encoding = Encoding.build(old.recipe, replace(old.learnt, states=states))
+    specification = replace(fit.model.specification, encoding=encoding, settled={})
+    chains, draws = posterior.shape
+    with silenced():
+        weights = _given_weights(fit.rows.in_memory())
+        rows = encoding.encode_labelled(fit.table, None, weights).design
+        model = specification.build(rows.reduce(specification.summarise, merge_statistics))
+        refit = fit_model(
+            model, rows, Settings(posterior.method, "auto", chains, draws, posterior.seed)
+        )
+    for doubt in set(refit.posterior.convergence_warnings) - set(posterior.convergence_warnings):
+        warn(f"In the refit of imputation {number}: {doubt}", ConvergenceWarning)
+    return replace(fit, model=model, posterior=refit.posterior, rows=rows, extent=Extent.of(rows))
+
+
 def _mixed(fits: Sequence[Fit]) -> Posterior:
     """Each fit's chains become chains of the whole."""
-    posteriors = [fit.posterior for fit in fits]
+    posteriors, model = [fit.posterior for fit in fits], fits[0].model
     chains, draws = posteriors[0].shape
+    params, stretch = _stacked([fit.params for fit in fits]), _stretcher(len(fits), posteriors[0])
+    if isinstance(model, Regression):
+        moved = _stretched_regression(model, params, stretch)
+    else:
+        moved = {name: _stretched_if_valid(name, each, stretch) for name, each in params.items()}
     return replace(
         posteriors[0],
         shape=(len(fits) * chains, draws),
-        draws=_stacked([fit.params for fit in fits]),
+        draws={**params, **moved},
         sample_stats=_stacked([each.sample_stats for each in posteriors]),
         independent=all(each.independent for each in posteriors),
     )
+
+
+def _stretcher(m: int, posterior: Posterior) -> Stretch:
+    """What moves each imputation's draws away from the common mean, by a random factor.
+
+    A plain mixture takes m imputations for all that there could be. Rubin's rules add the error
+    of their mean, and a t distribution for that of their variance. These factors do the same.
+    """
+    dof = max(m - 1, 2)  # with one, the draws would have no mean
+    ranks = np.random.default_rng([posterior.seed, 7]).permutation(posterior.size)
+    shares = (ranks + 0.5) / posterior.size
+    factors = np.sqrt((m + 1) / (m - 1) * dof / chdtri(dof, np.minimum(shares, 1 - _FAR_TAIL)))
+
+    def stretch(values: np.ndarray) -> np.ndarray:
+        by_fit = values.reshape(m, posterior.size, -1)
+        means = by_fit.mean(axis=1, keepdims=True)
+        return (by_fit + (factors[:, None] - 1) * (means - means.mean(axis=0))).reshape(
+            values.shape
+        )
+
+    return stretch
+
+
+def _stretched_regression(model: Regression, params: Params, stretch: Stretch) -> Params:
+    """On scales that have no bounds. A draw that a prior's own bounds rule out stays as it was."""
+    space, effects = Unbounded(model, params), model.effects
+    moved = {**params, **space.params(stretch(space.of(params)))}
+    if effects.terms:
+        moved |= effects.constrain(stretch(effects.unconstrain(params)))
+        moved |= {name: stretch(params[name]) for name in effect_names(model)}
+    if isinstance(model.prior, str) or any(map(is_hierarchical, model.priors.values())):
+        return moved
+    allowed = np.isfinite(model.log_prior(moved, NoRows("the priors need none")))
+    return {name: np.where(allowed, moved[name].T, params[name].T).T for name in params}
+
+
+def _stretched_if_valid(name: str, values: np.ndarray, stretch: Stretch) -> np.ndarray:
+    """Of a generative model. Sums and symmetry hold, and a draw that would pass a bound stays."""
+    moved = stretch(values)
+    if name == "means":
+        return moved
+    if name == "covariance":  # a column that never varies has a row of zeros
+        sds = np.sqrt(np.diagonal(values, axis1=-1, axis2=-2)).clip(1e-150)
+        valid = np.linalg.eigvalsh(moved / sds[..., None] / sds[..., None, :]) > -1e-12
+    else:
+        valid = (moved > 0) & ((moved < 1) | ("probabilities" not in name)) | (moved == values)
+    return np.where(valid.reshape(len(values), -1).all(axis=1), moved.T, values.T).T
 
 
 def _by_rubins_rules(fits: Sequence[Fit]) -> Posterior:

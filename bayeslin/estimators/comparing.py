@@ -63,7 +63,7 @@ def compare(
 def pool(fits: Iterable[Any]) -> Any:
     """One fitted estimator from fits of one model to several imputations of a data set.
 
-    Posteriors are mixed, and point estimates combined by Rubin's rules. The result has no
+    Posteriors are mixed and widened, and point estimates combined, by Rubin's rules. It has no
     training rows, so `effects` needs `data=`, and checks belong to the single fits.
 
     Examples

@@ -4,7 +4,9 @@ import pytest
 import scipy.stats
 
 import bayeslin as bl
-from tests.analysis.support import FORMULA, events, linear, logistic, numbers
+from bayeslin.errors import silenced
+from tests.analysis.support import FORMULA, events, linear, logistic, numbers, streamed
+from tests.models import CASES
 
 
 def completed(k):
@@ -71,11 +73,81 @@ def test_posteriors_are_mixed(kind, tmp_path):
     pooled, each = bl.load(tmp_path / "pooled.nc"), np.array([fit.summary() for fit in fits])
     assert type(pooled) is kind
     assert list(pooled.summary()) == ["estimate", "sd", "lower", "upper"]
-    total = (each[..., 1] ** 2).mean(axis=0) + each[..., 0].var(axis=0)
-    np.testing.assert_allclose(pooled.summary()["sd"], np.sqrt(total), rtol=1e-3)
+    rubin = np.sqrt((each[..., 1] ** 2).mean(axis=0) + 4 / 3 * each[..., 0].var(axis=0, ddof=1))
+    np.testing.assert_array_less(0.98 * rubin, pooled.summary()["sd"])
+    np.testing.assert_array_less(pooled.summary()["sd"], 2 * rubin)  # a t with 2 dof is wide
+    np.testing.assert_allclose(pooled.summary()["estimate"], each[..., 0].mean(axis=0), atol=2e-3)
     average = np.mean([fit.predict_proba(tables[0]) for fit in fits], axis=0)
-    assert abs(fits[0].predict_proba(tables[0]) - average).max() > 0.04
-    np.testing.assert_allclose(pooled.predict_proba(tables[0]), average, atol=0.02)
+    # The wider draws make the probabilities a little less sure than the plain mixture's.
+    gaps = [abs(fit.predict_proba(tables[0]) - average).mean() for fit in (pooled, fits[0])]
+    assert gaps[0] < gaps[1] / 2
+
+
+def mostly_missing(seed, count=5):
+    """y = x + noise with 70% of y missing, imputed from the complete rows' own posterior."""
+    rng = np.random.default_rng(seed)
+    x, noise = rng.normal(size=(2, 200))
+    X, y = np.column_stack([x**0, x]), x + noise
+    coef, squares = np.linalg.lstsq(X[:60], y[:60])[:2]
+    root = np.linalg.cholesky(np.linalg.inv(X[:60].T @ X[:60]))
+    for sd in np.sqrt(squares / rng.chisquare(58, count)):
+        guesses = X[60:] @ (coef + sd * root @ rng.normal(size=2)) + sd * rng.normal(size=140)
+        yield pd.DataFrame({"x": x, "y": np.r_[y[:60], guesses]})
+
+
+def test_few_posteriors_give_about_the_intervals_of_rubins_rules():
+    posterior, mle = (
+        bl.pool(linear(each, "y ~ x", method=method) for each in mostly_missing(0)).summary()
+        for method in ("sample", "map")
+    )
+    ratios = (posterior.upper - posterior.lower) / (mle.upper - mle.lower)
+    np.testing.assert_allclose(ratios[:2], 1, atol=0.12)
+
+
+@pytest.mark.calibration
+def test_five_posteriors_with_most_values_missing_cover():
+    covered = []
+    for seed in range(1000):
+        table = bl.pool(linear(each, "y ~ x", draws=250) for each in mostly_missing(seed)).summary()
+        covered.append((table.lower < [0, 1, 1]) & (table.upper > [0, 1, 1]))
+    print(np.mean(covered, axis=0))
+    np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / 1000))
+
+
+@pytest.mark.parametrize("name", ["mixed", "ordinal", "softmax", "gda-class", "naive-bayes"])
+def test_pooled_draws_stay_valid(name):
+    rows, rng = CASES[name].data(), np.random.default_rng(0)
+    tables = [rows.assign(u=rows.u + k * rng.normal(size=len(rows))) for k in (0, 1)]
+    with silenced():  # about the short chains
+        pooled = bl.pool(CASES[name].make(draws=100).fit(table) for table in tables)
+    draws = pooled.idata_.posterior
+    assert np.isfinite(pooled.predict_draws(rows[:5], "mean")).all()
+    for variable in {"group_sd", "sigma", "class_prior", "level_probabilities"} & set(draws):
+        assert (draws[variable] > 0).all()
+    if "covariance" in draws:
+        assert (np.linalg.eigvalsh(draws["covariance"]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("term", "method"), [("s(a)", "sample"), ("s(a)", "map"), ("bs(a, df=5)", "map")]
+)
+def test_a_curve_in_an_imputed_column_pools(term, method):
+    rows, rng = numbers(150).assign(y=lambda t: t.y - t.a + t.a**2), np.random.default_rng(1)
+    tables = [rows.assign(a=rows.a + 0.2 * rng.normal(size=150)) for _ in range(3)]
+    fits = [linear(table, f"y ~ {term} + b", method=method, draws=400) for table in tables]
+    grid = pd.DataFrame({"a": np.linspace(-1.5, 1.5, 7), "b": 0})
+    average = np.mean([fit.predict(grid) for fit in fits], axis=0)
+    assert np.ptp(average) > 1.5
+    np.testing.assert_allclose(bl.pool(fits).predict(grid), average, atol=0.06)
+
+
+def test_scaling_is_learnt_from_all_the_imputations():
+    tables = [each.assign(w=1 + (each.b > 0)) for each in imputations(numbers(60))]
+    scaled, plain = (
+        bl.pool(linear(each, formula, "w", method="map") for each in tables)
+        for formula in ("y ~ scale(a)", "y ~ a")
+    )
+    pd.testing.assert_frame_equal(*(fit.predict_interval(tables[0]) for fit in (scaled, plain)))
 
 
 def test_nothing_is_worked_out_from_one_imputation_alone():
@@ -102,7 +174,7 @@ def test_fits_that_differ_are_refused():
         ([base, linear(two, "y ~ a", method="map")], "'formula'"),
         ([base, linear(two[1:], method="map")], "60 and 59"),
         ([base, bl.pool([base, base])], "pooled already"),
-        ([linear(each, "y ~ scale(a)", method="map") for each in (one, two)], r"'scale\(a\)'"),
+        ([streamed(linear(each, "y ~ scale(a)")) for each in (one, two)], r"'scale\(a\)'"),
     ]:
         with pytest.raises(bl.BayeslinError, match=message):
             bl.pool(fits)

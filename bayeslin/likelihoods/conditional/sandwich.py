@@ -30,7 +30,7 @@ _BATCH_CELLS = 2**18
 _LEAST_SCATTER = 0.01  # of the scores, as a share of what the model expects
 
 
-class _Unbounded:
+class Unbounded:
     """The coefficients and the family's constants as one vector that has no bounds."""
 
     def __init__(self, model: Regression, like: Params) -> None:
@@ -66,7 +66,7 @@ class _Unbounded:
 
 def design_based(model: Regression, rows: Design, posterior: Posterior) -> Posterior:
     """The same centre and shape, with the sandwich's covariance."""
-    space, draws, deviations = _Unbounded(model, posterior.draws), posterior.draws, None
+    space, draws, deviations = Unbounded(model, posterior.draws), posterior.draws, None
     with np.errstate(divide="ignore", invalid="ignore"):
         vectors = space.of(draws)
         centre = vectors.mean(axis=0)
@@ -116,7 +116,7 @@ def scores_along_spread(
 
     There the sandwich's bread is the inverse square root of the scores' variance.
     """
-    space = _Unbounded(model, posterior.draws)
+    space = Unbounded(model, posterior.draws)
     with np.errstate(divide="ignore", invalid="ignore"):
         vectors = space.of(posterior.draws)
         centre = vectors.mean(axis=0)
@@ -197,7 +197,7 @@ def _sandwich_root(
 
 
 def _most_moved(
-    model: Regression, space: _Unbounded, centre: np.ndarray, root: np.ndarray, z: np.ndarray
+    model: Regression, space: Unbounded, centre: np.ndarray, root: np.ndarray, z: np.ndarray
 ) -> str:
     """The coefficients whose variance lies largely along these directions."""
     here = model.main.tabulate(space.params(centre[None]))
