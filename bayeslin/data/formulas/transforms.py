@@ -174,7 +174,16 @@ class BSpline(_Spline):
         if self.df is None:
             return self._state(lower, upper, self.knots or ())
         shares = np.linspace(0, 1, self.df - self.degree + 2)[1:-1]
-        return self._state(lower, upper, _quantiles(x[inside], weights[inside], shares))
+        knots = _quantiles(x[inside], weights[inside], shares)
+        state = self._state(lower, upper, _off_the_bounds(knots, lower, upper))
+        if np.diff([lower, *knots, upper]).all():
+            return state
+        # Tied knots can leave columns that the rows cannot tell apart, for which R reports NA.
+        distinct = np.unique(x[inside])
+        columns = self.apply(distinct, state)
+        if np.linalg.matrix_rank(columns - columns.mean(axis=0)) == self.df:
+            return state
+        return self._state(lower, upper, np.quantile(distinct, shares))
 
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:
         from formulaic.transforms import basis_spline
@@ -240,6 +249,15 @@ def _bounds(x: np.ndarray, lower: float | None, upper: float | None) -> tuple[fl
     lower = float(x.min() if lower is None else lower)
     upper = float(x.max() if upper is None else upper)
     return lower, upper, (x >= lower) & (x <= upper)
+
+
+def _off_the_bounds(knots: np.ndarray, lower: float, upper: float) -> np.ndarray:
+    """As in R, a knot at a bound moves an eighth of the way to the next knot."""
+    knots = knots.copy()
+    for bound in (lower, upper):
+        if len(gaps := knots[knots != bound] - bound):
+            knots[knots == bound] += gaps[np.abs(gaps).argmin()] / 8
+    return knots
 
 
 def _require_inside(x: np.ndarray, state: State, extrapolation: str) -> None:
