@@ -67,7 +67,7 @@ def test_curves_and_their_errors_are_mgcvs(formula, method):
 
 
 def test_the_coefficients_measure_roughness_and_the_ends_are_straight():
-    x = np.random.default_rng(0).gamma(3, size=1000)
+    x = np.random.default_rng(0).gamma(9, size=1000)
     basis, weights = ThinPlate(), np.arange(1000) % 3 + 1.0
     state = basis.learn(x, weights)
     columns = basis.columns(x, state)
@@ -99,6 +99,44 @@ def test_a_fast_wave_is_not_taken_for_noise():
     assert np.std(fit.predict(table) - wave) < 0.25
 
 
+SKEWED = {
+    "lognormal": (lambda rng: rng.lognormal(0, 1.5, 400), np.log),
+    "mirrored": (lambda rng: 2000 - rng.lognormal(0, 1.5, 400), lambda x: np.log(2000 - x)),
+    "counts": (lambda rng: rng.negative_binomial(0.5, 0.05, 400), np.log1p),
+    "two tails": (lambda rng: rng.standard_t(2, 400), lambda x: np.tanh(2 * x)),
+    "an outlier": (lambda rng: np.r_[rng.random(399), 1000], lambda x: np.sin(6 * x)),
+}
+
+
+@pytest.mark.parametrize("name", SKEWED)
+def test_the_band_covers_the_curve_of_a_skewed_column(name):
+    (draw, curve), rng, covered = SKEWED[name], np.random.default_rng(0), []
+    for _ in range(4):
+        table = pd.DataFrame({"x": draw(rng)})
+        table["y"] = curve(table.x) + rng.normal(0, 0.3, 400)
+        fit = bl.LinearRegression("y ~ s(x)", method="map").fit(table)
+        band = fit.predict_interval(table, kind="mean")
+        covered.append(curve(table.x).between(band.lower, band.upper).mean())
+    assert np.mean(covered) > 0.85  # one table's share has an sd of about 0.06
+
+
+def test_the_default_prior_is_free_of_the_column_s_zero_and_units_and_gives_way():
+    rng = np.random.default_rng(0)
+    x = rng.random(300)
+    table = pd.DataFrame({"x": x, "y": np.sin(12 * np.pi * x) + rng.normal(0, 0.1, 300)})
+    mle = bl.LinearRegression("y ~ s(x, k=40)", method="map").fit(table)
+    fits = [
+        bl.LinearRegression("y ~ s(x, k=40)", random_state=0).fit(each)
+        for each in (table, table.assign(x=2015 + x / 100))
+    ]
+    label = "sd(s(x, k=40))"
+    plain, moved = (list(fit.prior_[label].parameters.values()) for fit in fits)
+    assert_allclose(plain, moved, rtol=1e-6)
+    for fit in fits:
+        found = fit.summary().loc[label]
+        assert abs(found.iloc[0] - mle.summary().loc[label].iloc[0]) < found["sd"] / 2
+
+
 def test_a_straight_line_is_reported_as_one():
     table = pd.DataFrame({"x": np.repeat(np.arange(20.0), 2), "noise": [-1, 1] * 20})
     with pytest.warns(bl.ConvergenceWarning, match="a smooth is a straight line"):
@@ -116,7 +154,7 @@ def test_k_shrinks_to_the_distinct_values():
     [
         ("s(x)", np.arange(100) % 2, "at least 3 distinct values"),
         ("s(x, k=2)", np.arange(100), "from 3 to 100"),
-        ("s(x)", np.r_[:99, 1e9], r"s\(log\(x\)\)"),
+        ("s(x)", np.r_[:99, 1e12], r"s\(log\(x\)\)"),
         ("s(x)", pd.Categorical(np.arange(100) % 9), "categorical"),
     ],
 )
