@@ -1,7 +1,7 @@
 """Threads over blocks of work, with results that do not depend on the number of cores."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
@@ -9,14 +9,48 @@ from functools import cache
 from typing import Any
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> tuple[list[LibController], list[LibController]]:
+    """The libraries whose limit holds for the whole process, and those with one for each thread."""
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
 
-    return ThreadpoolController().select(user_api="blas")
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    with _briefly_in_control():
+        scopes = [each.info(debugging_info=True)["thread_limit_scope"] for each in found]
+    own = [each for each, scope in zip(found, scopes, strict=True) if scope == "current_thread"]
+    return [each for each in found if each not in own], own
+
+
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=[])
+
+
+def _briefly_in_control() -> Any:
+    """Once a thread sets OpenBLAS's limit, threadpoolctl ignores all others until a block ends."""
+    return _no_libraries().limit()
+
+
+def _set_limits(limits: Mapping[LibController, int]) -> None:
+    if limits:
+        with _briefly_in_control():
+            for library, limit in limits.items():
+                library.set_num_threads(limit)
+
+
+def _hold(libraries: list[LibController]) -> dict[LibController, int]:
+    """Hold them to one thread, and return the limits that they had."""
+    limits = {each: each.num_threads for each in libraries}
+    _set_limits({each: 1 for each, limit in limits.items() if limit > 1})
+    return limits
+
+
+def _release(limits: Mapping[LibController, int]) -> None:
+    """A limit that the user has set in the meantime stands."""
+    _set_limits({each: n for each, n in limits.items() if n > 1 and each.num_threads == 1})
 
 
 class _Cores:
@@ -24,9 +58,9 @@ class _Cores:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.borrowers = 0
-        self.allowance = 1
-        self.limiter: Any = None
+        self.borrowers = 0  # threads
+        self.shared_limits: dict[LibController, int] = {}
+        self.this_thread = threading.local()
         self.in_use = threading.Lock()
 
 
@@ -47,20 +81,27 @@ def in_line() -> Iterator[None]:
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield how many threads it was allowed before."""
+    if allowance := getattr(_cores.this_thread, "allowance", 0):
+        yield allowance
+        return
     with _cores.lock:
+        shared, own = _blas()
         if not _cores.borrowers:
-            # Apple's Accelerate, for one, is unknown to threadpoolctl.
-            allowed = [each["num_threads"] for each in _blas().info()]
-            _cores.allowance = min(allowed or [joblib.cpu_count()])
-            _cores.limiter = _blas().limit(limits=1)
+            _cores.shared_limits = _hold(shared)
         _cores.borrowers += 1
+        own_limits = _hold(own)
     try:
-        yield _cores.allowance
+        # Apple's Accelerate, for one, is unknown to threadpoolctl.
+        allowed = [*_cores.shared_limits.values(), *own_limits.values()] or [joblib.cpu_count()]
+        _cores.this_thread.allowance = min(allowed)
+        yield min(allowed)
     finally:
+        _cores.this_thread.allowance = 0
         with _cores.lock:
+            _release(own_limits)
             _cores.borrowers -= 1
             if not _cores.borrowers:
-                _cores.limiter.restore_original_limits()
+                _release(_cores.shared_limits)
 
 
 def parallel_map[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -69,7 +110,10 @@ def parallel_map[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R
         yield from map(work, items)
         return
     try:
-        with single_threaded_blas() as threads, ThreadPoolExecutor(threads) as pool:
+        with (
+            single_threaded_blas() as threads,
+            ThreadPoolExecutor(threads, initializer=_hold, initargs=(_blas()[1],)) as pool,
+        ):
             context = copy_context()  # carries np.errstate into the workers
             yield from pool.map(lambda item: context.copy().run(work, item), items)
     finally:
