@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import textwrap
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +34,9 @@ _FALLBACK_FONTS = (
     "Malgun Gothic",
     "Arial Unicode MS",
 )
+# Hold this to change matplotlib's settings or the warning filters. They belong to the process, so
+# two threads would each put back what the other had set.
+shared_settings = threading.RLock()
 
 
 class Picture(Figure):

@@ -65,7 +65,8 @@ def _by_chain(
     figure, axes = canvas.panels(len(shown), 1.3, columns=2)
     colours = list(islice(cycle(canvas.COLOURS), chains))
     on = arviz_canvas(data, figure, axes, {"color": ["chain"], "overlay": ["chain"]}, color=colours)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's use of xarray
+    # ArviZ's use of xarray warns.
+    with canvas.shared_settings, warnings.catch_warnings(action="ignore", category=FutureWarning):
         visuals = visuals | {"title": False, "xlabel": False}
         draw(xr.DataTree.from_dict(groups), plot_collection=on, visuals=visuals)
     for each, at in zip(axes, shown, strict=True):

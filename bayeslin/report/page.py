@@ -28,7 +28,7 @@ from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import Model
 from bayeslin.report import plots
-from bayeslin.report.canvas import take_note
+from bayeslin.report.canvas import shared_settings, take_note
 from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.material import Sample
 from bayeslin.report.regions import plane
@@ -99,7 +99,7 @@ def render(fit: Fit) -> str:
         work = partial(_image, plots.KINDS[kind], fit)
         return attempt(title, work, plots.obstacle(fit, kind))
 
-    with recording(show=False) as warned:
+    with shared_settings, recording(show=False) as warned:
         diagnosis = attempt("Diagnosis", partial(diagnose, fit))
         check = attempt("MLE check", partial(compare_mle, fit), plots.obstacle(fit, "mle"))
         summary = _Table.of(leading_rows(fit, _MOST_ROWS), len(fit.model.labels))
