@@ -14,7 +14,7 @@ from bayeslin import progress
 from bayeslin.engines.chains import chain_posterior
 from bayeslin.engines.declared import FlatModel
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.errors import ConvergenceError, OptionError
+from bayeslin.errors import ConvergenceError, LimitError, OptionError
 from bayeslin.parallel import single_threaded_blas
 from bayeslin.posterior import Posterior
 
@@ -167,6 +167,7 @@ def _compile(flat: FlatModel) -> Any:
     """The whitened model, compiled unless the same graph was compiled before."""
     import nutpie
 
+    _require_compile_folder()
     whitened, data, key = _whiten(flat)
     with _compiling:
         if key not in _compiled:
@@ -178,6 +179,18 @@ def _compile(flat: FlatModel) -> Any:
         with suppress(KeyError):  # the compiler drops data that the density does not need
             compiled = compiled.with_data(**{name: value})
     return compiled
+
+
+def _require_compile_folder() -> None:
+    import pytensor
+
+    try:
+        _ = pytensor.config.compiledir  # reading this makes the folder
+    except ValueError as error:
+        raise LimitError(
+            f"NUTS compiles the model, and PyTensor has nowhere to write it ({error}). Start "
+            "Python with PYTENSOR_FLAGS=base_compiledir=FOLDER, naming one that is writable."
+        ) from error
 
 
 def _structure(graphs: list[Any]) -> Hashable:

@@ -1,5 +1,9 @@
 """NUTS on the declaration is the independent witness for every faster sampler."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +124,16 @@ def test_one_seed_gives_the_same_draws_on_any_number_of_cores():
     with threadpool_limits(1):
         one = case.make(engine="nuts").fit(case.data())
     np.testing.assert_array_equal(both.coef_, one.coef_)
+
+
+def test_a_home_folder_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    script = "import bayeslin as bl; bl.LinearRegression(engine='nuts')"
+    script += ".fit([[0], [1], [2]], [1, 3, 2])"
+    settings = os.environ | {"HOME": str(tmp_path / "file" / "home"), "PYTENSOR_FLAGS": ""}
+    child = subprocess.run(
+        [sys.executable, "-c", script], env=settings, capture_output=True, text=True, check=False
+    )
+    last = child.stderr.splitlines()[-1]
+    assert last.startswith("bayeslin.errors.LimitError")
+    assert "PYTENSOR_FLAGS=base_compiledir=" in last
