@@ -5,12 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import DataWarning, warn
 
 WEIGHT_KINDS = ("frequency", "precision", "sampling")
+_LARGE_WEIGHT = 5  # on average
+_FEW_ROWS, _LONG_TABLE = 20, 100
+_ROWS_LOOKED_AT = 20
 
 
 def weighted_as(kind: str | None, rows: Design) -> Design:
@@ -24,19 +28,43 @@ def weighted_as(kind: str | None, rows: Design) -> Design:
 
 
 def row_counts(rows: Design) -> Statistics:
-    """Statistics that go beside a model's own. Fits saved in format 1 lack them."""
-    weights = np.zeros(0) if rows.weights is None else rows.weights
-    fractional = abs(weights - weights.round()) > 1e-9 * weights
-    return {"rows": np.asarray(len(rows)), "fractional_rows": np.asarray(fractional.sum())}
+    """Statistics that go beside a model's own. Fits saved in earlier formats lack some."""
+    fractional = single = measured = 0
+    if (weights := rows.weights) is not None and len(rows):
+        fractional = (abs(weights - weights.round()) > 1e-9 * weights).sum()
+        single, first = (weights == 1).sum(), rows[:_ROWS_LOOKED_AT]
+        cells = first.X.data if sparse.issparse(first.X) else first.X
+        measured = len(rows) * bool((cells % 1).any() or (first.response % 1).any())
+    return {
+        "rows": np.asarray(len(rows)),
+        "fractional_rows": np.asarray(fractional),
+        "single_and_measured_rows": np.array([single, measured]),
+    }
+
+
+def _unlike_counts(statistics: Statistics) -> bool:
+    """Whether whole weights are too large for rows such as these to have repeated so often.
+
+    Measurements seldom repeat exactly, and a long table of counts has many cells of one.
+    """
+    if "single_and_measured_rows" not in statistics:
+        return False
+    rows, (single, measured) = statistics["rows"], statistics["single_and_measured_rows"]
+    if statistics["count"] < _LARGE_WEIGHT * rows:
+        return False
+    return bool(measured >= _FEW_ROWS or (rows >= _LONG_TABLE and single < rows / 10))
 
 
 def warn_of_fractional(kind: str | None, statistics: Statistics) -> None:
-    if kind is None and statistics.get("fractional_rows", 0):
+    """And of whole weights that do not look like frequencies either."""
+    fractional = statistics.get("fractional_rows", 0)
+    if kind is None and (fractional or _unlike_counts(statistics)):
         warn(
-            f"Fractional weights were taken as frequencies, so the {int(statistics['rows']):,} "
-            f"rows count as {rounded(statistics['count'])} independent observations. For other "
-            "weights that makes the intervals wrong. Set weight_kind to 'sampling' for survey or "
-            "class-balancing weights, 'precision' for inverse variances, or else 'frequency'.",
+            f"{'Fractional' if fractional else 'Large'} weights were taken as frequencies, so the "
+            f"{int(statistics['rows']):,} rows count as {rounded(statistics['count'])} independent "
+            "observations. For other weights that makes the intervals wrong. Set weight_kind to "
+            "'sampling' for survey or class-balancing weights, 'precision' for inverse variances, "
+            "or else 'frequency'.",
             DataWarning,
         )
 
@@ -50,6 +78,8 @@ def describe_rows(kind: str | None, statistics: Statistics) -> str:
         return f"{count}, with sampling weights"
     if statistics.get("fractional_rows", 0):
         return f"{int(statistics['rows']):,}, taken as {count} by their fractional weights"
+    if kind is None and statistics.get("rows", np.inf) < statistics["count"]:
+        return f"{int(statistics['rows']):,}, taken as {count} by their weights"
     return count
 
 

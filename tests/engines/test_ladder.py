@@ -77,7 +77,7 @@ def test_batched_engines_agree(prior):
 )
 @pytest.mark.parametrize("weights", [None, 1 + np.arange(1500) % 40])
 def test_single_precision_changes_no_draw(case, weights, monkeypatch):
-    model, data = case.make(engine="metropolis"), case.data(1500)
+    model, data = case.make(engine="metropolis", weight_kind="frequency"), case.data(1500)
     quick = model.fit(data, sample_weight=weights)._fit.params
     monkeypatch.setattr(RowTarget, "_rough_log_density", RowTarget.rough_log_density)
     np.testing.assert_array_equal(
