@@ -28,6 +28,7 @@ from bayeslin.errors import (
     warn,
 )
 from bayeslin.fit import Fit, Settings, fit_model
+from bayeslin.streams import stream
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ class Folds:
 
     count: int
     rows: Design
-    assigned: np.ndarray  # each row's fold
+    assigned: np.ndarray | None  # each row's fold, unless rows stand for several observations
     groups: np.ndarray | None = None  # each row's group, if whole groups are left out
+    strata: np.ndarray | None = None  # each row's class, if its observations are dealt out
 
     @classmethod
     def of(cls, fits: Iterable[Fit], count: object, by: Any) -> Folds:
@@ -45,30 +47,28 @@ class Folds:
         if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 2:
             raise OptionError(f"folds={count!r} is not valid. Use a whole number, 2 or more.")
         first, *others = fits
-        rows, rng = first.rows.in_memory(), np.random.default_rng(0)
+        rows, rng = first.rows.in_memory(), stream(0)
         if by is not None:
             groups = _group_codes([first, *others], by, len(rows))
             size = min(int(count), int(groups.max()) + 1)
             return cls(size, rows, rng.permutation(groups.max() + 1)[groups] % size, groups)
-        order = rng.permutation(len(rows))
-        if first.is_classifier:  # so that every fold trains on its share of a rare class
-            order = order[np.argsort(pd.factorize(rows.response)[0][order], kind="stable")]
-        if first.is_design_based:  # a row is one draw, whatever its weight
-            size = min(int(count), len(rows))
-            return cls(size, rows, np.argsort(order) % size, np.arange(len(rows)))
-        turns = np.ceil(rows.frequencies[order])
-        size = int(min(int(count), turns.sum()))
-        return cls(size, rows, ((turns.cumsum() - turns) % size).astype(int)[np.argsort(order)])
+        # Every fold gets its share of each class, so that it trains on a rare one too.
+        strata = pd.factorize(rows.response)[0] if first.is_classifier else np.zeros(len(rows), int)
+        if rows.frequencies.max() > 1 and not first.is_design_based:
+            return cls(
+                int(min(int(count), np.ceil(rows.frequencies).sum())), rows, None, None, strata
+            )
+        order, size = rng.permutation(len(rows)), min(int(count), len(rows))
+        order = order[np.argsort(strata[order], kind="stable")]
+        # Under sampling weights a row is one draw, whatever its weight.
+        groups = np.arange(len(rows)) if first.is_design_based else None
+        return cls(size, rows, np.argsort(order) % size, groups)
 
     def held_out(self) -> Iterator[np.ndarray]:
         """For each fold, the weight that it takes from each row."""
-        weights = self.rows.frequencies
-        for fold in range(self.count):
-            if self.groups is not None:
-                yield weights * (self.assigned == fold)
-            else:  # a row's replicates are dealt out one by one, from its own fold onwards
-                rounds, rest = np.divmod(weights, self.count)
-                yield rounds + np.clip(rest - (fold - self.assigned) % self.count, 0, 1)
+        if self.strata is not None:
+            return _dealt(self.rows.frequencies, self.strata, self.count)
+        return (self.rows.frequencies * (self.assigned == fold) for fold in range(self.count))
 
     def total(self, values: np.ndarray) -> tuple[float, float]:
         """The sum over the rows and its standard error, for which a group is one observation."""
@@ -76,6 +76,23 @@ class Folds:
         if self.groups is None:
             return total(values, weights, weights.sum())[:2]
         return total_of_groups(values, weights, self.groups)
+
+
+def _dealt(weights: np.ndarray, strata: np.ndarray, folds: int) -> Iterator[np.ndarray]:
+    """Observations go to folds at random, as they would if each had a row of its own.
+
+    An even share of every row would make each fold a small copy of the rows that it is fitted on.
+    """
+    rng, (whole, part) = stream(0), np.divmod(weights, 1)
+    left = np.column_stack([whole, part > 0]).astype(np.int64)  # a fraction is one observation
+    members = [np.flatnonzero(strata == each) for each in range(strata.max() + 1)]
+    ends = np.cumsum([0, *(left[at].sum() for at in members)])
+    for fold in range(folds):
+        taken = np.zeros_like(left)
+        for at, size in zip(members, np.diff((ends + fold) // folds), strict=True):
+            taken[at] = rng.multivariate_hypergeometric(left[at].ravel(), size).reshape(-1, 2)
+        left -= taken
+        yield taken[:, 0] + taken[:, 1] * part
 
 
 def _group_codes(fits: list[Fit], by: Any, count: int) -> np.ndarray:

@@ -75,7 +75,9 @@ def total(values: np.ndarray, weights: np.ndarray, count: float) -> tuple[float,
     mean = np.average(values, weights=weights)
     with np.errstate(invalid="ignore"):
         squares, unseen = (values - mean) ** 2, max(1 - weights.sum() / count, 0)
-    sampling = count * np.sqrt(unseen * (weights**2 @ squares)) / weights.sum()
+    # Whole weights count observations that were sampled one by one. Others came with their row.
+    leverage = weights**2 if (weights % 1).any() else weights
+    sampling = count * np.sqrt(unseen * (leverage @ squares)) / weights.sum()
     variance = np.average(squares, weights=weights) * count / max(count - 1, 1)
     return count * mean, np.sqrt(count * variance), sampling
 

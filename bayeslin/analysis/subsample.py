@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import add, or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,25 +19,62 @@ from bayeslin.fit import Fit
 from bayeslin.streams import stream
 
 
+class _Part(NamedTuple):
+    digest: bytes
+    length: int
+    weight: float
+
+    @classmethod
+    def of(cls, block: Design) -> _Part:
+        return cls(_digest(block), len(block), block.frequencies.sum())
+
+
 def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
     """At most `most` rows with their weights, their positions unless they are all, and a note.
 
-    The choice depends on the number of rows alone, so fits of the same data share it.
+    The choice depends on the number of rows and their weights alone, so fits of the same data
+    share it. From a table of counts it takes observations, and the weights say how many of each.
     """
     try:
-        whole = fit.rows.in_memory()
+        whole, blocks = fit.rows.in_memory(), []
+        total, weight = len(whole), whole.frequencies.sum()
     except Unsupported:
-        blocks = fit.rows.reduce(lambda block: [(_digest(block), len(block))], add)
-        total = sum(length for _, length in blocks)
-        positions = choose_positions(total, most)
-        rows = _gather(fit.rows, blocks, positions)
-    else:
-        total = len(whole)
-        positions = choose_positions(total, most)
-        rows = whole if total <= most else whole[positions]
+        whole, blocks = None, fit.rows.reduce(lambda block: [_Part.of(block)], add)
+        total, weight = sum(each.length for each in blocks), sum(each.weight for each in blocks)
+
+    def rows_at(positions: np.ndarray) -> Design:
+        return _gather(fit.rows, blocks, positions) if whole is None else whole[positions]
+
     if total <= most:
-        return rows, None, f"all {total:,} rows"
-    return rows, positions, f"a random {most:,} of the {total:,} rows"
+        return rows_at(np.arange(total)) if whole is None else whole, None, f"all {total:,} rows"
+    count = round(float(weight))
+    if count <= total or fit.model.statistics.get("fractional_rows", 0):
+        positions = choose_positions(total, most)
+        return rows_at(positions), positions, f"a random {most:,} of the {total:,} rows"
+    # A sample of rows could miss the few that hold most of the observations.
+    chosen = choose_positions(count, most)
+    owners = _owners_in_parts(fit.rows, blocks, chosen) if whole is None else _owners(whole, chosen)
+    positions, counts = np.unique(owners, return_counts=True)
+    rows = replace(rows_at(positions), weights=counts.astype(float))
+    return rows, positions, f"a random {most:,} of the {count:,} observations"
+
+
+def _owners(rows: Design, observations: np.ndarray) -> np.ndarray:
+    """The row that holds each of these observations, if they are numbered row by row."""
+    return np.searchsorted(rows.frequencies.round().cumsum(), observations, side="right")
+
+
+def _owners_in_parts(rows: Rows, blocks: Sequence[_Part], observations: np.ndarray) -> np.ndarray:
+    shares, row, first = defaultdict(list), 0, 0
+    for digest, length, count in blocks:
+        start, stop = np.searchsorted(observations, [first, first + round(count)])
+        shares[digest].append((row, observations[start:stop] - first))
+        row, first = row + length, first + round(count)
+
+    def owners(block: Design) -> dict[int, np.ndarray]:
+        return {row: row + _owners(block, some) for row, some in shares[_digest(block)]}
+
+    return np.hstack([*rows.reduce(owners, or_).values()])
 
 
 def choose_positions(total: int, most: int) -> np.ndarray:
@@ -85,13 +122,13 @@ def _digest(block: Design) -> bytes:
     return digest.digest()
 
 
-def _gather(rows: Rows, blocks: Sequence[tuple[bytes, int]], positions: np.ndarray) -> Design:
+def _gather(rows: Rows, blocks: Sequence[_Part], positions: np.ndarray) -> Design:
     """A block does not know where it lies, so it finds its share by its digest."""
-    starts = np.cumsum([0, *(length for _, length in blocks)])
+    starts = np.cumsum([0, *(each.length for each in blocks)])
     owners = np.searchsorted(starts, positions, side="right") - 1
     wanted: dict[bytes, list[int]] = defaultdict(list)
     for slot, owner in enumerate(owners):
-        wanted[blocks[owner][0]].append(slot)
+        wanted[blocks[owner].digest].append(slot)
     within = {key: (positions - starts[owners])[slots] for key, slots in wanted.items()}
 
     def share(block: Design) -> dict[bytes, Design]:

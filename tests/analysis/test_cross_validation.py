@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from scipy import stats
 
 import bayeslin as bl
 from bayeslin.analysis import psis
+from bayeslin.analysis.kfold import Folds
 from tests.analysis.support import FORMULA, events, linear, logistic, numbers, predictors, streamed
 
 
@@ -100,7 +102,8 @@ def test_a_frequency_table_is_split_by_replicate():
     counted = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [90, 10, 20, 80]})
     found = logistic(counted, "y ~ x", "n", method="map").kfold()
     assert found.n_data_points == 200
-    assert found.elpd == pytest.approx(counted.n @ np.log([0.9, 0.1, 0.2, 0.8]))
+    # Each of two parameters costs about 1 on new rows.
+    assert found.elpd == pytest.approx(counted.n @ np.log([0.9, 0.1, 0.2, 0.8]) - 2, abs=1.5)
 
 
 def test_groups_follow_the_rows_that_were_kept():
@@ -158,3 +161,43 @@ def test_a_density_too_narrow_to_round_is_refused():
     counting = bl.GeneralizedLinearModel("y ~ a", family="poisson", method="map").fit(table)
     with pytest.raises(bl.DataError, match="too narrow"):
         bl.compare({"counts": counting, "line": linear(table, "y ~ a", method="map")}, table)
+
+
+def flips(seed):
+    """Coin flips and a factor that is noise: the rows, and a table of their counts."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"y": rng.integers(2, size=3000), "g": rng.integers(20, size=3000)})
+    return rows, rows.value_counts().rename("n").reset_index()
+
+
+def test_a_table_of_counts_is_folded_as_its_rows_are():
+    def gain_of_noise(table, weights):
+        fits = {f: logistic(table, f"y ~ {f}", weights, method="map") for f in ("1", "C(g)")}
+        return bl.compare(fits, folds=10).elpd.loc[["1", "C(g)"]].diff().iloc[1]
+
+    rows, counted = flips(2)
+    # The splits' own noise has an sd of about sqrt(2 * 19 / 10).
+    assert gain_of_noise(counted, "n") == pytest.approx(gain_of_noise(rows, None), abs=6)
+    assert gain_of_noise(counted, "n") < 0
+
+
+@pytest.mark.parametrize("unit", [1, 0.37, 10**7])
+def test_folds_share_out_every_observation_and_each_class(unit):
+    counted = flips(0)[1].assign(n=lambda table: table.n * unit)
+    fit = logistic(counted, "y ~ 1", "n", method="map", weight_kind="frequency")._fit
+    held = np.array(list(Folds.of([fit], 7, None).held_out()))
+    np.testing.assert_allclose(held.sum(axis=0), counted.n)
+    assert held.min() >= 0
+    assert np.ptp(held @ counted.y) <= (1 if unit >= 1 else 5)
+
+
+@pytest.mark.parametrize("parts", [None, 3])
+def test_a_subsampled_loo_finds_the_rows_that_hold_most_observations(parts):
+    table = numbers(600).assign(n=1)
+    table.loc[[17, 450], "n"] = 700, 400
+    if parts:
+        table = dd.from_pandas(table, parts)
+    fit = linear(table, weights="n", draws=100)
+    whole, part = fit.loo(), fit.loo(max_rows=200)
+    assert {17, 450} <= set(part.elpd_i.row.values)
+    assert abs(part.elpd - whole.elpd) < 3 * part.subsampling_se < 0.3 * abs(whole.elpd)

@@ -135,7 +135,7 @@ class Partitioned:
 
 @pytest.mark.parametrize("most", [25, 500])
 def test_a_subsample_is_the_same_wherever_the_rows_live(most):
-    fit = linear(numbers(50), weights=np.arange(1, 51))._fit
+    fit = linear(numbers(50), weights=np.arange(1, 51), weight_kind="frequency")._fit
     spans = [slice(0, 30), slice(0, 0), slice(30, 50), slice(0, 30)]  # one empty, two identical
     whole = fit.rows[np.r_[tuple(spans)]]
     apart = Partitioned([fit.rows[span] for span in spans])
@@ -148,7 +148,9 @@ def test_a_subsample_is_the_same_wherever_the_rows_live(most):
 
 def test_replicates_are_bounded_and_follow_the_weights():
     data = events(200)
-    rows, replicated = replicates(logistic(data, weights=100 + 800 * data.y)._fit, 50)
+    rows, replicated = replicates(
+        logistic(data, weights=100 + 800 * data.y, weight_kind="frequency")._fit, 50
+    )
     share = np.average(data.y, weights=100 + 800 * data.y)
     assert replicated.shape == (50, len(rows))
     assert len(rows) < 2200

@@ -102,7 +102,6 @@ def test_two_thousand_damages(tmp_path):
         for at, name in enumerate(names)
         for each in refusals(saved(name, tmp_path), range(500 * at, 500 * (at + 1)), tmp_path)
     ]
-    print(f"{len(seconds)} refused, the slowest in {max(seconds):.2f} s")
     assert len(seconds) > 1900  # the rest changed no byte
     assert max(seconds) < 1
 
