@@ -154,7 +154,7 @@ def test_k_shrinks_to_the_distinct_values():
     [
         ("s(x)", np.arange(100) % 2, "at least 3 distinct values"),
         ("s(x, k=2)", np.arange(100), "from 3 to 100"),
-        ("s(x)", np.r_[:99, 1e12], r"s\(log\(x\)\)"),
+        ("s(x)", np.r_[:99, 1e11], r"s\(log\(x\)\)"),
         ("s(x)", pd.Categorical(np.arange(100) % 9), "categorical"),
     ],
 )
