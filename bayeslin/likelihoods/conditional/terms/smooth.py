@@ -13,10 +13,6 @@ _MOST_KNOTS = 2 * limits.BASIS_SIZE
 _EVEN_DENSITY = 4  # rows count as crowded where they are this much denser than their average
 _WINDOW = 0.05  # the share of the rows, on each side, over which their density is measured
 _USUAL_SIZE, _SIZE_PER_DOUBLING, _LARGEST_SIZE = 10, 6, 30  # of the default k
-    10,
-    6,
-    30,
-)  # the default k, which grows with crowding
 
 
 class ThinPlate(Basis):
