@@ -15,6 +15,7 @@ from bayeslin.errors import Unsupported, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.likelihoods.base import WaldIntervals
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.streams import stream
 
 _NUDGE = 0.01  # standard errors
 _NORMAL_DRAWS = 4000
@@ -78,7 +79,7 @@ class Linearised:
         if self.deviations is None:
             raise Unsupported("this point estimate has no covariance; use method='sample'")
         root, half = np.linalg.qr(self.deviations, mode="r"), _NORMAL_DRAWS // 2
-        noise = np.random.default_rng(self.fit.posterior.seed).standard_normal((half, len(root)))
+        noise = stream(self.fit.posterior.seed).standard_normal((half, len(root)))
         if len(root) <= half:
             noise = np.linalg.qr(noise).Q * np.sqrt(half)
         return self.estimate + np.vstack([noise, -noise]) @ root
@@ -125,4 +126,4 @@ def conditional_draws(fit: Fit, count: int) -> Params:
     copies = take_draws(fit.point, np.zeros(count, dtype=int))
     if isinstance(fit.rows, NoRows):
         return copies
-    return fit.with_effects(copies, np.random.default_rng(fit.posterior.seed))
+    return fit.with_effects(copies, stream(fit.posterior.seed))

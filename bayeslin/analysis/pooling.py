@@ -28,6 +28,7 @@ from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.sandwich import Unbounded
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import is_hierarchical
+from bayeslin.streams import stream
 
 _FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped
 
@@ -156,7 +157,7 @@ def _stretcher(m: int, posterior: Posterior) -> Stretch:
     of their mean, and a t distribution for that of their variance. These factors do the same.
     """
     dof = max(m - 1, 2)  # with one, the draws would have no mean
-    ranks = np.random.default_rng([posterior.seed, 7]).permutation(posterior.size)
+    ranks = stream([posterior.seed, 7]).permutation(posterior.size)
     shares = (ranks + 0.5) / posterior.size
     factors = np.sqrt((m + 1) / (m - 1) * dof / chdtri(dof, np.minimum(shares, 1 - _FAR_TAIL)))
 

@@ -20,6 +20,7 @@ from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.sandwich import scores_along_spread
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
+from bayeslin.streams import stream
 
 _NUDGE = 0.01  # standard errors
 _BLOCK_ROWS = 4096
@@ -65,7 +66,7 @@ def with_sampling(
         assert found.deviations is not None
         return replace(found, deviations=np.vstack([found.deviations + along, apart]))
     used = np.linspace(0, len(noise) - 1, len(found.values)).astype(int)
-    fresh = np.random.default_rng([fit.posterior.seed, 6]).standard_normal((len(used), len(apart)))
+    fresh = stream([fit.posterior.seed, 6]).standard_normal((len(used), len(apart)))
     return replace(
         found, values=found.values + noise[used] @ along + (fresh - fresh.mean(0)) @ apart
     )

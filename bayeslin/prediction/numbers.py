@@ -9,6 +9,7 @@ from bayeslin.fit import Fit
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
 from bayeslin.prediction.groups import averaged_params, has_heavy_tail, spread_by_row
+from bayeslin.streams import stream
 
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
@@ -41,7 +42,7 @@ def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
     def of_block(span: slice) -> np.ndarray:
         if kind == "mean":
             return model.mean(params, rows[span]).T
-        return model.simulate(params, rows[span], np.random.default_rng([seed, 1, span.start])).T
+        return model.simulate(params, rows[span], stream([seed, 1, span.start])).T
 
     return by_blocks(of_block, len(rows), fit.posterior.size)
 

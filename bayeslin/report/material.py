@@ -19,6 +19,7 @@ from bayeslin.limits import require_memory
 from bayeslin.posterior import take_draws
 from bayeslin.prediction.groups import factors_asked_about, only_grouping, with_groups
 from bayeslin.report.text import printable
+from bayeslin.streams import stream
 
 type Names = str | Sequence[str] | None
 
@@ -45,7 +46,7 @@ def with_few_draws(fit: Fit, most: int) -> Fit:
     posterior, model = fit.posterior, fit.model
     if posterior.size <= most:
         return fit
-    rng = np.random.default_rng(posterior.seed)
+    rng = stream(posterior.seed)
     if posterior.draws:
         draws = take_draws(posterior.draws, rng.choice(posterior.size, most, replace=False))
     else:
@@ -61,7 +62,7 @@ class Sample:
     def __init__(self, fit: Fit, most: int) -> None:
         self.fit, self.encoding = fit, fit.model.encoding
         rows, kept, _ = sample_rows(fit, 10 * most)
-        order = np.random.default_rng(0).permutation(len(rows))
+        order = stream(0).permutation(len(rows))
         ends = np.cumsum(rows.frequencies[order])
         total = max(round(ends[-1]), 2)
         size = min(total, most)

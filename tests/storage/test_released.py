@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,7 +11,7 @@ import bayeslin as bl
 from bayeslin.estimators.storing import estimator_classes
 from bayeslin.storage.container import FORMAT
 from tests.models import CASES
-from tests.storage.released.generate import results
+from tests.storage.released.generate import intervals, results
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -20,8 +21,13 @@ RELEASED = Path(__file__).with_name("released")
 )
 def test_a_released_file_gives_its_results(path):
     expected = json.loads(path.with_name("expected.json").read_text())
-    found = results(bl.load(path), pd.DataFrame(expected["rows"]))
-    for name, values in expected["fits"][path.stem].items():
+    fit, rows, then = bl.load(path), pd.DataFrame(expected["rows"]), expected["fits"][path.stem]
+    found = results(fit, rows)
+    if ends := then.pop("interval", None):
+        # Formats 1 and 2 had another stream. A decile of 4,000 draws has an error of 1% of this.
+        widths = np.ptp(np.reshape(ends, (-1, 3)), axis=1).repeat(3)
+        assert (abs(np.subtract(intervals(fit, rows), ends)) < 0.08 * widths).all()
+    for name, values in then.items():
         labels = name == "predict" and isinstance(values[0], str)
         assert found[name] == (values if labels else pytest.approx(values, rel=1e-9)), name
 

@@ -7,6 +7,8 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 import bayeslin as bl
 from bayeslin.errors import recording
@@ -43,13 +45,56 @@ FITS = {
     "beta-binomial": ("beta-binomial-logit", {"method": "laplace"}),
     "weibull": ("weibull-log", {"formula": "Surv(y, trials > 2) ~ u"}),
     "cox": ("cox-log", {"formula": "Surv(y, trials > 2) ~ u", "method": "map"}),
+    "varying-slopes": ("linear", {"formula": "y ~ v + (1 + v | site)"}),
+    "negative-binomial": ("negative-binomial-log", {}),
+    "no-intercept": ("linear", {"formula": "y ~ 0 + tree"}),
+    "product": ("logistic", {"formula": "y ~ u * v + I(v**2)"}),
+    "sigma-formula": ("linear", {"formula": "y ~ u; sigma ~ v + tree"}),
+    "sparse-weak": ("logistic", {"prior": "weak"}),
+    "sparse-adaptive": ("linear", {}),
+    "unsorted-classes": ("logistic", {}),
+    "unsorted-ordinal": ("ordinal", {}),
+    "unsorted-bayes": ("naive-bayes", {}),
+    # Their intervals come from draws that are made on demand.
+    "on-demand-mle": ("gamma-log", {"method": "map"}),
+    "on-demand-wide": ("linear", {"draws": 2000}),
 }
+
+
+def as_matrix(rows, width):
+    """`u` and `v`: sparse, or else dense with as many waves as fill the width."""
+    waves = np.sin(np.outer(rows["u"], np.arange(1, width - 1)))
+    X = np.column_stack([rows[["u", "v"]], waves])
+    return sparse.csr_array(X) if width == 2 else X
+
+
+def fitted(name):
+    case, options = FITS[name]
+    model, data = CASES[case].make(**{"draws": 20, "chains": 2} | options), CASES[case].data(60)
+    if name.startswith("unsorted"):
+        data["y"] = pd.Categorical(data["y"], sorted(set(data["y"]), reverse=True))
+    with recording(show=False):
+        if name.startswith("sparse"):
+            return model.set_params(formula=None).fit(as_matrix(data, 2), data["y"])
+        if name == "on-demand-wide":
+            return model.set_params(formula=None).fit(as_matrix(data[:12], 3001), data["y"][:12])
+        return model.fit(data)
+
+
+def as_input(fit, rows):
+    return rows if fit.formula else as_matrix(rows, fit.n_features_in_)
+
+
+def intervals(fit, rows):
+    with recording(show=False):
+        return np.ravel(fit.predict_interval(as_input(fit, rows), prob=0.8)).tolist()
 
 
 def results(fit, rows):
     """Only what follows from the file alone, with no new random numbers."""
+    rows = as_input(fit, rows)
     found = {
-        "estimates": fit.summary()["estimate"].to_dict(),
+        "estimates": fit.summary()["estimate"][:300].to_dict(),
         "predict": fit.predict(rows).tolist(),
     }
     for name in ("predict_proba", "transform"):
@@ -64,15 +109,16 @@ def main():
     rows = CASES["linear"].data(5, seed=1).drop(columns="y").round(3)
     record = folder / "expected.json"
     expected = json.loads(record.read_text())["fits"] if record.exists() else {}
-    for name, (case, options) in FITS.items():
+    for name in FITS:
         if name in expected:
             continue
-        with recording(show=False):
-            fit = CASES[case].make(draws=20, chains=2, **options).fit(CASES[case].data(60))
+        fit = fitted(name)
         if name == "logistic":
             fit = fit.with_decision(costs=[[0, 1], [3, 0]], prevalence=0.2)
         fit.save(folder / f"{name}.nc", include_data=name in ("linear-map", "linear-groups"))
         expected[name] = results(fit, rows)
+        if name.startswith("on-demand"):
+            expected[name]["interval"] = intervals(fit, rows)
     contents = {"rows": rows.to_dict("list"), "fits": expected}
     record.write_text(json.dumps(contents, indent=1) + "\n")
 
