@@ -15,6 +15,7 @@ from bayeslin.analysis import naming
 from bayeslin.analysis.derived import Linearised, Sampled
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import shown_names
+from bayeslin.likelihoods.conditional.classical import LINKS
 from bayeslin.limits import require_memory
 from bayeslin.prediction.requests import Request
 
@@ -34,7 +35,7 @@ class CaptionedFrame(pd.DataFrame):
         return "\n".join([super().__repr__(), *lines])
 
     def _repr_html_(self) -> str | None:
-        table, caption = super()._repr_html_(), self.attrs.get("caption")  # type: ignore[misc]
+        table, caption = super()._repr_html_(), self.attrs.get("caption")
         return f"{table}<p>{escape(caption)}</p>" if table and caption else table
 
 
@@ -47,6 +48,7 @@ class Answer:
     quantity: str  # in words
     averaged_over: str  # in words
     logs: bool = False  # the quantities are the logs of ratios
+    support: str | None = None  # a key of `LINKS`, if they are bounded
 
     def _labelled[T: pd.DataFrame | xr.DataArray](self, result: T, *notes: str) -> T:
         caveats = naming.caveats(self.fit, self.request.scale, self.logs)
@@ -66,6 +68,8 @@ class Answer:
         elif isinstance(found, Sampled) and self.logs:
             notes = ["Estimates are medians."]
         table = CaptionedFrame(found.describe(prob, self.logs).set_axis(index))
+        if isinstance(found, Linearised) and self.support:
+            table[["lower", "upper"]] = _within_range(table, self.support)
         return self._labelled(table, *notes)
 
     def draws(self) -> xr.DataArray:
@@ -84,3 +88,12 @@ class Answer:
             coords[shown_names([str(name)], coords)[0]] = np.asarray(labels)
         by_chain = full.reshape(chains, -1, *shape)
         return self._labelled(xr.DataArray(by_chain, coords, list(coords)))
+
+
+def _within_range(table: pd.DataFrame, support: str) -> np.ndarray:
+    """(quantities, 2): the delta method's interval, made on a scale that has no bounds."""
+    link, inverse, stretch = LINKS[support]
+    estimate, ends = table[["estimate"]].to_numpy(), table[["lower", "upper"]].to_numpy()
+    with np.errstate(all="ignore"):
+        moved = inverse(link(estimate) + (ends - estimate) / stretch(estimate))
+    return np.where(stretch(estimate) > 0, moved, ends)

@@ -78,8 +78,11 @@ def _formula(encoding: Encoding) -> Any:
 
 def has_heavy_tail(fit: Fit, rows: Design) -> bool:
     """Averaging under a log link gives exp(sd² / 2), which may have no posterior mean."""
-    family = fit.model.family if isinstance(fit.model, Regression) else None
-    return is_averaged(rows) and getattr(family, "link", None) == "log"
+    return is_averaged(rows) and has_log_link(fit)
+
+
+def has_log_link(fit: Fit) -> bool:
+    return isinstance(fit.model, Regression) and getattr(fit.model.family, "link", None) == "log"
 
 
 def averaged_params(fit: Fit, rows: Design) -> Params:

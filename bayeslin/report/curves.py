@@ -15,7 +15,7 @@ from bayeslin.analysis import naming
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers
-from bayeslin.prediction.groups import factors_asked_about, only_grouping
+from bayeslin.prediction.groups import factors_asked_about, has_log_link, only_grouping
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
@@ -27,6 +27,7 @@ from bayeslin.report.roles import Exposure, explanatory_columns
 
 _MOST_PANELS = 6
 _MOST_LEVELS = 20
+_MOST_HEADROOM = 2  # times the highest point or curve
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,26 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         MEAN_TIMES * is_waiting_time(fit),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
-        observed.keep_in_view(axes[0], ends),
+        _limit_axis(axes[0], observed, ends) or observed.keep_in_view(axes[0], ends),
         sample.note,
         canvas.capped(len(curves), len(every), "curves"),
         canvas.capped(len(outputs), len(labels), "classes") if len(labels) > 2 else "",
         canvas.capped(len(shown), len(asked), "predictors", "; choose others with names="),
     )
+
+
+def _limit_axis(axes: Axes, observed: Observed, curves: np.ndarray) -> str:
+    """With few groups, an average's interval can reach so high that it would flatten the rest."""
+    fit, rows = observed.sample.fit, observed.sample.rows
+    if not (fit.model.encoding.groups and has_log_link(fit)):
+        return ""
+    top = _MOST_HEADROOM * max(
+        curves[:, 0].max(), (rows.response / observed.exposure.sizes(rows)).max()
+    )
+    if not curves[:, 2].max() > top:
+        return ""
+    axes.set_ylim(-0.05 * top, top)
+    return "The intervals run beyond the axis."
 
 
 def _groups_note(sample: Sample, varied: list[str]) -> str:

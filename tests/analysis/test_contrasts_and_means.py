@@ -79,6 +79,16 @@ def test_contrasts_in_a_logistic_model(births, method):
     assert_matches(fit.means("race"), *theirs, method)
 
 
+def test_an_mle_s_means_have_intervals_within_their_range():
+    rows = pd.DataFrame({"g": np.repeat([0, 1], 20), "y": np.resize([1] + [0] * 19, 40)})
+    # One event in 20 gives its log odds a variance of 1 + 1/19, and its log rate one of 1.
+    found = logistic(rows, "y ~ g", method="map").means("g").iloc[0, 2:]
+    reach = 1.959964 * np.array([-1, 1])
+    np.testing.assert_allclose(found / (1 - found), np.exp(reach * np.sqrt(20 / 19)) / 19, 1e-3)
+    counts = bl.GeneralizedLinearModel("y ~ g", family="poisson", method="map").fit(rows)
+    np.testing.assert_allclose(counts.means("g").iloc[0, 2:], np.exp(reach) / 20, 1e-3)
+
+
 def test_a_ratio_between_two_values(births):
     # avg_comparisons(g, variables = list(lwt = c(110, 150)), comparison = "lnratioavg")
     found = births["map"].effects("lwt", "ratio", between=(110, 150)).iloc[0]

@@ -16,24 +16,26 @@ def glm(rows, formula, family, **options):
     return bl.GeneralizedLinearModel(formula, family=family, random_state=0, **options).fit(rows)
 
 
-def trial(rng, family, centres=30, size=20):
-    """The two arms have the same spread between centres, so no link gives an average effect."""
-    centre, treated = np.repeat(np.arange(centres), size), np.resize([0, 1], centres * size)
+def trial(rng, family, centres=30):
+    """Ten patients in each arm of each centre, whose events or counts are summed.
+
+    The two arms have the same spread between centres, so no link gives an average effect.
+    """
+    rows = centres * (20 if family == "gaussian" else 2)
+    centre, treated = np.arange(rows) * centres // rows, np.arange(rows) % 2
     level, effect = rng.normal(0, [[0.5], [0.8]], (2, centres))
     eta = 0.5 + level[centre] + effect[centre] * (treated - 0.5)
     y = {
-        "gaussian": eta + rng.normal(size=len(eta)),
-        "bernoulli": 1 * (rng.random(len(eta)) < expit(eta)),
-        "poisson": rng.poisson(np.exp(eta)),
+        "gaussian": eta + rng.normal(size=rows),
+        "binomial": rng.binomial(10, expit(eta)),
+        "poisson": rng.poisson(10 * np.exp(eta)),
     }[family]
-    return pd.DataFrame({"centre": centre, "treated": treated, "y": y})
+    return pd.DataFrame({"centre": centre, "treated": treated, "y": y, "patients": 10})
 
 
 def fit_trial(rows, family, **options):
-    formula = "y ~ treated + (treated | centre)"
-    if family == "bernoulli":
-        return logistic(rows, formula, **options)
-    return glm(rows, formula, family, **options)
+    trials = "patients" if family == "binomial" else None
+    return glm(rows, "y ~ treated + (treated | centre)", family, trials=trials, **options)
 
 
 @pytest.fixture(scope="module")
@@ -198,8 +200,18 @@ def test_the_effect_plot_is_of_the_average():
     )
 
 
+def test_two_groups_leave_the_plot_readable():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": np.resize([0, 1], 60), "x": rng.normal(size=60)})
+    rows["y"] = rng.poisson(np.exp(2 * rows.g + 0.3 * rows.x))
+    with silenced():  # about the short chains
+        fit = glm(rows, "y ~ x + (1 | g)", "poisson", draws=250)
+    assert fit.means().upper.item() > 10 * rows.y.max()
+    assert fit.plot("effect").axes[0].get_ylim()[1] < 4 * rows.y.max()
+
+
 @pytest.mark.calibration
-@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 @pytest.mark.parametrize(("method", "count"), [("map", 1000), ("sample", 400)])
 def test_trials_with_no_average_effect_seldom_find_one(family, method, count):
     """The share of intervals that exclude zero is 3% to 7%, up to its own Monte Carlo error."""
@@ -214,5 +226,5 @@ def finds_an_effect(seed, family, method):
         fit = fit_trial(
             trial(np.random.default_rng(seed), family), family, method=method, draws=250
         )
-    effect = fit.effects("treated", data=pd.DataFrame({"treated": [0]})).iloc[0]
+    effect = fit.effects("treated", data=pd.DataFrame({"treated": [0], "patients": 1})).iloc[0]
     return not effect.lower < 0 < effect.upper
