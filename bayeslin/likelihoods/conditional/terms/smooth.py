@@ -10,7 +10,7 @@ from bayeslin.data.basis import Basis
 from bayeslin.data.schema import State
 
 _MOST_KNOTS = 2 * limits.BASIS_SIZE
-_EVEN_DENSITY = 4  # rows count as crowded where they are this much denser than their average
+_EVEN_DENSITY = 5  # rows count as crowded where they are this much denser than their average
 _WINDOW = 0.05  # the share of the rows, on each side, over which their density is measured
 _USUAL_SIZE, _SIZE_PER_DOUBLING, _LARGEST_SIZE = 10, 6, 30  # of the default k
 
