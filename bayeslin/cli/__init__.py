@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         problem = f"{error.format_message().rstrip()} See --help."
     except MemoryError:
-        problem = "The memory ran out. Use --stream, fewer --draws, or fewer predictors."
+        problem = "The memory ran out. Use fewer --draws, predictors, levels or classes."
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:

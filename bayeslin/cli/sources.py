@@ -24,7 +24,7 @@ from bayeslin.data.partitions.batches import Batches
 from bayeslin.data.reading.cells import MISSING_LABELS
 from bayeslin.data.reading.files import estimated_bytes, read_chunks, standard_input
 from bayeslin.data.reading.options import Options
-from bayeslin.errors import DataError, DataWarning, OptionError, listing, recording
+from bayeslin.errors import DataError, DataWarning, LimitError, OptionError, listing, recording
 from bayeslin.limits import memory_budget
 
 BATCH_ROWS = 100_000
@@ -141,7 +141,11 @@ class Source:
             say(f"Reading in batches, since the data take about {size / 1e9:,.1f} GB.")
             stream = True
         if not stream:
-            yield self.table()
+            try:
+                table = self.table()
+            except MemoryError:
+                raise LimitError("The memory ran out in reading the data. Use --stream.") from None
+            yield table
             return
         with tempfile.TemporaryDirectory() as folder:
             paths = [_rereadable(path, f"{folder}/input-{n}") for n, path in enumerate(self.paths)]

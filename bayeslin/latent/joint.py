@@ -15,6 +15,7 @@ from bayeslin.latent.gram import Gram
 from bayeslin.latent.normals import Normals
 from bayeslin.latent.products import Products
 from bayeslin.latent_protocol import LatentModel, RowLikelihood
+from bayeslin.limits import require_curvature
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 
@@ -35,6 +36,7 @@ class Joint:
         """`draws` is how many vectors a pass will usually take."""
         self.model = model
         self.arrangement = arrangement = Arrangement([*model.terms, *model.fixed], _DENSE_WORK)
+        require_curvature(arrangement.predictors, arrangement.rows)
         self.gram = Gram(arrangement)
         places = [np.arange(at.start, at.stop) for at in arrangement.spans[len(model.terms) :]]
         self.fixed = np.concatenate([np.zeros(0, dtype=int), *places])

@@ -11,7 +11,7 @@ from bayeslin.latent.arrangement import Arrangement
 from bayeslin.latent.gram import Panels
 from bayeslin.latent.normals import invert_lower, level_places
 from bayeslin.latent_protocol import LatentModel
-from bayeslin.limits import require_memory
+from bayeslin.limits import require_memory, require_scales
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target, difference_gradient
@@ -64,6 +64,7 @@ class Marginal(Target):
         return prior + self.in_batches(self.likelihood_gradient, thetas)
 
     def expand(self, theta: np.ndarray) -> Expansion:
+        require_scales(self.transformed_count)
         value, size = float(self.log_density(theta[None])[0]), len(theta)
         if not np.isfinite(value):
             return Expansion(value, np.zeros(size), np.eye(size))

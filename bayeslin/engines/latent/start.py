@@ -16,6 +16,7 @@ from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent.normal_joint import NormalJoint, saves_time
 from bayeslin.latent.profile import heights, other_starts
 from bayeslin.latent.stand_in import StandIn, Transport
+from bayeslin.limits import require_scales
 
 _MOST_ROUNDS = 60
 _LENGTHS = 0.5 ** np.arange(8)[:, None]
@@ -52,6 +53,7 @@ class Peak:
 def highest_peak(problem: Problem, lanes: int) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
     model = problem.latent
+    require_scales(len(model.start) - model.fixed_count)
     joint = Joint(model, lanes)
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes

@@ -11,6 +11,7 @@ from bayeslin.data.design import Design
 from bayeslin.likelihoods.conditional.family import Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter, with_precision
 from bayeslin.likelihoods.conditional.scores import Scores
+from bayeslin.limits import require_curvature
 
 _STEP = 1e-3  # long enough for slopes that are themselves differences
 
@@ -58,6 +59,7 @@ class Response:
     def curvature(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
         """(channels, channels, draws, rows): minus the derivative of `slope`."""
         count = self.scores.count
+        require_curvature(self.channels, eta[0].size)
         main = self.family.curvature(rows.response, *self.arguments(rows, eta, own))
         main = main.reshape(count, count, *eta.shape[1:])
         if not self.predicted:
