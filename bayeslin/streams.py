@@ -25,7 +25,7 @@ class _Frozen(np.random.Generator):
         super().__init__(bits)
         self._legacy = np.random.RandomState(bits)
 
-    def integers(  # type: ignore[override]
+    def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64, endpoint: Any = 0
     ) -> Any:
         low, high = (0, low) if high is None else (low, high)

@@ -61,8 +61,8 @@ class Folds:
         order, size = rng.permutation(len(rows)), min(int(count), len(rows))
         order = order[np.argsort(strata[order], kind="stable")]
         # Under sampling weights a row is one draw, whatever its weight.
-        groups = np.arange(len(rows)) if first.is_design_based else None
-        return cls(size, rows, np.argsort(order) % size, groups)
+        units = np.arange(len(rows)) if first.is_design_based else None
+        return cls(size, rows, np.argsort(order) % size, units)
 
     def held_out(self) -> Iterator[np.ndarray]:
         """For each fold, the weight that it takes from each row."""
