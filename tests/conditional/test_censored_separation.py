@@ -85,3 +85,9 @@ def test_a_level_that_is_bounded_on_one_side_at_most(name, bounds):
 def test_a_level_that_is_bounded_on_both_sides_has_an_mle(name, terms, bounds):
     look_for_separation(name, terms, bounds)
     assert fitted(name, terms, bounds).summary()["sd"].filter(like="oak").item() < 2
+
+
+@pytest.mark.parametrize("name", ZEROS)
+def test_a_level_that_says_nothing_of_its_zeros(name):
+    with pytest.raises(bl.SeparationError, match=r"cannot determine 'zero: tree\[T.oak\]'"):
+        fitted(name, "u; zero ~ tree", [(0, OPEN)])

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
 
 _TOLERANCE = 1e-9
+_MIGHT_BE_ANY = "a censored row that might have any count says nothing about the zeros"
 
 
 def refuse_separation(model: Regression, rows: Rows) -> None:
@@ -31,13 +32,15 @@ def refuse_separation(model: Regression, rows: Rows) -> None:
         can_escape = name is None or model.family._escape_in(name, *any_row) is not None
         if can_escape and fixed.flat.any():
             _refuse_ray(model, fixed, rows)
-    if model.family._why_rows_are_ignored and not model.main.is_wide:
-        _refuse_uninformed(model, rows)
+            if name is not None:
+                _refuse_uninformed(model, fixed, rows, _MIGHT_BE_ANY)
+    if (why := model.family._why_rows_are_ignored) and not model.main.is_wide:
+        _refuse_uninformed(model, model.main, rows, why)
 
 
-def _refuse_uninformed(model: Regression, rows: Rows) -> None:
-    """Flat coefficients that only rows which say nothing about eta would tell apart."""
-    fixed, flat = model.main, np.flatnonzero(model.main.flat)
+def _refuse_uninformed(model: Regression, fixed: Fixed, rows: Rows, why: str) -> None:
+    """Flat coefficients that only rows which say nothing about them would tell apart."""
+    flat = np.flatnonzero(fixed.flat)
 
     def root_of(block: Design) -> np.ndarray:
         return np.linalg.qr(_constraints(model, fixed, block)[:, flat].toarray(), mode="r")
@@ -48,7 +51,7 @@ def _refuse_uninformed(model: Regression, rows: Rows) -> None:
         names = [fixed.names[at] for at in flat[tied]]
         raise SeparationError(
             f"The data cannot determine {listing(names[fixed.first * (tied[0] == 0) :] or names)}, "
-            f"so no MLE exists: {model.family._why_rows_are_ignored}. Use prior='weak', or drop "
+            f"so no MLE exists: {why}. Use prior='weak', or drop "
             "or merge those columns."
         )
 
