@@ -85,7 +85,7 @@ class Descent:
                     "engine='newton'."
                 )
             taken = len(self._history) + int(np.isfinite(latest.losses).sum())
-            raise ConvergenceError(self._diverges(f"overflowed by step {taken:,}"))
+            raise ConvergenceError(self._too_fast("diverges", f"overflowed by step {taken:,}"))
         self._history += latest.losses.tolist()
         if len(self._history) * latest.points.shape[1] <= MOST_PATH_CELLS:
             self._path += [*latest.points]
@@ -143,13 +143,13 @@ class Descent:
 
     def _cut_short(self, point: np.ndarray, noisy: bool) -> Posterior:
         taken = len(self._history) - 1
-        warnings = [self._diverges(rise)] if (rise := self._rise(noisy)) else []
+        warnings = [rise] if (rise := self._rise(noisy)) else []
         return self._posterior(self._plain(point, *warnings), taken, short=True)
 
     def _unsettled(self, point: np.ndarray, taken: int) -> Posterior:
         target, total = self.surface.target, len(self._history) - 1
         if rise := self._rise(noisy=True):
-            raise ConvergenceError(self._diverges(rise))
+            raise ConvergenceError(rise)
         left = self._left(point, np.ones(1), 0)
         if target.mistakes:
             warning = (
@@ -166,7 +166,7 @@ class Descent:
         return self._posterior(self._plain(point, warning), taken, short=True)
 
     def _rise(self, noisy: bool) -> str:
-        """How the loss grew, if it shows the rate to be too large."""
+        """The message, if the loss grew in a way that shows the rate to be too large."""
         losses = self._history
         if self.rate is None or self.surface.target.mistakes:
             return ""
@@ -174,18 +174,22 @@ class Descent:
         slack = max(abs(losses[0]), 1) if noisy else 1e-9 * abs(losses[0])
         for at in [0] if noisy else [0, max(len(losses) - 3, 0), len(losses) - 2]:
             if (peak := max(losses[at + 1 :][-2 + noisy :])) > losses[at] + slack:
-                return f"rose from {losses[at]:.4g} to {peak:.4g}"
+                digits = next(n for n in range(4, 18) if f"{peak:.{n}g}" != f"{losses[at]:.{n}g}")
+                low, high = f"{losses[at]:.{digits}g}", f"{peak:.{digits}g}"
+                if not at:
+                    return self._too_fast("diverges", f"rose from {low} to {high}")
+                return self._too_fast("overshoots", f"fell to {low}, but then rose to {high}")
         return ""
 
-    def _diverges(self, what: str) -> str:
+    def _too_fast(self, verb: str, what: str) -> str:
         return (
-            f"The {self.name!r} engine diverges at rate={self.rate:g}: the loss {what}. Use a "
+            f"The {self.name!r} engine {verb} at rate={self.rate:g}: the loss {what}. Use a "
             "smaller rate, or standardise=True. The loss is a sum, so more rows need less."
         )
 
     def _not_converged(self, left: float, noisy: bool) -> ConvergenceError:
         if rise := self._rise(noisy):
-            return ConvergenceError(self._diverges(rise))
+            return ConvergenceError(rise)
         faster = "max_iterations" if self.rate is None else "max_iterations or rate, give steps="
         return ConvergenceError(
             f"The {self.name!r} engine did not converge in {self.max_iterations:,} iterations; it "

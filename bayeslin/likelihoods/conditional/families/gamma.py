@@ -32,7 +32,11 @@ class Gamma(Family):
         return np.log(y)
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
-        return y <= 0, "positive numbers. For counts with zeros, use family='negative-binomial'"
+        return y <= 0, (
+            "positive numbers. For amounts with exact zeros, such as costs, fit two models: a "
+            "LogisticRegression of whether the amount is above 0, and this family on the rows "
+            "where it is"
+        )
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         shape, log_ratio = 1 / given["dispersion"], np.log(y) - eta
