@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayeslin.errors import LimitError, PriorError, Unsupported, listing, sugges
 from bayeslin.limits import NESTED_PRIORS
 
 type PriorChoice = str | Mapping[str, Prior]
+type Range = tuple[float, float]
 
 WEAK_OVERALL = "weak-overall"  # for generative models
 PRESETS = ("flat", "weak", "adaptive", "jeffreys", WEAK_OVERALL)
@@ -32,7 +34,7 @@ def _beta(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
 
 
 # Log densities, up to a constant, that need no import of PyMC. The defaults are PyMC's, and
-# None marks a required argument. Those for positive values are asked about positive values only.
+# None marks a required argument.
 _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
     "Flat": ({}, np.zeros_like),
     "HalfFlat": ({}, np.zeros_like),
@@ -56,6 +58,23 @@ _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
     ),
     "Reciprocal": ({}, lambda x: -np.log(x)),
 }
+SUPPORTS: dict[str, Range] = {"positive": (0, np.inf), "real": (-np.inf, np.inf), "unit": (0, 1)}
+# By name, since PyMC is slow to import. Other distributions have the whole line, or take bounds.
+_RANGES: dict[str, Range] = {
+    **dict.fromkeys(
+        (
+            *("ChiSquared", "Exponential", "Gamma", "HalfCauchy", "HalfFlat", "HalfNormal"),
+            *("HalfStudentT", "InverseGamma", "LogNormal", "Lognormal", "Pareto", "PolyaGamma"),
+            *("Reciprocal", "Rice", "Wald", "Weibull"),
+        ),
+        SUPPORTS["positive"],
+    ),
+    **dict.fromkeys(
+        ("Beta", "Kumaraswamy", "LogitNormal", "Triangular", "Uniform"), SUPPORTS["unit"]
+    ),
+    "VonMises": (-np.pi, np.pi),
+}
+_LOWER_BOUNDS = {"Pareto": "m", "Wald": "alpha"}  # the arguments that are not called "lower"
 _LOCATIONS = {"mu", "Cauchy.alpha"}
 _HORSESHOE = {"expected_nonzero": None, "slab_scale": 2.0, "slab_df": 4.0}
 
@@ -109,6 +128,20 @@ class Prior:
         return hash(self.distribution)
 
 
+class CutPrior(Prior):
+    """A prior that reaches beyond its parameter's range, and so is truncated to it."""
+
+    def __init__(self, whole: Prior, ends: Range) -> None:
+        super().__init__(whole.distribution, **whole.parameters)
+        self.ends = ends
+
+    def __repr__(self) -> str:
+        return f"<{super().__repr__()} cut to ({self.ends[0]:g}, {self.ends[1]:g})>"
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} cut to ({self.ends[0]:g}, {self.ends[1]:g})"
+
+
 def _count_nested(prior: Prior) -> int:
     inner = [value for value in prior.parameters.values() if isinstance(value, Prior)]
     return len(inner) + sum(map(_count_nested, inner))
@@ -152,6 +185,46 @@ def is_hierarchical(prior: Prior) -> bool:
     return nested or prior.distribution in _FOR_SLOPES
 
 
+def range_of(prior: Prior) -> Range:
+    """The values that it allows. A bound with a prior of its own may be as far as that allows."""
+    lower, upper = _RANGES.get(prior.distribution, SUPPORTS["real"])
+    lower = prior.parameters.get(_LOWER_BOUNDS.get(prior.distribution, "lower"), lower)
+    upper = prior.parameters.get("upper", upper)
+    return (
+        range_of(lower)[0] if isinstance(lower, Prior) else lower,
+        range_of(upper)[1] if isinstance(upper, Prior) else upper,
+    )
+
+
+def ranges_of(priors: Mapping[str, Prior], labels: Iterable[str]) -> np.ndarray:
+    """(2, labels). The elements of an array, such as `sigma[a]`, have the array's prior."""
+    found = (priors.get(label) or priors.get(label.partition("[")[0], FLAT) for label in labels)
+    return np.array([range_of(prior) for prior in found], dtype=float).reshape(-1, 2).T
+
+
+def is_at_bound(ranges: np.ndarray, estimate: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """At a bound the standard error vanishes, but the distance to the bound does so faster."""
+    return np.abs(ranges - estimate).min(axis=0) <= 0.02 * np.nan_to_num(sd)
+
+
+def reaches_beyond(prior: Prior, support: str) -> bool:
+    (lower, upper), (least, most) = range_of(prior), SUPPORTS[support]
+    return lower < least or upper > most
+
+
+def cut_to(support: str, prior: Prior, key: str) -> Prior:
+    """The prior as it applies to a parameter with this support."""
+    (lower, upper), (least, most) = range_of(prior), SUPPORTS[support]
+    if upper <= least or lower >= most:
+        raise PriorError(
+            f"The prior {prior} allows none of the values that {key!r} can take, which lie "
+            f"between {least:g} and {most:g}."
+        )
+    if reaches_beyond(prior, support) and not is_flat(prior):
+        return CutPrior(prior, (max(lower, least), min(upper, most)))
+    return Prior(prior.distribution, **prior.parameters) if isinstance(prior, CutPrior) else prior
+
+
 def quick_arguments(prior: Prior) -> dict[str, float] | None:
     """The arguments with defaults filled in, if the prior can be evaluated without PyMC."""
     if prior.distribution not in _QUICK:
@@ -180,7 +253,10 @@ def log_density_function(prior: Prior) -> Callable[[np.ndarray], np.ndarray]:
     if is_hierarchical(prior):
         raise Unsupported(f"the prior {prior} has parameters of its own to sample")
     if (arguments := quick_arguments(prior)) is not None:
-        return lambda x: _QUICK[prior.distribution][1](x, **arguments)
+        density = partial(_QUICK[prior.distribution][1], **arguments)
+        if range_of(prior)[0] < 0:
+            return density
+        return lambda x: np.where(x < 0, -np.inf, density(np.abs(x)))
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -210,9 +286,14 @@ def pymc_distribution(prior: Prior) -> Any:
     known = {
         name: value
         for name, value in vars(pm.distributions).items()
-        if isinstance(value, type) and issubclass(value, pm.Continuous)
+        if name in pm.distributions.continuous.__all__ or name in _RANGES
     }
     if prior.distribution not in known:
+        if isinstance(getattr(pm.distributions, prior.distribution, None), type):
+            raise PriorError(
+                f"{prior.distribution!r} cannot be a prior here, since it is not a continuous "
+                "distribution of one number, with single numbers for its arguments."
+            )
         raise PriorError(
             f"PyMC has no continuous distribution {prior.distribution!r}."
             + suggestion(prior.distribution, [*known, *_FOR_SLOPES])

@@ -18,6 +18,7 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.latent_protocol import LatentModel
 from bayeslin.posterior import Params, Point
+from bayeslin.priors import Prior, PriorChoice
 
 KINK_ROUNDING = 1e-11  # in the units of θ; anything nearer to a kink is on it
 
@@ -279,6 +280,10 @@ class Fittable(Protocol):
     def shortcuts(self) -> Shortcuts: ...
     @property
     def dims(self) -> Mapping[str, tuple[str, ...]]: ...
+    @property
+    def prior(self) -> PriorChoice: ...
+    @property
+    def priors(self) -> Mapping[str, Prior]: ...
     @property
     def sufficient(self) -> bool: ...
     @property

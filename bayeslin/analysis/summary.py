@@ -14,6 +14,7 @@ from bayeslin.fit import Fit, effect_names
 from bayeslin.likelihoods.base import Model, WaldIntervals
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.priors import is_at_bound, ranges_of
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -142,7 +143,10 @@ def at_boundary(fit: Fit) -> np.ndarray:
     estimate, sd = model.tabulate(fit.point)[0], np.linalg.norm(_deviations(fit), axis=0)
     with np.errstate(all="ignore"):
         reach = abs(model.point_intervals(estimate, sd, 0.95) - estimate).max(axis=0)
-    return (sd > 0) & ~(reach <= _MOST_STRETCH * model.wald_reach(sd, 0.95)[1])
+    found = (sd > 0) & ~(reach <= _MOST_STRETCH * model.wald_reach(sd, 0.95)[1])
+    if isinstance(model.prior, str):
+        return found
+    return found | is_at_bound(ranges_of(model.priors, model.labels), estimate, sd)
 
 
 def warn_of_boundary(fit: Fit) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.posterior import Params, Posterior
+from bayeslin.priors import SUPPORTS, ranges_of
 from bayeslin.protocols import why_lacking
 
 
@@ -25,7 +27,12 @@ class ClosedForm(Engine):
     merit = "the model has its own rule for the estimate"
 
     def obstacle(self, problem: Problem) -> str | None:
-        return why_lacking(problem.model.shortcuts.closed_form)
+        model = problem.model
+        if model.shortcuts.closed_form and not isinstance(model.prior, str):
+            scales = compress(model.labels, ~model.coefficient_rows)
+            if {*map(tuple, ranges_of(model.priors, scales).T)} - {*SUPPORTS.values()}:
+                return "a prior has bounds of its own"
+        return why_lacking(model.shortcuts.closed_form)
 
     def run(self, problem: Problem) -> Posterior:
         point = problem.model.shortcuts.closed_form(problem.rows)

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 
 import numpy as np
 
+from bayeslin.engines.bounded import Bounded
+from bayeslin.engines.declared import DeclaredTarget
 from bayeslin.engines.mode import MAX_ITERATIONS, TOLERANCE, Mode, point_at
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.posterior import Posterior
+from bayeslin.priors import is_at_bound, ranges_of
 from bayeslin.protocols import why_lacking
+
+_AT_BOUND = "If that is a bound of its prior, the data point beyond it, so widen the prior."
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,11 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
     scales = np.arange(len(mode.theta)) >= len(mode.theta) - target.transformed_count
     explained = np.isin(np.arange(len(scales)), list(target.edge_meanings))
     moving = (scales | explained | (np.abs(mode.last_step) > 0.01)) & (mode.spread > 50)
+    if isinstance(target, DeclaredTarget) and (bounded := _at_bounds(problem, mode)):
+        by_meaning[_AT_BOUND], moving[:] = bounded, False
+    elif isinstance(target, Bounded) and moving[target.at].any():
+        by_meaning[_AT_BOUND] = [label for at, label in target.labels.items() if moving[at]]
+        moving[target.at] = False
     for at in np.flatnonzero(moving).tolist():
         ray = 1.0 * (np.arange(len(moving)) == at)
         if not scales[at]:  # centred coefficients run off together
@@ -65,3 +76,12 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         f"edge of its range, where standard errors do not hold. {meaning}"
         for meaning, labels in by_meaning.items()
     )
+
+
+def _at_bounds(problem: Problem, mode: Mode) -> list[str]:
+    """The declaration's coordinates are whitened, so none of them stands for one parameter."""
+    model, steps = problem.model, np.eye(len(mode.theta) + 1, len(mode.theta), -1)
+    estimate, *near = model.tabulate(problem.any_target.constrain(mode.theta + 1e-3 * steps))
+    sd = np.linalg.norm(mode.root.T @ (near - estimate), axis=0) / 1e-3
+    ranges = ranges_of(model.priors, model.labels)
+    return list(compress(model.labels, is_at_bound(ranges, estimate, sd)))

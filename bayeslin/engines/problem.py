@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslin.data.design import Rows
+from bayeslin.engines.bounded import within_bounds
 from bayeslin.engines.declared import DeclaredTarget, FlatModel
 from bayeslin.engines.folding import Folded
 from bayeslin.engines.mode import Mode
@@ -65,14 +66,15 @@ class Problem:
     @cached_property
     def any_target(self) -> Target:
         """`target`; or else Laplace's approximation to it, or the declaration, which is slower."""
-        if self._needs_laplace:
-            return LaplaceMarginal(self.latent)
         try:
-            return self.target
+            target = LaplaceMarginal(self.latent) if self._needs_laplace else self.target
         except Unsupported:
             if self.model.hierarchical:
                 raise
             return DeclaredTarget(self.declaration, jacobian=self.method != "map")
+        if self.method == "sample":  # the samplers take the mode in `target`'s own coordinates
+            return target
+        return within_bounds(target, self.model, jacobian=self.method != "map")
 
     @cached_property
     def declaration(self) -> FlatModel:

@@ -84,6 +84,7 @@ def variable(
     prior: Prior | Sequence[Prior],
     *,
     positive: bool = False,
+    below_one: bool = False,
     shift: Any = 0,
     zero_sum_axis: int | None = None,
     **where: Any,
@@ -104,7 +105,9 @@ def variable(
         where["default_transform"] = SumToZero([zero_sum_axis])
     elif _as_written.get() and first.distribution == "Normal" and not positive:
         where["default_transform"] = None if "transform" in where else Standardise()
-    distribution = distribution_of(name, first, positive=positive)
+    if below_one and is_flat(first):
+        return pm.Uniform(name, 0, 1, **where)
+    distribution = distribution_of(name, first, positive=positive, below_one=below_one)
     if first.distribution in ("Flat", "Reciprocal") or (is_flat(first) and isinstance(shift, int)):
         return distribution(name, **where)
     given = arguments(name, priors, vector=not isinstance(prior, Prior))
@@ -152,16 +155,6 @@ def standard_normal(name: str, signal: Any, **where: Any) -> Any:
 
 def _is_location_scale(prior: Prior) -> bool:
     return prior.distribution in ("Normal", "StudentT") and "sigma" in prior.parameters
-
-
-def is_bounded(prior: Prior) -> bool:
-    """Whether the prior rules out part of the real line."""
-    if prior.distribution in ("Flat", "Normal", "StudentT", "Cauchy", "Laplace"):
-        return False  # without importing PyMC
-    from pymc.distributions import continuous as kinds
-
-    bounded = kinds.PositiveContinuous, kinds.UnitContinuous, kinds.BoundedContinuous
-    return issubclass(pymc_distribution(prior), (*bounded, kinds.CircularContinuous))
 
 
 def require_truncatable(name: str, prior: Prior) -> None:

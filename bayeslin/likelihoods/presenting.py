@@ -41,7 +41,8 @@ def piece(name: str, prior: Prior, where: Any = ..., *, positive: bool = False) 
         else value
         for argument, value in prior.parameters.items()
     }
-    return Piece(distribution_of(name, prior, positive=positive), arguments, where)
+    distribution = distribution_of(name, prior, positive=positive)
+    return Piece(distribution, arguments, where, getattr(distribution, "transform", None))
 
 
 def vector(

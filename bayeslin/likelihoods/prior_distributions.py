@@ -4,45 +4,49 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import HalfFlatRV, PositiveContinuous, UnitContinuous
+from pymc.distributions.continuous import HalfFlatRV, PositiveContinuous
 
 from bayeslin.likelihoods.declaring import require_truncatable
-from bayeslin.priors import Prior, is_flat, pymc_distribution
+from bayeslin.priors import Prior, is_flat, pymc_distribution, reaches_beyond
 
 
-def distribution_of(name: str, prior: Prior, *, positive: bool) -> Any:
+def distribution_of(name: str, prior: Prior, *, positive: bool, below_one: bool = False) -> Any:
     """A PyMC class, or something that is called and has `dist` as they do."""
     if is_flat(prior):
         return pm.HalfFlat if positive or prior.distribution == "HalfFlat" else pm.Flat
     if prior.distribution == "Reciprocal":
         return Reciprocal
-    if positive and _reaches_below_zero(prior):
+    if prior.distribution == "LogitNormal":
+        return LogitNormal
+    if reaches_beyond(prior, "unit" if below_one else "positive" if positive else "real"):
         require_truncatable(name, prior)
-        return _AboveZero(prior)
+        return _Truncated(prior, upper=1 if below_one else None)
     return pymc_distribution(prior)
 
 
-def _reaches_below_zero(prior: Prior) -> bool:
-    if issubclass(pymc_distribution(prior), (PositiveContinuous, UnitContinuous)):
-        return False
-    lower = prior.parameters.get("lower", -np.inf)
-    return isinstance(lower, Prior) or lower < 0
-
-
-class _AboveZero:
-    def __init__(self, prior: Prior) -> None:
+class _Truncated:
+    def __init__(self, prior: Prior, upper: float | None) -> None:
         self.whole, self.names = pymc_distribution(prior), list(prior.parameters)
+        self.ends = {"lower": 0, "upper": upper}
         self.__name__ = f"Truncated{self.whole.__name__}"
 
     def __call__(self, name: str, **arguments: Any) -> Any:
         whole = self.whole.dist(**{key: arguments.pop(key) for key in self.names})
-        return pm.Truncated(name, whole, lower=0, **arguments)
+        return pm.Truncated(name, whole, **self.ends, **arguments)
 
     def dist(self, shape: Any = None, **arguments: Any) -> Any:
-        return pm.Truncated.dist(self.whole.dist(**arguments), lower=0, shape=shape)
+        return pm.Truncated.dist(self.whole.dist(**arguments), **self.ends, shape=shape)
+
+
+class LogitNormal(pm.LogitNormal):
+    """PyMC's own has no transform, so a sampler would step outside (0, 1)."""
+
+    transform = pm.distributions.transforms.logodds
+
+    def __new__(cls, name: str, **arguments: Any) -> Any:
+        return pm.LogitNormal(name, **{"default_transform": cls.transform, **arguments})
 
 
 class _ReciprocalRV(HalfFlatRV):

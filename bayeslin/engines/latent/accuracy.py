@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeslin.engines.bounded import Bounded
 from bayeslin.engines.problem import Problem
 from bayeslin.latent.laplace import LaplaceMarginal
 
@@ -16,12 +17,14 @@ def laplace_warnings(problem: Problem) -> tuple[str, ...]:
     if problem.method == "sample" or problem.modes is None:
         return ()
     target, mode = problem.modes.target, problem.modes.best
-    if not isinstance(target, LaplaceMarginal):
+    marginal = target.inner if isinstance(target, Bounded) else target
+    if not isinstance(marginal, LaplaceMarginal):
         return ()
     # A scale at the edge of its range has no standard error to measure a shift by.
     columns = mode.root.T[np.linalg.norm(mode.root, axis=0) < 50]
     nudged = mode.theta + np.vstack([np.zeros_like(mode.theta), _STEP * columns])
-    errors = target.in_batches(target.error, nudged)
+    thetas = target.inner_thetas(nudged) if isinstance(target, Bounded) else nudged
+    errors = marginal.in_batches(marginal.error, thetas)
     step = np.nan_to_num(errors[1:] - errors[0]) / _STEP @ columns
     if not (np.abs(step) > _SHIFT * mode.spread).any():
         return ()

@@ -12,6 +12,7 @@ from bayeslin.data.design import PRECISION, Design
 from bayeslin.likelihoods.conditional.family import ClassFamily
 from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.posterior import Params, Posterior
+from bayeslin.priors import ranges_of
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 # For each bounded support: a map to the whole line, its inverse, and one over its derivative.
 LINKS: dict[str, tuple[Callable[[Any], Any], ...]] = {
     "positive": (np.log, np.exp, lambda x: x),
-    "probability": (logit, expit, lambda x: x * (1 - x)),
+    "unit": (logit, expit, lambda x: x * (1 - x)),
     "correlation": (np.arctanh, np.tanh, lambda x: 1 - x**2),
 }
 
@@ -38,6 +39,8 @@ def point_intervals(
         variance = model.least_squares.noise_variance(estimate[-1])
         dof = model.residual_dof * np.nan_to_num(variance / (2 * model.count * sd[-1] ** 2), nan=1)
         ends[:, -1] = np.sqrt(variance * dof / chdtri(dof, [(1 - prob) / 2, (1 + prob) / 2]))
+    if not isinstance(model.prior, str):
+        ends = ends.clip(*ranges_of(model.priors, model.labels))
     return ends
 
 

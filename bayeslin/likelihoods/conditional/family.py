@@ -114,7 +114,10 @@ class Family(ABC):
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         """Which responses are impossible, and what a valid one is."""
-        parameters = {each.name: np.ones((1, 1)) for each in self.parameters(1.0)}
+        parameters = {
+            each.name: each.constrain(each.first_guess({}, 1.0)[None])
+            for each in self.parameters(1.0)
+        }
         with np.errstate(all="ignore"):
             eta = np.nan_to_num(self.working_response(y, given), posinf=0, neginf=0)[None]
             possible = np.isfinite(self.log_density(y, eta, {**given, **parameters})[0])

@@ -13,11 +13,11 @@ from scipy.special import expit, log_expit, logit
 
 from bayeslin.data.design import PRECISION
 from bayeslin.data.moments import Statistics
-from bayeslin.errors import PriorError
+from bayeslin.errors import OptionError, PriorError, require_choice
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.posterior import Params, count_draws
-from bayeslin.priors import Prior, is_flat, log_density_function, pymc_distribution
+from bayeslin.priors import SUPPORTS, Prior, is_flat, log_density_function, range_of
 
 NOISE = "sigma"  # a parameter of this name is the spread of the response on the scale of eta
 
@@ -31,7 +31,7 @@ def with_precision(given: Mapping[str, Any]) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A positive number that a `Family` has besides its coefficients.
+    """A number that a `Family` has besides its coefficients.
 
     Parameters
     ----------
@@ -40,9 +40,13 @@ class Parameter:
     weak
         Its default prior.
     start
-        Where optimisers start; None for the residual sd of a least-squares fit.
+        Where optimisers start. None is the residual sd of a least-squares fit if it is positive,
+        0 if it is real, and 0.5 if it is between 0 and 1.
     flat_is_proper
         False if the likelihood levels off as it grows, so that a flat prior cannot be sampled.
+    support
+        "positive", "real", or "unit" for between 0 and 1. Priors are cut to it. A formula for the
+        parameter gives its log, its value or its log odds.
 
     Examples
     --------
@@ -55,6 +59,9 @@ class Parameter:
     weak: Prior
     start: float | None = None
     flat_is_proper: bool = True
+    support: str = field(default="positive", kw_only=True)
+    # It has no formula, so `constrain` need not be its link.
+    _is_constant: bool = field(default=False, init=False, repr=False, compare=False)
     # At 0 it leaves a simpler family, so the likelihood levels off as its linear predictor falls.
     _can_vanish: bool = field(default=False, init=False, repr=False)
     # The expected response depends on it, so its uncertainty is part of a prediction's.
@@ -64,9 +71,27 @@ class Parameter:
 
     size: ClassVar[int] = 1
     dim: ClassVar[str | None] = None
-    _support: ClassVar[str] = "positive"
     # It lies on the scale of eta and takes the intercept's place, so centring shifts it.
     _is_level: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        require_choice("support", self.support, ["positive"] if self.name == NOISE else SUPPORTS)
+        lower, upper = SUPPORTS[self.support]
+        if self.start is not None and not lower < self.start < upper:
+            raise OptionError(
+                f"Parameter {self.name!r} has start={self.start!r}, which support={self.support!r} "
+                f"does not allow. Start between {lower:g} and {upper:g}, or change support."
+            )
+
+    @property
+    def unit(self) -> float:
+        """A sizeable step on the scale of its link. A real one's is its weak prior's scale."""
+        if self.support != "real":
+            return 1.0
+        lower, upper = range_of(self.weak)
+        scales = [self.weak.parameters.get(name) for name in ("sigma", "b", "s", "beta")]
+        sizes = (each for each in [*scales, (upper - lower) / 4] if isinstance(each, int | float))
+        return next(filter(np.isfinite, sizes), 1.0)
 
     def _with(self, **fields: Any) -> Self:
         """A copy with other values. Only this sets the private fields, which `replace` resets."""
@@ -80,24 +105,39 @@ class Parameter:
         return f"{self.name}_centred" if self._is_level else self.name
 
     def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
-        return np.log([self.start or residual_sd])
+        usual = {"positive": residual_sd, "real": 0.0, "unit": 0.5}[self.support]
+        return self._unconstrain(np.array([usual if self.start is None else self.start], float))
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
         """(draws, size) -> (draws, size). It is also the inverse link of a formula for it."""
-        return np.exp(free)
+        if self.support != "real":
+            return np.exp(free) if self.support == "positive" else expit(free)
+        # Engines take a constant's coordinate to be like a log, in which no estimate is far away.
+        return (self.start or 0) + self.unit * np.sinh(free) if self._is_constant else free
 
     def _unconstrain(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values)
+        if self.support != "real":
+            return np.log(values) if self.support == "positive" else logit(values)
+        return np.arcsinh((values - (self.start or 0)) / self.unit) if self._is_constant else values
 
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
-        return free[:, 0]
+        """Of a constant's `constrain`."""
+        free = free[:, 0]
+        if self.support != "real":
+            return free if self.support == "positive" else log_expit(free) + log_expit(-free)
+        return np.logaddexp(free, -free) + np.log(self.unit / 2)
 
     def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
-        return declaring.variable(name, prior, positive=True, **where)
+        positive, below_one = self.support != "real", self.support == "unit"
+        return declaring.variable(name, prior, positive=positive, below_one=below_one, **where)
 
     def _declare_from(self, eta: Any) -> Any:
-        """`constrain` as a graph."""
-        return eta.exp()
+        """The inverse link as a graph."""
+        import pymc as pm
+
+        if self.support != "real":
+            return eta.exp() if self.support == "positive" else pm.math.sigmoid(eta)
+        return eta
 
     def _coords(self, classes: Sequence[Any]) -> list[str]:
         """The labels along `dim`."""
@@ -105,6 +145,11 @@ class Parameter:
 
     def _check_prior(self, prior: Prior) -> None:
         """Refuse a prior that `constrain` would not obey."""
+        if prior.distribution == "Reciprocal" and self.support != "positive":
+            raise PriorError(
+                f"Reciprocal is a prior for a scale, which {self.name!r} is not. Use one such as "
+                f"{'Beta' if self.support == 'unit' else 'Normal'}."
+            )
 
     def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
         """Under a normal around the MLE. It stays put, unless predictions need it to move."""
@@ -116,54 +161,14 @@ class Parameter:
         return self.constrain(free + np.clip(step, -5, 5)[:, None])[:, 0]
 
 
-@dataclass(frozen=True)
-class Probability(Parameter):
-    """A number between 0 and 1. A formula for it gives its log odds."""
-
-    _support = "probability"
-
-    def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
-        return logit([self.start])
-
-    def constrain(self, free: np.ndarray) -> np.ndarray:
-        return expit(free)
-
-    def _unconstrain(self, values: np.ndarray) -> np.ndarray:
-        return logit(values)
-
-    def log_jacobian(self, free: np.ndarray) -> np.ndarray:
-        return log_expit(free[:, 0]) + log_expit(-free[:, 0])
-
-    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
-        import pymc as pm
-
-        if is_flat(prior):
-            return pm.Uniform(name, 0, 1, **where)
-        distribution = pymc_distribution(prior)
-        if issubclass(distribution, pm.distributions.continuous.UnitContinuous):
-            return declaring.variable(name, prior, **where)
-        declaring.require_truncatable(name, prior)
-        whole = distribution.dist(**declaring.arguments(name, [prior], vector=False))
-        return pm.Truncated(name, whole, lower=0, upper=1, **where)
-
-    def _declare_from(self, eta: Any) -> Any:
-        import pymc as pm
-
-        return pm.math.sigmoid(eta)
-
-    def _check_prior(self, prior: Prior) -> None:
-        if prior.distribution == "Reciprocal":
-            raise PriorError(f"{self.name!r} is a probability. Give it a prior such as Beta.")
-
-
 class Constants:
     """The family's parameters that have no predictor, and so are the same for every row."""
 
     def __init__(
         self, parameters: Sequence[Parameter], classes: Sequence[Any], book: PriorBook
     ) -> None:
-        self.parameters = parameters
-        self.priors = {each.name: book.scalar([each.name], each.weak) for each in parameters}
+        self.parameters = parameters = [each._with(_is_constant=True) for each in parameters]
+        self.priors = {p.name: book.scalar([p.name], p.weak, p.support) for p in parameters}
         if book.choice == "jeffreys":
             self.priors = dict.fromkeys(self.priors, Prior("Reciprocal"))
         for each in parameters:
@@ -214,7 +219,7 @@ class Constants:
 
     @property
     def supports(self) -> list[str]:
-        return [each._support for each in self.parameters for _ in range(each.size)]
+        return [each.support for each in self.parameters for _ in range(each.size)]
 
     def tabulate(self, params: Params) -> np.ndarray:
         return np.hstack([np.zeros((count_draws(params), 0)), *self.given(params).values()])

@@ -91,7 +91,9 @@ def read_predictors(
 
     predicted = [each for each in parameters if each.name in named]
     for channel, each in enumerate(predicted, scale.scores.count):
-        scale = Scale(ONE_SCORE, each.first_guess(statistics, noise_scale).item(), 1.0, each.name)
+        scale = Scale(
+            ONE_SCORE, each.first_guess(statistics, noise_scale).item(), each.unit, each.name
+        )
         fixed = _fixed_in_block(specification, statistics, scale, book)
         predictors.append(Predictor(fixed, terms_of(scale), slice(channel, channel + 1)))
     return predictors, predicted, [each for each in parameters if each.name not in named]

@@ -7,7 +7,7 @@ from typing import Any
 
 from bayeslin.data.encoding import Encoding
 from bayeslin.likelihoods.base import Settled
-from bayeslin.priors import FLAT, Prior, PriorChoice, check_scalar_prior, given_priors
+from bayeslin.priors import FLAT, Prior, PriorChoice, check_scalar_prior, cut_to, given_priors
 
 
 class PriorBook:
@@ -25,12 +25,13 @@ class PriorBook:
         self.asked.update(dict.fromkeys(reversed(keys)))
         return next((key for key in keys if key in self.given), None)
 
-    def scalar(self, keys: Sequence[str], weak: Prior) -> Prior:
+    def scalar(self, keys: Sequence[str], weak: Prior, support: str = "positive") -> Prior:
         """The prior of one number: the user's under the first of `keys`, or else the preset's."""
         if (key := self.key_among(keys)) is None:
-            return FLAT if self.is_improper else self.settle(keys[0], lambda: weak)
-        check_scalar_prior(key, self.given[key])
-        return self.given[key]
+            prior = FLAT if self.is_improper else self.settle(keys[0], lambda: weak)
+        else:
+            check_scalar_prior(key, prior := self.given[key])
+        return cut_to(support, prior, key or keys[0])
 
     def settle[T](self, name: str, derive: Callable[[], T]) -> T:
         """A default prior, or an array that shapes one. It is derived only if it is not known."""

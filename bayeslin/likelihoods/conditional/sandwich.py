@@ -36,7 +36,7 @@ class Unbounded:
     def __init__(self, model: Regression, like: Params) -> None:
         parameters = model.constants.parameters
         self.names = [*(name for part in model.fixed for name in part.dims), *model.constants.dims]
-        self.links = {p.name: LINKS[p._support] for p in parameters if p._support in LINKS}
+        self.links = {p.name: LINKS[p.support] for p in parameters if p.support in LINKS}
         self.shapes = [like[name].shape[1:] for name in self.names]
         self.level = model.constants.level
 

@@ -1,7 +1,7 @@
 """Ordered classes: P(y ≤ k) = sigmoid(cutpoint k - eta)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,7 @@ from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.conditional.families.bernoulli import logistic_curvature, sigmoid
 from bayeslin.likelihoods.conditional.family import ClassFamily, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
-from bayeslin.priors import WEAK_WIDTH, Prior
+from bayeslin.priors import SUPPORTS, WEAK_WIDTH, Prior, range_of
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Cutpoints(Parameter):
     """Increasing thresholds on the linear predictor. They take the intercept's place."""
 
     count: int = 1
-    dim, _support, _is_level = "cutpoint", "real", True
+    support: str = field(default="real", kw_only=True)
+    dim, _is_level = "cutpoint", True
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -59,7 +60,7 @@ class Cutpoints(Parameter):
         return [f"{below}|{above}" for below, above in pairwise(classes)]
 
     def _check_prior(self, prior: Prior) -> None:
-        if declaring.is_bounded(prior):
+        if range_of(prior) != SUPPORTS["real"]:
             raise PriorError(
                 f"The prior {prior} for {self.name!r} allows only part of the line, but cutpoints "
                 "can lie anywhere on it. Use one such as Normal or StudentT."

@@ -12,10 +12,10 @@ from bayeslin.likelihoods.conditional.families.custom import CustomDistribution
 from bayeslin.likelihoods.conditional.families.negative_binomial import NegativeBinomial
 from bayeslin.likelihoods.conditional.families.poisson import Counts, Poisson
 from bayeslin.likelihoods.conditional.family import Family, Given, weighted_sum
-from bayeslin.likelihoods.conditional.parameters import Parameter, Probability
+from bayeslin.likelihoods.conditional.parameters import Parameter
 from bayeslin.priors import Prior
 
-_ZERO = Probability("zero", Prior("Beta", alpha=1, beta=1), start=0.5)._with(_shapes_mean=True)
+_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit")._with(_shapes_mean=True)
 _NONE = np.zeros(1)  # a count of 0 in every row
 
 
