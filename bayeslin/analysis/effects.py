@@ -110,7 +110,7 @@ def means(
     index = pd.MultiIndex.from_product(labels, names=titles)
     request = replace(request, groups=population.groups)
     rows = naming.rows(population, data is not None, [])
-    support = "probability" if fit.is_classifier else "positive" if has_log_link(fit) else None
+    support = "unit" if fit.is_classifier else "positive" if has_log_link(fit) else None
     quantity = naming.mean(fit, request.scale)
     return Answer(
         fit, found, index, request, quantity, rows, support=None if outcome.link else support
