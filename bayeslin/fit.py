@@ -15,15 +15,18 @@ from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import solve
+from bayeslin.engines.mode import find_mode
 from bayeslin.engines.problem import Problem
 from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
 from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers, WaldInference
+from bayeslin.likelihoods.conditional import pilot
+from bayeslin.likelihoods.conditional.prior_share import warn_of_prior_share
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.sandwich import design_based
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
-from bayeslin.protocols import Condensed, why_lacking
+from bayeslin.protocols import Condensed, Target, why_lacking
 
 _NORMAL_DRAWS = 4000
 _MOST_CHAINS = 10_000
@@ -170,7 +173,7 @@ class Fit:
         with recording(show=False):
             other = fit_model(model, self.rows, Settings(method, seed=seed))
         return replace(
-            self, model=model, posterior=other.posterior, data_warnings=other.data_warnings
+            self, model=other.model, posterior=other.posterior, data_warnings=other.data_warnings
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -199,15 +202,29 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             f"{settings.chains * settings.draws:,} draws of {size:,.0f} parameters",
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
+    mode = None
+    if isinstance(model, Regression):
+        model, mode = pilot.settle(model, rows, _climb)
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
+    if mode is not None and settings.method != "map":  # a MAP shows its whole path
+        problem.target.start = mode
     posterior = replace(solve(problem, settings.engine), seed=seed)
+    if isinstance(model, Regression):
+        with recording() as of_prior:
+            warn_of_prior_share(model, posterior)
+        data_warnings += of_prior
     if isinstance(model, Regression) and model.encoding.recipe.weight_kind == "sampling":
         posterior = design_based(model, rows.in_memory(), posterior)
     for doubt in posterior.convergence_warnings:
         warn(doubt, ConvergenceWarning)
     return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+
+
+def _climb(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mode = find_mode(target, tolerance=0.01, start=start)
+    return mode.theta, mode.root
 
 
 def _fingerprint(model: Model, rows: Rows) -> int:

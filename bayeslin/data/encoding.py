@@ -104,6 +104,23 @@ class Encoding:
         """Each term's positions among the columns."""
         return self._coder.terms
 
+    @property
+    def related_columns(self) -> list[list[int]]:
+        """The sets of two or more columns whose terms are linked by the variables they share."""
+        if isinstance(self._coder, ArrayCoder):
+            return []
+        terms = self._coder.formula.sides[0].fixed.terms
+        sets: list[tuple[set[str], list[int]]] = []
+        holders: dict[str, int] = {}
+        for term, positions in zip(terms, self.terms.values(), strict=True):
+            names, columns = {name for factor in term for name in factor.columns}, [*positions]
+            for at in {holders[name] for name in names if name in holders}:
+                names, columns = names | sets[at][0], columns + sets[at][1]
+                sets[at] = set(), []
+            holders |= dict.fromkeys(names, len(sets))
+            sets.append((names, columns))
+        return [sorted(columns) for _, columns in sets if len(columns) > 1]
+
     def reference(self, name: str) -> Label:
         """The level of a categorical or boolean column that its other levels are compared with."""
         chosen = self._coder.chosen_reference(name)

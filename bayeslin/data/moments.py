@@ -17,7 +17,7 @@ from bayeslin.parallel import spans
 # fewer than about three digits.
 _SMALLEST_PIVOT = 0.05
 _NARROW = 200
-_RANK_TOLERANCE = 2e-14
+RANK_TOLERANCE = 2e-14
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def dependent_columns(root: np.ndarray, sizes: np.ndarray | None = None) -> np.n
         return np.zeros(0, dtype=int)
     sizes = _norms(root) if sizes is None else sizes
     _, singular, basis = np.linalg.svd(root / np.where(sizes > 0, sizes, 1), full_matrices=False)
-    spanned = basis[singular > _RANK_TOLERANCE * np.sqrt(width)]
+    spanned = basis[singular > RANK_TOLERANCE * np.sqrt(width)]
     if len(spanned) == width:
         return np.zeros(0, dtype=int)
     return np.flatnonzero(1 - (spanned**2).sum(axis=0) > 1e-12)

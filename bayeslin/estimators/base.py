@@ -18,7 +18,7 @@ from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
 from bayeslin.decision import Decision, probability
 from bayeslin.engines.ladder import METHODS, rungs
-from bayeslin.errors import OptionError, StorageError, require_choice
+from bayeslin.errors import OptionError, StorageError, listing, recording, require_choice, warn
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import Predicting, is_soft_classifier
@@ -45,7 +45,7 @@ class Estimator(Predicting, Analysing, ABC):
     prior
         `"flat"`, `"weak"`, `"adaptive"`, `"jeffreys"`, or a dict of `Prior`. None means flat for
         `"map"`, which is then the MLE, and weak otherwise; but a regression is sampled under the
-        adaptive prior if X is sparse or the coefficients are as many as the rows. Generative
+        adaptive prior if its slopes outnumber the events. Generative
         models also take `"weak-overall"`.
     unseen
         What a level that training never saw gets at prediction: an `"error"`, or the `"average"`
@@ -125,9 +125,14 @@ class Estimator(Predicting, Analysing, ABC):
 
     def _with_default_prior(self, model: Model) -> Model:
         """Only the rows can settle the default under which a model is sampled."""
-        if self.prior is None and self.method == "sample" and model.prior != model.default_prior:
-            return model.with_prior(model.default_prior)
-        return model
+        if self.prior is not None or self.method != "sample" or not model.why_shrink:
+            return model
+        warn(
+            f"With {model.why_shrink}, the default prior is 'adaptive'. It shrinks the slopes of "
+            f"{listing(model.encoding.columns, 3)} towards zero, and supplies much of their "
+            "precision. Pass prior='adaptive' to accept that, or use fewer predictors.",
+        )
+        return model.with_prior(model.default_prior)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. With a formula, X is a data frame and `sample_weight` may name a column.
@@ -146,8 +151,12 @@ class Estimator(Predicting, Analysing, ABC):
             specify = partial(self._specification, prior=prior)
             read = read_first(self._recipe(), specify, X, y, sample_weight)
             decision = self._decision.among(read.model.encoding.classes)
+            with recording() as of_prior:
+                model = self._with_default_prior(read.model)
+            fit = fit_model(model, read.rows, settings)
             fit = replace(
-                fit_model(self._with_default_prior(read.model), read.rows, settings),
+                fit,
+                data_warnings=(*of_prior, *fit.data_warnings),
                 rows=read.kept,
                 decision=decision,
                 extent=read.extent,

@@ -96,7 +96,12 @@ class Model(ABC):
     @property
     def default_prior(self) -> str:
         """The preset under which it is sampled, unless the user names another."""
-        return "weak"
+        return "adaptive" if self.why_shrink else "weak"
+
+    @property
+    def why_shrink(self) -> str | None:
+        """The counts that make the slopes too many for the weak prior, if they are."""
+        return None
 
     @property
     def settled(self) -> Settled:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import ZeroSumTransform
@@ -80,6 +81,35 @@ def normal_runs(
         default_transform=white,
         dims=dims,
     )
+
+
+class _Orthonormal(Transform):
+    """Samples correlated slopes as independent standard normals, which may sum to zero."""
+
+    name, ndim_supp = "orthonormal", 1
+
+    def __init__(self, mean: np.ndarray, root: np.ndarray, zero_sum: bool) -> None:
+        self.mean, self.root, self.inverse = mean, root, np.linalg.inv(root)
+        self.constraint = ZeroSumTransform([-2]) if zero_sum else None
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        white = pt.dot(value - self.mean, self.inverse.T)
+        return white if self.constraint is None else self.constraint.forward(white)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        white = value if self.constraint is None else self.constraint.backward(value)
+        return self.mean + pt.dot(white, self.root.T)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return np.log(np.diag(self.root)).sum() + pt.zeros_like(self.backward(value)[..., 0])
+
+
+def joint_normal(
+    name: str, mean: np.ndarray, root: np.ndarray, dims: Sequence[str], *, zero_sum: bool
+) -> Any:
+    """With `zero_sum`, there is a vector for each class, and they sum to zero."""
+    transform = _Orthonormal(mean, root, zero_sum)
+    return pm.MvNormal(name, mu=mean, chol=root, dims=dims, default_transform=transform)
 
 
 class Arctanh(Transform):

@@ -20,7 +20,10 @@ def declare(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
     import pymc as pm
 
     units, scores = _units(fixed, noise), fixed.scores
-    coef = _slopes(fixed, lambda block, dims: block.declare_by_class(scores, dims, units))
+    if fixed.prior_root is None:
+        coef = _slopes(fixed, lambda block, dims: block.declare_by_class(scores, dims, units))
+    else:
+        coef = _joint_slopes(fixed)
     shift = pm.math.dot(coef, declaring.data(f"{fixed.coef}_centre", fixed.centre, (fixed.dim,)))
     if not fixed.first:
         return 0, coef, shift
@@ -35,6 +38,9 @@ def free_draws(fixed: Fixed, params: Params) -> dict[str, np.ndarray]:
     """Draws of the free variables that `declare` makes."""
     values = fixed.scores.reported(fixed.as_priors_see(fixed.centred(params)))
     free = {b.name: values[..., fixed.first :][..., b.positions] for b in fixed.slope_blocks}
+    if fixed.prior_root is not None:
+        slopes = params[fixed.coef] - fixed.prior_means
+        free = {f"{fixed.coef}_white": np.linalg.solve(fixed.prior_root, slopes.mT).mT}
     if fixed.first:
         free[_free_intercept(fixed)] = values[..., 0]
     if (basis := fixed.scores.basis) is None:
@@ -44,7 +50,7 @@ def free_draws(fixed: Fixed, params: Params) -> dict[str, np.ndarray]:
 
 def present(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
     """The intercept where the columns are zero, the slopes, and their part of eta at the means."""
-    from bayeslin.likelihoods import presenting
+    from bayeslin.likelihoods import noncentring, presenting
 
     units, scores = _units(fixed, noise), fixed.scores
 
@@ -54,7 +60,15 @@ def present(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
         where |= {"zero_sum_axis": -1 - len(dims)} if zero_sum else {}
         return block.declare(block.name, (*scores.dims, *dims), units, **where)
 
-    if not fixed.slope_blocks or _presents_blocks(fixed):
+    if fixed.prior_root is not None:
+        coef = noncentring.joint_normal(
+            fixed.coef,
+            fixed.prior_means,
+            fixed.prior_root,
+            fixed.dims[fixed.coef],
+            zero_sum=scores.basis is not None,
+        )
+    elif not fixed.slope_blocks or _presents_blocks(fixed):
         coef = _slopes(fixed, of_block)
     else:
         priors = fixed.coefficient_priors[fixed.first :]
@@ -86,6 +100,20 @@ def presented_draws(
 def _presents_blocks(fixed: Fixed) -> bool:
     """A learnt scale or a sum to zero ties a block together, so it is a variable of its own."""
     return fixed.scores.basis is not None or any(map(is_hierarchical, fixed.coefficient_priors))
+
+
+def _joint_slopes(fixed: Fixed) -> Any:
+    """Standard normal coefficients of orthonormal columns, taken back to the columns' own."""
+    import pymc as pm
+
+    name, basis, dims = fixed.coef, fixed.scores.basis, fixed.dims[fixed.coef]
+    if basis is None:
+        white = pm.Normal(f"{name}_white", dims=dims)
+    else:
+        white = pm.math.dot(basis, pm.Normal(f"{name}_white_free", dims=("score", fixed.dim)))
+    mean = declaring.data(f"{name}_mu", fixed.prior_means)
+    root = declaring.data(f"{name}_root", fixed.prior_root)
+    return pm.Deterministic(name, mean + pm.math.dot(white, root.T), dims=dims)
 
 
 def _slopes(fixed: Fixed, of_block: Callable[[ColumnPrior, tuple[str, ...]], Any]) -> Any:

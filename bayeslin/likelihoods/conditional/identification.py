@@ -17,6 +17,8 @@ from bayeslin.errors import (
     warn,
 )
 from bayeslin.likelihoods.conditional.agreement import require_agreement
+from bayeslin.likelihoods.conditional.default_prior import count_predictors
+from bayeslin.likelihoods.conditional.outcomes import Outcomes
 from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.likelihoods.conditional.row_target import WIDEST_SPARSE_HESSIAN
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
@@ -97,22 +99,24 @@ def _check_parameters(model: Regression, method: str) -> None:
 
 def _check_crowding(model: Regression) -> None:
     """Speak up before a long run whose fixed prior lets it fit the noise."""
-    fixed, counts = model.main, model.statistics.get("class_counts")
+    fixed = model.main
     size = fixed.scores.count * fixed.width
-    if fixed.is_wide and size > WIDEST_SPARSE_HESSIAN and not fixed.shared:
+    stays_wide = fixed.is_wide and not (fixed.follows_weak_rule and fixed.weak_rule.is_joint)
+    if stays_wide and size > WIDEST_SPARSE_HESSIAN and not fixed.shared:
         raise PriorError(
             f"With {size:,} coefficients of sparse columns, only a normal prior whose scale is "
             "learnt can be sampled. Use prior='adaptive', or method='map'."
         )
-    # Classes are told apart only by the rows outside the largest.
-    rows = model.count if counts is None else model.count - counts.max()
-    crowded = size >= _MANY_COEFFICIENTS and rows < _ROWS_PER_COEFFICIENT * size
+    outcomes = Outcomes.of(model.statistics)
+    if outcomes.class_counts is None:  # a factor's many levels then bias no other slope
+        size = count_predictors(model.encoding, model.statistics)
+    crowded = size >= _MANY_COEFFICIENTS and outcomes.events < _ROWS_PER_COEFFICIENT * size
     if model.prior == "weak" and crowded and (fixed.is_wide or fixed.width <= model.count):
-        which = "rows" if counts is None else "rows outside the largest class"
+        which = "rows" if outcomes.events == model.count else "events"
         warn(
-            f"With {size:,} coefficients for {rows:,.0f} {which}, the weak prior is likely to "
-            f"overfit{'' if model.is_normal else ' and to be slow'}. prior='adaptive' learns how "
-            "far to shrink them.",
+            f"With {size:,} coefficients for {outcomes.events:,.0f} {which}, the weak prior is "
+            f"likely to overfit{'' if model.is_normal else ' and to be slow'}. prior='adaptive' "
+            "learns how far to shrink them.",
             DataWarning,
         )
 

@@ -11,6 +11,7 @@ from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import FormulaError, listing
 from bayeslin.likelihoods.base import shown_names
+from bayeslin.likelihoods.conditional.default_prior import further_rule, main_rule, with_weak_level
 from bayeslin.likelihoods.conditional.effects import Effects
 from bayeslin.likelihoods.conditional.parameters import NOISE, Parameter
 from bayeslin.likelihoods.conditional.prior_book import PriorBook, slope_keys
@@ -46,7 +47,7 @@ def read_predictors(
     location, unit = family.weak_units(moments.mean[-1], moments.sd[-1])
     unit = unit if unit > 0 else 1.0  # a stream's first rows may be constant; a fit refuses them
     noise_scale = unit * specification.noise_unit(statistics)
-    parameters = family.parameters(noise_scale)
+    parameters = with_weak_level(family.parameters(noise_scale), statistics)
     named = {schema.parameter for schema in encoding.blocks} - {None}
     allowed = [each.name for each in parameters if not each.dim]
     if unknown := named.difference(allowed):
@@ -81,7 +82,8 @@ def read_predictors(
         is_sparse=is_sparse,
         is_linear=family._is_normal,
     )
-    fixed = Fixed(columns, moments, scale, book)
+    rule = main_rule(specification, statistics, scale, has_level=intercept or level is not None)
+    fixed = Fixed(columns, moments, scale, book, rule)
     if family._is_normal and fixed.shared and fixed.shared.label and fixed.width > moments.count:
         # The slopes can fit every row, so one repeated row would prove that there is no noise.
         off_zero = Prior("InverseGamma", alpha=1, beta=_LEAST_NOISE * noise_scale)
@@ -115,4 +117,5 @@ def _fixed_in_block(
     columns = Columns(names, [(name, "coef") for name in names], bool(first), bool(first), found[0])
     origin, shift = np.r_[own.origin[first:], scale.location], np.r_[own.shift[first:], 0]
     root = np.pad(own.root[:, first:], ((0, 0), (0, 1)))
-    return Fixed(columns, Moments(own.count, origin, shift, root), scale, book)
+    moments = Moments(own.count, origin, shift, root)
+    return Fixed(columns, moments, scale, book, further_rule(moments, scale, bool(first)))

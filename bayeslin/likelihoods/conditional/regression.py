@@ -30,6 +30,7 @@ from bayeslin.likelihoods.conditional import (
     wide,
 )
 from bayeslin.likelihoods.conditional.censored import Censored
+from bayeslin.likelihoods.conditional.default_prior import why_shrink
 from bayeslin.likelihoods.conditional.effects import Effects
 from bayeslin.likelihoods.conditional.family import ClassFamily, Given
 from bayeslin.likelihoods.conditional.least_squares import LeastSquares
@@ -104,11 +105,8 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
         return self._book.settled
 
     @property
-    def default_prior(self) -> str:
-        """A weak prior would set the spread of predictions where the rows are this few."""
-        crowded = self.main.scores.count * self.main.width >= self.count
-        shrinks = self.main.columns.names and (crowded or "nonzero" in self.statistics)
-        return "adaptive" if shrinks else "weak"
+    def why_shrink(self) -> str | None:
+        return why_shrink(self.encoding, self.statistics, self.main.scores.count)
 
     # The definition
 

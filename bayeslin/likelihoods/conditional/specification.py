@@ -66,6 +66,8 @@ class RegressionSpecification(Specification):
     def summarise(self, rows: Design) -> Statistics:
         self.require_valid(rows)
         y, weights = rows.response, rows.precisions if PRECISION in rows.extras else rows.weights
+        if self.family.takes_trials:  # so that collapsing the rows changes nothing
+            weights = rows.frequencies * rows.extras["trials"]
         working = self.family.working_response(y, rows.extras)
         if rows.offset is not None:
             working = working - rows.offset

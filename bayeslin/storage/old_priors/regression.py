@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
 from bayeslin.data.moments import Statistics
 from bayeslin.likelihoods.base import Settled
+from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
-from bayeslin.priors import prior_from_json
+from bayeslin.priors import Prior, prior_from_json
 from bayeslin.storage.migrations import Header
+
+_WIDTH = 2.5  # each slope was normal, with this many units of eta for an sd of its column
 
 
 def settled(
     header: Header, specification: RegressionSpecification, statistics: Statistics
 ) -> Settled:
-    """The file lists the first 5,000 entries of `prior_`."""
-    return {label: prior_from_json(prior) for label, prior in header["priors_used"].items()}
+    """The file lists the first 5,000 entries of `prior_`, and the slopes come first."""
+    if specification.prior in ("flat", "jeffreys"):
+        return {}
+    model = replace(specification, prior="flat").build(statistics)
+    assert isinstance(model, Regression)
+    found: dict[str, Prior | np.ndarray] = {
+        "sigma": Prior("Exponential", lam=1 / model.noise_scale),
+        "dispersion": Prior("Exponential", lam=1),
+        "cutpoints": Prior("Normal", mu=0, sigma=_WIDTH),
+    }
+    for fixed in model.fixed:
+        sds = _WIDTH * fixed.scores.prior_share * fixed.scale.unit / fixed.moments.scale[:-1]
+        numbers = {"mean": np.zeros(len(sds)), "root": sds, "centre": fixed.moments.mean[:-1]}
+        found |= {f"{name} of {fixed.coef}": values for name, values in numbers.items()}
+    return found | {label: prior_from_json(prior) for label, prior in header["priors_used"].items()}

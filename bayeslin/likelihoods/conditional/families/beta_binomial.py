@@ -49,7 +49,7 @@ class BetaBinomial(Binomial):
         return [beta.DISPERSION._with(_can_vanish=True, _edge_meaning=meaning)]
 
     def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {"mixed_rows": (y > 0) & (y < given["trials"])}
+        return {**super()._tallies(y, given), "mixed_rows": (y > 0) & (y < given["trials"])}
 
     def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
         why = (

@@ -47,6 +47,9 @@ class Binomial(Family):
             "that have no trials, and for proportions with no totals use family='beta'"
         )
 
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        return {"successes": y, "failures": given["trials"] - y}
+
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return 1.0 * (y == given["trials"]) - (y == 0)
 

@@ -17,6 +17,9 @@ class Counts(Family):
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return not_counts(y), "counts (0, 1, 2, ...); for a rate, add offset(log(exposure))"
 
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        return {"counted": y}
+
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return -1.0 * (y == 0)
 

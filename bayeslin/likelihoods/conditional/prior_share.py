@@ -1,0 +1,53 @@
+"""Saying so when a default prior, and not the data, sets part of a coefficient's precision."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslin.errors import listing, warn
+from bayeslin.likelihoods.conditional.regression import Regression
+from bayeslin.likelihoods.conditional.terms.fixed import Fixed
+from bayeslin.posterior import Posterior
+
+_REAL_SHARE = 0.2  # the interval is then a tenth narrower than the data alone would make it
+
+
+def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
+    shares = _shares(model, posterior)
+    if held := sorted((k for k in shares if shares[k] > _REAL_SHARE), key=lambda k: -shares[k]):
+        warn(
+            f"The data say little about {listing(held)}: the default prior supplies "
+            f"{'up to ' * (len(held) > 1)}{min(shares[held[0]], 1):.0%} of the precision, so the "
+            "estimate and its interval depend on it. Too few rows or events, or separated classes, "
+            "are the usual causes. Simplify the model, or state what you know in prior=.",
+        )
+
+
+def _shares(model: Regression, posterior: Posterior) -> dict[str, float]:
+    """For each slope under the weak prior."""
+    spread = posterior.deviations if posterior.is_point else posterior.draws
+    shares: dict[str, float] = {}
+    for fixed in model.fixed:
+        if not (fixed.is_weak.any() and spread and fixed.coef in spread):
+            continue
+        moves = spread[fixed.coef][..., fixed.is_weak]
+        if not posterior.is_point:
+            moves = (moves - moves.mean(axis=0)) / np.sqrt(len(moves))
+        names = np.array(fixed.names[fixed.first :])[fixed.is_weak]
+        by_class = _share_of_each(fixed, moves).reshape(-1, len(names))
+        shares |= dict(zip(names.tolist(), by_class.max(axis=0).tolist(), strict=True))
+    return shares
+
+
+def _share_of_each(fixed: Fixed, moves: np.ndarray) -> np.ndarray:
+    """`moves` are a root of the posterior's covariance V, and the prior's precision is P.
+
+    Of V = V(P + H)V, the part VPV is the prior's and VHV the data's.
+    """
+    plain = moves if fixed.prior_root is None else moves @ fixed.decorrelation.T
+    standard = (plain / fixed.weak_sds[fixed.is_weak]).reshape(len(moves), -1)
+    if standard.shape[1] > len(moves):  # too few draws to tell the covariances
+        return (standard**2).sum(axis=0)
+    moves = moves.reshape(len(moves), -1)
+    with np.errstate(invalid="ignore"):
+        return ((moves.T @ standard) ** 2).sum(axis=1) / (moves**2).sum(axis=0)
