@@ -9,6 +9,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
 
 from bayeslin.parallel import spans
@@ -144,7 +145,12 @@ def dependent_columns(root: np.ndarray, sizes: np.ndarray | None = None) -> np.n
     if not width:
         return np.zeros(0, dtype=int)
     sizes = _norms(root) if sizes is None else sizes
-    _, singular, basis = np.linalg.svd(root / np.where(sizes > 0, sizes, 1), full_matrices=False)
+    scaled = root / np.where(sizes > 0, sizes, 1)
+    if len(root) >= width > _NARROW:  # an estimate of the condition number is far quicker
+        square = np.linalg.qr(scaled, mode="r")
+        if scipy.linalg.lapack.dtrcon(square)[0] > 1e-9 and np.abs(np.diag(square)).min() > 1e-9:
+            return np.zeros(0, dtype=int)
+    _, singular, basis = np.linalg.svd(scaled, full_matrices=False)
     spanned = basis[singular > RANK_TOLERANCE * np.sqrt(width)]
     if len(spanned) == width:
         return np.zeros(0, dtype=int)

@@ -23,6 +23,16 @@ _GRID = 2048
 _LOG_SIGMA_REACH = 50
 
 
+def _svd(A: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weak prior makes the columns orthogonal already, which spares most of the work."""
+    norms, identity = np.linalg.norm(A, axis=0), np.eye(min(A.shape))
+    if len(A) > A.shape[1] and norms.all():
+        U = A / norms
+        if np.abs(U.T @ U - identity).max(initial=0) < 1e-13:
+            return U, norms, identity
+    return np.linalg.svd(A, full_matrices=False)
+
+
 class NormalSystem:
     """Coefficients here are as the priors see them: the intercept may be at the centre."""
 
@@ -46,7 +56,7 @@ class NormalSystem:
         Q, self.flat_root = np.linalg.qr(design[:, self.flat])
         self.flat_A, self.flat_b = Q.T @ A, Q.T @ b
         A, b = A - Q @ self.flat_A, b - Q @ self.flat_b
-        U, s, Vt = np.linalg.svd(A, full_matrices=False)
+        U, s, Vt = _svd(A)
         kept = s > 1e-14 * norms.max(initial=0)
         self.s, self.Vt, self.c = s[kept], Vt[kept], U[:, kept].T @ b
         self.rss = float(np.linalg.norm(b - U[:, kept] @ self.c) ** 2)
