@@ -1,5 +1,6 @@
 """Ordered classes: P(y ≤ k) = sigmoid(cutpoint k - eta)."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -8,20 +9,25 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit
 
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import PriorError
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.conditional.families.bernoulli import logistic_curvature, sigmoid
-from bayeslin.likelihoods.conditional.family import ClassFamily, Given
+from bayeslin.likelihoods.conditional.family import ClassFamily, Family, Given
 from bayeslin.likelihoods.conditional.parameters import Parameter
 from bayeslin.priors import SUPPORTS, WEAK_WIDTH, Prior, range_of
 
 
 @dataclass(frozen=True)
 class Cutpoints(Parameter):
-    """Increasing thresholds on the linear predictor. They take the intercept's place."""
+    """Increasing thresholds on the linear predictor. They take the intercept's place.
+
+    Unconstrained, they are the one at `anchor` and then the logs of the gaps.
+    """
 
     count: int = 1
+    anchor: int = 0
     support: str = field(default="real", kw_only=True)
     dim, _is_level = "cutpoint", True
 
@@ -30,14 +36,16 @@ class Cutpoints(Parameter):
         return self.count
 
     def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
-        cutpoints = _marginal_cutpoints(statistics)
-        return np.r_[cutpoints[0], np.log(np.diff(cutpoints))]
+        return self._unconstrain(_marginal_cutpoints(statistics)[None])[0]
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
-        return np.cumsum(np.column_stack([free[:, 0], np.exp(free[:, 1:])]), axis=1)
+        anchor, gaps = free[:, :1], np.exp(free[:, 1:])
+        below = np.cumsum(gaps[:, : self.anchor][:, ::-1], axis=1)[:, ::-1]
+        above = np.cumsum(gaps[:, self.anchor :], axis=1)
+        return np.hstack([anchor - below, anchor, anchor + above])
 
     def _unconstrain(self, values: np.ndarray) -> np.ndarray:
-        return np.column_stack([values[:, 0], np.log(np.diff(values, axis=1))])
+        return np.column_stack([values[:, self.anchor], np.log(np.diff(values, axis=1))])
 
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
         return free[:, 1:].sum(axis=1)
@@ -80,6 +88,14 @@ class CumulativeLogit(ClassFamily):
     name, link = "ordinal", "logit"
     title = "Ordinal regression"
     response = "ordered"
+    anchor = 0
+
+    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
+        # The most even cut is the best known. Measured from a rare class's cutpoint, the others
+        # would have a curved posterior, which is slow to sample.
+        suited = copy.copy(self)
+        suited.anchor = int(np.abs(_marginal_cutpoints(statistics)).argmin())
+        return suited
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -94,7 +110,7 @@ class CumulativeLogit(ClassFamily):
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         weak = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
-        return [Cutpoints("cutpoints", weak, count=self.classes - 1)]
+        return [Cutpoints("cutpoints", weak, count=self.classes - 1, anchor=self.anchor)]
 
     def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # eta must stay under the cutpoint above its class, and over the one below.
