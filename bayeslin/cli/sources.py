@@ -64,7 +64,8 @@ class Source:
             return cls(paths, reading, expected=others)
         parsed = parse(formula, _ANY_COLUMNS)
         factors = [each for each in (parsed.response, *parsed.factors) if each.contrast]
-        labels = [name for each in (*factors, *parsed.groups) for name in each.columns]
+        labels = [name for factor in factors for name in factor.columns]
+        labels += [name for group in parsed.groups for name in group.columns]
         return cls(paths, reading, formula, expected=[*parsed.mentioned, *others], labels=labels)
 
     def typed_as(

@@ -26,7 +26,7 @@ def within_bounds(target: Target, model: Fittable, *, jacobian: bool) -> Target:
     for at in range(size - target.transformed_count, size):
         table = partial(_table_along, target, model, at)
         first, last = table(-_FAR), table(_FAR)
-        for position in np.flatnonzero((first != last) & ~model.coefficient_rows):
+        for position in np.flatnonzero((first != last) & ~model.coefficient_rows).tolist():
             ends = ranges_of(model.priors, [model.labels[position]])[:, 0]
             if (crossed := (first[position] < ends) & (ends < last[position])).any():
                 labels[at] = model.labels[position]
