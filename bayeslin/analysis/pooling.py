@@ -103,8 +103,8 @@ def _with_shared_columns(fits: Sequence[Fit]) -> Sequence[Fit]:
             "only fits that bayeslin made and that hold their rows can be redone with shared ones. "
             "State those in the formula, or write the term out, as in x + I(x**2)."
         )
-    weights = [_given_weights(fit.rows.in_memory()) for fit in fits]
-    stacked = None if all(w is None for w in weights) else np.concatenate(weights)
+    weights = [w for fit in fits if (w := _given_weights(fit.rows.in_memory())) is not None]
+    stacked = np.concatenate(weights) if len(weights) == len(fits) else None
     with silenced():  # each fit has given its warnings about the rows
         whole = learn(encoding.recipe, pd.concat(tables, ignore_index=True), None, stacked)[0]
     return [_refitted(fit, whole.learnt.states, number) for number, fit in enumerate(fits, 1)]

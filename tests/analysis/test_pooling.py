@@ -110,7 +110,6 @@ def test_five_posteriors_with_most_values_missing_cover():
     for seed in range(1000):
         table = bl.pool(linear(each, "y ~ x", draws=250) for each in mostly_missing(seed)).summary()
         covered.append((table.lower < [0, 1, 1]) & (table.upper > [0, 1, 1]))
-    print(np.mean(covered, axis=0))
     np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=3 * np.sqrt(0.95 * 0.05 / 1000))
 
 

@@ -96,5 +96,4 @@ def test_repeated_samples_of_a_public_table_cover_its_values(method):
         rows = people.iloc[chosen].assign(w=1 / chances[chosen])
         found = answers(linear(rows, formula, method=method, draws=500, **SURVEY))
         covered.append((found.lower < truth) & (truth < found.upper))
-    print(np.mean(covered, axis=0))
     assert 0.92 <= np.mean(covered, axis=0).min() <= np.mean(covered, axis=0).max() < 0.98
