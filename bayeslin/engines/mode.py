@@ -18,6 +18,10 @@ TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
 MOST_PATH_CELLS = 2_000_000  # a longer path is not kept
 _COLLAPSE = 22  # a scale that shrinks by e to this power is on its way to zero
+# Squared steps, in standard errors.
+_NEAR = 0.01  # below this, rounding can hide a step's gain in the value
+_SETTLED = 1e-5  # below this, steps that have stopped shrinking are rounding
+_PATIENCE = 4  # iterations in which they must halve
 _LEVEL = 1e-4  # slope and curvature below which a transformed coordinate has reached its edge
 
 
@@ -69,12 +73,13 @@ def find_mode(
     start: np.ndarray | None = None,
     known: Sequence[Mode] = (),
 ) -> Mode:
-    """Stop when the next step is shorter than `tolerance` standard errors.
+    """Stop when the next step is shorter than `tolerance` standard errors, or is only rounding.
 
     A climb that nears one of the `known` modes returns that one.
     """
     progress.stage("Finding the mode")
     theta, history, path = target.start if start is None else start, [], []
+    gains = [np.inf] * _PATIENCE
     with np.errstate(all="ignore"):
         here = _expand(target, theta)
         if not _is_finite(here):
@@ -90,11 +95,19 @@ def find_mode(
                 if root is not None and mode.is_reached(theta + step, here.value, root):
                     return mode
             gain = float(here.gradient @ step) - _kink_change(target.kinks, theta, step)
-            if gain < tolerance**2 + target.resolution * abs(here.value):
+            gains.append(gain)
+            stalled = gains[-1 - _PATIENCE] / 2 < gain < _SETTLED
+            done = stalled or gain < tolerance**2 + target.resolution * abs(here.value)
+            if done or (better := _line_search(target, theta, here, step, gain)) is None:
+                if not (done or gain < _SETTLED):
+                    raise ConvergenceError(
+                        "Newton's method found no step that improves the fit, short of the "
+                        f"optimum. {target.why_no_convergence}"
+                    )
                 short = len(path) * len(theta) <= MOST_PATH_CELLS
                 kept = np.array([*path[:-1], theta + step]) if short else None
                 return Mode(theta + step, np.array(history), step, root, kept)
-            theta, here = _line_search(target, theta, here, step, gain)
+            theta, here = better
             scale_moves = (theta - target.start)[len(theta) - target.transformed_count :]
             if scale_moves.min(initial=0) < -_COLLAPSE:
                 raise CollapseError(
@@ -131,7 +144,7 @@ def _is_finite(near: Expansion) -> bool:
 
 def _line_search(
     target: Target, theta: np.ndarray, here: Expansion, step: np.ndarray, gain: float
-) -> tuple[np.ndarray, Expansion]:
+) -> tuple[np.ndarray, Expansion] | None:
     # Near the top the gain is lost in the rounding of the value.
     slack = 1e-11 * (1 + abs(here.value))
     # A leap in a log scale could land on the level ground beyond the optimum.
@@ -142,13 +155,12 @@ def _line_search(
         # The first step is usually taken. After it, the value alone is the cheaper test.
         if not attempt or target.log_density(moved[None])[0] >= least:
             there = _expand(target, moved)
-            if _is_finite(there) and there.value >= least:
+            # The slope keeps more digits, and shows that the step came close to the top.
+            levelled = target.kinks is None and abs(there.gradient @ step) < gain / 2 < _NEAR / 2
+            if _is_finite(there) and there.value >= least - levelled * _NEAR:
                 return moved, there
         length /= 2
-    raise ConvergenceError(
-        "Newton's method found no step that improves the fit, short of the optimum. "
-        + target.why_no_convergence
-    )
+    return None
 
 
 def _direction(
