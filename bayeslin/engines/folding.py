@@ -20,6 +20,7 @@ _DOF = 8
 
 class Folded(Target):
     def __init__(self, modes: Modes, rng: np.random.Generator) -> None:
+        assert isinstance(modes.target, Target)
         self.target, self.rng = modes.target, rng
         self.centres = np.array([mode.theta for mode in modes.found])
         self.roots = np.array([mode.root for mode in modes.found])

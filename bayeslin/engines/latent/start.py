@@ -6,15 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
+from scipy.special import softmax
 
 from bayeslin.engines.latent.lanes import ExactLanes
-from bayeslin.engines.mode import inverse_root
+from bayeslin.engines.mode import Mode, inverse_root
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.search import Modes
 from bayeslin.errors import ConvergenceError
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent.normal_joint import NormalJoint, saves_time
-from bayeslin.latent.profile import heights, other_starts
+from bayeslin.latent.profile import BATCH, heights, other_starts
 from bayeslin.latent.stand_in import StandIn, Transport
 from bayeslin.limits import require_scales
 
@@ -45,9 +48,17 @@ class Peak:
         """Its log."""
         return self.height + np.linalg.slogdet(self.root)[1]
 
-    def is_rivalled_by(self, other: Peak) -> bool:
+    def is_apart_from(self, other: Peak) -> bool:
         gap = np.linalg.solve(self.root, (other.hyper - self.hyper)[0])
-        return float(gap @ gap) > 4 and other.mass > self.mass - _RIVAL_GAP
+        return float(gap @ gap) > 4
+
+    def as_mode(self) -> Mode:
+        """The coefficients' spread is measured from a few draws."""
+        joint, hyper = self.stand_in.joint, self.hyper.repeat(BATCH, axis=0)
+        z = np.random.default_rng(0).standard_normal((BATCH, joint.arrangement.size))
+        spread = joint.thetas(Transport(self.stand_in, hyper).coefficients(z), hyper).std(axis=0)
+        root = scipy.linalg.block_diag(np.diag(spread[: len(joint.fixed)]), self.root)
+        return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
 
 
 def highest_peak(problem: Problem, lanes: int) -> Peak:
@@ -69,8 +80,15 @@ def _search(problem: Problem, joint: Joint) -> Peak:
     for start in other_starts(peaks[0].stand_in, peaks[0].theta):
         with suppress(ConvergenceError):
             peaks.append(_climb(joint, start))
-    best = max(peaks, key=lambda peak: peak.mass)
-    if not joint.arrangement.wide and any(map(best.is_rivalled_by, peaks)):
+    best, *others = sorted(peaks, key=lambda peak: -peak.mass)
+    rivals = [best]
+    for peak in others:
+        if peak.mass > best.mass - _RIVAL_GAP and all(each.is_apart_from(peak) for each in rivals):
+            rivals.append(peak)
+    if len(rivals) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
+        found, shares = tuple(map(Peak.as_mode, rivals)), softmax([each.mass for each in rivals])
+        problem.modes = Modes(joint.model, found, shares, has_traps=True)
+    elif len(rivals) > 1:
         with suppress(ConvergenceError):
             problem.search(LaplaceMarginal(joint.model))
     return best

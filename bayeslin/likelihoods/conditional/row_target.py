@@ -14,7 +14,7 @@ from bayeslin.errors import Unsupported
 from bayeslin.likelihoods.conditional.remainders import remainders
 from bayeslin.likelihoods.conditional.standardised import Standardised
 from bayeslin.likelihoods.conditional.tiles import Tile
-from bayeslin.likelihoods.starts import heavy_tails
+from bayeslin.likelihoods.starts import heavy_tails, heterogeneity
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
 _MOST_KEPT_CELLS = 2**23  # centred in both precisions, these take 100 MB
+_CAUSES_OF_MODES = heavy_tails, heterogeneity
 
 
 class RowTarget(Target):
@@ -33,7 +34,9 @@ class RowTarget(Target):
         self.kinks, self.start = self.vector.kinks, self.vector.start()
         self.transformed_count = self.vector.size - self.vector.split
         self.edge_meanings = self.vector.edge_meanings
-        self.modes_meaning = heavy_tails.modes_meaning(self.vector)
+        self.modes_meaning = " ".join(
+            filter(None, (each.modes_meaning(self.vector) for each in _CAUSES_OF_MODES))
+        )
         self._only_tile = Tile.of(self.vector, rows.in_memory()) if model.main.is_wide else None
         # Settling close calls takes further passes, which only rows in memory can afford.
         if self.vector.needs_no_differences and isinstance(rows, Design) and not model.is_firth:
@@ -61,7 +64,7 @@ class RowTarget(Target):
         return self.vector.constrain(thetas)
 
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
-        return heavy_tails.other_starts(self.vector, self.rows, mode)
+        return np.vstack([e.other_starts(self.vector, self.rows, mode) for e in _CAUSES_OF_MODES])
 
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return self.log_likelihood(thetas) + self.vector.log_prior(thetas)
