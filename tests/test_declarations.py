@@ -97,6 +97,17 @@ def jacobian_of(function, theta, step=1e-5):
     return (function(theta + moves) - function(theta - moves)) / (2 * step)
 
 
+def as_reported(model, params):
+    """What `log_prior` lacks of being the density of the reported sds and correlations."""
+    effects = model.effects
+    if all(term.prior.basis is None for term in effects.terms):
+        return 0.0
+    free = effects.unconstrain(params)
+    slopes = jacobian_of(lambda at: effects.tabulate(effects.constrain(at)), free[0])
+    density = effects.log_density(free, jacobian=True) - np.linalg.slogdet(slopes)[1]
+    return (density - effects.log_prior(params)).item()
+
+
 @each(REGRESSIONS, without=["perceptron"])
 def test_sampling_density_adds_the_jacobian(case):
     fit = mode_or_sample(case, "weak")
@@ -104,6 +115,7 @@ def test_sampling_density_adds_the_jacobian(case):
     thetas = plain.start + 0.3 * np.random.default_rng(0).standard_normal((4, len(plain.start)))
     reported = lambda at: fit.model.tabulate(plain.constrain(at))  # noqa: E731
     volumes = [np.linalg.slogdet(jacobian_of(reported, theta))[1] for theta in thetas]
+    volumes = np.add(volumes, [as_reported(fit.model, plain.constrain(t[None])) for t in thetas])
     assert_constant(sampled.log_density(thetas) - plain.log_density(thetas) - volumes)
 
 
@@ -178,6 +190,7 @@ def test_perceptron_density_is_the_declaration():
         "(1 + u | site)",
         "(1 | site) + (1 + u | tree)",
         "(1 | tree) + (1 + u + v | site)",
+        "(0 + u + v | site)",
         "s(u, k=6) + (1 | tree)",
     ],
 )
@@ -252,7 +265,7 @@ def test_integrated_effects_are_the_declarations(terms):
             )
 
         volume = np.linalg.slogdet(jacobian_of(reported, np.hstack([*map(np.ravel, point)])))[1]
-        effects = conditional(params)[0].logpdf(effects_of(params))
+        effects = conditional(params)[0].logpdf(effects_of(params)) + as_reported(model, params)
         differences.append(density - volume - log_posterior(fit, params) - effects)
     assert_constant(differences)
 

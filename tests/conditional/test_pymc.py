@@ -29,6 +29,7 @@ OTHERS = [
     ("linear", FORMULA + "; sigma ~ u + tree", "weak"),
     ("linear", "y ~ 0 + u + (0 + u | site)", "weak"),
     ("linear", GROUPS, "weak"),
+    ("linear", FORMULA + " + (u | site)", {"cor": P("LKJCorr", eta=3)}),
     ("linear", FORMULA + " + (u || site)", {"sd(u|site)": P("HalfNormal", sigma=2)}),
     ("linear", "y ~ 1", "jeffreys"),
     ("logistic", FORMULA, "jeffreys"),
@@ -48,6 +49,13 @@ def fitted(case, formula=None, prior="weak", weights=None):
         return model.fit(data, sample_weight=weights), data
 
 
+def change_of_volume(prior, free):
+    """From `log_prior` to the density of the declared sds and correlations."""
+    declared = lambda at: np.hstack([*prior.declared_scales(prior.constrain(at)).values()])  # noqa: E731
+    volume = np.linalg.slogdet(jacobian_of(declared, free[0], 1e-4))[1]
+    return prior.log_density(free, jacobian=True) - volume - prior.log_density(free, jacobian=False)
+
+
 def assert_is_the_posterior(estimator):
     fit, model = estimator._fit, estimator.to_pymc()
     parts = [pm.logp(v, model.rvs_to_values[v], warn_rvs=False) for v in model.observed_RVs]
@@ -63,6 +71,7 @@ def assert_is_the_posterior(estimator):
             own = fit.model.effects.share(term, params)
             root = term.prior.root_matrix(term.prior.unconstrain(own))[0]
             effects = own["effects"].reshape(-1, term.size)
+            expected += change_of_volume(term.prior, term.prior.unconstrain(own))
             expected += stats.multivariate_normal(cov=root @ root.T).logpdf(effects).sum()
         differences.append(evaluate(*point, *point) - expected)
     assert_constant(differences)
@@ -145,7 +154,9 @@ def test_slopes_with_priors_of_several_kinds_are_one_variable():
 def test_the_hidden_transforms_keep_the_density(name, prior):
     """A sampler's density is the reader's, times the volume of the map between them."""
     estimator, _ = fitted(CASES[name], prior=prior)
-    declaration = Declaration(estimator.to_pymc(), estimator._fit.model.dims)
+    model, dims = estimator.to_pymc(), estimator._fit.model.dims
+    names = [f"{each}_whitened" if f"{each}_whitened" in model else each for each in dims]
+    declaration = Declaration(model, names)
     differences = []
     for point in declaration.points({}, 3):
         cuts = np.cumsum([value.size for value in point])[:-1]

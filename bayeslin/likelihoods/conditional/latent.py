@@ -100,7 +100,8 @@ class LatentRegression(LatentModel):
                 self.fixed.append(Columns(values, own_channels))
             self.origin[predictor.channels] = fixed.origin.sum()
             for term in predictor.terms:
-                block, loadings = term.block(self.rows), own_channels @ term.scores.loadings
+                block = term.working_block(self.rows)
+                loadings = own_channels @ term.scores.loadings
                 self.terms.append(Columns(block.values, loadings, block.codes, term.levels))
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
@@ -162,6 +163,8 @@ class LatentRegression(LatentModel):
 
     def report(self, effects: Sequence[np.ndarray]) -> Params:
         copies = [each.transpose(1, 0, 3, 2) for each in effects]
+        bases = (term.prior.basis for term in self.model.effects.terms)
+        copies = [c if b is None else c @ b.T for c, b in zip(copies, bases, strict=True)]
         return self.model.effects.report([each.reshape(*each.shape[:2], -1) for each in copies])
 
     def unconstrain(self, params: Params) -> np.ndarray:

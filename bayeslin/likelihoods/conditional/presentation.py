@@ -21,6 +21,8 @@ from bayeslin.posterior import Params
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
 
+_WHITENED = "_whitened"  # ends the names of the sds and correlations that have the priors
+
 
 def present(model: Regression, rows: Design | None) -> Any:
     import pymc as pm
@@ -72,6 +74,7 @@ def _name(term: Term) -> str:
 
 def _effects(model: Regression) -> dict[str, Any]:
     """Each stem's variables, such as `group_sd` and `group_effects`. Returns the effects."""
+    import pymc as pm
     import pytensor.tensor as pt
 
     from bayeslin.likelihoods import presenting
@@ -81,15 +84,20 @@ def _effects(model: Regression) -> dict[str, Any]:
     for stem in dict.fromkeys(term.stem for term in model.effects.terms):
         terms, name = [t for t in model.effects.terms if t.stem == stem], f"{stem}_effects"
         sds, priors = f"{stem}_sd", [prior for term in terms for prior in term.prior.sd_priors]
-        scales = {sds: presenting.vector(sds, model.dims[sds], priors, positive=True)}
+        end = _WHITENED * any(term.prior.basis is not None for term in terms)
+        scales = {sds: presenting.vector(sds + end, model.dims[sds], priors, positive=True)}
         if correlated := (label := f"{stem}_correlation") in model.dims:
-            scales[label] = _correlations(model, label, terms)
-        roots = []
+            scales[label] = _correlations(model, label, terms, label + end)
+        roots, reported = [], []
         for term in terms:
             own = model.effects.share(term, scales)
             own["sd"] = pt.specify_shape(own["sd"], len(term.prior.units))
+            reported.append(term.prior.declare_reported(term.name, own))
             root = term.prior.present_root(own)
             roots.append(root if root.ndim == 2 else pt.broadcast_to(root, (term.size,)))
+        for role in ("sd", "correlation") if end else ():
+            joined = pt.concatenate([each[role] for each in reported if role in each])
+            pm.Deterministic(f"{stem}_{role}", joined, dims=model.dims[f"{stem}_{role}"])
         if correlated:
             roots = [root if root.ndim == 2 else pt.diag(root) for root in roots]
             runs = [(term.levels, term.size) for term in terms]
@@ -100,7 +108,7 @@ def _effects(model: Regression) -> dict[str, Any]:
     return found
 
 
-def _correlations(model: Regression, name: str, terms: Sequence[Term]) -> Any:
+def _correlations(model: Regression, name: str, terms: Sequence[Term], called: str) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -113,7 +121,7 @@ def _correlations(model: Regression, name: str, terms: Sequence[Term]) -> Any:
         return sum(prior.correlation_logp(own["correlation"]) for own, prior in shares)
 
     return pm.CustomDist(
-        name,
+        called,
         dist=lambda _: pt.concatenate([prior.correlation_variable() for prior in priors.values()]),
         logp=logp,
         support_point=lambda variable, _: pt.zeros_like(variable),
@@ -184,6 +192,14 @@ def _with_named_mean(
 
 
 def presented_draws(model: Regression, params: Params) -> dict[str, Presented]:
-    """Of the free variables that are only parts of reported ones."""
+    """Of the free variables that are not reported as they are."""
     found = (declared_fixed.presented_draws(fixed, params, model.coords) for fixed in model.fixed)
-    return {name: draws for each in found for name, draws in each.items()}
+    draws = {name: draws for each in found for name, draws in each.items()}
+    effects = model.effects
+    if stems := {term.stem for term in effects.terms if term.prior.basis is not None}:
+        shares = [term.prior.declared_scales(effects.share(term, params)) for term in effects.terms]
+        declared = effects.join(shares, np.concatenate)
+        for name in (f"{stem}_{role}" for stem in stems for role in ("sd", "correlation")):
+            axes = {dim: model.coords[dim] for dim in model.dims[name]}
+            draws[name + _WHITENED] = Presented(axes, declared[name])
+    return draws

@@ -90,7 +90,7 @@ class RegressionSpecification(Specification):
             by_kind.setdefault(schema.kind, []).append(block.values)
         for kind, blocks in by_kind.items():
             statistics[f"{kind}_moments"] = Moments.of(
-                np.hstack(blocks), weights, joint=kind == "fixed"
+                np.hstack(blocks), weights, joint=kind in ("fixed", "group")
             )
         return statistics
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from bayeslin.data.moments import Statistics
 from bayeslin.likelihoods.base import Settled
+from bayeslin.likelihoods.conditional.block_priors.whitened import NO_BASIS
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
+from bayeslin.likelihoods.conditional.terms.group import Group
 from bayeslin.priors import Prior, prior_from_json
 from bayeslin.storage.migrations import Header
 
@@ -20,11 +22,17 @@ def settled(
     header: Header, specification: RegressionSpecification, statistics: Statistics
 ) -> Settled:
     """The file lists the first 5,000 entries of `prior_`, and the slopes come first."""
-    if specification.prior in ("flat", "jeffreys"):
+    is_flat = specification.prior in ("flat", "jeffreys")
+    if is_flat and not specification.encoding.groups:
         return {}
     model = replace(specification, prior="flat").build(statistics)
     assert isinstance(model, Regression)
+    # Group effects had their priors as they are reported.
+    bases = {term.basis_key: NO_BASIS for term in model.effects.terms if isinstance(term, Group)}
+    if is_flat:
+        return bases
     found: dict[str, Prior | np.ndarray] = {
+        **bases,
         "sigma": Prior("Exponential", lam=1 / model.noise_scale),
         "dispersion": Prior("Exponential", lam=1),
         "cutpoints": Prior("Normal", mu=0, sigma=_WIDTH),

@@ -77,6 +77,8 @@ class ScaledNormal(ABC):
     """
 
     pair_names: Sequence[str] = ()
+    # If set, `root`, `declare` and the priors describe the effects of the term's columns times it.
+    basis: np.ndarray | None = None
 
     def __init__(
         self, names: Sequence[str], units: np.ndarray, prefix: str, book: PriorBook, width: float
@@ -85,13 +87,18 @@ class ScaledNormal(ABC):
         self.sd_names, self.units, self.prefix = names, units, prefix
         self.sd_labels = [f"{prefix}sd({name})" for name in names]
         self.sd_priors = [
-            book.scalar([label, "sd"], weak_sd(width * unit))
-            for label, unit in zip(self.sd_labels, units, strict=True)
+            book.scalar(keys, weak_sd(width * unit))
+            for keys, unit in zip(self.prior_keys, units, strict=True)
         ]
 
     @property
+    def prior_keys(self) -> list[list[str]]:
+        """For each sd, the keys of `prior=` that reach it, from strongest to weakest."""
+        return [[label, "sd"] for label in self.sd_labels]
+
+    @property
     def priors(self) -> Mapping[str, Prior]:
-        return dict(zip(self.sd_labels, self.sd_priors, strict=True))
+        return {keys[0]: prior for keys, prior in zip(self.prior_keys, self.sd_priors, strict=True)}
 
     @property
     def free_size(self) -> int:
@@ -102,6 +109,7 @@ class ScaledNormal(ABC):
         """Of one level's covariance: (draws, size, size), or (draws, size) if it is diagonal."""
 
     def root_matrix(self, free: np.ndarray) -> np.ndarray:
+        """(draws, size, size): a root of the covariance of one level's reported effects."""
         root = self.root(free)
         return root if root.ndim == 3 else root[..., None] * np.eye(root.shape[1])
 
@@ -120,8 +128,16 @@ class ScaledNormal(ABC):
         """Of some variables that `declare` makes. With `information`, `own` has the effects."""
         return {f"{name}_sd_{j}": sd for j, sd in enumerate(own["sd"].T)}
 
+    def declared_scales(self, scales: Params) -> Params:
+        """Draws of the sds and correlations that have the priors, from the reported ones."""
+        return scales
+
+    def declare_reported(self, name: str, scales: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The inverse of `declared_scales`, for graphs."""
+        return scales
+
     def present_root(self, scales: Mapping[str, Any]) -> Any:
-        """`root` as a graph of the reported scales. This default is for independent effects."""
+        """A triangular `root_matrix`, from the declared scales. By default, its diagonal."""
         return scales["sd"]
 
     def correlation_variable(self) -> Any:

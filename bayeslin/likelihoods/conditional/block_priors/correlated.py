@@ -20,6 +20,8 @@ _WEAK_LKJ = 2
 class Correlated(ScaledNormal):
     """The free vector ends with the atanh of each pair's partial correlation."""
 
+    correlation_key: str | None = "cor"  # of `prior=`; with none they are uniform
+
     def __init__(
         self,
         effects: Sequence[str],
@@ -33,13 +35,17 @@ class Correlated(ScaledNormal):
         self.size = len(effects)
         self.pairs = [(i, j) for i in range(self.size) for j in range(i)]
         self.pair_names = [f"{effects[j]},{effects[i]}|{factor}" for i, j in self.pairs]
-        self.eta = _lkj_eta(book) if self.pairs else 1.0
+        self.eta = _lkj_eta(book, key) if (key := self._used_key) else 1.0
         # Partial correlations with these symmetric Beta laws make the matrix LKJ(eta).
         self.beta_shapes = np.array([self.eta + (self.size - 2 - j) / 2 for _, j in self.pairs])
 
     @property
+    def _used_key(self) -> str | None:
+        return self.correlation_key if self.pairs else None
+
+    @property
     def priors(self) -> Mapping[str, Prior]:
-        pairs = {"cor": Prior("LKJCorr", eta=self.eta)} if self.pairs else {}
+        pairs = {key: Prior("LKJCorr", eta=self.eta)} if (key := self._used_key) else {}
         return {**super().priors, **pairs}
 
     def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -61,7 +67,7 @@ class Correlated(ScaledNormal):
         draws = dict(super().free_draws(name, own, information))
         if information is None:
             return draws
-        free = self.unconstrain(own)
+        free = self._free_of(own)
         for pair, angle in enumerate(free[:, self.size :].T):
             draws[f"{name}_partial_{pair}"] = (np.tanh(angle) + 1) / 2
         effects = own["effects"].reshape(len(free), -1, self.size)
@@ -120,14 +126,22 @@ class Correlated(ScaledNormal):
         pairs = self._correlations(self._cholesky_rows(np.tanh(free[:, self.size :]).T))
         return super().constrain(free) | ({"correlation": np.column_stack(pairs)} if pairs else {})
 
+    def correlation_matrix(self, scales: Params) -> np.ndarray:
+        matrix = np.tile(np.eye(self.size), (len(scales["sd"]), 1, 1))
+        i, j = np.transpose(self.pairs)
+        matrix[:, i, j] = matrix[:, j, i] = scales["correlation"]
+        return matrix
+
     def unconstrain(self, scales: Params) -> np.ndarray:
+        return self._free_of(scales)
+
+    def _free_of(self, scales: Params) -> np.ndarray:
+        """From the declared scales."""
         log_sds = super().unconstrain(scales)
         if not self.pairs:
             return log_sds
-        matrix = np.tile((1 + 1e-12) * np.eye(self.size), (len(log_sds), 1, 1))
         i, j = np.transpose(self.pairs)
-        matrix[:, i, j] = matrix[:, j, i] = scales["correlation"]
-        root = np.linalg.cholesky(matrix)
+        root = np.linalg.cholesky(self.correlation_matrix(scales) + 1e-12 * np.eye(self.size))
         left = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
         return np.hstack([log_sds, np.arctanh(root[:, i, j] / left[:, i, j])])
 
@@ -138,14 +152,14 @@ class Correlated(ScaledNormal):
         return super().log_density(free, jacobian=jacobian) + pairs
 
 
-def _lkj_eta(book: PriorBook) -> float:
-    if book.key_among(["cor"]) is None:
+def _lkj_eta(book: PriorBook, key: str) -> float:
+    if book.key_among([key]) is None:
         return 1.0 if book.is_improper else _WEAK_LKJ
-    prior = book.given["cor"]
+    prior = book.given[key]
     eta = prior.parameters.get("eta")
     valid = isinstance(eta, int | float) and 0 < eta < np.inf and len(prior.parameters) == 1
     if prior.distribution != "LKJCorr" or not valid:
         raise PriorError(
-            f"The prior for 'cor' must be like Prior('LKJCorr', eta=2), not {prior!r}."
+            f"The prior for {key!r} must be like Prior('LKJCorr', eta=2), not {prior!r}."
         )
     return float(prior.parameters["eta"])

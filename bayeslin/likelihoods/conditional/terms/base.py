@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,6 +53,8 @@ class Term:
 
     kinds: ClassVar[dict[str, type[Term]]] = {}
     kind: ClassVar[str]  # as in `BlockSchema`; setting it registers the subclass
+    # Which of "shift" and "coding" make it another model, when applied to its columns.
+    changes_with: frozenset[str] = frozenset()
 
     def __init_subclass__(cls) -> None:
         Term.kinds[cls.kind] = cls
@@ -96,12 +98,26 @@ class Term:
     def check(self, rows: float, has_noise: bool) -> None:
         """Refuse a term that this many rows cannot determine."""
 
+    def check_beside(self, others: Sequence[Term]) -> None:
+        """Warn of what it implies together with its predictor's other terms."""
+
     def block(self, rows: Design) -> Block:
         return rows.blocks[self.position]
 
+    def working_block(self, rows: Design) -> Block:
+        """With the columns whose effects the prior describes."""
+        block, basis = self.block(rows), self.prior.basis
+        return block if basis is None else replace(block, values=block.values @ basis)
+
     def matrix(self, rows: Design) -> sparse.csr_array:
         """(rows, levels · size), for rows whose levels are all known."""
-        block, count, size = self.block(rows), len(rows), self.size
+        return self._by_level(self.block(rows))
+
+    def working_matrix(self, rows: Design) -> sparse.csr_array:
+        return self._by_level(self.working_block(rows))
+
+    def _by_level(self, block: Block) -> sparse.csr_array:
+        count, size = block.values.shape
         codes = np.zeros(count, dtype=int) if block.codes is None else block.codes
         columns = (codes[:, None] * size + np.arange(size)).ravel()
         cells = block.values.ravel(), columns, np.arange(count + 1) * size
@@ -127,8 +143,8 @@ class Term:
         return np.tensordot(self.scores.loadings, (root @ noise)[..., 0], 1) * (len(root) > 1)
 
     def squares(self, rows: Design, replicates: np.ndarray) -> np.ndarray:
-        """(levels, size): the sum of each effect's squared values."""
-        return (replicates @ self.matrix(rows).power(2)).reshape(self.levels, self.size)
+        """(levels, size): the sum of each working column's squares."""
+        return (replicates @ self.working_matrix(rows).power(2)).reshape(self.levels, self.size)
 
     def declare(self, rows: Design, precision: Any, replicates: np.ndarray) -> Mapping[str, Any]:
         """The graphs of "eta" and of its own variables.
@@ -138,7 +154,7 @@ class Term:
         import pymc as pm
         import pytensor.tensor as pt
 
-        block, scores = self.block(rows), self.scores
+        block, scores = self.working_block(rows), self.scores
         squares = self.squares(rows, replicates)
         information = precision * declaring.data(f"{self.name}_information", squares)
         copies = (scores.count,) * scores.several
@@ -152,4 +168,6 @@ class Term:
         else:
             codes = pm.Data(f"{self.name}_codes", block.codes, dims="row")
             eta = (effects[..., codes, :] * values).sum(axis=-1).T
+        if self.prior.basis is not None:
+            effects = pt.dot(effects, declaring.data(f"{self.name}_to_effects", self.prior.basis.T))
         return graphs | {"eta": eta, "effects": effects.flatten(1 + scores.several)}
