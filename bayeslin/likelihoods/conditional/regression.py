@@ -27,6 +27,7 @@ from bayeslin.likelihoods.conditional import (
     group_average,
     identification,
     presentation,
+    variances,
     wide,
 )
 from bayeslin.likelihoods.conditional.censored import Censored
@@ -159,6 +160,8 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
     def check_rows(self, rows: Rows) -> None:
         if self.main.is_wide and self.main.flat.any():
             wide.check_flat_columns(self, rows.in_memory())
+        if self.effects.terms:
+            variances.check(self, rows.in_memory())
 
     @property
     def has_flat_directions(self) -> bool:
