@@ -78,11 +78,7 @@ def design_based(model: Regression, rows: Design, posterior: Posterior) -> Poste
             root = space.of_moves(deviations, draws)
     if not (root.size and np.isfinite(root).all()):  # an exact fit has no spread to adjust
         return posterior
-    if len(root) > _MOST_PARAMETERS:
-        raise LimitError(
-            f"Sampling weights allow {_MOST_PARAMETERS} parameters, and this model has "
-            f"{len(root):,}. Use fewer terms or levels."
-        )
+    _require_few(len(root))
     # The draws' covariance is itself uncertain, by about this share of it.
     error = 0 if posterior.is_point else min(4 * np.sqrt(len(root) / posterior.size), 0.3)
     change, unseen = _sandwich_root(
@@ -146,10 +142,21 @@ def _require_support(model: Regression, rows: Design, draws: Params) -> None:
         )
 
 
+def _require_few(parameters: int) -> None:
+    if parameters > _MOST_PARAMETERS:
+        raise LimitError(
+            f"Sampling weights allow {_MOST_PARAMETERS} parameters, and this model has "
+            f"{parameters:,}. Use fewer terms or levels."
+        )
+
+
 def _whitened(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Uncorrelated standard noise and a root, whose product is `centred`."""
     count, size = centred.shape
     if count < _DRAWS_PER_PARAMETER * size:
+        # More draws are no remedy past the limit. The rank leaves out what constraints fix.
+        rank = np.linalg.matrix_rank(np.nan_to_num(centred / centred.std(axis=0)), rtol=1e-9)
+        _require_few(size if rank >= count - 1 else int(rank))
         raise LimitError(
             f"Sampling weights need {_DRAWS_PER_PARAMETER} draws for each of the {size:,} "
             f"parameters, and there are {count:,}. Raise draws=."
