@@ -27,6 +27,7 @@ from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.protocols import Condensed, Target, why_lacking
+from bayeslin.streams import stream
 
 _NORMAL_DRAWS = 4000
 _MOST_CHAINS = 10_000
@@ -99,7 +100,7 @@ class Fit:
         posterior, model = self.posterior, self.model
         if posterior.draws:
             return posterior.draws
-        rng = np.random.default_rng(posterior.seed)
+        rng = stream(posterior.seed)
         return model.shortcuts.complete(
             model.shortcuts.exact_draws(posterior.size, rng), self.rows, rng
         )
@@ -109,7 +110,7 @@ class Fit:
         """A small stand-in for draws that are made on demand, if the model has one."""
         if self.posterior.draws or not (condense := self.model.shortcuts.condensed):
             return None
-        return condense(self.posterior.size, np.random.default_rng(self.posterior.seed))
+        return condense(self.posterior.size, stream(self.posterior.seed))
 
     @property
     def affords_draws(self) -> bool:
@@ -133,14 +134,14 @@ class Fit:
         """
         if not self.posterior.is_point:
             return self.params
-        rng = np.random.default_rng(self.posterior.seed)
+        rng = stream(self.posterior.seed)
         draws = self.normal_draws(self._standard_noise(rng))
         return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
 
     @property
     def spread_noise(self) -> np.ndarray:
         """(draws, deviations): the standard normals behind a point estimate's `spread`."""
-        return self._standard_noise(np.random.default_rng(self.posterior.seed))
+        return self._standard_noise(stream(self.posterior.seed))
 
     def _standard_noise(self, rng: np.random.Generator) -> np.ndarray:
         directions = count_draws(self.posterior.deviations) if self.posterior.deviations else 0

@@ -60,7 +60,7 @@ class Estimator(Predicting, Analysing, ABC):
         `"auto"` shows a bar on a terminal or in a notebook, once work has lasted a second.
     weight_kind
         What `sample_weight` means: `"frequency"` (2 is the row twice), `"precision"` (2 halves its
-        variance) or `"sampling"` (a survey's). None is frequency, and fractional weights warn.
+        variance) or `"sampling"` (a survey's). None is frequency, and warns if that is unlikely.
 
     Examples
     --------

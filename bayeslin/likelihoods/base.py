@@ -21,6 +21,7 @@ from bayeslin.errors import PriorError
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import WEAK_OVERALL, Prior, PriorChoice, is_hierarchical
 from bayeslin.protocols import Shortcuts
+from bayeslin.streams import stream
 
 # The numbers of default priors, by name. A saved fit holds them, so later rules cannot change it.
 type Settled = Mapping[str, Prior | np.ndarray]
@@ -223,8 +224,7 @@ class PredictsNumbers(ABC):
     def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
         """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
         columns = [
-            self.simulate(params, rows[row : row + 1], np.random.default_rng(seed))
-            for row in range(len(rows))
+            self.simulate(params, rows[row : row + 1], stream(seed)) for row in range(len(rows))
         ]
         return np.hstack(columns) if columns else self.mean(params, rows)
 
