@@ -16,8 +16,7 @@ from bayeslin.limits import NESTED_PRIORS
 type PriorChoice = str | Mapping[str, Prior]
 type Range = tuple[float, float]
 
-WEAK_OVERALL = "weak-overall"  # for generative models
-PRESETS = ("flat", "weak", "adaptive", "jeffreys", WEAK_OVERALL)
+PRESETS = ("flat", "weak", "adaptive", "jeffreys")
 WEAK_WIDTH = 2.5
 
 

@@ -27,7 +27,7 @@ class Modelling:
     ] = None
     method: Annotated[str | None, flag("NAME", "sample (the default), map or laplace.")] = None
     prior: Annotated[
-        str | None, flag("NAME", "flat, weak, adaptive, jeffreys, weak-overall, or a TOML file.")
+        str | None, flag("NAME", "flat, weak, adaptive, jeffreys, or a TOML file.")
     ] = None
     weights: Annotated[str | None, flag("COLUMN", "Each row's weight.")] = None
     weight_kind: Annotated[

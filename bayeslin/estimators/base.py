@@ -45,8 +45,7 @@ class Estimator(Predicting, Analysing, ABC):
     prior
         `"flat"`, `"weak"`, `"adaptive"`, `"jeffreys"`, or a dict of `Prior`. None means flat for
         `"map"`, which is then the MLE, and weak otherwise; but a regression is sampled under the
-        adaptive prior if its slopes outnumber the events. Generative
-        models also take `"weak-overall"`.
+        adaptive prior if its slopes outnumber the events.
     unseen
         What a level that training never saw gets at prediction: an `"error"`, or the `"average"`
         over the known levels. `set_params` changes it without a refit.

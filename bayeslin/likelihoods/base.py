@@ -19,7 +19,7 @@ from bayeslin.data.encoding import Encoding, Training
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import PriorError
 from bayeslin.posterior import Params, Posterior
-from bayeslin.priors import WEAK_OVERALL, Prior, PriorChoice, is_hierarchical
+from bayeslin.priors import Prior, PriorChoice, is_hierarchical
 from bayeslin.protocols import Shortcuts
 from bayeslin.streams import stream
 
@@ -86,8 +86,6 @@ class Model(ABC):
         self.statistics = statistics
         self.encoding = specification.encoding
         self.prior = specification.prior
-        if self.prior == WEAK_OVERALL and not self.generative:
-            raise PriorError(f"prior={WEAK_OVERALL!r} is for generative models. Use 'weak'.")
         if self.prior == "adaptive" and (self.generative or not self.probabilistic):
             raise PriorError("prior='adaptive' is for the slopes of a regression. Use 'weak'.")
 

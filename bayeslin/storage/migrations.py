@@ -37,17 +37,6 @@ def _fill_in_new_entries(header: Header) -> None:
     header["posterior"] |= {"imputations": 1, "path": None, "stopped_short": False}
 
 
-def _keep_the_overall_prior(header: Header) -> None:
-    """In format 1, a generative model's weak prior was what "weak-overall" is now."""
-    if header["estimator"] not in ("gda", "fisher", "naive-bayes") or header["prior"] == "flat":
-        return
-    if header["prior"] == "weak":
-        header["prior"] = "weak-overall"
-    else:
-        header["prior"]["pairs"].append(["*", {"prior": {"distribution": "weak-overall"}}])
-    header["parameters"]["prior"] = header["prior"]  # for partial_fit
-
-
 def _recognise_own_family(header: Header) -> None:
     """A family or a link that was not shipped then was the user's own, whatever we ship now."""
     family, link = (header["parameters"].get(name) for name in ("family", "link"))
@@ -55,6 +44,17 @@ def _recognise_own_family(header: Header) -> None:
     links = None, "identity", "log", "logit", "probit"
     if family not in (None, "bernoulli", "binomial", *families) or link not in links:
         header["own_family"] = family
+
+
+def _drop_the_overall_preset(header: Header) -> None:
+    """Format 2 could ask for format 1's generative prior, whole or for "*". Its numbers stay."""
+    if header["estimator"] not in ("gda", "fisher", "naive-bayes"):
+        return
+    for holder in header, header["parameters"]:
+        if holder["prior"] == "weak-overall":
+            holder["prior"] = "weak"
+        elif isinstance(holder["prior"], dict):
+            holder["prior"]["pairs"] = [pair for pair in holder["prior"]["pairs"] if pair[0] != "*"]
 
 
 def _leave_priors_unsettled(header: Header) -> None:
@@ -74,7 +74,6 @@ def _keep_the_formulas_meaning(header: Header) -> None:
 _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     1: (
         _rename_warnings,
-        _keep_the_overall_prior,
         _fill_in_new_entries,
         _keep_formulas_dense,
         _make_trials_an_extra,
@@ -83,6 +82,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     ),
     2: (
         _keep_the_formulas_meaning,
+        _drop_the_overall_preset,
         _leave_priors_unsettled,
     ),
 }

@@ -30,6 +30,21 @@ CASES = {
             "tree": Prior("Dirichlet", a=[1, 2, 3]),
         },
     ),
+    "shared-by-class": ("shared", {"means": Prior("ConjugateNormal", kappa=[1, 5, 9])}),
+    "class-borrowed": (
+        "class",
+        {
+            "means": Prior("ConjugateNormal", kappa=[1, 5, 9]),
+            "covariance": Prior("InverseWishart", nu=40, psi=2, borrowed=0.5),
+        },
+    ),
+    "naive-tables": (
+        "naive",
+        {
+            "means": Prior("ConjugateNormal", kappa=np.arange(1, 10).reshape(3, 3)),
+            "level_probabilities": Prior("Dirichlet", a=np.arange(1, 16).reshape(3, 5)),
+        },
+    ),
     "naive-lognormal-rates": ("naive", {"events": Prior("LogNormal", mu=1, sigma=0.5)}),
     "naive-other": (
         "naive",

@@ -84,13 +84,23 @@ def test_a_missing_column_is_a_column_left_out(kind):
     options = {"distribution": {k: v for k, v in COUNTS.items() if k not in gone}}
     options = options if kind == "naive" else {}
     holes = [(slice(None), X.columns.get_loc(name)) for name in gone]
+
+    def fixed(columns):
+        """The weak prior learns its strength from all the columns, so it would differ."""
+        spread = {"covariance": Prior("InverseWishart", nu=columns + 2, psi=2)}
+        if kind == "naive":
+            spread = {"sigma": Prior("InverseChi", nu=3, psi=2)}
+        return {"means": Prior("ConjugateNormal", mu=1, kappa=1), **spread}
+
     for prior, score in [
-        # The weak prior learns its strength from all the columns, so it differs between the fits.
-        ("weak-overall", lambda model, rows: model.predictive_log_scores(rows)),
-        ("flat", lambda model, rows: model.log_scores(model.closed_form(rows).values, rows)),
+        (fixed, lambda model, rows: model.predictive_log_scores(rows)),
+        (
+            lambda _: "flat",
+            lambda model, rows: model.log_scores(model.closed_form(rows).values, rows),
+        ),
     ]:
-        full, rows = build(kind, prior, (X, y))
-        refit, kept = build(kind, prior, (X.drop(columns=gone), y), **options)
+        full, rows = build(kind, prior(3), (X, y))
+        refit, kept = build(kind, prior(2), (X.drop(columns=gone), y), **options)
         np.testing.assert_allclose(score(full, with_holes(rows, holes)), score(refit, kept))
 
 

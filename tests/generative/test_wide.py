@@ -7,13 +7,15 @@ from scipy import sparse, special, stats
 from sklearn.datasets import load_digits
 
 import bayeslin as bl
+from bayeslin.errors import BayeslinWarning
 from bayeslin.likelihoods.generative import cells
 from tests.generative.support import COUNTS, build, mixed, with_holes
 
 
 def test_a_saved_digits_discriminant_is_small(tmp_path):
     X, y = load_digits(return_X_y=True)
-    fit = bl.GaussianDiscriminant(random_state=0).fit(X, y)
+    with pytest.warns(BayeslinWarning, match="overconfident.*far from normal"):
+        fit = bl.GaussianDiscriminant(random_state=0).fit(X, y)
     fit.save(tmp_path / "fit.nc")
     assert (tmp_path / "fit.nc").stat().st_size < 2e6
     assert_allclose(bl.load(tmp_path / "fit.nc").predict_proba(X[:9]), fit.predict_proba(X[:9]))
@@ -65,7 +67,8 @@ def test_a_long_document_of_rare_words_needs_no_draws_of_the_vocabulary():
         sparse.random_array((400, 5_000), density=1e-2, rng=rng).tocsr().ceil(),
         np.arange(400) % 2,
     )
-    fit = bl.NaiveBayes(distribution="multinomial", random_state=0).fit(X[3:], y[3:])
+    with pytest.warns(BayeslinWarning, match="overconfident.*larger a"):
+        fit = bl.NaiveBayes(distribution="multinomial", random_state=0).fit(X[3:], y[3:])
     found = np.asarray(fit.predict_uncertainty(X[:3]))
     assert "params" not in vars(fit._fit)
     assert_allclose(np.asarray(fit.predict_uncertainty(X[1:2]))[0], found[1])

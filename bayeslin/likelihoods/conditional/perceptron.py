@@ -34,6 +34,8 @@ from bayeslin.priors import (
 )
 from bayeslin.protocols import Approximate, Lacking, Shortcuts, Target
 
+_OFFSET = "standardised offset"
+
 
 @dataclass(frozen=True)
 class PlaneSpecification(Specification):
@@ -75,6 +77,12 @@ class GibbsPlane(Model, PredictsClasses):
         super().__init__(specification, statistics)
         self.temperature, self.sampled = float(specification.temperature), specification.sampled
         self.names = shown_names(self.encoding.columns, ["Intercept", "coef"])
+        offset = specification.settled.get(_OFFSET)
+        self.offset_sd = offset.parameters["sigma"] if isinstance(offset, Prior) else WEAK_WIDTH
+
+    @property
+    def settled(self) -> dict[str, Prior]:
+        return {_OFFSET: Prior("Normal", mu=0, sigma=self.offset_sd)}
 
     def declare(self, rows: Design | None) -> Any:
         import pymc as pm
@@ -86,7 +94,7 @@ class GibbsPlane(Model, PredictsClasses):
             weights = pm.Normal("weights", sigma=(width + LENGTH_POWER) ** -0.5, dims="term")
             length = pm.math.sqrt((weights**2).sum())
             pm.Potential("length_prior", LENGTH_POWER * pm.math.log(length))
-            offset = pm.Normal("offset", sigma=WEAK_WIDTH) if self.encoding.intercept else 0
+            offset = pm.Normal("offset", sigma=self.offset_sd) if self.encoding.intercept else 0
             centre, sd = declaring.data("X_centre", self.centre), declaring.data("X_sd", self.scale)
             X = (declaring.data("X", rows.X, ("row", "term")) - centre) / sd
             distance = pm.math.dot(X, weights) / length + offset
@@ -149,7 +157,7 @@ class GibbsPlane(Model, PredictsClasses):
             return {}
         standing = {"standardised direction": Prior("UniformOnSphere")}
         if self.encoding.intercept:
-            standing["standardised offset"] = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
+            standing |= self.settled
         return standing | {self.labels[at]: prior for at, prior in self._given.items()}
 
     def check(self, method: str) -> None:
@@ -243,7 +251,7 @@ class GibbsPlane(Model, PredictsClasses):
     def log_prior(self, params: Params, rows: Rows) -> np.ndarray:
         """Of the standardised direction and offset."""
         offset = self.distances(params, Design(self.centre[None]))[:, 0]
-        total = -0.5 * (offset / self._standard_length(params) / WEAK_WIDTH) ** 2
+        total = -0.5 * (offset / self._standard_length(params) / self.offset_sd) ** 2
         for position, prior in self._given.items():
             total += log_density_function(prior)(self.tabulate(params)[:, position])
         return total

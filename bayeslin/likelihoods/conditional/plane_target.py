@@ -10,7 +10,6 @@ import numpy as np
 from bayeslin.data.design import Design, Rows
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params
-from bayeslin.priors import WEAK_WIDTH
 from bayeslin.protocols import Target
 
 if TYPE_CHECKING:
@@ -61,7 +60,7 @@ class PlaneTarget(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         planes, length = self._planes(thetas)
         prior = LENGTH_POWER * np.log(length) - (self.width + LENGTH_POWER) * length**2 / 2
-        offset = (thetas[:, self.width :] ** 2).sum(axis=1) / (2 * WEAK_WIDTH**2)
+        offset = (thetas[:, self.width :] ** 2).sum(axis=1) / (2 * self.model.offset_sd**2)
         return (self._pull(planes) * planes).sum(axis=1) + prior[:, 0] - offset
 
     def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
@@ -73,7 +72,7 @@ class PlaneTarget(Target):
         turn -= direction * (turn * direction).sum(axis=1, keepdims=True)
         turn /= length
         turn += direction * (LENGTH_POWER / length - (self.width + LENGTH_POWER) * length)
-        gradient[:, self.width :] -= thetas[:, self.width :] / WEAK_WIDTH**2
+        gradient[:, self.width :] -= thetas[:, self.width :] / self.model.offset_sd**2
         return gradient
 
     def constrain(self, thetas: np.ndarray) -> Params:

@@ -14,11 +14,13 @@ from bayeslin.likelihoods.generative import cells
 from bayeslin.likelihoods.generative.cumulants import IndependentFeatures
 from bayeslin.likelihoods.generative.part import Memo, Observation, Setting, by_draw, one_if_equal
 from bayeslin.likelihoods.generative.shares import (
+    UNIFORM,
     Shares,
     concentration,
     logs,
     numbers,
     probability_prior,
+    weak_concentration,
 )
 from bayeslin.posterior import Params
 from bayeslin.priors import (
@@ -58,9 +60,15 @@ class Bernoulli(Shares, IndependentFeatures):
         self.names = [setting.columns[position] for position in positions]
         self.dims = {self.name: ("class", "binary_feature")}
         self.coords = {"class": list(setting.classes), "binary_feature": self.names}
+        zeros = np.maximum(setting.statistics["class_counts"][:, None] - ones, 0)
+        counts, sizes = by_draw(np.stack([zeros, ones], axis=-1)), [2] * len(positions)
+        weak = UNIFORM
+        if (table := weak_concentration(setting, self.name, counts, sizes)) is not None:
+            left = [position not in setting.column_keys for position in positions]
+            weak = Prior("Beta", alpha=table[:, 1::2][:, left], beta=table[:, ::2][:, left])
         priors, members = {}, dict[str, list[int]]()
         for column, position in enumerate(positions):
-            key, prior = probability_prior(setting, self.name, position)
+            key, prior = probability_prior(setting, self.name, position, weak)
             priors[key] = prior
             members.setdefault(key, []).append(column)
         self.priors = priors
@@ -71,9 +79,7 @@ class Bernoulli(Shares, IndependentFeatures):
                 self.others.append((priors[key], columns))
             else:
                 a[:, columns] = pairs
-        zeros = np.maximum(setting.statistics["class_counts"][:, None] - ones, 0)
-        counts = by_draw(np.stack([zeros, ones], axis=-1))
-        super().__init__(setting, counts, by_draw(a), [2] * len(positions))
+        super().__init__(setting, counts, by_draw(a), sizes)
         self.conjugate = not self.others
         self.beta_columns = np.setdiff1d(
             np.arange(len(positions)), [c for _, columns in self.others for c in columns]

@@ -13,6 +13,7 @@ from bayeslin.likelihoods.generative import cells
 from bayeslin.likelihoods.generative.cumulants import IndependentFeatures
 from bayeslin.likelihoods.generative.part import Memo, Observation, Setting
 from bayeslin.likelihoods.generative.shares import (
+    UNIFORM,
     Shares,
     choose,
     concentration,
@@ -20,8 +21,10 @@ from bayeslin.likelihoods.generative.shares import (
     dirichlet_pieces,
     logs,
     probability_prior,
+    weak_concentration,
 )
 from bayeslin.posterior import Params
+from bayeslin.priors import Prior
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.presenting import Piece
@@ -53,15 +56,25 @@ class Categorical(Shares, IndependentFeatures):
             "class": list(setting.classes),
             "level": [f"{name}={level}" for name, own in named for level in own],
         }
-        self.keyed = [probability_prior(setting, self.name, position) for position in positions]
-        self.priors = dict(self.keyed)
         sizes = [len(own) for own in levels]
+        self.runs = [
+            slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+        table = weak_concentration(setting, self.name, counts, sizes)
+        weak = UNIFORM if table is None else Prior("Dirichlet", a=table)
+        self.keyed = [probability_prior(setting, self.name, at, weak) for at in positions]
+        self.priors = dict(self.keyed)
+        # One table may cover the levels of all the columns.
+        whole = {
+            key: concentration(key, prior, counts.shape)
+            for key, prior in self.priors.items()
+            if key == self.name and np.shape(prior.parameters.get("a"))[-1:] == counts.shape[-1:]
+        }
         a = [
-            concentration(key, prior, (len(counts), size))
-            for (key, prior), size in zip(self.keyed, sizes, strict=True)
+            whole[key][:, run] if key in whole else concentration(key, prior, counts[:, run].shape)
+            for (key, prior), run in zip(self.keyed, self.runs, strict=True)
         ]
         super().__init__(setting, counts, np.hstack(a), sizes)
-        self.runs = [slice(*ends) for ends in zip(self.starts, np.cumsum(sizes), strict=True)]
         self.memo = Memo()
 
     def declare(self, *, summarised: bool) -> None:

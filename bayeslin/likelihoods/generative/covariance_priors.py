@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.errors import PriorError, Unsupported
 from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative.borrowing import of_others
 from bayeslin.likelihoods.generative.densities import cholesky, gram_root, invert_lower, log_pivots
 from bayeslin.likelihoods.generative.normal import with_defaults
 from bayeslin.likelihoods.generative.part import one_if_equal
@@ -134,7 +135,9 @@ class _InverseWishart(CovariancePrior):
 
     def read(self, normal: JointNormal) -> None:
         size = len(self.units)
-        self.prior = with_defaults(_KEY, self.prior, nu=size + 2, psi=None, correlation=None)
+        self.prior = with_defaults(
+            _KEY, self.prior, nu=size + 2, psi=None, correlation=None, borrowed=None
+        )
         nu = self.number("nu", size - 1, (normal.groups,))
         if "psi" not in self.prior.parameters:
             psi = normal.weak.scale(nu - size + 1)
@@ -145,6 +148,22 @@ class _InverseWishart(CovariancePrior):
         self.root = self.matrix_roots("psi")
         if "correlation" in self.prior.parameters:
             self._correlate(normal.scatter_root)
+        if "borrowed" in self.prior.parameters:
+            self._borrow(normal)
+
+    def _borrow(self, normal: JointNormal) -> None:
+        """Add to each class's `psi` that fraction of what the other classes add to theirs."""
+        fraction = float(numbers(_KEY, self.prior, "borrowed", ()))
+        if self.shared or not 0 <= fraction <= 1:
+            raise PriorError(
+                f"borrowed of the InverseWishart prior for {_KEY!r} must be from 0 to 1, and "
+                "needs covariance='class'."
+            )
+        added = (
+            normal.scatter_root.mT @ normal.scatter_root
+            + normal.pull[:, None] * normal.pull[..., None]
+        )
+        self.root = cholesky(self.root.mT @ self.root + fraction * of_others(added)).mT
 
     def _correlate(self, scatter_root: np.ndarray) -> None:
         """Give `psi` that fraction of the correlations within the group."""
@@ -255,7 +274,7 @@ def covariance_prior(prior: Prior | None, normal: JointNormal) -> CovariancePrio
     if prior is None and normal.shared:
         prior = normal.weak.shared_covariance(normal.fitted_means)
     elif prior is None:
-        prior = normal.weak.class_covariances()
+        prior = normal.weak.class_covariances(normal.brought)
     if prior.distribution not in _KINDS:
         raise PriorError(
             f"The prior {prior} for {_KEY!r} does not describe a covariance matrix. "

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import require_choice
 from bayeslin.likelihoods.generative import cells
+from bayeslin.likelihoods.generative.borrowing import crowding
 from bayeslin.likelihoods.generative.joint_normal import JointNormal
 from bayeslin.likelihoods.generative.model import GenerativeModel, GenerativeSpecification
+from bayeslin.likelihoods.generative.overconfidence import warn_of_overconfidence
 from bayeslin.likelihoods.generative.part import Features, Setting
 
 
@@ -43,6 +45,16 @@ class GaussianClasses(GenerativeModel):
 
     def build_features(self, setting: Setting) -> Sequence[Features]:
         return [self.normal]
+
+    def check_rows(self, rows: Rows) -> None:
+        if crowding(self.normal.counts, self.normal.width).any():
+            warn_of_overconfidence(
+                self,
+                rows,
+                "The columns are many, and too far from normal within the classes. Transform "
+                "skewed ones, wrap the model in scikit-learn's CalibratedClassifierCV, or use "
+                "LogisticRegression.",
+            )
 
     @property
     def has_marginals(self) -> bool:

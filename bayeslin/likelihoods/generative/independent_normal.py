@@ -14,7 +14,12 @@ from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.generative import cells
 from bayeslin.likelihoods.generative.cumulants import IndependentFeatures, log_gamma_cumulants
 from bayeslin.likelihoods.generative.densities import IndependentNormals, independent_students
-from bayeslin.likelihoods.generative.normal import NormalFeatures, reciprocal, with_defaults
+from bayeslin.likelihoods.generative.normal import (
+    NormalFeatures,
+    reciprocal,
+    variance_ratios,
+    with_defaults,
+)
 from bayeslin.likelihoods.generative.part import Observation, Setting, by_draw, one_if_equal, quoted
 from bayeslin.likelihoods.generative.shares import numbers
 from bayeslin.posterior import Params
@@ -38,10 +43,10 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         super().__init__(setting, positions, moments)
         self.dims = dict.fromkeys(("means", "sigma"), ("class", "feature"))
         self.coords = {"class": list(setting.classes), "feature": self.names}
-        weak = self.weak.sigma()
-        prior = setting.given.get("sigma", FLAT if setting.flat else weak)
-        self.inverse_chi = prior.distribution == weak.distribution
-        self.prior = self._completed(prior) if self.inverse_chi and prior is not weak else prior
+        prior = setting.given.get("sigma") or (FLAT if setting.flat else self.weak.sigma())
+        self.inverse_chi = prior.distribution == "InverseChi"
+        partial = self.inverse_chi and prior.parameters.keys() != {"nu", "psi"}
+        self.prior = self._completed(prior) if partial else prior
         self.priors = {**self.priors, "sigma": self.prior}
         self.conjugate = not self.others and (self.inverse_chi or is_flat(prior))
         if is_flat(prior):
@@ -49,7 +54,7 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         else:
             if not self.inverse_chi:
                 check_scalar_prior("sigma", prior)
-            stand_in = self.prior if self.inverse_chi else weak
+            stand_in = self.prior if self.inverse_chi else self.weak.sigma()
             self.nu = numbers("sigma", stand_in, "nu", (len(moments),), positive=True)[:, None]
             psi = numbers("sigma", stand_in, "psi", (len(moments), len(positions)), positive=True)
             self.psi = psi[:, self.active] / self.scale**2
@@ -134,7 +139,8 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
 
         from bayeslin.likelihoods.presenting import Piece
 
-        given = {"mu": mu, "sigma": self.among(spread, columns) / np.sqrt(self.kappa)}
+        kappa = one_if_equal(np.broadcast_to(self.kappa, self.mu.shape)[:, self.plain])
+        given = {"mu": mu, "sigma": self.among(spread, columns) / np.sqrt(kappa)}
         return Piece(pm.Normal, given, np.s_[:, columns])
 
     def check(self, method: str) -> None:
@@ -174,15 +180,30 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         divisor = self.nu_n + 2
         sigma = np.sqrt(self.psi_n / divisor)[None]
         errors = {
-            "means": self.widen(self.scale * sigma / np.sqrt(self.kappa_n[:, None])),
+            "means": self.widen(self.scale * sigma / np.sqrt(self.kappa_n)),
             "sigma": self.widen(self.scale * sigma / np.sqrt(2 * divisor)),
         }
         return self._report(self.mu_n[None], sigma), errors
 
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        dof, divisor = np.maximum(self.counts - 1, 1), np.maximum(self.counts, 1)
+        if self.conjugate and self.inverse_chi:
+            dof, divisor = self.nu_n[:, 0], self.nu_n[:, 0] + 2
+        (means, sigma), (of_means, of_sigma) = np.split(estimate, 2), np.split(sd, 2)
+        ratios = variance_ratios(
+            2 * of_sigma / sigma, (dof / divisor).repeat(len(self.active)), prob
+        )
+        return np.hstack(
+            [
+                self.mean_intervals(means, of_means, prob, dof, dof / divisor),
+                sigma * np.sqrt(ratios),
+            ]
+        )
+
     def draws(self, count: int, rng: np.random.Generator) -> Params:
         shape = (count, *self.mu.shape)
         sigma = np.sqrt(self.psi_n / rng.chisquare(self.nu_n, shape))
-        means = self.mu_n + sigma / np.sqrt(self.kappa_n[:, None]) * rng.standard_normal(shape)
+        means = self.mu_n + sigma / np.sqrt(self.kappa_n) * rng.standard_normal(shape)
         return self._report(means, sigma)
 
     def free(self, params: Params) -> Params:
@@ -225,11 +246,10 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         else:
             densities = log_density_function(self.prior)(sigma * self.scale)
         total = by_draw(densities).sum(axis=1) + self.log_prior_of_other_means(params)
-        if self.kappa:
+        if self.kappa.any():
             gaps = (self.standard(params["means"]) - self.mu) / sigma
-            total -= by_draw((np.log(sigma) + self.kappa / 2 * gaps**2)[..., self.plain]).sum(
-                axis=1
-            )
+            each = np.log(sigma) + self.kappa / 2 * gaps**2
+            total -= by_draw(each[..., self.plain]).sum(axis=1)
         return total
 
     def prior_influence(self) -> np.ndarray:
@@ -247,7 +267,7 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         return normals.log_density(cells.columns_of(X, self.active))
 
     def predictive(self, X: Any) -> np.ndarray:
-        spread = self.scale * np.sqrt(self.psi_n * (1 + 1 / self.kappa_n[:, None]))
+        spread = self.scale * np.sqrt(self.psi_n * (1 + 1 / self.kappa_n))
         X = cells.columns_of(X, self.active)
         return independent_students(X, self.nu_n[:, 0], self.centre, self.scale * self.mu_n, spread)
 
@@ -256,11 +276,12 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         varying = np.isin(columns, self.active)
         at = np.searchsorted(self.active, columns[varying])
         gaps = (values[varying] - self.centre[at]) / self.scale[at] - self.mu_n[:, at]
-        half, rows = (self.nu_n + seen) / 2, self.kappa_n[:, None] + seen
-        squares = gaps**2 * self.kappa_n[:, None] / rows
+        kappa = self.kappa_n if self.kappa_n.shape[1] == 1 else self.kappa_n[:, at]
+        half, rows = (self.nu_n + seen) / 2, kappa + seen
+        squares = gaps**2 * kappa / rows
         psi = self.psi_n[:, at] + seen * squares
         # Those of log psi.
-        first = squares * self.kappa_n[:, None] / rows / psi
+        first = squares * kappa / rows / psi
         second = -first * (2 / rows + first)
         third = first * (6 / rows**2 + 6 * first / rows + 2 * first**2)
         gamma = log_gamma_cumulants(half)

@@ -20,9 +20,9 @@ from bayeslin.likelihoods.generative.densities import (
     inverse_wishart_roots,
     missing_patterns,
 )
-from bayeslin.likelihoods.generative.normal import NormalFeatures, reciprocal
-from bayeslin.likelihoods.generative.part import Observation, Setting, by_draw
-from bayeslin.likelihoods.generative.singularity import check_covariances
+from bayeslin.likelihoods.generative.normal import NormalFeatures, reciprocal, variance_ratios
+from bayeslin.likelihoods.generative.part import Observation, Setting, by_draw, one_if_equal
+from bayeslin.likelihoods.generative.singularity import check_covariances, check_narrowing
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT
@@ -56,8 +56,13 @@ class JointNormal(NormalFeatures):
         self.members = np.arange(len(moments)).reshape(self.groups, -1)
         own = [each.root[:, self.active] / self.scale for each in moments]
         self.scatter_root = np.array([gram_root([own[k] for k in group]) for group in self.members])
-        # How many of a group's means have a prior that is centred on their own rows.
-        self.fitted_means = len(moments) * (shared and self.means_are_weak and not setting.overall)
+        # Each mean adds a row to the update, but brings only this many rows' worth of scatter.
+        variances = self.weak.variances()[:, self.active] / self.scale**2
+        self.brought = (self.pull**2 / variances).sum(axis=1) / max(self.width, 1)
+        self.brought *= self.means_are_weak
+        self.fitted_means = max(len(moments) - self.brought.sum(), 0) * (
+            shared and self.means_are_weak
+        )
         given = setting.given.get("covariance", FLAT if setting.flat else None)
         self.prior = covariance_prior(given, self)
         self.priors = {**self.priors, "covariance": self.prior.prior}
@@ -131,8 +136,9 @@ class JointNormal(NormalFeatures):
         import pytensor.tensor as pt
 
         block = spread[:, self.plain][:, :, self.plain] if self.others else spread
-        factor = pt.linalg.cholesky(block) / pt.sqrt(kappa)
-        factor = factor[0] if self.shared else factor
+        factor = pt.linalg.cholesky(block[0] if self.shared else block) / pt.sqrt(
+            kappa[:, 0, None, None]
+        )
         return pm.MvNormal(name, mu, chol=factor, shape=(len(self.counts), len(self.plain)))
 
     def tied_means(self, mu: np.ndarray, columns: np.ndarray, spread: Any) -> Piece:
@@ -140,13 +146,15 @@ class JointNormal(NormalFeatures):
 
         from bayeslin.likelihoods.presenting import Piece
 
-        given = {"mu": mu, "cov": self.among(spread, columns, axes=2) / self.kappa}
+        kappa = one_if_equal(self.kappa[..., None])
+        given = {"mu": mu, "cov": self.among(spread, columns, axes=2) / kappa}
         return Piece(pm.MvNormal, given, np.s_[:, columns])
 
     def check(self, method: str) -> None:
         self.check_means()
         if self.width:
             check_covariances(self, method)
+            check_narrowing(self)
 
     def _report_covariance(self, standard: np.ndarray) -> np.ndarray:
         wide = self.widen(self.widen(standard * np.outer(self.scale, self.scale)).mT).mT
@@ -171,15 +179,29 @@ class JointNormal(NormalFeatures):
         variances = np.diagonal(covariance, axis1=-2, axis2=-1)
         spread = np.sqrt((covariance**2 + variances[:, None] * variances[..., None]) / divisor)
         errors = {
-            "means": self.widen(self.scale * np.sqrt(variances / self.kappa_n[:, None]))[None],
+            "means": self.widen(self.scale * np.sqrt(variances / self.kappa_n))[None],
             "covariance": self._report_covariance(spread[None]),
         }
         return self._report(self.mu_n[None], covariance[None]), errors
 
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        classes, means = self.members.shape[1], self.mu.size
+        dof, divisor = np.maximum(self.group_counts - classes, 1), np.maximum(self.group_counts, 1)
+        if self.conjugate and self.prior.proper:
+            dof, divisor = self.dof, self.nu_n + self.width + 1 + classes
+        ends = estimate + np.array([-sd, sd]) * special.ndtri((1 + prob) / 2)
+        ends[:, :means] = self.mean_intervals(
+            estimate[:means], sd[:means], prob, dof, dof / divisor
+        )
+        at = means + np.flatnonzero(np.tile(np.equal(*self._listed()), self.groups))
+        kept = (dof / divisor).repeat(self.width)
+        ends[:, at] = estimate[at] * variance_ratios(sd[at] / estimate[at], kept, prob)
+        return ends
+
     def draws(self, count: int, rng: np.random.Generator) -> Params:
         roots = inverse_wishart_roots(self.nu_n, self.root_n, (count, self.groups), rng)
         noise = rng.standard_normal((count, *self.members.shape, self.width)) @ roots
-        noise = noise.reshape(count, *self.mu.shape) / np.sqrt(self.kappa_n[:, None])
+        noise = noise.reshape(count, *self.mu.shape) / np.sqrt(self.kappa_n)
         return self._report(self.mu_n + noise, roots.mT @ roots)
 
     def free(self, params: Params) -> Params:
@@ -220,9 +242,9 @@ class JointNormal(NormalFeatures):
     def log_prior(self, params: Params) -> np.ndarray:
         covariance = self.covariance(params)
         total = self.prior.log_density(covariance) + self.log_prior_of_other_means(params)
-        if self.kappa:
-            gaps = self.standard(params["means"]) - self.mu
-            normals = _marginal(gaps, covariance / self.kappa, np.array(self.plain, dtype=int))
+        if self.kappa.any():
+            gaps = (self.standard(params["means"]) - self.mu) * np.sqrt(self.kappa)
+            normals = _marginal(gaps, covariance, np.array(self.plain, dtype=int))
             total += normals.log_density(np.zeros((1, len(self.plain))))[:, 0].sum(axis=1)
         return total
 
@@ -265,7 +287,9 @@ class JointNormal(NormalFeatures):
                 shape = self._whole_predictive
             else:
                 shape = _marginal(self.mu_n[None], self.psi_n[None], known)
-            student = shape.log_student(values[rows][:, known], self.dof, 1 + 1 / self.kappa_n)
+            student = shape.log_student(
+                values[rows][:, known], self.dof, 1 + 1 / self.kappa_n[:, 0]
+            )
             scores[rows] = student - np.log(self.scale[known]).sum()
         return scores
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.base import (
     Model,
     PredictsClasses,
+    Settled,
     Specification,
     WaldIntervals,
     shown_names,
@@ -27,7 +28,7 @@ from bayeslin.likelihoods.generative.part import Features, Part, Setting
 from bayeslin.likelihoods.generative.shares import ClassShares, choose, logs
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Point
-from bayeslin.priors import WEAK_OVERALL, Prior, given_priors
+from bayeslin.priors import Prior, PriorChoice, given_priors
 from bayeslin.protocols import Approximate, Lacking, Shortcuts
 
 # Beyond this many numbers in a draw, the default 4,000 draws would pass 32 MB.
@@ -35,7 +36,6 @@ _LARGEST_KEPT_DRAW = 1_000
 # With more, making them all takes over a second and 200 MB.
 _LARGEST_QUICK_DRAW = 6_250
 _ROUGH_DRAWS = 400
-_THE_REST = "*"
 
 
 @dataclass(frozen=True)
@@ -68,39 +68,44 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
 
     @cached_property
     def setting(self) -> Setting:
-        if isinstance(self.prior, str) and self.prior not in ("flat", "weak", WEAK_OVERALL):
+        if isinstance(self.prior, str) and self.prior not in ("flat", "weak"):
             why = ": Jeffreys' rule gives several rival priors for a model of means and spreads"
             raise PriorError(
                 f"prior={self.prior!r} is not defined for {self.title}"
                 f"{why * (self.prior == 'jeffreys')}. Use 'weak', 'flat' or a dict."
             )
-        encoding = self.encoding
-        given: Mapping[str, Prior] = {}
+        encoding, asked = self.encoding, {} if isinstance(self.prior, str) else self.prior
+        settled = self.specification.settled
+        given = {**asked, **{key: each for key, each in settled.items() if isinstance(each, Prior)}}
         column_keys: dict[int, str] = {}
-        if not isinstance(self.prior, str):
-            reserved = ["class_prior", *self.prior_keys(), _THE_REST]
+        if asked:
+            reserved = ["class_prior", *self.prior_keys()]
             shown = shown_names(encoding.terms, reserved)
             terms = dict(zip(shown, encoding.terms.values(), strict=True))
             columns = shown_names(encoding.columns, reserved)
-            given = given_priors(self.prior, [*reserved, *columns, *terms])
-            for key in given:
+            for key in given_priors(asked, [*reserved, *columns, *terms]):
                 column_keys |= dict.fromkeys(terms.get(key, ()), key)
-            column_keys |= {position: key for position, key in enumerate(columns) if key in given}
-        if given.get(_THE_REST, Prior(WEAK_OVERALL)) != Prior(WEAK_OVERALL):
-            raise PriorError(
-                f"The key {_THE_REST!r} takes only bl.Prior({WEAK_OVERALL!r}), which gives that "
-                f"preset to whatever the dict leaves out; not {given[_THE_REST]}."
-            )
+            column_keys |= {position: key for position, key in enumerate(columns) if key in asked}
         return Setting(
             self.specification.classes,
             list(encoding.columns),
             encoding.levels,
             self.statistics,
             self.prior == "flat",
-            self.prior == WEAK_OVERALL or _THE_REST in given,
+            set(asked),
             given,
             column_keys,
         )
+
+    @property
+    def settled(self) -> Settled:
+        return self.priors
+
+    def with_prior(self, prior: PriorChoice) -> Self:
+        """What is settled includes the user's own priors, so it holds for that choice alone."""
+        settled = self.specification.settled if prior == self.prior else {}
+        specification = replace(self.specification, prior=prior, settled=settled)
+        return cast(Self, specification.build(self.statistics))
 
     @cached_property
     def class_shares(self) -> ClassShares:
@@ -200,6 +205,17 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
     def closed_form(self, rows: Rows) -> Point:
         values, errors = zip(*(part.mode() for part in self.parts), strict=True)
         return Point(_union(values), errors=_union(errors))
+
+    @property
+    def residual_dof(self) -> float:
+        return max(float(self.statistics["count"]) - len(self.setting.classes), 1)
+
+    def point_intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        ends, stop = super().point_intervals(estimate, sd, prob), len(estimate)
+        for part in reversed(self.parts):  # derived labels come first
+            own = slice(stop - len(part.labels()), stop)
+            ends[:, own], stop = part.intervals(estimate[own], sd[own], prob), own.start
+        return ends
 
     def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
         require_memory(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import OptionError, listing, require_choice, suggestion
@@ -24,6 +24,7 @@ from bayeslin.likelihoods.generative.cumulants import (
 from bayeslin.likelihoods.generative.independent_normal import IndependentNormal
 from bayeslin.likelihoods.generative.model import GenerativeModel, GenerativeSpecification
 from bayeslin.likelihoods.generative.multinomial import Multinomial, refuse_negative
+from bayeslin.likelihoods.generative.overconfidence import warn_of_overconfidence
 from bayeslin.likelihoods.generative.part import Setting, quoted
 from bayeslin.likelihoods.generative.poisson import Poisson, refuse_non_counts
 from bayeslin.posterior import Params
@@ -170,6 +171,18 @@ class NaiveBayes(GenerativeModel):
         if len(self.columns.poisson):
             features.append(Poisson(setting, self.columns.poisson, statistics["events"]))
         return features
+
+    def check_rows(self, rows: Rows) -> None:
+        if len(self.setting.columns) < 2:
+            return
+        cause = (
+            "Naive Bayes counts correlated columns as separate evidence, and takes each one's "
+            "distribution on trust. Its ranking may still serve. For probabilities, wrap it in "
+            "scikit-learn's CalibratedClassifierCV, or use LogisticRegression."
+        )
+        if len(self.columns.counted):
+            cause += " If most counts are rare, a Dirichlet prior with a larger a may help too."
+        warn_of_overconfidence(self, rows, cause)
 
     def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Close to `log_scores` under the conjugate posterior, given each row's x as well.

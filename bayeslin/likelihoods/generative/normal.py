@@ -18,6 +18,7 @@ from scipy import special
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError, PriorError, warn
 from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative.borrowing import ratio
 from bayeslin.likelihoods.generative.part import (
     Features,
     Memo,
@@ -27,7 +28,7 @@ from bayeslin.likelihoods.generative.part import (
     quoted,
 )
 from bayeslin.likelihoods.generative.shares import numbers
-from bayeslin.likelihoods.generative.weak_priors import OverallPriors, WeakPriors
+from bayeslin.likelihoods.generative.weak_priors import WeakPriors
 from bayeslin.posterior import Params
 from bayeslin.priors import (
     FLAT,
@@ -41,6 +42,7 @@ from bayeslin.priors import (
 if TYPE_CHECKING:
     from bayeslin.likelihoods.presenting import Piece
 
+_CONJUGATE = "ConjugateNormal"
 _SMALLEST_SD, _LARGEST_SD = 1e-140, 1e140
 
 
@@ -89,34 +91,31 @@ class NormalFeatures(Features):
         self.counts = np.array([each.count for each in moments])
         averages = np.array([each.mean_from(self.total.mean) for each in moments])
         self.averages = np.where(self.counts[:, None] > 0, averages[:, self.active], 0) / self.scale
-        self.weak = (OverallPriors if setting.overall else WeakPriors)(
-            moments, self.total, self.units, shared=shared
-        )
+        self.weak = WeakPriors(moments, self.total, self.units, shared=shared)
         self._read_means_prior()
         # The conjugate update. `pull` is the root of what the prior's centre adds to the scatter.
-        self.kappa_n = self.kappa + self.counts
-        trust = np.divide(self.counts, self.kappa_n, where=self.kappa_n > 0, out=0 * self.counts)
-        self.mu_n = self.averages + (1 - trust)[:, None] * (self.mu - self.averages)
-        self.pull = np.sqrt(self.kappa * trust)[:, None] * (self.averages - self.mu)
+        self.kappa_n = self.kappa + self.counts[:, None]
+        trust = ratio(self.counts[:, None], self.kappa_n)
+        self.mu_n = self.averages + (1 - trust) * (self.mu - self.averages)
+        self.pull = np.sqrt(self.kappa * trust) * (self.averages - self.mu)
         self.memo = Memo()
 
     def _read_means_prior(self) -> None:
         setting = self.setting
-        weak = self.weak.means()
-        general = setting.given.get("means", FLAT if setting.flat else weak)
-        tied = general.distribution == weak.distribution
-        if tied and general is not weak:
+        general = setting.given.get("means") or (FLAT if setting.flat else self.weak.means())
+        tied = general.distribution == _CONJUGATE
+        if tied and general.parameters.keys() != {"mu", "kappa"}:
             general = with_defaults("means", general, mu=self.total.mean, kappa=1)
-        stand_in = general if tied else weak
+        stand_in = general if tied else self.weak.own_means()
         mu = numbers("means", stand_in, "mu", (len(self.counts), len(self.positions)))
         self.mu = self.standard(mu)
-        self.kappa = float(numbers("means", stand_in, "kappa", (), positive=True))
+        self.kappa = self._read_kappa(stand_in)
         priors = {"means": general}
         members: dict[str, list[int]] = {}
         for column, position in enumerate(self.positions[self.active].tolist()):
             members.setdefault(setting.column_keys.get(position, "means"), []).append(column)
         for key in members.keys() - {"means"}:
-            if setting.given[key].distribution == weak.distribution:
+            if setting.given[key].distribution == _CONJUGATE:
                 raise PriorError(
                     f"ConjugateNormal covers all the columns, so it cannot apply to {key!r}. "
                     "Give it under 'means', with one mu for each column."
@@ -129,11 +128,19 @@ class NormalFeatures(Features):
         for key in members:
             check_scalar_prior(key, priors[key])
         if is_flat(general):
-            self.kappa = 0.0
+            self.kappa = np.zeros((len(self.counts), 1))
         self.proper_means = not any(map(is_flat, priors.values()))
-        self.means_are_weak = general is weak
+        self.means_are_weak = not setting.flat and "means" not in setting.asked
         # Integrating a mean out costs one row, unless its prior scales with the covariance.
-        self.rows_per_mean = 0 if self.kappa else 1
+        self.rows_per_mean = 1 if is_flat(general) else 0
+
+    def _read_kappa(self, prior: Prior) -> np.ndarray:
+        """(classes, 1); or (classes, varying columns) if those are independent and differ in it."""
+        classes, independent = len(self.counts), self.total.root.ndim == 1
+        if independent and np.ndim(prior.parameters["kappa"]) == 2:
+            shape = (classes, len(self.positions))
+            return numbers("means", prior, "kappa", shape, positive=True)[:, self.active]
+        return numbers("means", prior, "kappa", (classes,), positive=True)[:, None]
 
     def standard(self, values: np.ndarray) -> np.ndarray:
         """The varying columns, along a last axis, in standard units."""
@@ -173,9 +180,10 @@ class NormalFeatures(Features):
 
         classes = len(self.counts)
         standard = pt.zeros(self.mu.shape)
-        if self.plain and self.kappa:
+        if self.plain and self.kappa.any():
             mu = declaring.data("means_mu", self.mu[:, self.plain])
-            kappa = declaring.data("means_kappa", self.kappa)
+            every = np.broadcast_to(self.kappa, self.mu.shape)
+            kappa = declaring.data("means_kappa", every[:, self.plain])
             free = self.declare_tied_means("means_standard", mu, kappa, spread)
             standard = standard[:, self.plain].set(free) if self.others else free
         elif self.plain:
@@ -198,7 +206,7 @@ class NormalFeatures(Features):
         from bayeslin.likelihoods import presenting
 
         columns = self.active[self.plain]
-        if self.kappa:
+        if self.kappa.any():
             pieces = [self.tied_means(self.report_means(self.mu)[:, columns], columns, spread)]
         else:
             pieces = [presenting.Piece(pm.Flat, {}, np.s_[:, columns])]
@@ -256,10 +264,18 @@ class NormalFeatures(Features):
     ) -> np.ndarray:
         """The means' Student-t marginals, if each variance is psi / χ²(dof)."""
         centre = self.centre + self.scale * self.mu_n
-        spread = self.scale * np.sqrt(psi / self.kappa_n[:, None])
+        spread = self.scale * np.sqrt(psi / self.kappa_n)
         sd = spread * np.sqrt(reciprocal(dof - 2))
         ends = [centre + spread / np.sqrt(dof) * special.stdtrit(dof, tail) for tail in tails]
         return np.column_stack([column.ravel() for column in (centre, sd, *ends)])
+
+    def mean_intervals(
+        self, estimate: np.ndarray, sd: np.ndarray, prob: float, dof: np.ndarray, kept: np.ndarray
+    ) -> np.ndarray:
+        """Student's, if each group's variance has `dof`, which is this share of its divisor."""
+        reach = special.stdtrit(dof, (1 + prob) / 2) / np.sqrt(kept)
+        reach = sd * np.broadcast_to(reach[:, None], self.mu.shape).ravel()
+        return np.array([estimate - reach, estimate + reach])
 
     def influences(
         self, prior_dof: np.ndarray, prior_psi: np.ndarray, dof: np.ndarray, psi: np.ndarray
@@ -269,12 +285,19 @@ class NormalFeatures(Features):
         A prior that is centred on the data narrows a variance without moving it, so its degrees
         of freedom beside the data's count too.
         """
-        pulled = self.kappa / (self.kappa_n + self.kappa)[:, None] * (self.mu - self.mu_n)
-        means = np.abs(pulled) / np.sqrt(psi / dof / self.kappa_n[:, None])
+        pulled = self.kappa / (self.kappa_n + self.kappa) * (self.mu - self.mu_n)
+        means = np.abs(pulled) / np.sqrt(psi / dof / self.kappa_n)
         prior_dof = np.maximum(prior_dof, 0)
         shift = np.log1p(prior_psi / psi) - np.log1p(prior_dof / dof)
         narrowing = 2 * prior_dof / np.maximum(dof - prior_dof, 1)
         return means, np.maximum(np.abs(shift) * np.sqrt(dof / 2), narrowing)
+
+
+def variance_ratios(errors: np.ndarray, kept: np.ndarray, prob: float) -> np.ndarray:
+    """(2, ...): the ends of a χ² interval over its estimate, from relative standard errors."""
+    # An error other than the textbook's, as after pooling, counts as other rows.
+    divisor, tails = 2 / errors**2, np.array([[1 - prob], [1 + prob]]) / 2
+    return divisor / special.chdtri(kept * divisor, tails)
 
 
 def reciprocal(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,8 @@ class Setting:
     levels: Mapping[int, Sequence[Any]]
     statistics: Statistics
     flat: bool  # what the user left out is flat, not weak
-    overall: bool  # weak priors are scaled to all the rows, not to those within a class
-    given: Mapping[str, Prior]  # the user's priors
+    asked: Collection[str]  # the keys of the user's own priors
+    given: Mapping[str, Prior]  # those priors, and any that a saved fit has settled
     column_keys: Mapping[int, str]  # the key in `given` of each column that has its own
 
 
@@ -50,6 +50,10 @@ class Part(ABC):
     @abstractmethod
     def mode(self) -> tuple[Params, Params]:
         """The values and their standard errors."""
+
+    @abstractmethod
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        """(2, labels): around a mode with these standard errors, and inside each one's range."""
 
     @abstractmethod
     def draws(self, count: int, rng: np.random.Generator) -> Params: ...

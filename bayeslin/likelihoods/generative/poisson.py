@@ -153,6 +153,13 @@ class Poisson(IndependentFeatures):
         errors = np.sqrt(excess) / self.beta_n
         return {self.name: (excess / self.beta_n)[None]}, {self.name: errors[None]}
 
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        """The score interval, which keeps a width where no event was seen."""
+        rows = np.divide(estimate, sd**2, out=self.beta_n.flatten(), where=sd * estimate > 0)
+        z = special.ndtri((1 + prob) / 2)
+        reach = z * np.sqrt(rows * estimate + z**2 / 4)
+        return np.maximum(estimate + (z**2 / 2 + np.array([-reach, reach])) / rows, 0)
+
     def draws(self, count: int, rng: np.random.Generator) -> Params:
         gammas = rng.standard_gamma(self.alpha_n, (count, *self.sums.shape))
         return {self.name: gammas / self.beta_n}

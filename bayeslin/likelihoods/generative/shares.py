@@ -12,6 +12,7 @@ from scipy import special
 
 from bayeslin.errors import DataError, PriorError, Unsupported
 from bayeslin.likelihoods import declaring
+from bayeslin.likelihoods.generative.borrowing import borrowed_counts
 from bayeslin.likelihoods.generative.cumulants import log_gamma_cumulants
 from bayeslin.likelihoods.generative.part import Part, Setting, by_draw, quoted
 from bayeslin.posterior import Params
@@ -141,6 +142,18 @@ class Shares(Part):
         errors = np.sqrt(shares * (1 - shares) / totals)
         return {self.name: self.reported(shares)[None]}, {self.name: self.reported(errors)[None]}
 
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        """Wilson's, which keeps a width where an outcome was never seen."""
+        counted = self.reported(self.totals(self.counts + (self.a - 1))).ravel()
+        variance = np.maximum(estimate * (1 - estimate), 0)
+        # A standard error other than the binomial's, as after pooling, counts as other rows.
+        rows = np.divide(variance, sd**2, out=np.maximum(counted, 0), where=sd * variance > 0)
+        z = special.ndtri((1 + prob) / 2)
+        reach = z * np.sqrt(rows * variance + z**2 / 4)
+        ends = (rows * estimate + z**2 / 2 + np.array([-reach, reach])) / (rows + z**2)
+        alone = self.totals(np.ones(self.counts.shape)) == 1
+        return np.where(self.reported(alone).ravel(), 1, ends.clip(0, 1))
+
     def draws(self, count: int, rng: np.random.Generator) -> Params:
         posterior = self.counts + self.a
         shape = (count, *posterior.shape)
@@ -267,13 +280,25 @@ def choose(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (edges[..., :-1] <= rng.random((*edges.shape[:-1], 1)) * edges[..., -1:]).sum(axis=-1)
 
 
-def probability_prior(setting: Setting, name: str, position: int | None) -> tuple[str, Prior]:
+def probability_prior(
+    setting: Setting, name: str, position: int | None, weak: Prior = UNIFORM
+) -> tuple[str, Prior]:
     """The strongest of the keys for a column's probabilities, and its prior."""
     own = None if position is None else setting.column_keys.get(position)
     for key in (own, name, "probabilities"):
         if key is not None and key in setting.given:
             return key, setting.given[key]
-    return name, FLAT if setting.flat else UNIFORM
+    return name, FLAT if setting.flat else weak
+
+
+def weak_concentration(
+    setting: Setting, name: str, counts: np.ndarray, sizes: Sequence[int]
+) -> np.ndarray | None:
+    """The default `a` of independent columns' outcomes. None if it is 1, or is not called for."""
+    if setting.flat or {name, "probabilities"} & setting.given.keys():
+        return None
+    borrowed = borrowed_counts(counts, np.asarray(sizes))
+    return 1 + borrowed if borrowed.any() else None
 
 
 def logs(probabilities: np.ndarray) -> np.ndarray:

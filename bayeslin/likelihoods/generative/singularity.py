@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # A covariance squares its root's condition number, so the root must stay this far from singular.
 _SQUARING_MARGIN = 1e7
+# With more of its precision from a prior that is centred on it, a 95% interval covers under 92%.
+_MOST_NARROWING = 0.2
 
 
 def check_covariances(normal: JointNormal, method: str) -> None:
@@ -27,6 +29,20 @@ def check_covariances(normal: JointNormal, method: str) -> None:
         warn(
             f"The columns {listing(names)} are linearly dependent over these rows, so the "
             "prior decides how they split their effect. Drop a column, or add rows."
+        )
+
+
+def check_narrowing(normal: JointNormal) -> None:
+    """The default prior of classes that differ, and have few rows for their columns."""
+    if normal.shared or normal.setting.flat or "covariance" in normal.setting.asked:
+        return
+    if (shares := normal.weak.narrowing).max() > _MOST_NARROWING:
+        k = int(shares.argmax())
+        warn(
+            f"Class {quoted(normal.setting.classes[k])} has too few rows ({normal.counts[k]:g}) "
+            f"for a covariance of its own among {normal.width:,} columns. The prior supplies "
+            f"{shares[k]:.0%} of its variances' precision, so their intervals are too narrow, and "
+            "the probabilities may be overconfident. Use covariance='shared', or fewer columns."
         )
 
 

@@ -6,10 +6,10 @@ from bayeslin.data.moments import Statistics
 from bayeslin.likelihoods.base import Settled, Specification
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.storage.migrations import Header
-from bayeslin.storage.old_priors import regression
+from bayeslin.storage.old_priors import generative, regression
 
 
 def settled(header: Header, specification: Specification, statistics: Statistics) -> Settled:
     if isinstance(specification, RegressionSpecification):
         return regression.settled(header, specification, statistics)
-    return {}
+    return generative.settled(header)

@@ -55,6 +55,17 @@ FITS = {
     "unsorted-classes": ("logistic", {}),
     "unsorted-ordinal": ("ordinal", {}),
     "unsorted-bayes": ("naive-bayes", {}),
+    # Their columns are many enough for the default priors to borrow between classes.
+    "gda-wide": ("gda-shared", {"formula": "y ~ " + " + ".join(WAVES[:40])}),
+    "gda-class-wide": ("gda-class", {"formula": "y ~ " + " + ".join(WAVES[:20])}),
+    "fisher-wide": ("fisher", {"formula": "y ~ " + " + ".join(WAVES[:20])}),
+    "naive-bayes-wide": (
+        "naive-bayes",
+        {
+            "formula": "y ~ trials + " + " + ".join(f"{x} + I({x} > 0)" for x in WAVES[:12]),
+            "distribution": {"trials": "poisson"},
+        },
+    ),
     # Their intervals come from draws that are made on demand.
     "on-demand-mle": ("gamma-log", {"method": "map"}),
     "on-demand-wide": ("linear", {"draws": 2000}),
