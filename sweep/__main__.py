@@ -8,9 +8,12 @@ the standard error. The sweep passes if, among models with ten rows for each coe
 from __future__ import annotations
 
 import argparse
+import csv
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import joblib
@@ -18,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from sweep.answers import KINDS
-from sweep.judge import ROWS_EACH, judge
+from sweep.judge import ROWS_EACH, Verdict, judge
 from sweep.models import Model, listed
 
 MOST_OFF = 0.005
@@ -88,6 +91,18 @@ def select(kinds: list[str] | None, share: float, seed: int) -> list[Model]:
     return [m for m, keep in zip(models, drawn, strict=True) if keep and m.kind in (kinds or KINDS)]
 
 
+def run(models: list[Model], processes: int, output: Path) -> Iterator[Verdict]:
+    """Each verdict is written as it comes, so a run that is stopped keeps what it found."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    in_parallel = joblib.Parallel(processes, return_as="generator")
+    with output.open("w", buffering=1, encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, [field.name for field in fields(Verdict)])
+        writer.writeheader()
+        for verdict in in_parallel(map(joblib.delayed(judge), models)):
+            writer.writerow(asdict(verdict) | {"warnings": "\n".join(verdict.warnings)})
+            yield verdict
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m sweep", description=__doc__)
     parser.add_argument("--kind", action="append", choices=KINDS, help="may be repeated")
@@ -100,12 +115,7 @@ def main() -> int:
     if not models:
         parser.error("No model was chosen. Raise --share.")
 
-    verdicts = pd.DataFrame(
-        joblib.Parallel(arguments.processes)(map(joblib.delayed(judge), models))
-    )
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    written = verdicts.assign(warnings=verdicts["warnings"].map("\n".join))
-    written.to_csv(arguments.output, index=False, float_format="%.3g")
+    verdicts = pd.DataFrame(run(models, arguments.processes, arguments.output))
     counts = tally(verdicts)
     show(verdicts, counts)
     wrong, judged = counts["off"].sum() + counts["failed"].sum(), counts["judged"].sum()
