@@ -168,3 +168,15 @@ def test_what_cannot_be_fitted_is_refused():
         bl.LinearRegression("y ~ 1", se="se").partial_fit(SCHOOLS)
     with pytest.raises(bl.OptionError, match="names a column"):
         bl.LinearRegression("y ~ 1", se=SCHOOLS["se"]).fit(SCHOOLS)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ 1 + (1 | study)"])
+def test_the_mle_is_the_higher_of_two_modes(formula):
+    """From the usual start, Newton's method stops at a mean of -0.211 and a sigma of 0.214."""
+    y = np.array([0, 0, -0.44, -1.21, 0.06, -0.46, -0.12, -0.61, -0.35])
+    se = np.array([0.01, 0.03, 0.25, 0.37, 0.21, 0.34, 0.33, 0.33, 0.3])
+    model = bl.LinearRegression(formula, se="se", method="map")
+    with pytest.warns(bl.ConvergenceWarning) as said:
+        model.fit(pd.DataFrame({"y": y, "se": se, "study": range(9)}))
+    assert_allclose(model.summary()["estimate"], [np.average(y, weights=se**-2), 0], atol=2e-4)
+    assert any("second mode is only 1.4 log units" in str(each.message) for each in said)

@@ -43,9 +43,8 @@ def test_the_posterior_on_calendar_years_is_that_on_ages():
 def table():
     rng = np.random.default_rng(0)
     g, f, (x, z) = np.arange(240) // 20, rng.choice(3, 240), rng.standard_normal((2, 240))
-    y = rng.standard_normal((12, 3))[g, f] + (
-        rng.standard_normal((3, 12))[:, g] * [x, z, x**2]
-    ).sum(0)
+    y = rng.standard_normal((12, 3))[g, f]
+    y += (rng.standard_normal((3, 12))[:, g] * [x, z, x**2]).sum(axis=0)
     columns = {"g": g, "x": x, "z": z, "year": 2000 + 5 * x, "y": y + rng.standard_normal(240)}
     return pd.DataFrame(columns | {"f": np.array([*"abc"])[f], "other": np.array([*"cab"])[f]})
 
@@ -113,3 +112,14 @@ def test_uncorrelated_slopes_say_that_a_shift_changes_them(table):
 def test_a_column_whose_zero_is_beyond_rounding_is_refused():
     with pytest.raises(bl.DataError, match="Subtract a typical value"):
         bl.LinearRegression(GROWTH).fit(BOYS.assign(year=BOYS["age"] + 1e9))
+
+
+@pytest.mark.slow
+def test_nuts_samples_the_same_posterior(table):
+    ours, theirs = (
+        bl.LinearRegression("y ~ (year + z | g)", engine=engine, random_state=0)
+        .fit(table)
+        .summary()
+        for engine in ("latent", "nuts")
+    )
+    assert (abs(ours["estimate"] - theirs["estimate"]) < 0.2 * theirs["sd"]).all()

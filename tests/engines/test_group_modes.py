@@ -62,9 +62,9 @@ def test_the_mle_is_the_highest_mode(name, formula, slope):
 
 @pytest.fixture(scope="module")
 def torn():
-    """Without the last five years, the lesser mode has a tenth of the mass."""
+    """Without the last six years, the lesser mode has 7% of the mass."""
     data = panel("Cigar")
-    return data[data["year"] < 88]
+    return data[data["year"] < 87]
 
 
 def test_draws_cover_both_modes(torn):
@@ -124,3 +124,14 @@ def test_nuts_is_given_the_effects_of_the_best_mode(terms):
     target = DeclaredTarget(flat, jacobian=True)
     started = target.constrain(target.start[None])["group_effects"][0]
     assert np.corrcoef(started, fit.params["group_effects"][0])[0, 1] > 0.95
+
+
+def test_two_large_crossed_factors_do_not_hide_a_second_mode():
+    """The slope is 2 within the levels of g and 0 between them, and each mode has much mass."""
+    rng, g = np.random.default_rng(0), np.arange(1000) // 5
+    h, within = rng.permutation(g), rng.normal(size=1000)
+    x = 10 * rng.normal(size=200)[g] + within
+    y = 2.015 * within + rng.normal(0, 0.5, 200)[g] + rng.normal(0, 0.5, 200)[h]
+    data = pd.DataFrame({"g": g, "h": h, "x": x, "y": y + rng.normal(size=1000)})
+    with pytest.warns(bl.ConvergenceWarning, match="2 modes.*'x' is .*cover only the first"):
+        bl.LinearRegression("y ~ x + (1 | g) + (1 | h)", random_state=0).fit(data)

@@ -131,9 +131,10 @@ def test_a_family_with_only_a_density_reaches_the_same_estimate(epil, monkeypatc
 
 
 def test_a_laplace_prior_sets_a_slope_to_zero(epil):
-    lasso = {"lage": bl.Prior("Laplace", mu=0, b=0.05)}
+    others = dict.fromkeys(["lbase", "Intercept at the means"], bl.Prior("Normal", sigma=3))
+    lasso = others | {"lage": bl.Prior("Laplace", mu=0, b=0.05)}
     both = GLM("y ~ lbase + lage + (1 | subject)", family="poisson", prior=lasso).fit(epil)
-    one = GLM("y ~ lbase + (1 | subject)", family="poisson", prior="weak").fit(epil)
+    one = GLM("y ~ lbase + (1 | subject)", family="poisson", prior=others).fit(epil)
     assert_allclose(both.coef_, [one.coef_[0], 0], atol=1e-6)
 
 
@@ -214,3 +215,19 @@ def test_counts_in_the_millions_give_the_spread_of_the_groups_log_means():
     table = GLM("y ~ (1 | g)", family="poisson").fit(data).summary()
     assert_allclose(table["estimate"], [logs.mean(), logs.std()], rtol=1e-3)
     assert_allclose(table["sd"], logs.std() / np.sqrt([20, 40]), rtol=0.01)
+
+
+@pytest.mark.parametrize(("terms", "sd"), [("(x | g)", 1e4), ("(1 | g)", 1e5)])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_steps_that_are_only_rounding_count_as_converged(terms, sd, seed):
+    """Groups this far apart are as fixed effects, so the other estimates no longer depend on sd."""
+    rng, g = np.random.default_rng(seed), np.arange(200) // 10
+    x, levels, slopes = rng.normal(size=200), rng.normal(size=20), rng.normal(size=20)
+    within = x + ("x" in terms) * x * slopes[g] + rng.normal(size=200)
+    model = bl.LinearRegression(f"y ~ x + {terms}", method="map")
+    far, near = (
+        model.fit(pd.DataFrame({"g": g, "x": x, "y": within + each * levels[g]})).summary()
+        for each in (sd, 1e3)
+    )
+    shown = ["x", "sigma"], ["estimate", "sd"]
+    assert_allclose(far.loc[shown], near.loc[shown], rtol=5e-3)

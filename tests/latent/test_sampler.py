@@ -50,7 +50,8 @@ def test_the_joint_density_is_the_declarations(name):
         for term in model.effects.terms:
             by_score = term.scores.by_score(model.effects.share(term, params)["effects"])[:, 0]
             copies = np.linalg.solve(term.scores.loadings, by_score)
-            effects.append(copies.reshape(-1, term.levels, term.size).mT)
+            copies, basis = copies.reshape(-1, term.levels, term.size).mT, term.prior.basis
+            effects.append(copies if basis is None else np.linalg.solve(basis, copies))
         theta = latent.unconstrain(params)[0]
         return np.r_[joint.vector(theta, effects)[0], theta[latent.fixed_count :]]
 
