@@ -19,6 +19,7 @@ from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.likelihoods.conditional.scores import Scores
 from bayeslin.posterior import Params
 from bayeslin.priors import WEAK_WIDTH
+from bayeslin.streams import stream
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ class Term:
     def _new_effects(self, root: np.ndarray, code: int) -> np.ndarray:
         """(scores, draws, size) for a level that training never saw. One draw gets their mean."""
         shape = self.scores.count, len(root), self.size, 1
-        noise = np.random.default_rng([self.position, code]).standard_normal(shape)
+        noise = stream([self.position, code]).standard_normal(shape)
         return np.tensordot(self.scores.loadings, (root @ noise)[..., 0], 1) * (len(root) > 1)
 
     def squares(self, rows: Design, replicates: np.ndarray) -> np.ndarray:
