@@ -20,9 +20,11 @@ from bayeslin.engines.problem import Problem
 from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
 from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers, WaldInference
 from bayeslin.likelihoods.conditional import pilot
+from bayeslin.likelihoods.conditional.coarseness import warn_of_coarse_curves
 from bayeslin.likelihoods.conditional.prior_share import warn_of_prior_share
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.sandwich import design_based
+from bayeslin.likelihoods.conditional.shrinkage.singling import tuned
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
@@ -206,6 +208,9 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
     mode = None
     if isinstance(model, Regression):
         model, mode = pilot.settle(model, rows, _climb)
+        with recording() as of_copies:
+            model = tuned(model, rows)
+        data_warnings += of_copies
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
@@ -213,9 +218,10 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         problem.target.start = mode
     posterior = replace(solve(problem, settings.engine), seed=seed)
     if isinstance(model, Regression):
-        with recording() as of_prior:
+        with recording() as of_posterior:
             warn_of_prior_share(model, posterior)
-        data_warnings += of_prior
+            warn_of_coarse_curves(model, rows, posterior.draws)
+        data_warnings += of_posterior
     if isinstance(model, Regression) and model.encoding.recipe.weight_kind == "sampling":
         posterior = design_based(model, rows.in_memory(), posterior)
     for doubt in posterior.convergence_warnings:
@@ -237,7 +243,7 @@ def _fingerprint(model: Model, rows: Rows) -> int:
 
 def _require_mode(model: Model, method: str) -> None:
     for label, prior in model.priors.items():
-        if is_hierarchical(prior) and prior != ADAPTIVE:
+        if is_hierarchical(prior) and prior.distribution != ADAPTIVE.distribution:
             raise PriorError(
                 f"method={method!r} is not defined under the prior {prior} on {label!r}: the joint "
                 "density has no peak, since it grows without limit as the prior's own scale "

@@ -10,7 +10,10 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments, Statistics, merge_statistics
 from bayeslin.data.quantiles import Quantiles
+from bayeslin.data.repeats import Repeats
 from bayeslin.errors import Unsupported
+
+_Summary = Moments | Quantiles | Repeats
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,14 @@ class BorrowedRows:
 
     def in_memory(self) -> Design:
         now = self.design.reduce(self.summarise, merge_statistics)
-        if not all(_same(now[name], then) for name, then in self.statistics.items()):
+        if not all(
+            name in now and _same(now[name], then) for name, then in self.statistics.items()
+        ):
             raise Unsupported("it needs the training rows, and X has since been changed in place")
         return self.design
 
 
 def _same(now: object, then: object) -> bool:
-    if isinstance(now, Moments | Quantiles) and isinstance(then, Moments | Quantiles):
+    if isinstance(now, _Summary) and isinstance(then, _Summary):
         return all(map(_same, astuple(now), astuple(then)))
     return np.allclose(np.asarray(now), np.asarray(then), rtol=1e-12, atol=0)

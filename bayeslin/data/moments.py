@@ -128,11 +128,12 @@ class Moments:
         return np.vstack([first, np.pad(self.root, ((0, 0), (1, 0)))])
 
 
-type Statistics = Mapping[str, Any]  # each value is an array, `Moments` or `Quantiles`, with a `+`
+type Statistics = Mapping[str, Any]  # each value is an array or a dataclass of them, with a `+`
 
 
 def merge_statistics(left: Statistics, right: Statistics) -> Statistics:
-    return {name: left[name] + right[name] for name in left}
+    """A statistic that some block left out is unknown."""
+    return {name: left[name] + right[name] for name in left if name in right}
 
 
 def dependent_columns(root: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.extent import Extent
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.quantiles import Quantiles
+from bayeslin.data.repeats import Repeats
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import ENGINES, METHODS
 from bayeslin.errors import StorageError, require_choice
@@ -172,6 +173,8 @@ def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:
     def write(name: str, value: Any) -> dict[str, Any]:
         if isinstance(value, Quantiles):
             return {"quantiles": writer.put(name, np.array([value.values, value.weights]))}
+        if isinstance(value, Repeats):
+            return {"repeats": _write_arrays(writer, name, vars(value))}
         if not isinstance(value, Moments):
             return writer.put(name, value)
         parts = {
@@ -189,6 +192,9 @@ def _read_statistics(reader: Reader, state: Mapping[str, Any]) -> Statistics:
     def read(reference: dict[str, Any]) -> Any:
         if "quantiles" in reference:
             return Quantiles(*reader.get(reference["quantiles"]))
+        if "repeats" in reference:
+            parts = _read_arrays(reader, reference["repeats"])
+            return Repeats(float(parts["count"]), parts["nonzero"], parts["ends"], parts["hashes"])
         if "moments" not in reference:
             return reader.get(reference)
         parts = _read_arrays(reader, reference["moments"])

@@ -198,3 +198,14 @@ def test_the_columns_are_scipys_natural_splines_and_straight_beyond_the_knots(co
     expected = spline(inside) + spline(inside, 1) * (x - inside)[:, None]
     found = ThinPlate().columns(x, {"knots": knots.tolist(), "heights": heights.tolist()})
     assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:A second mode")
+@pytest.mark.parametrize("by", ["", ", by=g"])
+def test_a_basis_that_is_too_coarse_is_named(by):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(600), "g": ["a", "b"] * 300})
+    table["y"] = np.sin(12 * np.pi * table.x) * (table.g == "b") + rng.normal(0, 0.3, 600)
+    with pytest.warns(bl.DataWarning, match=r"along 's\(x(, by=g\)\[b\]|\))'.*too coarse"):
+        bl.LinearRegression(f"y ~ s(x{by})", method="map").fit(table)
+    bl.LinearRegression(f"y ~ s(x, k=30{by})", method="map").fit(table)

@@ -12,7 +12,10 @@ import bayeslin as bl
 from tests.agreement import assert_same_draws, by_label
 from tests.shrinkage.test_adaptive import NESTED, wide
 
-pytestmark = pytest.mark.filterwarnings("ignore:LOO for")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:LOO for"),
+    pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'"),
+]
 X, Y = wide(30, 210)
 X = X * np.logspace(-0.5, 0.5, 210)
 TRAIN, NEW = X[:24], X[24:]

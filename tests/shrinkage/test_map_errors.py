@@ -17,8 +17,9 @@ def adaptive(**options):
 
 def test_they_are_a_little_above_bayesian_ridge_s_which_takes_the_scales_as_known():
     X, y = load_diabetes(return_X_y=True)
+    X = np.delete(X, 1, axis=1)  # sex, whose unit is not its sd
     ours, peer = adaptive(method="map").fit(scale(X), y), BayesianRidge().fit(scale(X), y)
-    ratio = ours.summary()["sd"].iloc[1:11] / np.sqrt(np.diag(peer.sigma_))
+    ratio = ours.summary()["sd"].iloc[1:10] / np.sqrt(np.diag(peer.sigma_))
     assert ratio.between(0.995, 1.1).all()
     found, wanted = (each.predict(scale(X), return_std=True)[1] for each in (ours, peer))
     np.testing.assert_allclose(found, wanted, rtol=0.01)
@@ -35,7 +36,9 @@ def test_those_of_the_scales_are_newton_s():
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_with_more_columns_than_rows_they_are_near_the_posterior_s(intercept, monkeypatch):
-    X, y = wide(110, 130)
+    X, _ = wide(110, 130)
+    rng = np.random.default_rng(1)
+    y = X @ rng.normal(0, 0.2, 130) + rng.normal(0, 2, 110)
     point, posterior = (
         adaptive(method=method, fit_intercept=intercept).fit(X[:100], y[:100])
         for method in ("map", "sample")

@@ -7,6 +7,8 @@ from scipy import sparse
 import bayeslin as bl
 from tests.agreement import assert_same_posterior
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'")
+
 
 def words(rows=40, columns=210):
     rng = np.random.default_rng(0)
@@ -24,7 +26,7 @@ def words(rows=40, columns=210):
         {
             "prior": {
                 "coef": bl.Prior("Adaptive"),
-                "Intercept at the means": bl.Prior("Normal", mu=5, sigma=0.7),
+                "Intercept at the means": bl.Prior("Normal", mu=4.3, sigma=0.7),
             }
         },
     ],

@@ -10,6 +10,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.likelihoods.conditional.outcomes import Outcomes
 from bayeslin.likelihoods.conditional.parameters import Parameter
+from bayeslin.likelihoods.conditional.shrinkage.copies import count_copies
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.likelihoods.conditional.terms.base import Scale
 from bayeslin.likelihoods.conditional.weak_prior import WeakRule, level_sd, ramp
@@ -28,6 +29,8 @@ def why_shrink(encoding: Encoding, statistics: Statistics, scores: int) -> str |
     width = slopes + encoding.intercept
     if scores * slopes > outcomes.events and outcomes.events < outcomes.observations:
         return f"{scores * slopes:,} slopes for {outcomes.events:,.0f} events"
+    if copies := count_copies(statistics, width):
+        return f"{width:,} coefficients for {statistics['count'] - copies:,.0f} distinct rows"
     # Large counts can each determine a coefficient, as in a saturated table.
     if slopes and width >= outcomes.observations + (outcomes.events > width):
         return f"{width:,} coefficients for {outcomes.observations:,.0f} observations"

@@ -17,6 +17,7 @@ from bayeslin.likelihoods.conditional import wide
 from bayeslin.likelihoods.conditional.normal_system import NormalSystem
 from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.likelihoods.conditional.row_target import RowTarget
+from bayeslin.likelihoods.conditional.shrinkage.copies import count_copies
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import is_flat
@@ -53,7 +54,10 @@ class LeastSquares:
                 f"With {count:g} rows and {flat} flat coefficients the posterior is "
                 f"improper: it needs more than {flat + flat_noise} rows. Use prior='weak'."
             )
-        if self.fixed.is_wide or (self.fixed.shared and self.fixed.width >= count):
+        distinct = count - count_copies(model.statistics, self.fixed.width)
+        if self.fixed.is_wide or (self.fixed.shared and self.fixed.width >= distinct):
+            return
+        if model.ridge is not None and model.ridge.spectrum().outside > 1e-12:
             return
         known = self.is_classical or model.prior == "weak"
         system = self._system if known else NormalSystem(model.with_prior("weak"))

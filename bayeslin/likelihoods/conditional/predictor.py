@@ -16,13 +16,11 @@ from bayeslin.likelihoods.conditional.effects import Effects
 from bayeslin.likelihoods.conditional.parameters import NOISE, Parameter
 from bayeslin.likelihoods.conditional.prior_book import PriorBook, slope_keys
 from bayeslin.likelihoods.conditional.scores import ONE_SCORE
+from bayeslin.likelihoods.conditional.shrinkage.copies import prior_of_noise
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.likelihoods.conditional.terms.base import Scale, Term, sd_width
 from bayeslin.likelihoods.conditional.terms.fixed import Columns, Fixed
 from bayeslin.posterior import Params
-from bayeslin.priors import Prior
-
-_LEAST_NOISE = 0.6  # the scale of that prior on sigma, in sds of the response
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def read_predictors(
     names, intercept = shown_names(encoding.columns, reserved), encoding.intercept and not level
     centred = level.name not in book.given if level else intercept
     is_sparse = "nonzero" in statistics
-    nonzero = statistics.get("nonzero" if is_sparse else "dense_nonzero")
+    nonzero = statistics.get("nonzero")
     density = None if nonzero is None else nonzero / statistics["count"]
     keys = slope_keys(encoding, names) if book.given else [()] * len(names)
     columns = Columns(
@@ -79,15 +77,15 @@ def read_predictors(
         intercept,
         centred,
         density=density,
+        repeats=statistics.get("repeats"),
         is_sparse=is_sparse,
         is_linear=family._is_normal,
     )
     rule = main_rule(specification, statistics, scale, has_level=intercept or level is not None)
     fixed = Fixed(columns, moments, scale, book, rule)
-    if family._is_normal and fixed.shared and fixed.shared.label and fixed.width > moments.count:
-        # The slopes can fit every row, so one repeated row would prove that there is no noise.
-        off_zero = Prior("InverseGamma", alpha=1, beta=_LEAST_NOISE * noise_scale)
-        parameters = [p._with(weak=off_zero) if p.name == NOISE else p for p in parameters]
+    if family._is_normal and fixed.shared and fixed.shared.label:
+        weak = prior_of_noise(statistics, fixed.width, noise_scale * fixed.shared.unexplained)
+        parameters = [p._with(weak=weak) if weak and p.name == NOISE else p for p in parameters]
     fixed = fixed.unshrunk(book) if unshrunk else fixed
     predictors = [Predictor(fixed, terms, slice(0, scale.scores.count))]
 

@@ -41,6 +41,7 @@ from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.likelihoods.conditional.response import Response
 from bayeslin.likelihoods.conditional.separation import refuse_separation
 from bayeslin.likelihoods.conditional.shortcuts import shortcuts_of
+from bayeslin.likelihoods.conditional.shrinkage.ridge import Ridge, ridge_of
 from bayeslin.likelihoods.conditional.shrinkage.scale import SharedScale
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
@@ -95,6 +96,10 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
     @cached_property
     def shortcuts(self) -> Shortcuts:
         return shortcuts_of(self)
+
+    @cached_property
+    def ridge(self) -> Ridge | None:
+        return ridge_of(self)
 
     @cached_property
     def unshrunk(self) -> Regression:

@@ -17,6 +17,7 @@ from bayeslin.errors import DataError, OptionError, listing
 from bayeslin.likelihoods.base import Specification
 from bayeslin.likelihoods.conditional.family import Family
 from bayeslin.likelihoods.conditional.parameters import NOISE
+from bayeslin.likelihoods.conditional.shrinkage import copies
 
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.regression import Regression
@@ -80,8 +81,8 @@ class RegressionSpecification(Specification):
         if sparse.issparse(rows.X):
             stored = np.repeat(rows.frequencies, np.diff(rows.X.indptr)) * (rows.X.data != 0)
             statistics["nonzero"] = np.bincount(rows.X.indices, stored, rows.X.shape[1])
-        elif not self.family._is_normal:  # it would slow a linear fit, and gain it little
-            statistics["dense_nonzero"] = rows.frequencies @ (rows.X != 0)
+        if self.family._is_normal:
+            statistics |= copies.summarise(rows, self.prior)
         statistics |= self.family._summarise(y, rows.frequencies, rows.extras)
         if self.family.classes:
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)

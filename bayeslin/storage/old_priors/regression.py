@@ -14,6 +14,7 @@ from bayeslin.likelihoods.conditional.specification import RegressionSpecificati
 from bayeslin.likelihoods.conditional.terms.group import Group
 from bayeslin.priors import Prior, prior_from_json
 from bayeslin.storage.migrations import Header
+from bayeslin.storage.old_priors import adaptive
 
 _WIDTH = 2.5  # each slope was normal, with this many units of eta for an sd of its column
 
@@ -37,6 +38,7 @@ def settled(
         "dispersion": Prior("Exponential", lam=1),
         "cutpoints": Prior("Normal", mu=0, sigma=_WIDTH),
     }
+    found |= adaptive.settled(statistics)
     for fixed in model.fixed:
         sds = _WIDTH * fixed.scores.prior_share * fixed.scale.unit / fixed.moments.scale[:-1]
         numbers = {"mean": np.zeros(len(sds)), "root": sds, "centre": fixed.moments.mean[:-1]}

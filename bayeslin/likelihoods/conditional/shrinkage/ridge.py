@@ -18,10 +18,11 @@ from bayeslin.likelihoods.conditional.shrinkage.centred import CentredRegression
 from bayeslin.likelihoods.conditional.shrinkage.condensed import CondensedSlopes
 from bayeslin.likelihoods.conditional.shrinkage.ridge_mode import mode
 from bayeslin.likelihoods.conditional.shrinkage.row_space import RowSpace
+from bayeslin.likelihoods.conditional.shrinkage.spectrum import Spectrum
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params
-from bayeslin.priors import log_density_function
+from bayeslin.priors import is_hierarchical, log_density_function
 from bayeslin.protocols import Shortcuts
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Ridge:
             U, self.singular, self._Vt = np.linalg.svd(X, full_matrices=False)
         else:
             U, self.singular = self.space.U, self.space.singular
-        self.c = y @ U
+        self.c, self._U, self._X = y @ U, U, X
         self.ratio_ends = np.array([-_REACH, _REACH]) - np.log(self.singular.max(initial=0) or 1.0)
         # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
         floor = 1e-30 * (y @ y) if len(self.c) < model.count - model.main.first else 0
@@ -65,9 +66,15 @@ class Ridge:
         # Under fractional weights, fewer rows than columns can still leave a true residual.
         self.rss = max(rss, floor) if floor or rss > 1e-8 * (y @ y) else 0.0
 
+    def spectrum(self) -> Spectrum:
+        size, counts = np.sqrt(self.rss + self.c @ self.c) or 1.0, np.ones(len(self.c))
+        squares, responses = self.singular**2, self.c[:, None] / size
+        return Spectrum(squares, counts, responses, self.rss / size**2, self._X, self._U.T)
+
     def log_density(self, ratios: np.ndarray, sizes: np.ndarray, posterior: bool) -> np.ndarray:
         """Of the logs; or else the marginal likelihood times σ's prior, for a MAP."""
-        squares, volume = self._misfit(ratios)
+        spread = self._spread(ratios)
+        squares, volume = self._squares(spread), np.log(spread).sum(axis=1)
         with np.errstate(all="ignore"):
             total = self.centred.log_noise(sizes)
             total -= (volume[:, None] + squares[:, None] * np.exp(-2 * sizes)) / 2
@@ -77,13 +84,15 @@ class Ridge:
         total[np.isnan(total)] = -np.inf
         return total
 
-    def _misfit(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        spread = 1 + np.outer(np.exp(2 * ratios), self.singular**2)
-        return self.rss + (1 / spread) @ self.c**2, np.log(spread).sum(axis=1)
+    def _spread(self, ratios: np.ndarray) -> np.ndarray:
+        return 1 + np.outer(np.exp(2 * ratios), self.singular**2)
+
+    def _squares(self, spread: np.ndarray) -> np.ndarray:
+        return self.rss + (1 / spread) @ self.c**2
 
     def best_sizes(self, ratios: np.ndarray) -> np.ndarray:
         """log σ, going by the likelihood alone."""
-        return np.log(self._misfit(ratios)[0] / self.centred.count) / 2
+        return np.log(self._squares(self._spread(ratios)) / self.centred.count) / 2
 
     def narrowed_grid(self, posterior: bool) -> _Grid:
         """Each axis is cut down to where the density is, until that fills it."""
@@ -194,8 +203,17 @@ def _ends(points: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return points[[max(at[0] - 1, 0), min(at[-1] + 1, len(points) - 1)]]
 
 
+def ridge_of(model: Regression) -> Ridge | None:
+    """If the model's statistics give its posterior in this form."""
+    shared = model.main.shared
+    if shared is None or is_hierarchical(shared.prior) or not model.sufficient:
+        return None
+    return Ridge(model, CentredRegression(model)) if CentredRegression.applies_to(model) else None
+
+
 def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    ridge = Ridge(model, CentredRegression(model))
+    ridge = model.ridge
+    assert ridge is not None
     shortcuts = replace(shortcuts, closed_form=partial(mode, ridge), exact_draws=ridge.draws)
     # Sampling weights rescale the draws, which must then be kept.
     if ridge.space is None or len(ridge.shared.units) <= _DEFERRED_WIDTH or ridge.is_survey:

@@ -14,18 +14,14 @@ from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
+from bayeslin.data.repeats import Repeats
 from bayeslin.errors import PriorError
 from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior
 from bayeslin.likelihoods.conditional.block_priors.independent import LocationScale
 from bayeslin.likelihoods.conditional.matrices import Matrix
 from bayeslin.likelihoods.conditional.prior_book import PriorBook
-from bayeslin.likelihoods.conditional.shrinkage.scale import (
-    SharedScale,
-    column_units,
-    prior_of_sd,
-    weak_prior_of_sd,
-)
+from bayeslin.likelihoods.conditional.shrinkage.scale import SharedScale, Slopes, shared_scale
 from bayeslin.likelihoods.conditional.terms.base import Scale
 from bayeslin.likelihoods.conditional.weak_prior import WeakRule
 from bayeslin.posterior import Params, count_draws
@@ -52,6 +48,7 @@ class Columns:
     centred: bool  # something takes up the shift: the intercept, or a stand-in for it
     block: int | None = None  # else they are the rows' X
     density: np.ndarray | None = None  # the share of each that is not zero, if it was counted
+    repeats: Repeats | None = None
     is_sparse: bool = False
     is_linear: bool = False  # the response is normal
 
@@ -179,7 +176,7 @@ class Fixed:
             return FLAT if book.is_improper else Prior("Normal", mu=centre or 0, sigma=width)
 
         intercept = [
-            book.given[key] if key else book.scalar([label], _level_prior(self.weak_rule))
+            book.given[key] if key else book.scalar([label], _level_prior(self.weak_rule), "real")
             for key, label in zip(self._keys[: self.first], self._prior_labels, strict=False)
         ]
         if book.choice == "adaptive" and self.columns.block is None:
@@ -189,24 +186,19 @@ class Fixed:
         return intercept + [book.given[key] if key else default(*own) for key, own in described]
 
     def _shared_scale(self, book: PriorBook) -> SharedScale | None:
-        """That of the adaptive slopes, or else of the first normal prior whose sigma is learnt."""
-        slopes, label = self.coefficient_priors[self.first :], f"{self.scale.prefix}sd(coef)"
-        if at := [j for j, prior in enumerate(slopes) if prior.distribution == "Adaptive"]:
-            units = column_units(self.moments, self.columns.density, self.columns.is_sparse)[at]
-            sigma = None
-        elif key := next(
-            (k for k in self._keys[self.first :] if k and prior_of_sd(book.given[k])), None
-        ):
-            at = [j for j, each in enumerate(self._keys[self.first :]) if each == key]
-            units, sigma = np.ones(len(at)), prior_of_sd(book.given[key])
-        else:
-            return None
-        spread = np.linalg.norm(self.moments.sd[at] / units) or 1.0
-        typical = float(self.scale.unit * self.scores.prior_share / spread)
-        weak = weak_prior_of_sd(typical, self.columns.is_linear, self.width > self.moments.count)
-        prior = sigma or book.scalar([label], weak)
-        name = f"{self.coef}_sd"
-        return SharedScale(np.array(at), units, prior, typical, name, None if sigma else label)
+        columns, first = self.columns, self.first
+        distinct = columns.repeats.distinct_rows if columns.repeats else np.inf
+        slopes = Slopes(
+            self.names[first:],
+            self._keys[first:],
+            self.coefficient_priors[first:],
+            self.moments,
+            columns.repeats,
+            self.scale.unit * self.scores.prior_share,
+            columns.is_linear,
+            fit_every_row=self.width > min(self.moments.count, distinct),
+        )
+        return shared_scale(slopes, f"{self.coef}_sd", self.scale.prefix, book)
 
     @cached_property
     def unshrunk_positions(self) -> np.ndarray:
@@ -223,7 +215,7 @@ class Fixed:
             moments.count, moments.origin[kept], moments.shift[kept], moments.root[..., kept]
         )
         return Fixed(
-            replace(columns, names=names, keys=keys, density=None, is_sparse=False),
+            replace(columns, names=names, keys=keys, density=None, repeats=None, is_sparse=False),
             moments,
             self.scale,
             book,
@@ -282,7 +274,8 @@ class Fixed:
         """The slopes, in blocks that one PyMC variable can hold."""
         priors, keys = self.coefficient_priors[self.first :], self._keys[self.first :]
         owners = (
-            prior if prior == ADAPTIVE else key for prior, key in zip(priors, keys, strict=True)
+            ADAPTIVE if prior.distribution == "Adaptive" else key
+            for prior, key in zip(priors, keys, strict=True)
         )
         grouped = declaring.alike(priors, owners)
         return [
