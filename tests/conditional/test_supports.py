@@ -264,3 +264,16 @@ def test_nuts_takes_pymcs_derived_distributions(name):
     )
     error = exact["sd"] * np.sqrt(1 / nuts["ess_bulk"] + 1 / 4000)
     assert (abs(nuts["estimate"] - exact["estimate"]) < 4 * error).all()
+
+
+@pytest.mark.slow
+def test_naive_bayes_shows_its_cuts_and_takes_a_logit_normal():
+    table = DATA.assign(big=DATA["y"] > 1)
+    wide = P("Normal", mu=0, sigma=9)
+    prior = {"sigma": wide, "count": wide, "big": P("LogitNormal", mu=0, sigma=1.5)}
+    kinds = {"x": "gaussian", "count": "poisson", "big": "bernoulli"}
+    fit = bl.NaiveBayes("z ~ x + count + big", distribution=kinds, prior=prior, method="map")
+    fit.fit(table)
+    assert [key for key, used in fit.prior_.items() if "cut" in str(used)] == ["sigma", "count"]
+    shares = fit.summary()["estimate"].filter(like="big")
+    assert_allclose(shares, table.groupby("z")["big"].mean(), atol=0.01)

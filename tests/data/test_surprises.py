@@ -112,3 +112,10 @@ def test_a_smooth_by_two_numbers_is_one_curve_and_says_so():
     for terms in ("s(x, by=C(on))", "s(x) + s(x, by=on)", "s(x, by=z)"):
         curved = bl.LinearRegression(f"y ~ {terms}", method="map").fit(table)
         assert np.ptp(curved.predict(table[~table.on])) > 1
+
+
+def test_zero_costs_are_not_sent_to_a_family_for_counts():
+    costs = pd.DataFrame({"cost": [0, 12.5, 3.2, 0, 40.1], "x": range(5)})
+    with pytest.raises(bl.DataError, match="fit two models") as caught:
+        bl.GeneralizedLinearModel("cost ~ x", family="gamma").fit(costs)
+    assert "binomial" not in str(caught.value)

@@ -29,7 +29,7 @@ from bayeslin.priors import (
     is_flat,
     is_hierarchical,
     log_density_function,
-    pymc_distribution,
+    reaches_beyond,
 )
 
 if TYPE_CHECKING:
@@ -226,14 +226,10 @@ def _beta(key: str, prior: Prior, shape: tuple[int, int]) -> np.ndarray | None:
         if prior.distribution == "Beta" and set(prior.parameters) == {"alpha", "beta"}:
             sides = [numbers(key, prior, side, shape, positive=True) for side in ("beta", "alpha")]
             return np.stack(sides, axis=-1)
-    from pymc.distributions.continuous import UnitContinuous
-
-    ends = (prior.parameters.get(end) for end in ("lower", "upper"))
-    bounded = all(isinstance(end, int | float) and 0 <= end <= 1 for end in ends)
-    if not (bounded or issubclass(pymc_distribution(prior), UnitContinuous)):
+    check_scalar_prior(key, prior)
+    if reaches_beyond(prior, "unit"):
         raise PriorError(
             f"The prior {prior} for {key!r} must describe one probability, between 0 and 1. "
             "Use bl.Prior('Beta', alpha=..., beta=...), for example."
         )
-    check_scalar_prior(key, prior)
     return None

@@ -27,6 +27,7 @@ from bayeslin.priors import (
     FLAT,
     Prior,
     check_scalar_prior,
+    cut_to,
     is_flat,
     is_hierarchical,
     log_density_function,
@@ -54,6 +55,7 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         else:
             if not self.inverse_chi:
                 check_scalar_prior("sigma", prior)
+                self.priors = {**self.priors, "sigma": cut_to("positive", prior, "sigma")}
             stand_in = self.prior if self.inverse_chi else self.weak.sigma()
             self.nu = numbers("sigma", stand_in, "nu", (len(moments),), positive=True)[:, None]
             psi = numbers("sigma", stand_in, "psi", (len(moments), len(positions)), positive=True)

@@ -27,6 +27,7 @@ from bayeslin.priors import (
     FLAT,
     Prior,
     check_scalar_prior,
+    cut_to,
     is_flat,
     is_hierarchical,
     log_density_function,
@@ -77,6 +78,7 @@ class Poisson(IndependentFeatures):
         by_rate = prior.distribution == "Gamma" and set(prior.parameters) == {"alpha", "beta"}
         if not by_rate or is_hierarchical(prior):
             check_scalar_prior(key, prior)
+            self.priors = {**self.priors, key: cut_to("positive", prior, key)}
             self.others.append((prior, columns))
             self.beta[:, columns] *= not is_flat(prior)
             return
