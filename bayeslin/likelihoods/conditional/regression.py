@@ -48,6 +48,7 @@ from bayeslin.likelihoods.conditional.terms.fixed import Fixed
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import Prior
 from bayeslin.protocols import Shortcuts
+from bayeslin.streams import stream
 
 _RATIO_NAMES = {"logit": "Odds ratio", "log": "Ratio of means", "cloglog": "Hazard ratio"}
 
@@ -273,5 +274,5 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
             return super().predictive_sample(params, rows, seed)
         # Evenly spread noise, so that quantiles carry almost no Monte Carlo error from it.
         count, (eta, given) = count_draws(params), self.arguments(params, rows)
-        noise = ndtri((np.random.default_rng(seed).permutation(count) + 0.5) / count)
+        noise = ndtri((stream(seed).permutation(count) + 0.5) / count)
         return eta + noise[:, None] * given[NOISE]
