@@ -105,6 +105,7 @@ def test_a_formula_for_the_parameter_uses_its_link(family, support, link, values
     assert fit.to_pymc()["a"].ndim == 1
 
 
+@pytest.mark.slow
 def test_a_prior_for_positive_values_holds_a_real_parameter(family):
     make = family(P("HalfNormal", sigma=4), support="real")
     with pytest.warns(bl.ConvergenceWarning, match="'a' is at the edge"):
@@ -215,6 +216,7 @@ def test_a_mode_at_a_priors_bound(prior, bound):
         ("poisson", "count ~ x", "x"),
     ],
 )
+@pytest.mark.slow
 def test_uniform_priors_leave_the_mle_or_stop_at_their_bound(family, formula, key):
     def table(prior):
         model = bl.GeneralizedLinearModel(formula, family=family, method="map", prior=prior)

@@ -185,7 +185,7 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
 
     @cached_property
     def supports(self) -> np.ndarray:
-        """For each label: "coefficient", "real", "positive", "probability" or "correlation"."""
+        """For each label: "coefficient", "real", "positive", "unit" or "correlation"."""
         return np.array([each for part in self._parts for each in part.supports], dtype=str)
 
     @property
