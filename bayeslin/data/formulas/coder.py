@@ -150,16 +150,18 @@ class FormulaCoder:
         return values
 
     def _require_agreement(self, given: Column, response: Column, values: Values) -> None:
-        """A y beside log(y) ~ x may be on either scale."""
-        raw = set(self.formula.response.columns)
-        if len(raw) == 1:
-            scales = (response, values.columns[raw.pop()])
-            response = min(scales, key=lambda scale: _differs(given, scale).sum())
+        """scikit-learn's scorers compare y with predictions, which are on the formula's scale."""
         if (differs := _differs(given, response)).any():
-            first = np.argmax(differs)
+            first, raw = np.argmax(differs), set(self.formula.response.columns)
+            advice = "With a formula the response is read from X: leave y out."
+            if len(raw) == 1 and not _differs(given, column := values.columns[raw.pop()]).any():
+                advice = (
+                    f"y is {column.name!r} itself, which a scorer would compare with predictions "
+                    f"of {response.name!r}. Transform y in the same way, or leave y out."
+                )
             raise DataError(
                 f"y has {given.cell(first)}, but the formula's response {response.name!r} has "
-                f"{response.cell(first)}. With a formula the response is read from X: leave y out."
+                f"{response.cell(first)}. {advice}"
             )
 
     def _design(self, values: Values, extras: Extras) -> Design:
