@@ -49,7 +49,7 @@ def test_a_rule_follows_its_classes_into_another_order(rule):
     frame = pd.DataFrame({"x": X[:, 0], "y": pd.Categorical(y, ["no", "yes"], ordered=True)})
     ruled = bl.OrdinalRegression("y ~ x", method="map").fit(frame).with_decision(**rule)
     turned = clone(ruled).fit(frame.assign(y=frame.y.cat.reorder_categories(["yes", "no"])))
-    assert turned.classes_.tolist() == ["yes", "no"]
+    assert turned.levels_.tolist() == ["yes", "no"]
     np.testing.assert_array_equal(turned.predict(frame), ruled.predict(frame))
 
 

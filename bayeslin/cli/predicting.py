@@ -100,9 +100,10 @@ def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
     name = "prediction" if fit.is_classifier else "estimate"
     columns = {name: fitted.predict(X, scale=options.scale)}
     if fit.is_classifier and fit.model.probabilistic:
-        labels = fitted.classes_.tolist()
+        labels = fitted.levels_.tolist()
         fields = ["p"] if intervals is None else ["p", "lower", "upper"]
-        values = fitted.predict_proba(X) if intervals is None else intervals.to_numpy()
+        by_level = fit.model.encoding.class_order.argsort()
+        values = fitted.predict_proba(X)[:, by_level] if intervals is None else intervals.to_numpy()
         names = [f"{field}_{label}" for label in labels for field in fields]
         columns.update(zip(names, values.T, strict=True))
     return pd.DataFrame(columns)

@@ -96,6 +96,15 @@ class Encoding:
         )
 
     @property
+    def class_order(self) -> np.ndarray:
+        """The position among `classes` of each of an estimator's `classes_`.
+
+        scikit-learn's metrics take the columns of probabilities to be in sorted order.
+        """
+        assert self.classes is not None
+        return self.classes.argsort() if self.learnt.sorts_classes else np.arange(len(self.classes))
+
+    @property
     def groups(self) -> tuple[BlockSchema, ...]:
         return tuple(block for block in self.blocks if block.kind == "group")
 

@@ -94,6 +94,8 @@ class Learnt:
     states: dict[str, State] = field(default_factory=dict)  # by call
     # As in format 1, || sets terms apart, each with all its levels, in place of single columns.
     split_by_term: bool = False
+    # Fits of formats 1 and 2 gave probabilities in the order of `classes`, and go on doing so.
+    sorts_classes: bool = True
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,7 @@ def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
         "groups": {factor: [list(key) for key in keys] for factor, keys in learnt.groups.items()},
         "states": learnt.states,
         "split_by_term": learnt.split_by_term,
+        "sorts_classes": learnt.sorts_classes,
     }
 
 
@@ -163,6 +166,7 @@ def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
         groups={factor: tuple(map(tuple, keys)) for factor, keys in state["groups"].items()},
         states=dict(state["states"]),
         split_by_term=state["split_by_term"],
+        sorts_classes=state.get("sorts_classes", True),
     )
     return _read_recipe(state["recipe"]), learnt
 

@@ -176,7 +176,7 @@ class Estimator(Predicting, Analysing, ABC):
         threshold
             Choose the event when its probability is above this.
         costs
-            `costs[true][chosen]`, in the order of `classes_` or labelled. The class with the
+            `costs[true][chosen]`, in the order of `levels_` or labelled. The class with the
             least expected cost is chosen.
         prevalence
             The class shares where the model will be used: one number for the event, or one for

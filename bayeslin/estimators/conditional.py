@@ -113,7 +113,7 @@ class LinearRegression(_Regression, Surviving):
 
 
 class LogisticRegression(_Regression):
-    """Classes whose log odds are linear. With two, the event is `classes_[1]`.
+    """Classes whose log odds are linear. With two, the event is `levels_[1]`.
 
     With more, `multiclass` is `"softmax"` or `"ovr"` (one binary model for each class).
     `Estimator` lists the other arguments.

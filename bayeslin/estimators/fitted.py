@@ -88,7 +88,7 @@ class Fitted(BaseEstimator):
             parameters["random_state"] = None
         self._replace_fitted(
             fit.model.encoding,
-            **fit.model.attributes(fit.point),
+            **_attributes(fit),
             engine_=posterior.engine,
             engine_reason_=posterior.reason,
             prior_={} if posterior.by_hand else dict(fit.model.priors),
@@ -113,7 +113,8 @@ class Fitted(BaseEstimator):
         if encoding.feature_names is not None:
             attributes["feature_names_in_"] = np.array(encoding.feature_names, dtype=object)
         if encoding.classes is not None:
-            attributes["classes_"] = encoding.classes
+            attributes["classes_"] = encoding.classes[encoding.class_order]
+            attributes["levels_"] = encoding.classes
         # The new ones go in first, so that a thread that is predicting never finds none.
         self.__dict__.update(attributes)
         for name in list(vars(self)):
@@ -121,6 +122,19 @@ class Fitted(BaseEstimator):
                 name == "_fit" or (name.endswith("_") and name[0] != "_")
             ):
                 delattr(self, name)
+
+
+def _attributes(fit: Fit) -> dict[str, Any]:
+    """The model's, with any row for each class in the order of `classes_`."""
+    model = fit.model
+    found = dict(model.attributes(fit.point))
+    if fit.is_classifier:
+        order = model.encoding.class_order
+        names = {f"{name}_" for name, dims in model.dims.items() if dims[:1] == ("class",)}
+        if model.generative and len(order) > 2:
+            names |= {"coef_", "intercept_"}
+        found |= {name: found[name][order] for name in names & found.keys()}
+    return found
 
 
 def fit_of(estimator: Fitted) -> Fit:

@@ -125,12 +125,12 @@ class Predicting(Fitted):
         >>> odds.predict_log_proba(new).shape
         (1, 2)
         """
-        return self._by_rows(
-            "predict_log_proba",
-            X,
-            lambda fit, rows: spread_over(rows, classes.log_proba(fit, rows.design)),
-            Request(groups),
-        )
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            logs = classes.log_proba(fit, rows.design)
+            return spread_over(rows, logs.take(fit.model.encoding.class_order, axis=1))
+
+        return self._by_rows("predict_log_proba", X, work, Request(groups))
 
     @available_if(is_soft_classifier)
     def predict_proba(self, X: Any, *, groups: str = "own") -> np.ndarray:
@@ -145,7 +145,7 @@ class Predicting(Fitted):
 
     @available_if(is_classifier)
     def decision_function(self, X: Any, *, groups: str = "own") -> np.ndarray:
-        """The event's log odds, or with more classes their log probabilities.
+        """The log odds of `classes_[1]`, or with more classes their log probabilities.
 
         For the perceptron it is the median signed distance to the plane.
 
@@ -155,12 +155,13 @@ class Predicting(Fitted):
         array([-1.386])
         """
         margins = self._margins  # without the estimator, whose rows must not travel to workers
-        return self._by_rows(
-            "decision_function",
-            X,
-            lambda fit, rows: spread_over(rows, margins(fit, rows)),
-            Request(groups),
-        )
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            found, order = margins(fit, rows), fit.model.encoding.class_order
+            found = found.take(order, axis=1) if found.ndim == 2 else found if order[1] else -found
+            return spread_over(rows, found)
+
+        return self._by_rows("decision_function", X, work, Request(groups))
 
     @staticmethod
     def _margins(fit: Fit, rows: Encoded) -> np.ndarray:

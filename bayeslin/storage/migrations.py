@@ -46,6 +46,11 @@ def _recognise_own_family(header: Header) -> None:
         header["own_family"] = family
 
 
+def _keep_the_order_of_classes(header: Header) -> None:
+    classes = header["encoding"]["classes"] or []
+    header["encoding"]["sorts_classes"] = classes == sorted(classes)
+
+
 def _drop_the_overall_preset(header: Header) -> None:
     """Format 2 could ask for format 1's generative prior, whole or for "*". Its numbers stay."""
     if header["estimator"] not in ("gda", "fisher", "naive-bayes"):
@@ -82,6 +87,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     ),
     2: (
         _keep_the_formulas_meaning,
+        _keep_the_order_of_classes,
         _drop_the_overall_preset,
         _leave_priors_unsettled,
     ),

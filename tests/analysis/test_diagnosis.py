@@ -90,7 +90,8 @@ def test_a_classifier_that_misses_a_curve():
 
 
 def test_naive_bayes_that_counts_evidence_twice_is_miscalibrated():
-    model = bl.NaiveBayes(FORMULA, random_state=0).fit(events(1000, correlation=0.98))
+    with pytest.warns(UserWarning, match="overconfident"):
+        model = bl.NaiveBayes(FORMULA, random_state=0).fit(events(1000, correlation=0.98))
     assert "Miscalibration" in titles(model.diagnose().problems)
 
 
