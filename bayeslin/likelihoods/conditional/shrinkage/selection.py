@@ -108,14 +108,14 @@ class _MixedModel:
             slopes[at], _, ranks[place], _ = np.linalg.lstsq(own, residuals, 1e-6)
         rss, left = self.spectrum.outside + np.vdot(residuals, residuals), base.dof - ranks
         # With few columns, the shared sd is known less well than the noise is.
-        left = np.minimum(left, self.spectrum.columns.shape[1] - len(base.chosen) - ranks)
+        dof = np.minimum(left, self.spectrum.columns.shape[1] - len(base.chosen) - ranks)
         if count > 1:  # the chosen columns leave more of some responses than of others
             responses = self.spectrum.responses
             scatter = np.eye(count) - responses.T @ responses + residuals.T @ residuals
             products = products @ np.linalg.pinv(scatter, 1e-9, hermitian=True) * rss / count
         gains = np.add.reduceat(np.vecdot(slopes, products), starts) / sets.inflation
         with np.errstate(all="ignore"):
-            p_values = fdtrc(count * ranks, count * left, gains / ranks * left / abs(rss - gains))
+            p_values = fdtrc(count * ranks, count * dof, gains / ranks * left / abs(rss - gains))
         squares = np.add.reduceat(np.vecdot(slopes, slopes), starts) / sets.sizes / count
         return np.where(np.isnan(p_values), 1, p_values + _LEAST_P_VALUE), np.sqrt(squares)
 

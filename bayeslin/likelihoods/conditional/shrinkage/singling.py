@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _FEWEST_ROWS = 3  # that differ from the rest in a column; fewer show an outlier, not an effect
 _WIDEST_TERM = 12  # columns that are tested together
+_WIDEST_LOG_ODDS = 2.5  # the prior sd for one sd of a column, where the shared sd is typical
 _OUTLYING = 2  # sds, past which a residual counts towards the variance of a score
 
 
@@ -44,7 +45,13 @@ def tuned(model: Regression, rows: Rows) -> Regression:
     if (found := _selection(model, rows)) is None or not found.scales:
         return model
     scales = np.ones(len(model.main.columns.names))
-    scales[shared.positions[list(found.scales)]] = list(found.scales.values())
+    chosen, found_scales = list(found.scales), np.array([*found.scales.values()])
+    at = shared.positions[chosen]
+    if model.family.response != "number" or model.family.takes_trials:
+        # A column may separate the classes, and then only this bounds its slope.
+        widest = _WIDEST_LOG_ODDS * shared.units[chosen] / model.main.moments.sd[at]
+        found_scales = np.minimum(found_scales, np.ceil(widest / shared.typical))
+    scales[at] = found_scales
     settled = {**specification.settled, scale.SCALES: scales}
     if model.family._is_normal and not model.effects.terms:
         settled[scale.UNEXPLAINED] = np.array(float(f"{found.unexplained:.2g}"))
