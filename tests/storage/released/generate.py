@@ -1,9 +1,11 @@
 """Write the fits that every later release must load: `python -m tests.storage.released.generate`.
 
-It adds those that are missing, and never writes one again. A new format gets a new folder.
+It adds those that are missing, or those named, and never writes one again.
+A new format gets a new folder.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +122,7 @@ def main():
     rows = CASES["linear"].data(5, seed=1).drop(columns="y").round(3)
     record = folder / "expected.json"
     expected = json.loads(record.read_text())["fits"] if record.exists() else {}
-    for name in FITS:
+    for name in sys.argv[1:] or FITS:
         if name in expected:
             continue
         fit = fitted(name)

@@ -11,6 +11,7 @@ import scipy
 from scipy import sparse
 
 from bayeslin.parallel import spans
+from bayeslin.streams import stream
 
 EXACT_SIZE = 600  # with more rows and more columns than this, a Krylov space stands in for them
 _KRYLOV_SIZE, _PROBES = 256, 6
@@ -78,7 +79,7 @@ class Projected:
         quadrature).
         """
         width = self.A.shape[1]
-        probes = np.random.default_rng(0).choice([-1.0, 1.0], (width, _PROBES))
+        probes = stream(0).choice([-1.0, 1.0], (width, _PROBES))
         chosen = (np.arange(width)[:, None] == wanted).astype(float)
         block = _orthonormal(np.hstack([chosen, self.products, probes]))
         span, images = block, [self._gram_times(block)]
