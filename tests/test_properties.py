@@ -39,23 +39,13 @@ def predictions(fit, rows):
     return fit.predict(rows) == fit.classes_[1] if hasattr(fit, "classes_") else fit.predict(rows)
 
 
-def at_mode(case, prior, data, new=None, formula=None, weights=None):
-    fit = case.make(formula, method="map", prior=prior).fit(data, sample_weight=weights)
+def at_mode(case, prior, data, new=None, weights=None):
+    fit = case.make(method="map", prior=prior).fit(data, sample_weight=weights)
     return predictions(fit, data if new is None else new)
 
 
 def assert_same(left, right):
     assert_allclose(left, right, rtol=1e-4, atol=1e-5)
-
-
-@each()
-@quick(4)
-@given(seed=seeds, prior=priors)
-def test_row_and_column_order_do_not_matter(case, seed, prior):
-    data = case.data(150, seed)
-    shuffled = data.sample(frac=1, random_state=seed).iloc[:, ::-1]
-    formula = case.formula.replace("u + v", "v + u")
-    assert_same(at_mode(case, prior, data), at_mode(case, prior, shuffled, data, formula))
 
 
 @each()

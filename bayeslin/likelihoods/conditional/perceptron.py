@@ -72,6 +72,8 @@ class PlaneSpecification(Specification):
 class GibbsPlane(Model, PredictsClasses):
     title = "Perceptron"
     probabilistic = False
+    # As for a `Term`. Its loss is a distance in standardised columns, which a coding changes.
+    changes_with = frozenset({"coding"})
 
     def __init__(self, specification: PlaneSpecification, statistics: Statistics) -> None:
         super().__init__(specification, statistics)

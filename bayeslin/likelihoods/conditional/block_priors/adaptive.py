@@ -11,6 +11,8 @@ from bayeslin.priors import ADAPTIVE, Prior
 
 
 class Adaptive(ColumnPrior):
+    changes_with = frozenset({"shift", "coding"})
+
     @staticmethod
     def takes(prior: Prior) -> bool:
         return prior.distribution == ADAPTIVE.distribution

@@ -38,6 +38,8 @@ class ColumnPrior(ABC):
     priors: list[Prior]  # one for each position; they differ only in their numbers
 
     kinds: ClassVar[list[type[ColumnPrior]]] = []
+    # As for a `Term`. It is a prior on the coefficients as they are written, in their own units.
+    changes_with: ClassVar[frozenset[str]] = frozenset({"shift", "coding", "units"})
 
     def __init_subclass__(cls) -> None:
         ColumnPrior.kinds.append(cls)

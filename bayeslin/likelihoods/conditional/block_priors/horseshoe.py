@@ -13,6 +13,8 @@ from bayeslin.priors import Prior, horseshoe_arguments
 
 
 class Horseshoe(ColumnPrior):
+    changes_with = frozenset({"shift", "coding"})
+
     @staticmethod
     def takes(prior: Prior) -> bool:
         return prior.distribution == "Horseshoe"
