@@ -14,7 +14,7 @@ from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
-from bayeslin.engines.ladder import solve
+from bayeslin.engines.ladder import rungs, solve
 from bayeslin.engines.mode import find_mode
 from bayeslin.engines.problem import Problem
 from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
@@ -206,7 +206,7 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
     mode = None
-    if isinstance(model, Regression):
+    if isinstance(model, Regression) and not _is_barred(model, rows, settings):
         model, mode = pilot.settle(model, rows, _climb)
         with recording() as of_copies:
             model = tuned(model, rows)
@@ -227,6 +227,14 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
     for doubt in posterior.convergence_warnings:
         warn(doubt, ConvergenceWarning)
     return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+
+
+def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
+    """Whether the engine that was asked for will refuse, which is worth no pass over the rows."""
+    if settings.engine == "auto":
+        return False
+    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
+    return all(rung.obstacle(problem) for rung in rungs(settings.method, settings.engine))
 
 
 def _climb(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from bayeslin.likelihoods import declaring
 from bayeslin.likelihoods.base import Presented
 from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior, Units
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
+from bayeslin.likelihoods.conditional.weak_slopes import JointNormal
 from bayeslin.posterior import Params
 from bayeslin.priors import is_hierarchical
 
@@ -20,10 +21,10 @@ def declare(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
     import pymc as pm
 
     units, scores = _units(fixed, noise), fixed.scores
-    if fixed.prior_root is None:
+    if not fixed.joint:
         coef = _slopes(fixed, lambda block, dims: block.declare_by_class(scores, dims, units))
     else:
-        coef = _joint_slopes(fixed)
+        coef = _joint_slopes(fixed, fixed.joint)
     shift = pm.math.dot(coef, declaring.data(f"{fixed.coef}_centre", fixed.centre, (fixed.dim,)))
     if not fixed.first:
         return 0, coef, shift
@@ -38,9 +39,9 @@ def free_draws(fixed: Fixed, params: Params) -> dict[str, np.ndarray]:
     """Draws of the free variables that `declare` makes."""
     values = fixed.scores.reported(fixed.as_priors_see(fixed.centred(params)))
     free = {b.name: values[..., fixed.first :][..., b.positions] for b in fixed.slope_blocks}
-    if fixed.prior_root is not None:
-        slopes = params[fixed.coef] - fixed.prior_means
-        free = {f"{fixed.coef}_white": np.linalg.solve(fixed.prior_root, slopes.mT).mT}
+    if fixed.joint:
+        slopes = params[fixed.coef] - fixed.joint.mean
+        free = {f"{fixed.coef}_white": np.linalg.solve(fixed.joint.root, slopes.mT).mT}
     if fixed.first:
         free[_free_intercept(fixed)] = values[..., 0]
     if (basis := fixed.scores.basis) is None:
@@ -60,11 +61,11 @@ def present(fixed: Fixed, noise: Any) -> tuple[Any, Any, Any]:
         where |= {"zero_sum_axis": -1 - len(dims)} if zero_sum else {}
         return block.declare(block.name, (*scores.dims, *dims), units, **where)
 
-    if fixed.prior_root is not None:
+    if fixed.joint:
         coef = noncentring.joint_normal(
             fixed.coef,
-            fixed.prior_means,
-            fixed.prior_root,
+            fixed.joint.mean,
+            fixed.joint.root,
             fixed.dims[fixed.coef],
             zero_sum=scores.basis is not None,
         )
@@ -102,7 +103,7 @@ def _presents_blocks(fixed: Fixed) -> bool:
     return fixed.scores.basis is not None or any(map(is_hierarchical, fixed.coefficient_priors))
 
 
-def _joint_slopes(fixed: Fixed) -> Any:
+def _joint_slopes(fixed: Fixed, prior: JointNormal) -> Any:
     """Standard normal coefficients of orthonormal columns, taken back to the columns' own."""
     import pymc as pm
 
@@ -111,8 +112,8 @@ def _joint_slopes(fixed: Fixed) -> Any:
         white = pm.Normal(f"{name}_white", dims=dims)
     else:
         white = pm.math.dot(basis, pm.Normal(f"{name}_white_free", dims=("score", fixed.dim)))
-    mean = declaring.data(f"{name}_mu", fixed.prior_means)
-    root = declaring.data(f"{name}_root", fixed.prior_root)
+    mean = declaring.data(f"{name}_mu", prior.mean)
+    root = declaring.data(f"{name}_root", prior.root)
     return pm.Deterministic(name, mean + pm.math.dot(white, root.T), dims=dims)
 
 

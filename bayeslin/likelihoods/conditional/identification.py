@@ -101,7 +101,7 @@ def _check_crowding(model: Regression) -> None:
     """Speak up before a long run whose fixed prior lets it fit the noise."""
     fixed = model.main
     size = fixed.scores.count * fixed.width
-    stays_wide = fixed.is_wide and not (fixed.follows_weak_rule and fixed.weak_rule.is_joint)
+    stays_wide = fixed.is_wide and not (fixed.weak.is_used and fixed.weak.rule.is_joint)
     if stays_wide and size > WIDEST_SPARSE_HESSIAN and not fixed.shared:
         raise PriorError(
             f"With {size:,} coefficients of sparse columns, only a normal prior whose scale is "

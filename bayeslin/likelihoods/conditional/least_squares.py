@@ -94,8 +94,8 @@ class LeastSquares:
     def _params(self, coefficients: np.ndarray, sigma: np.ndarray) -> Params:
         """From coefficients as their priors see them."""
         centred = self.fixed.prior_is_centred
-        if self.fixed.prior_root is not None:
-            coefficients = self.fixed.slopes_times(coefficients, self.fixed.mixing.T)
+        if self.fixed.joint:
+            coefficients = self.fixed.slopes_times(coefficients, self.fixed.joint.mixing.T)
         return self.fixed.report(coefficients[None], centred=centred) | {NOISE: sigma}
 
     def exact_draws(self, count: int, rng: np.random.Generator) -> Params:

@@ -45,12 +45,12 @@ class NormalSystem:
 
         root = model.main.pseudo_rows(centred=model.main.prior_is_centred)
         self.size = float(np.linalg.norm(root[:, -1]))
-        design, is_joint = root[:, :-1], model.main.prior_root is not None
-        if is_joint:
-            design = model.main.slopes_times(design, model.main.mixing)
+        design, joint = root[:, :-1], model.main.joint
+        if joint:
+            design = model.main.slopes_times(design, joint.mixing)
         A, b = design[:, ~self.flat] * self.sd, root[:, -1] - design[:, ~self.flat] @ self.mu
         norms = np.linalg.norm(A, axis=0)
-        if not is_joint and norms.any() and norms.max() > 1e8 * norms[norms > 0].min():
+        if not joint and norms.any() and norms.max() > 1e8 * norms[norms > 0].min():
             raise Unsupported("the priors' widths differ too much for one factorisation")
 
         Q, self.flat_root = np.linalg.qr(design[:, self.flat])

@@ -42,22 +42,22 @@ _SCARCE, _AMPLE = 2, 6
 
 def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.ndarray | None]:
     """The model under its final weak prior; and if that is the pilot itself, the mode."""
-    uses_weak = any(fixed.follows_weak_rule for fixed in model.fixed) or model.prior == "weak"
-    if not uses_weak or f"root of {model.main.coef}" in model.specification.settled:
+    uses_weak = any(fixed.weak.is_used for fixed in model.fixed) or model.prior == "weak"
+    if not uses_weak or model.main.weak.names[0] in model.specification.settled:
         return model, None
     model = _with_cross_products(model, rows)
     # With normal noise eta stays among the responses, which the statistics show.
-    if model.is_normal or model.main.is_wide or model.main.weak_rule.is_crowded:
+    if model.is_normal or model.main.is_wide or model.main.weak.rule.is_crowded:
         return model, None
     pilot, mode = model if model.prior == "weak" else model.with_prior("weak"), None
     try:
         target = RowTarget(pilot, rows, jacobian=True)
         mode, root = climb(target, target.start)
         trust = np.zeros(len(model.fixed))
-        for _ in range(0 if _is_outweighed(target, mode, root) else _MOST_REVISIONS):
+        for _ in range(0 if _needs_no_revision(target, mode, root) else _MOST_REVISIONS):
             params = target.constrain(mode[None])
             trust = np.maximum(trust, _trust(pilot, rows, params))
-            if not (trust.any() or model.main.weak_rule.whitening):
+            if not (trust.any() or model.main.weak.rule.whitening):
                 break
             target = RowTarget(_revised(pilot, rows, params, trust), rows, jacobian=True)
             start = target.vector.unconstrain(params)[0]
@@ -73,7 +73,7 @@ def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.
 
 def _with_cross_products(model: Regression, rows: Rows) -> Regression:
     """Sparse columns get the statistics, and so the prior, that they would have if dense."""
-    main, rule = model.main, model.main.weak_rule
+    main, rule = model.main, model.main.weak.rule
     wanted = rule.is_joint or main.width <= WIDEST_SPARSE_HESSIAN
     if not main.is_wide or rule.is_crowded or main.shared or not wanted:
         return model
@@ -90,7 +90,7 @@ def _by_slabs(summarise: Callable[[Design], Moments], rows: Design) -> Moments:
     return sum(others, first)
 
 
-def _is_outweighed(target: RowTarget, mode: np.ndarray, root: np.ndarray) -> bool:
+def _needs_no_revision(target: RowTarget, mode: np.ndarray, root: np.ndarray) -> bool:
     """The scales' priors are left out of this, since no revision changes them."""
     vector, model = target.vector, target.model
     prior = vector.expand_prior(mode)
@@ -102,7 +102,7 @@ def _is_outweighed(target: RowTarget, mode: np.ndarray, root: np.ndarray) -> boo
     assert precision is not None
     shares = np.linalg.eigvalsh(root.T @ (precision * np.outer(judged, judged)) @ root)
     pull = np.linalg.norm(root.T @ (gradient * judged))
-    return model.main.weak_rule.whitening == 1 and pull < _PULL and shares.max(initial=0) < _SHARE
+    return model.main.weak.rule.whitening == 1 and pull < _PULL and shares.max(initial=0) < _SHARE
 
 
 def _trust(model: Regression, rows: Rows, params: Params) -> np.ndarray:
@@ -127,7 +127,7 @@ def _trust(model: Regression, rows: Rows, params: Params) -> np.ndarray:
 def _revised(model: Regression, rows: Rows, params: Params, trusts: np.ndarray) -> Regression:
     settled: dict[str, Any] = {}
     for fixed, trust in zip(model.fixed, trusts.tolist(), strict=True):
-        rule, share = fixed.weak_rule, fixed.scores.prior_share
+        rule, share = fixed.weak.rule, fixed.scores.prior_share
         whitening = max(rule.whitening, trust)
         moments = rows.reduce(partial(_near_moments, model, fixed, params, whitening), add)
         # Unless the rows could be separated, the prior must reach as far as eta does.
@@ -135,9 +135,9 @@ def _revised(model: Regression, rows: Rows, params: Params, trusts: np.ndarray) 
         if fixed is model.main and NOISE in model.constants.dims:
             reach = max(reach, WEAK_WIDTH * params[NOISE].item())
         level = max(rule.level_sd, level_sd(reach, share * trust * moments.mean[-1]))
-        settled |= fixed.weak_numbers(
-            replace(rule, moments=moments, reach=reach, level_sd=level, whitening=whitening)
-        )
+        rule = replace(rule, moments=moments, reach=reach, level_sd=level, whitening=whitening)
+        settled |= fixed.weak.numbers(rule)
+        settled |= dict.fromkeys(fixed.prior_labels[: fixed.first], rule.level_prior)
         if fixed is model.main and (cutpoints := model.constants.level):
             centred = params[cutpoints.name][0] - params[fixed.coef][0] @ moments.mean[:-1]
             sd = max(level_sd(WEAK_WIDTH, trust * centred), cutpoints.weak.parameters["sigma"])

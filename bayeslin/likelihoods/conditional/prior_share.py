@@ -28,12 +28,12 @@ def _shares(model: Regression, posterior: Posterior) -> dict[str, float]:
     spread = posterior.deviations if posterior.is_point else posterior.draws
     shares: dict[str, float] = {}
     for fixed in model.fixed:
-        if not (fixed.is_weak.any() and spread and fixed.coef in spread):
+        if not (fixed.weak.applies.any() and spread and fixed.coef in spread):
             continue
-        moves = spread[fixed.coef][..., fixed.is_weak]
+        moves = spread[fixed.coef][..., fixed.weak.applies]
         if not posterior.is_point:
             moves = (moves - moves.mean(axis=0)) / np.sqrt(len(moves))
-        names = np.array(fixed.names[fixed.first :])[fixed.is_weak]
+        names = np.array(fixed.names[fixed.first :])[fixed.weak.applies]
         by_class = _share_of_each(fixed, moves).reshape(-1, len(names))
         shares |= dict(zip(names.tolist(), by_class.max(axis=0).tolist(), strict=True))
     return shares
@@ -44,8 +44,8 @@ def _share_of_each(fixed: Fixed, moves: np.ndarray) -> np.ndarray:
 
     Of V = V(P + H)V, the part VPV is the prior's and VHV the data's.
     """
-    plain = moves if fixed.prior_root is None else moves @ fixed.decorrelation.T
-    standard = (plain / fixed.weak_sds[fixed.is_weak]).reshape(len(moves), -1)
+    plain = moves if not fixed.joint else moves @ fixed.joint.unmixing.T
+    standard = (plain / fixed.weak.sds[fixed.weak.applies]).reshape(len(moves), -1)
     if standard.shape[1] > len(moves):  # too few draws to tell the covariances
         return (standard**2).sum(axis=0)
     moves = moves.reshape(len(moves), -1)

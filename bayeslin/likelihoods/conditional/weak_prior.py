@@ -15,7 +15,7 @@ import scipy
 
 from bayeslin.data.moments import RANK_TOLERANCE, Moments
 from bayeslin.limits import require_memory
-from bayeslin.priors import WEAK_WIDTH
+from bayeslin.priors import WEAK_WIDTH, Prior
 
 _CLEAR_PIVOT = 1e-4  # standardised columns with larger pivots than this are independent
 
@@ -39,6 +39,10 @@ class WeakRule:
     def is_joint(self) -> bool:
         couples = bool(self.whitening or self.related or not self.has_level)
         return couples and not self.is_crowded and len(self.moments.origin) > 1
+
+    @property
+    def level_prior(self) -> Prior:
+        return Prior("Normal", mu=self.location or 0, sigma=self.level_sd)
 
     def require_memory(self) -> None:
         count = len(self.moments.origin) - 1

@@ -12,6 +12,7 @@ from bayeslin.likelihoods.conditional.block_priors.whitened import NO_BASIS
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.likelihoods.conditional.terms.group import Group
+from bayeslin.likelihoods.conditional.weak_slopes import named_numbers
 from bayeslin.priors import Prior, prior_from_json
 from bayeslin.storage.migrations import Header
 from bayeslin.storage.old_priors import adaptive
@@ -41,6 +42,5 @@ def settled(
     found |= adaptive.settled(statistics)
     for fixed in model.fixed:
         sds = _WIDTH * fixed.scores.prior_share * fixed.scale.unit / fixed.moments.scale[:-1]
-        numbers = {"mean": np.zeros(len(sds)), "root": sds, "centre": fixed.moments.mean[:-1]}
-        found |= {f"{name} of {fixed.coef}": values for name, values in numbers.items()}
+        found |= named_numbers(fixed.coef, np.zeros(len(sds)), sds, fixed.moments.mean[:-1])
     return found | {label: prior_from_json(prior) for label, prior in header["priors_used"].items()}

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 from scipy import sparse
 
 from bayeslin.data.design import Design
@@ -24,6 +23,7 @@ from bayeslin.likelihoods.conditional.prior_book import PriorBook
 from bayeslin.likelihoods.conditional.shrinkage.scale import SharedScale, Slopes, shared_scale
 from bayeslin.likelihoods.conditional.terms.base import Scale
 from bayeslin.likelihoods.conditional.weak_prior import WeakRule
+from bayeslin.likelihoods.conditional.weak_slopes import BY_DESIGN, WeakSlopes
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import (
     ADAPTIVE,
@@ -33,9 +33,6 @@ from bayeslin.priors import (
     log_density_function,
 )
 from bayeslin.protocols import Lacking
-
-# In `prior_`, it says that the slopes have the correlations that the weak prior gives them.
-_BY_DESIGN = Prior("Design")
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,6 @@ class Columns:
         return rows.blocks[self.block].values[:, int(self.intercept) :]
 
 
-def _level_prior(rule: WeakRule) -> Prior:
-    return Prior("Normal", mu=rule.location or 0, sigma=rule.level_sd)
-
-
 class Fixed:
     """Its coefficients are (scores, draws, width): any intercept, then the slopes.
 
@@ -81,7 +74,6 @@ class Fixed:
 
         `among` says which of the weak rule's columns these are.
         """
-        self.weak_rule, self._among = weak_rule, among
         self.columns, self.moments, self.scale, self.scores = columns, moments, scale, scale.scores
         self.first = first = int(columns.intercept)  # the first slope's position
         self.width = first + len(columns.names)
@@ -98,17 +90,23 @@ class Fixed:
         if {at_zero, at_means} <= book.given.keys():
             raise PriorError(f"Give a prior for {at_zero!r} or {at_means!r}, not both.")
         self.prior_is_centred = not (first and at_zero in book.given)
-        self._prior_labels = [at_means if self.prior_is_centred else at_zero] * first
-        self._prior_labels += self.names[first:]
+        self.prior_labels = [at_means if self.prior_is_centred else at_zero] * first
+        self.prior_labels += self.names[first:]
         self._keys = [book.key_among(keys) for keys in [(at_means, at_zero)] * first]
         if book.given:
             prefixed = ([scale.prefix + key for key in keys] for keys in columns.keys)
             self._keys += map(book.key_among, prefixed)
         else:
             self._keys += [None] * len(columns.names)
-        self._choose_weak(book)
+        self._is_adaptive = book.choice == "adaptive" and columns.block is None
+        has_default = not (book.is_improper or self._is_adaptive)
+        applies = np.array([has_default and not key for key in self._keys[first:]], dtype=bool)
+        self.weak = weak = WeakSlopes(weak_rule, applies, among, self.coef, scale.prefix, book)
+        # A prior of the user's on the intercept applies at the plain means.
+        if weak.is_used and columns.centred and (weak.is_named or not any(self._keys[:first])):
+            self.centre = weak.centre.copy()
         self.coefficient_priors = self._chosen_priors(book)
-        self.prior_root = self._prior_root()
+        self.joint = weak.joint(self.coefficient_priors[first:])
         self.flat = np.array([is_flat(prior) for prior in self.coefficient_priors], dtype=bool)
         self.shared = self._shared_scale(book)
         # Centring would fill sparse columns, unless a linear model has their cross-products.
@@ -118,52 +116,6 @@ class Fixed:
             self.centre[at[columns.density[at] < 0.5]] = 0
 
     # Priors
-
-    def weak_numbers(self, rule: WeakRule) -> dict[str, Prior | np.ndarray]:
-        """As a fit stores them."""
-        mean, root = rule.mean_and_root()
-        numbers = {"mean": mean, "root": root, "centre": rule.moments.mean[:-1]}
-        named = {f"{name} of {self.coef}": values for name, values in numbers.items()}
-        return named | dict.fromkeys(self._prior_labels[: self.first], _level_prior(rule))
-
-    def _choose_weak(self, book: PriorBook) -> None:
-        """Which slopes have the weak prior, and its numbers."""
-        keys, is_preset = self._keys[self.first :], book.choice == "adaptive"
-        has_none = book.is_improper or (is_preset and self.columns.block is None)
-        self.is_weak = np.array([key is None and not has_none for key in keys], dtype=bool)
-        self._correlation_key = f"{self.scale.prefix}cor(coef)"
-        self._is_by_design = len(keys) > 1 and bool(book.key_among([self._correlation_key]))
-        if self._is_by_design and book.given[self._correlation_key] != _BY_DESIGN:
-            raise PriorError(f"The prior for {self._correlation_key!r} can only be {_BY_DESIGN!r}.")
-        self.follows_weak_rule = self._is_by_design or self.is_weak.any()
-        self._weak_means = self._weak_root = self.weak_sds = np.zeros(len(keys))
-        if not self.follows_weak_rule:
-            return
-        if f"root of {self.coef}" not in book.settled:
-            book.settled = self.weak_numbers(self.weak_rule) | book.settled
-        mean, root, centre = (
-            book.settled[f"{name} of {self.coef}"][self._among]
-            for name in ("mean", "root", "centre")
-        )
-        self._weak_means, self._weak_root = mean, root
-        self.weak_sds = root if root.ndim == 1 else np.linalg.norm(root, axis=1)
-        if self.columns.centred and (self._is_by_design or not any(self._keys[: self.first])):
-            self.centre = centre.copy()
-
-    def _prior_root(self) -> np.ndarray | None:
-        """Of the slopes' covariance, if they are correlated.
-
-        Beside slopes with priors of the user's, the others keep only their own marginal priors.
-        """
-        root, priors = self._weak_root, self.coefficient_priors[self.first :]
-        if root.shape != (len(priors),) * 2 or len(priors) < 2:
-            return None
-        if not self._is_by_design:
-            return root if self.is_weak.all() else None
-        given = LocationScale.of(priors)
-        if isinstance(given, Lacking) or not (given.is_normal and given.precision.all()):
-            raise PriorError(f"{self._correlation_key!r} needs a normal prior on every slope.")
-        return root * (given.precision**-0.5 / self.weak_sds)[:, None]
 
     def _chosen_priors(self, book: PriorBook) -> list[Prior]:
         for key, count in Counter(filter(None, self._keys)).items():
@@ -176,12 +128,12 @@ class Fixed:
             return FLAT if book.is_improper else Prior("Normal", mu=centre or 0, sigma=width)
 
         intercept = [
-            book.given[key] if key else book.scalar([label], _level_prior(self.weak_rule), "real")
-            for key, label in zip(self._keys[: self.first], self._prior_labels, strict=False)
+            book.given[key] if key else book.scalar([label], self.weak.rule.level_prior, "real")
+            for key, label in zip(self._keys[: self.first], self.prior_labels, strict=False)
         ]
-        if book.choice == "adaptive" and self.columns.block is None:
+        if self._is_adaptive:
             return intercept + [ADAPTIVE] * len(self.columns.names)
-        weak = zip(self._weak_means.tolist(), self.weak_sds.tolist(), strict=True)
+        weak = zip(self.weak.means.tolist(), self.weak.sds.tolist(), strict=True)
         described = zip(self._keys[self.first :], weak, strict=True)
         return intercept + [book.given[key] if key else default(*own) for key, own in described]
 
@@ -219,47 +171,25 @@ class Fixed:
             moments,
             self.scale,
             book,
-            self.weak_rule,
+            self.weak.rule,
             at,
         )
 
     @property
     def priors(self) -> Mapping[str, Prior]:
         """Adaptive slopes are listed once, under the key that reaches them."""
-        described = zip(self._prior_labels, self._keys, self.coefficient_priors, strict=True)
+        described = zip(self.prior_labels, self._keys, self.coefficient_priors, strict=True)
         listed = {
             (key or "coef") if prior.distribution == "Adaptive" else label: prior
             for label, key, prior in described
         }
-        return listed if self.prior_root is None else listed | {self._correlation_key: _BY_DESIGN}
+        return listed | {self.weak.key: BY_DESIGN} if self.joint else listed
 
     @cached_property
     def _seen_priors(self) -> list[Prior]:
         """Of the values from `as_priors_see`, which are independent."""
         priors = self.coefficient_priors
-        if self.prior_root is None:
-            return priors
-        means = self.decorrelation @ self.prior_means
-        slopes = zip(priors[self.first :], means.tolist(), strict=True)
-        moved = [Prior("Normal", **prior.parameters | {"mu": mean}) for prior, mean in slopes]
-        return priors[: self.first] + moved
-
-    @property
-    def prior_means(self) -> np.ndarray:
-        """Of slopes whose priors are normal."""
-        return np.array(
-            [p.parameters.get("mu", 0.0) for p in self.coefficient_priors[self.first :]]
-        )
-
-    @cached_property
-    def mixing(self) -> np.ndarray:
-        """With `prior_root`: the slopes are this times independent values with the same sds."""
-        assert self.prior_root is not None
-        return self.prior_root / np.linalg.norm(self.prior_root, axis=1)
-
-    @cached_property
-    def decorrelation(self) -> np.ndarray:
-        return scipy.linalg.solve_triangular(self.mixing, np.eye(len(self.mixing)), lower=True)
+        return priors[: self.first] + self.joint.independent_priors if self.joint else priors
 
     @cached_property
     def quick_prior(self) -> LocationScale | Lacking:
@@ -307,9 +237,7 @@ class Fixed:
     def as_priors_see(self, centred: np.ndarray) -> np.ndarray:
         """Linear functions of the coefficients, whose priors are independent."""
         values = centred if self.prior_is_centred else self._shifted(centred, -1)
-        return (
-            values if self.prior_root is None else self.slopes_times(values, self.decorrelation.T)
-        )
+        return self.slopes_times(values, self.joint.unmixing.T) if self.joint else values
 
     def slopes_times(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """With the slopes' part of the last axis multiplied."""
@@ -317,8 +245,8 @@ class Fixed:
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         """The transpose of `as_priors_see`."""
-        if self.prior_root is not None:
-            gradient = self.slopes_times(gradient, self.decorrelation)
+        if self.joint:
+            gradient = self.slopes_times(gradient, self.joint.unmixing)
         if self.prior_is_centred:
             return gradient
         return gradient - gradient[..., :1] * np.r_[0, self.centre]
