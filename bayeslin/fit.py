@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import NoRows, Rows
+from bayeslin.data.design import Design, NoRows, Rows
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
@@ -230,8 +230,8 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
 
 
 def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
-    """Whether the engine that was asked for will refuse, which is worth no pass over the rows."""
-    if settings.engine == "auto":
+    """Whether the engine that was asked for will refuse, which is worth no pass over partitions."""
+    if settings.engine == "auto" or isinstance(rows, Design):
         return False
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
     return all(rung.obstacle(problem) for rung in rungs(settings.method, settings.engine))

@@ -71,6 +71,14 @@ class NUTS(Engine):
         if self.target_accept is not None and self.target_accept >= 1:
             raise OptionError(f"NUTS(target_accept={self.target_accept}) must be below 1.")
 
+    def obstacle(self, problem: Problem) -> str | None:
+        try:
+            if not problem.model.sufficient:
+                problem.rows.in_memory()
+        except Unsupported as why:
+            return str(why)
+        return None
+
     def run(self, problem: Problem) -> Posterior:
         progress.stage("Compiling the model")
         flat, hierarchical = problem.declaration, problem.model.hierarchical
