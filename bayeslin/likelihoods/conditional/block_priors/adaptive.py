@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
 
 from bayeslin.errors import PriorError
@@ -19,10 +20,11 @@ class Adaptive(ColumnPrior):
 
     @classmethod
     def check(cls, key: str, prior: Prior, count: int) -> None:
-        if prior.parameters:
+        scale, *others = ({"scale": 1} | prior.parameters).values()
+        if others or not (isinstance(scale, int | float) and 0 < scale < inf):
             raise PriorError(
-                f"The adaptive prior under {key!r} takes no arguments. Give its scale a prior "
-                "under 'sd(coef)'."
+                f"The adaptive prior under {key!r} takes no arguments but scale, a positive number "
+                "that multiplies the shared sd. Give that sd a prior under 'sd(coef)'."
             )
 
     def declare(self, name: str, dims: tuple[str, ...], units: Units, **where: Any) -> Any:
