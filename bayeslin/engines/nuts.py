@@ -14,7 +14,7 @@ from bayeslin import progress
 from bayeslin.engines.chains import chain_posterior
 from bayeslin.engines.declared import FlatModel
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.errors import ConvergenceError, LimitError, OptionError
+from bayeslin.errors import ConvergenceError, LimitError, OptionError, Unsupported
 from bayeslin.parallel import single_threaded_blas
 from bayeslin.posterior import Posterior
 
