@@ -31,6 +31,8 @@ class Candidates:
     terms: Sequence[np.ndarray]
     inflation: np.ndarray  # of each column's score variance, by outlying rows
     dof: float  # of the residuals, before any column is chosen
+    # How much of a column's effect the others may cancel, in sds of the response.
+    most_cancelled: float = np.inf
 
     def __len__(self) -> int:
         return len(self.squares) + len(self.terms)
@@ -117,19 +119,28 @@ class _MixedModel:
         with np.errstate(all="ignore"):
             p_values = fdtrc(count * ranks, count * dof, gains / ranks * left / abs(rss - gains))
         squares = np.add.reduceat(np.vecdot(slopes, slopes), starts) / sets.sizes / count
-        return np.where(np.isnan(p_values), 1, p_values + _LEAST_P_VALUE), np.sqrt(squares)
+        is_void = np.isnan(p_values) | sets.are_cancelled(slopes)
+        return np.where(is_void, 1, p_values + _LEAST_P_VALUE), np.sqrt(squares)
 
 
 class _Sets:
     """Sets of columns, laid end to end."""
 
-    def __init__(self, sets: list[np.ndarray], spectrum: Spectrum, inflation: np.ndarray) -> None:
+    def __init__(self, sets: list[np.ndarray], spectrum: Spectrum, candidates: Candidates) -> None:
         every, self.sizes = np.concatenate(sets), np.array([len(at) for at in sets])
         self.starts, self.coordinates = (
             self.sizes.cumsum() - self.sizes,
             spectrum.coordinates(every),
         )
-        self.inflation = np.add.reduceat(inflation[every], self.starts) / self.sizes
+        self.inflation = np.add.reduceat(candidates.inflation[every], self.starts) / self.sizes
+        self._responses, self._most_cancelled = spectrum.responses, candidates.most_cancelled
+
+    def are_cancelled(self, slopes: np.ndarray) -> np.ndarray:
+        """Whether a lone column's slope is too far from the one it has with no other columns."""
+        squares = np.vecdot(self.coordinates.T, self.coordinates.T)
+        gaps = slopes * squares[:, None] - self.coordinates.T @ self._responses
+        is_far = np.sqrt(np.vecdot(gaps, gaps)) / self._most_cancelled > np.sqrt(squares)
+        return is_far[self.starts] & (self.sizes == 1)
 
 
 def select(
@@ -144,7 +155,7 @@ def select(
         if not (sets := [at for at in sets if len(model.chosen) + len(at) <= most]):
             break
         # The best set has inflated the ratio, so the tests that count use the ratio without it.
-        laid_out = _Sets(sets, spectrum, candidates.inflation)
+        laid_out = _Sets(sets, spectrum, candidates)
         p_values, _ = model.tests(laid_out, model)
         trial = np.union1d(model.chosen, sets[p_values.argmin()])
         following = _MixedModel(spectrum, candidates.dof, trial)

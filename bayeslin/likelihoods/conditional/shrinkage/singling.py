@@ -147,7 +147,8 @@ def _linearised(
         _squares_about(values, centre, weights * rows.frequencies * each) for each in (excess, 1)
     )
     inflation = np.divide(inflated, plain, out=np.ones(len(plain)), where=plain > 0)
-    return problem, replace(candidates, inflation=np.maximum(inflation, 1))
+    # Columns that cancel may only be mimicking the link's curve, which the one step leaves out.
+    return problem, replace(candidates, inflation=np.maximum(inflation, 1), most_cancelled=1)
 
 
 def _squares_about(values: Any, centre: np.ndarray, weights: np.ndarray) -> np.ndarray:
