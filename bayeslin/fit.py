@@ -102,7 +102,7 @@ class Fit:
         posterior, model = self.posterior, self.model
         if posterior.draws:
             return posterior.draws
-        rng = stream(posterior.seed)
+        rng = self._stream()
         return model.shortcuts.complete(
             model.shortcuts.exact_draws(posterior.size, rng), self.rows, rng
         )
@@ -112,7 +112,7 @@ class Fit:
         """A small stand-in for draws that are made on demand, if the model has one."""
         if self.posterior.draws or not (condense := self.model.shortcuts.condensed):
             return None
-        return condense(self.posterior.size, stream(self.posterior.seed))
+        return condense(self.posterior.size, self._stream())
 
     @property
     def affords_draws(self) -> bool:
@@ -136,14 +136,18 @@ class Fit:
         """
         if not self.posterior.is_point:
             return self.params
-        rng = stream(self.posterior.seed)
+        rng = self._stream()
         draws = self.normal_draws(self._standard_noise(rng))
         return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
 
     @property
     def spread_noise(self) -> np.ndarray:
         """(draws, deviations): the standard normals behind a point estimate's `spread`."""
-        return self._standard_noise(stream(self.posterior.seed))
+        return self._standard_noise(self._stream())
+
+    def _stream(self) -> np.random.Generator:
+        seed = self.posterior.seed
+        return stream(seed) if self.posterior.frozen_stream else np.random.default_rng(seed)
 
     def _standard_noise(self, rng: np.random.Generator) -> np.ndarray:
         directions = count_draws(self.posterior.deviations) if self.posterior.deviations else 0

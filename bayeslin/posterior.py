@@ -44,6 +44,8 @@ class Posterior:
     history: np.ndarray | None = None
     path: np.ndarray | None = None
     stopped_short: bool = False  # an optimiser ended before its optimum
+    # False for a fit saved in format 1 or 2, whose draws on demand came from NumPy's own stream.
+    frozen_stream: bool = True
     sample_stats: Params = field(default_factory=dict)
     reason: str = ""  # why this engine ran
     failed_checks: tuple[str, ...] = ()  # the checks on the chains that failed

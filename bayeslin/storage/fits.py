@@ -142,6 +142,7 @@ def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
         "imputations": posterior.imputations,
         "path": None if path is None else writer.put("path", path),
         "stopped_short": posterior.stopped_short,
+        "frozen_stream": posterior.frozen_stream,
     }
 
 
@@ -166,6 +167,7 @@ def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
         imputations=int(state["imputations"]),
         path=None if state["path"] is None else reader.get(state["path"]),
         stopped_short=bool(state["stopped_short"]),
+        frozen_stream=bool(state["frozen_stream"]),
     )
 
 

@@ -67,6 +67,10 @@ def _leave_priors_unsettled(header: Header) -> None:
     header["settled"] = None
 
 
+def _keep_the_stream(header: Header) -> None:
+    header["posterior"]["frozen_stream"] = False
+
+
 def _keep_the_formulas_meaning(header: Header) -> None:
     from bayeslin.storage.old_formulas import respelt
 
@@ -90,6 +94,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
         _keep_the_order_of_classes,
         _drop_the_overall_preset,
         _leave_priors_unsettled,
+        _keep_the_stream,
     ),
 }
 

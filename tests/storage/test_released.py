@@ -27,10 +27,6 @@ def test_a_released_file_gives_its_results(path):
         # Formats 1 and 2 had another stream. A decile of 4,000 draws has an error of 1% of this.
         widths = np.ptp(np.reshape(ends, (-1, 3)), axis=1).repeat(3)
         assert (abs(np.subtract(intervals(fit, rows), ends)) < 0.08 * widths).all()
-    if path.stem in ("gda-wide", "gda-class-wide") and path.parent.name == "format-2":
-        # Their estimates are means of 40 draws that are made on demand.
-        means, table = pd.Series(then.pop("estimates")), fit.summary()[:300]
-        assert ((table["estimate"] - means).abs() < 5 * np.sqrt(2 / 40) * table["sd"]).all()
     for name, values in then.items():
         labels = name == "predict" and isinstance(values[0], str)
         assert found[name] == (values if labels else pytest.approx(values, rel=1e-9)), name
