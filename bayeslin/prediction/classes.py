@@ -15,7 +15,7 @@ from bayeslin.data.design import Design
 from bayeslin.errors import DataError, warn
 from bayeslin.fit import Fit
 from bayeslin.likelihoods.base import log_sum_exp
-from bayeslin.likelihoods.generative.naive_bayes import NaiveBayes
+from bayeslin.likelihoods.generative.model import GenerativeModel
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for
@@ -123,7 +123,8 @@ def over_spread(
     """`over_draws` of the fit's uncertainty, for work that summarises each row on its own."""
     model, posterior = fit.model, fit.posterior
     exact = posterior.independent and posterior.method == "sample"
-    if not (exact and isinstance(model, NaiveBayes) and model.is_too_wide_to_draw):
+    exact &= posterior.imputations == 1 and not posterior.by_hand
+    if not (exact and isinstance(model, GenerativeModel) and model.draws_scores):
         return over_draws(fit, spread_for(fit, rows), rows, work)
     proba, tilt = estimate(fit, rows), _tilt(fit)
 

@@ -296,7 +296,7 @@ def test_ordered_responses_need_an_order():
 def test_a_y_beside_a_formula_must_agree():
     encoding, _ = fit("log(y) ~ x", y=np.log(L.y))
     assert_allclose(encoding.encode_labelled(L, np.log(L.y)).design.y, np.log(L.y))
-    with pytest.raises(DataError, match="y has 9.0 in row 4"):
+    with pytest.raises(DataError, match=r"y has 9\.0 in row 4"):
         encoding.encode_labelled(L, [*np.log(L.y[:4]), 9])
     with pytest.raises(DataError, match="leave y out"):
         fit("tree ~ x", response="class", y=L.tree.to_numpy()[[1, 0, 2, 3, 4]])

@@ -68,7 +68,7 @@ class Categorical(Shares, IndependentFeatures):
         whole = {
             key: concentration(key, prior, counts.shape)
             for key, prior in self.priors.items()
-            if key == self.name and np.shape(prior.parameters.get("a"))[-1:] == counts.shape[-1:]
+            if key == self.name and np.shape(prior.parameters.get("a", 1))[-1:] == counts.shape[-1:]
         }
         a = [
             whole[key][:, run] if key in whole else concentration(key, prior, counts[:, run].shape)

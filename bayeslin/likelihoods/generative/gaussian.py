@@ -6,15 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import require_choice
 from bayeslin.likelihoods.generative import cells
-from bayeslin.likelihoods.generative.borrowing import crowding
 from bayeslin.likelihoods.generative.joint_normal import JointNormal
+from bayeslin.likelihoods.generative.joint_scores import joint_scores
 from bayeslin.likelihoods.generative.model import GenerativeModel, GenerativeSpecification
 from bayeslin.likelihoods.generative.overconfidence import warn_of_overconfidence
 from bayeslin.likelihoods.generative.part import Features, Setting
+from bayeslin.likelihoods.generative.shares import logs
+from bayeslin.streams import stream
+
+_MOST_DIMENSIONS = 50  # of the Wishart behind `score_draws`, whose 4,000 draws then take 80 MB
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class GaussianClasses(GenerativeModel):
         return [self.normal]
 
     def check_rows(self, rows: Rows) -> None:
-        if crowding(self.normal.counts, self.normal.width).any():
+        if self.crowding:
             warn_of_overconfidence(
                 self,
                 rows,
@@ -55,6 +61,22 @@ class GaussianClasses(GenerativeModel):
                 "skewed ones, wrap the model in scikit-learn's CalibratedClassifierCV, or use "
                 "LogisticRegression.",
             )
+
+    @property
+    def draws_scores(self) -> bool:
+        quick = not self.normal.shared or min(self.normal.mu.shape) <= _MOST_DIMENSIONS
+        return quick and super().draws_scores
+
+    def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
+        marks, rng = (np.arange(count) + 0.5) / count, stream(seed)
+        seen = (proba[:, :-1].cumsum(axis=1) < marks[:, None, None]).sum(axis=2)
+        a = self.class_shares.counts + self.class_shares.a
+        # One more row of a class adds an exponential to the gamma behind its share.
+        gammas = rng.standard_gamma(a, (count, 1, len(a)))
+        gammas = gammas + (seen[..., None] == np.arange(len(a))) * rng.standard_gamma(
+            1, (count, 1, 1)
+        )
+        return logs(gammas) + joint_scores(self.normal, cells.dense(rows.X), seen, seed)
 
     @property
     def has_marginals(self) -> bool:

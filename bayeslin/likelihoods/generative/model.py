@@ -24,6 +24,7 @@ from bayeslin.likelihoods.base import (
     shown_names,
 )
 from bayeslin.likelihoods.generative import cells, observing
+from bayeslin.likelihoods.generative.borrowing import crowding
 from bayeslin.likelihoods.generative.part import Features, Part, Setting
 from bayeslin.likelihoods.generative.shares import ClassShares, choose, logs
 from bayeslin.limits import require_memory
@@ -36,6 +37,7 @@ _LARGEST_KEPT_DRAW = 1_000
 # With more, making them all takes over a second and 200 MB.
 _LARGEST_QUICK_DRAW = 6_250
 _ROUGH_DRAWS = 400
+_CROWDED = 0.5  # beyond it, few draws explain a new row
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,23 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
     @property
     def is_too_wide_to_draw(self) -> bool:
         return self._draw_size > _LARGEST_QUICK_DRAW
+
+    @property
+    def crowding(self) -> float:
+        """From 0, where the columns are few for every class's rows, towards 1."""
+        return float(crowding(self.class_shares.counts, len(self.setting.columns)).max())
+
+    @property
+    def draws_scores(self) -> bool:
+        """Whether `score_draws` should stand in for weighting the draws by each row's density."""
+        return self.conjugate and (self.is_too_wide_to_draw or self.crowding > _CROWDED)
+
+    @abstractmethod
+    def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
+        """Close to `log_scores` under the conjugate posterior, given each row's x as well.
+
+        `proba` holds the rows' class probabilities. A term that the classes share is left out.
+        """
 
     @property
     def has_marginals(self) -> bool:

@@ -185,11 +185,6 @@ class NaiveBayes(GenerativeModel):
         warn_of_overconfidence(self, rows, cause)
 
     def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """Close to `log_scores` under the conjugate posterior, given each row's x as well.
-
-        `proba` holds the rows' class probabilities. A term that the classes share is left out.
-        """
-
         def cumulants(seen: int) -> np.ndarray:
             shares = self.class_shares
             return log_gamma_cumulants(shares.counts + shares.a + seen)[..., None] + sum(

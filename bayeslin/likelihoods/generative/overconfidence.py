@@ -16,7 +16,6 @@ from scipy import sparse, special
 from bayeslin.data.design import Design, NoRows, Rows
 from bayeslin.errors import silenced, warn
 from bayeslin.likelihoods.generative import cells
-from bayeslin.likelihoods.generative.borrowing import crowding
 from bayeslin.likelihoods.generative.model import GenerativeModel
 
 _MOST_ROWS = 2000
@@ -37,7 +36,7 @@ def warn_of_overconfidence(model: GenerativeModel, rows: Rows, cause: str) -> No
     y, weights = cells.class_positions(sample), sample.frequencies
     # A fit to few rows of many columns predicts those very rows too well.
     whole = len(sample) == counts.sum() and (weights == 1).all()
-    left_out = whole and crowding(counts, sample.X.shape[1]).any()
+    left_out = whole and model.crowding > 0
     with silenced():
         scores = _left_out(model, sample) if left_out else model.predictive_log_scores(sample)
     proba = special.softmax(scores, axis=1)
@@ -68,8 +67,9 @@ def _sample(rows: Design, share: float) -> list[Design]:
 
 def _stacked(blocks: list[Design]) -> Design:
     stack: Callable = sparse.vstack if sparse.issparse(blocks[0].X) else np.vstack
-    vectors = ([block.response for block in blocks], [block.frequencies for block in blocks])
-    return Design(stack([block.X for block in blocks]), *map(np.concatenate, vectors))
+    y = np.concatenate([block.response for block in blocks])
+    weights = np.concatenate([block.frequencies for block in blocks])
+    return Design(stack([block.X for block in blocks]), y, weights)
 
 
 def _left_out(model: GenerativeModel, rows: Design) -> np.ndarray:

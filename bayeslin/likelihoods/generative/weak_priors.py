@@ -76,7 +76,7 @@ class WeakPriors:
     def means(self) -> Prior:
         """`own_means`, unless the columns are so many that their noise separates the classes."""
         varying, dof = self.scatter.any(axis=0), self.dof.sum()
-        if dof <= 2 or not crowding(self.counts, varying.sum()).any():
+        if dof <= 2 or not crowding(self.counts, int(varying.sum())).any():
             return self.own_means()
         means = np.array([each.mean_from(self.total.mean) for each in self.moments])[:, varying]
         steps = np.zeros(self.centres.shape)
@@ -131,7 +131,7 @@ class WeakPriors:
     def narrowing(self) -> np.ndarray:
         """The share of each class's own variances' precision that `class_covariances` makes up."""
         excess = self._class_shrinkage[1]
-        wide = crowding(self.dof, self.scatter.any(axis=0).sum()) > 0
+        wide = crowding(self.dof, int(self.scatter.any(axis=0).sum())) > 0
         return wide * (1 - self._likeness) * ratio(excess, excess + self.dof)
 
     def shared_covariance(self, fitted_means: float) -> Prior:
