@@ -55,8 +55,12 @@ def words(rows=300, columns=250):
                 "Intercept": bl.Prior("Normal", mu=30, sigma=5),
             },
         ),
+        bl.LogisticRegression(
+            "am ~ wt + vs",
+            prior={"coef": bl.Prior("Adaptive"), "wt": bl.Prior("Adaptive", scale=9)},
+        ),
     ],
-    ids=["linear", "logistic", "one-vs-rest", "ordinal", "counts", "one left out"],
+    ids=["linear", "logistic", "one-vs-rest", "ordinal", "counts", "one left out", "one widened"],
 )
 def test_the_latent_density_is_that_of_to_pymc(estimator):
     fit = estimator.set_params(method="map").fit(CARS)._fit

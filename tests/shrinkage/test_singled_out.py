@@ -202,6 +202,7 @@ def test_true_replicates_show_the_noise():
     assert fit.sigma_ == pytest.approx(0.1, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_column_that_separates_the_classes_keeps_a_bounded_slope():
     X, _ = trial(rows=60, columns=60)
     fit = bl.LogisticRegression(random_state=0).fit(X, X[:, 0])
