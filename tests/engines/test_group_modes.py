@@ -131,7 +131,8 @@ def test_two_large_crossed_factors_do_not_hide_a_second_mode():
     rng, g = np.random.default_rng(0), np.arange(1000) // 5
     h, within = rng.permutation(g), rng.normal(size=1000)
     x = 10 * rng.normal(size=200)[g] + within
-    y = 2.015 * within + rng.normal(0, 0.5, 200)[g] + rng.normal(0, 0.5, 200)[h]
+    y = 1.99 * within + rng.normal(0, 0.5, 200)[g] + rng.normal(0, 0.5, 200)[h]
     data = pd.DataFrame({"g": g, "h": h, "x": x, "y": y + rng.normal(size=1000)})
+    prior = dict.fromkeys(["coef", "Intercept", "sigma", "sd"], bl.Prior("Normal", sigma=10))
     with pytest.warns(bl.ConvergenceWarning, match="2 modes.*'x' is .*cover only the first"):
-        bl.LinearRegression("y ~ x + (1 | g) + (1 | h)", random_state=0).fit(data)
+        bl.LinearRegression("y ~ x + (1 | g) + (1 | h)", prior=prior, random_state=0).fit(data)

@@ -17,7 +17,7 @@ from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent.marginal import Marginal
 from bayeslin.latent_protocol import Columns, LatentModel, Profile
 from bayeslin.likelihoods.conditional.row_target import RowTarget
-from bayeslin.likelihoods.starts import scales
+from bayeslin.likelihoods.starts import heterogeneity, scales
 from bayeslin.posterior import Params
 from bayeslin.protocols import Lacking, Shortcuts, Target
 
@@ -123,7 +123,8 @@ class LatentRegression(LatentModel):
             if term.schema.levels:
                 self.edge_meanings |= dict.fromkeys(places, _CORRELATION_AT_ONE)
                 self.edge_meanings |= dict.fromkeys(sds, _SD_AT_ZERO)
-                meanings.append(scales.GROUPS_MEANING)
+                of_rows = "se" in model.encoding.extras and term.levels >= model.count
+                meanings.append(heterogeneity.MEANING if of_rows else scales.GROUPS_MEANING)
             else:
                 self.edge_meanings |= dict.fromkeys(sds, _PENALTY_SD_AT_ZERO)
                 meanings.append(scales.PENALTY_MEANING)

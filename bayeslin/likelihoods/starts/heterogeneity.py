@@ -13,9 +13,9 @@ from bayeslin.likelihoods.starts import outliers
 if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.standardised import Standardised
 
-_MEANING = (
-    "With known standard errors, sigma has several modes when a few precise rows agree and the "
-    "others do not: a small sigma follows the precise rows, and a large one all of them."
+MEANING = (
+    "With known standard errors, the sd between rows has several modes when a few precise rows "
+    "agree and the others do not: a small sd follows the precise rows, and a large one all of them."
 )
 _STEP = 0.25  # in log sigma
 _BELOW = 3  # the scan starts this far below the least log se, where sigma no longer matters
@@ -24,7 +24,7 @@ _BELOW = 3  # the scan starts this far below the least log se, where sigma no lo
 def modes_meaning(vector: Standardised) -> str:
     model = vector.model
     has_both = "se" in model.encoding.extras and NOISE in model.constants.dims
-    return _MEANING * (has_both and model.main.width <= outliers.MOST_COLUMNS)
+    return MEANING * (has_both and model.main.width <= outliers.MOST_COLUMNS)
 
 
 def other_starts(vector: Standardised, rows: Rows, mode: np.ndarray) -> np.ndarray:

@@ -135,7 +135,7 @@ class Whitened(Correlated):
 
     def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
         graphs = super().declare(name, information, shape)
-        return graphs | self.declare_reported(name, graphs)
+        return {**graphs, **self.declare_reported(name, graphs)}
 
     def declare_reported(self, name: str, scales: Mapping[str, Any]) -> Mapping[str, Any]:
         import pymc as pm
