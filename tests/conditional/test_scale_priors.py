@@ -80,11 +80,13 @@ def test_two_studies_leave_the_mean_as_uncertain_as_quadrature_does():
     y, tau = np.array([-0.2, 0.3]), np.geomspace(1e-4, 100, 2000)
     fit = bl.LinearRegression("y ~ 1", se="se", random_state=0)
     fit.fit(pd.DataFrame({"y": y, "se": 0.1}))
-    assert fit.prior_["sigma"] == bl.Prior("HalfStudentT", nu=3, sigma=2.5 * y.std())
-    sd = np.hypot(tau, 0.1)  # under a flat prior on the mean
-    weights = stats.norm.pdf(0.5, 0, 2**0.5 * sd) * stats.t.pdf(tau / 0.625, 3) * tau
+    width = 2.5 * np.hypot(y.std(), 0.1)
+    assert fit.prior_["sigma"].parameters == pytest.approx({"nu": 3, "sigma": width})
+    sd, of_mean = np.hypot(tau, 0.1) / 2**0.5, fit.prior_["Intercept at the means"].parameters
+    kept = of_mean["sigma"] / np.hypot(sd, of_mean["sigma"])  # of the mean's sd, given tau
+    weights = stats.norm.pdf(0.5, 0, 2 * sd) * kept * stats.t.pdf(tau / width, 3) * tau
     upper = fit.summary().loc["Intercept", "upper"]
-    beyond = np.average(stats.norm.sf(upper, y.mean(), sd / 2**0.5), weights=weights)
+    beyond = np.average(stats.norm.sf(upper, y.mean(), sd * kept), weights=weights)
     assert beyond == pytest.approx(0.025, abs=0.012)
 
 

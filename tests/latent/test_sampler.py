@@ -30,6 +30,7 @@ DECLARED |= {n: replace(c, formula=c.plus("(1 | tree)")) for n, c in FEATURE_CAS
 QUICK = ("ordinal-logit", "softmax")
 
 
+@pytest.mark.filterwarnings("ignore:.*is not identified")  # some have `tree` as a fixed term too
 @pytest.mark.parametrize(
     "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in DECLARED]
 )

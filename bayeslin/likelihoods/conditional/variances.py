@@ -17,6 +17,7 @@ from bayeslin.likelihoods.conditional.declaration import typical_given
 from bayeslin.likelihoods.conditional.parameters import NOISE
 from bayeslin.likelihoods.conditional.predictor import Predictor
 from bayeslin.likelihoods.conditional.terms.base import Term
+from bayeslin.limits import require_scales
 from bayeslin.priors import is_flat
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _TOLERANCE = 1e-10
 
 def check(model: Regression, rows: Design) -> None:
     """Refuse scales that only flat priors hold, and warn about any others."""
+    require_scales(model.effects.free_size)  # before the work that grows with their square
     for predictor in (each for each in model.predictors if each.terms):
         for term in predictor.terms:
             term.check_beside(predictor.terms)

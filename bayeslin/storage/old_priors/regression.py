@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin.data.moments import Statistics
 from bayeslin.likelihoods.base import Settled
 from bayeslin.likelihoods.conditional.block_priors.whitened import NO_BASIS
+from bayeslin.likelihoods.conditional.families.known_errors import KnownErrors
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.specification import RegressionSpecification
 from bayeslin.likelihoods.conditional.terms.group import Group
@@ -41,6 +42,9 @@ def settled(
     }
     found |= adaptive.settled(statistics)
     for fixed in model.fixed:
-        sds = _WIDTH * fixed.scores.prior_share * fixed.scale.unit / fixed.moments.scale[:-1]
+        unit = fixed.scale.unit
+        if fixed is model.main and isinstance(model.family, KnownErrors):
+            unit = max(fixed.moments.sd[-1], model.family.typical_se or 0)
+        sds = _WIDTH * fixed.scores.prior_share * unit / fixed.moments.scale[:-1]
         found |= named_numbers(fixed.coef, np.zeros(len(sds)), sds, fixed.moments.mean[:-1])
     return found | {label: prior_from_json(prior) for label, prior in header["priors_used"].items()}

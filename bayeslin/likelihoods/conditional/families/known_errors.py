@@ -56,7 +56,7 @@ class KnownErrors(Gaussian):
 
     def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
         # A few estimates can lie close together by chance, and must not make the priors tight.
-        return mean, max(sd, self.typical_se or 0)
+        return mean, float(np.hypot(sd, self.typical_se or 0))
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return given["se"] <= 0, "a standard error above 0 beside it. Correct or drop that row"
