@@ -136,6 +136,20 @@ class CumulativeLogit(ClassFamily):
         edges = _edges(given)
         return logistic_curvature(edges[:, y] - eta) + logistic_curvature(edges[:, y + 1] - eta)
 
+    def _own_slopes(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
+    ) -> np.ndarray:
+        edges, members = _edges(given), weights[:, None] * (y[:, None] == np.arange(self.classes))
+        gaps = np.diff(edges, axis=1)
+        # By class: the pull on its upper edge, on its lower edge, and of its width on both.
+        widening = members.sum(axis=0) * np.exp(-gaps) / -np.expm1(-gaps)
+        upper = sigmoid(eta - edges[:, y + 1]) @ members + widening
+        lower = sigmoid(edges[:, y] - eta) @ members + widening
+        up_to = np.cumsum(upper[:, :-1] - lower[:, 1:], axis=1)
+        # A gap moves every cutpoint on its far side from the anchor.
+        total, is_above = up_to[:, -1:], np.arange(self.classes - 2) >= self.anchor
+        return np.hstack([total, gaps[:, 1:-1] * (is_above * total - up_to[:, :-1])])
+
 
 def _edges(given: Given) -> np.ndarray:
     end = np.full((len(given["cutpoints"]), 1), np.inf)
