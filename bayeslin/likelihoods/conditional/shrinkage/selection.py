@@ -19,6 +19,7 @@ _CLEAR, _DOUBTFUL = 0.01, 0.5
 _RIVAL = 20  # a column whose p-value is within this factor of the least could be the true one
 _SHORTLIST, _MOST_STEPS = 24, 24
 _LEAST_P_VALUE = 1e-300
+_LEAST_SCALE = 2  # a slope nearer the shared sd than this is already at home under it
 _WIDEST_SCALE = 1e5  # past this, rounding would hide the other columns
 _SIGNALS = np.exp(np.arange(-5, 12, 0.25))  # the sd of the slopes' part of eta, over the noise's
 
@@ -174,7 +175,7 @@ def select(
         kept = model if least < _CLEAR else kept
     # Two digits, so that rounding errors do not reach the prior.
     scales = {at: float(f"{min(sizes[at] / kept.sd, _WIDEST_SCALE):.2g}") for at in kept.chosen}
-    scales = {at: scale for at, scale in scales.items() if scale > 1}
+    scales = {at: scale for at, scale in scales.items() if scale >= _LEAST_SCALE}
     next_best = candidates.best(kept.products(), kept.ratio, kept.chosen) if among else []
     return Selection(scales, max(kept.unexplained, 1 / _WIDEST_SCALE), next_best)
 

@@ -82,15 +82,15 @@ class Projected:
         probes = stream(0).choice([-1.0, 1.0], (width, _PROBES))
         chosen = (np.arange(width)[:, None] == wanted).astype(float)
         block = _orthonormal(np.hstack([chosen, self.products, probes]))
-        span, images = block, [self._gram_times(block)]
-        while span.shape[1] < _KRYLOV_SIZE:
-            block = _orthonormal(images[-1] - span @ (span.T @ images[-1]), images[-1])
-            if not block.shape[1]:
-                break
-            block -= span @ (span.T @ block)  # what rounding left
-            span = np.hstack([span, block])
-            images.append(self._gram_times(block))
-        return self._within(span, span.T @ np.hstack(images), span.T @ probes)
+        room = _KRYLOV_SIZE + block.shape[1]
+        span, gram, size = np.empty((width, room), order="F"), np.zeros((room, room)), 0
+        while block.shape[1] and size < _KRYLOV_SIZE:
+            new, size = slice(size, size + block.shape[1]), size + block.shape[1]
+            span[:, new], image, known = block, self._gram_times(block), span[:, :size]
+            gram[new, :size] = image.T @ known  # only the lower triangle is read
+            block = _orthonormal(image - known @ gram[new, :size].T, image)
+            block -= known @ (known.T @ block)  # what rounding left
+        return self._within(known, gram[:size, :size], known.T @ probes)
 
     def _within(self, span: np.ndarray, gram: np.ndarray, probes: np.ndarray | None) -> Spectrum:
         squares, turn = np.linalg.eigh(gram)
