@@ -76,6 +76,13 @@ def test_the_posterior_of_a_scale_is_near_its_mle(case):
     assert abs(gap) < (upper - lower) / 6
 
 
+def test_a_group_with_a_million_times_the_others_counts_is_sampled():
+    counts = unequal_rates(np.random.default_rng(3))[1]
+    assert counts["y"].max() > 1e6 * np.median(counts["y"])
+    fit, _ = fitted(unequal_rates, 3, engine="latent")
+    assert fit.predict(pd.DataFrame(counts)).max() == pytest.approx(counts["y"].max(), rel=1e-3)
+
+
 def test_two_studies_leave_the_mean_as_uncertain_as_quadrature_does():
     y, tau = np.array([-0.2, 0.3]), np.geomspace(1e-4, 100, 2000)
     fit = bl.LinearRegression("y ~ 1", se="se", random_state=0)

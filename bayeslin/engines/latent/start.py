@@ -21,7 +21,7 @@ from bayeslin.latent.profile import BATCH, heights, other_starts
 from bayeslin.latent.stand_in import StandIn, Transport
 from bayeslin.limits import require_scales
 
-_MOST_ROUNDS = 60
+_MOST_ROUNDS, _MOST_SHORTENINGS = 60, 4
 _LENGTHS = 0.5 ** np.arange(8)[:, None]
 _STEP = 1e-2
 _RIVAL_GAP = 7.0  # in log mass
@@ -114,9 +114,14 @@ def _toward_centre(
     stand_in: StandIn, vector: np.ndarray, hyper: np.ndarray
 ) -> tuple[np.ndarray, float]:
     joint, transport = stand_in.joint, Transport(stand_in, hyper)
-    tried = vector + np.vstack([[0], _LENGTHS**2]) * (transport.coefficients(None) - vector)
-    tried[0], repeated = vector[0], hyper.repeat(len(tried), axis=0)
-    values = joint.log_density(tried, repeated, joint.normals(repeated))
+    step, repeated = transport.coefficients(None) - vector, hyper.repeat(len(_LENGTHS) + 1, axis=0)
+    for _ in range(_MOST_SHORTENINGS):
+        tried = np.vstack([vector, vector + _LENGTHS**2 * step])
+        values = joint.log_density(tried, repeated, joint.normals(repeated))
+        if (values[1:] > values[0] - 1).any():
+            break
+        # Under a log link, a count far above the others makes even the shortest of these overshoot.
+        step *= _LENGTHS[-1] ** 2
     if not np.isfinite(values[0]):
         raise ConvergenceError(
             "The log density is not finite where the sampler starts. Check that the priors allow "
