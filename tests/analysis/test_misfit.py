@@ -190,7 +190,8 @@ def test_a_refit_that_lacks_rows_says_so(tmp_path):
 
 def test_the_prior_in_use_is_not_advised():
     table = events(40).assign(y=lambda t: t.a > 0)
-    (reason,) = logistic(table).compare_mle().reasons
+    with pytest.warns(bl.BayeslinWarning, match="say little about 'a'"):
+        (reason,) = logistic(table).compare_mle().reasons
     assert reason.startswith("Separation")
     assert "prior='weak'" not in reason
 

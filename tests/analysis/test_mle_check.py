@@ -54,6 +54,8 @@ def offset(table):
     return table.assign(a=table.a + 50, b=table.b + 20)
 
 
+# It would not matter if the columns were uncorrelated. The default gives way even if they are not.
+MILD = {"coef": normal(0, 2.5)}
 CAUSES = {
     "tight": ("Prior pull", lambda s: linear(numbers(500, s), prior={"a": normal(0, 0.03)})),
     "tight, correlated": (
@@ -72,20 +74,27 @@ CAUSES = {
     "rare, from an MLE": ("Skew from rare events", lambda s: logistic(rare(s), method="map")),
     "rare, flat": ("Skew from rare events", lambda s: logistic(rare(s, 8), prior="flat")),
     "few": ("Skew from few rows", lambda s: linear(numbers(10, s))),
-    "collinear": ("Collinearity", lambda s: linear(numbers(100, s, 0.9999))),
-    "collinear, offset": ("Collinearity", lambda s: linear(offset(numbers(100, s, 0.99999)))),
-    "collinear, logistic": ("Collinearity", lambda s: logistic(events(500, s, 0.999))),
-    "collinear, streamed": ("Collinearity", lambda s: streamed(linear(numbers(100, s, 0.9999)))),
+    "collinear": ("Collinearity", lambda s: linear(numbers(100, s, 0.9999), prior=MILD)),
+    "collinear, offset": (
+        "Collinearity",
+        lambda s: linear(offset(numbers(100, s, 0.99999)), prior=MILD),
+    ),
+    "collinear, logistic": ("Collinearity", lambda s: logistic(events(500, s, 0.999), prior=MILD)),
+    "collinear, streamed": (
+        "Collinearity",
+        lambda s: streamed(linear(numbers(100, s, 0.9999), prior=MILD)),
+    ),
     "nearly separated": ("Near separation", lambda s: logistic(events(300, s, slope=10))),
     "separated": ("Separation", lambda s: logistic(events(60, s, slope=500))),
 }
 
 
-def rare(seed, count=3):
+def rare(seed, count=2):
     table = events(2000, seed, intercept=-4)
     return table.drop(table.index[table.y == 1][count:])
 
 
+@pytest.mark.filterwarnings("ignore:The data say little")
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize(("cause", "fit"), CAUSES.values(), ids=list(CAUSES))
 def test_the_reason_is_the_cause_and_no_other(cause, fit, seed):

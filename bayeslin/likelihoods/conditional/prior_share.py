@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import listing, warn
 from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.likelihoods.conditional.terms.fixed import Fixed
@@ -24,7 +25,7 @@ def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
 
 
 def _shares(model: Regression, posterior: Posterior) -> dict[str, float]:
-    """For each slope under the weak prior."""
+    """Of slopes under the weak prior, in the predictors where some share is real."""
     spread = posterior.deviations if posterior.is_point else posterior.draws
     shares: dict[str, float] = {}
     for fixed in model.fixed:
@@ -35,8 +36,20 @@ def _shares(model: Regression, posterior: Posterior) -> dict[str, float]:
             moves = (moves - moves.mean(axis=0)) / np.sqrt(len(moves))
         names = np.array(fixed.names[fixed.first :])[fixed.weak.applies]
         by_class = _share_of_each(fixed, moves).reshape(-1, len(names))
-        shares |= dict(zip(names.tolist(), by_class.max(axis=0).tolist(), strict=True))
+        own = dict(zip(names.tolist(), by_class.max(axis=0).tolist(), strict=True))
+        if max(own.values()) > _REAL_SHARE:
+            tied = _dependent(fixed)
+            shares |= {name: share for name, share in own.items() if name not in tied}
     return shares
+
+
+def _dependent(fixed: Fixed) -> set[str]:
+    """The slopes of linearly dependent columns, which have a warning of their own."""
+    if fixed.is_wide:
+        return set()
+    level = int(fixed.weak.rule.has_level)
+    tied = dependent_columns(fixed.moments.uncentred_root()[:, 1 - level : -1]) - level
+    return {fixed.names[fixed.first + at] for at in tied if at >= 0}
 
 
 def _share_of_each(fixed: Fixed, moves: np.ndarray) -> np.ndarray:
