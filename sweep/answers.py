@@ -137,7 +137,10 @@ def _our_mle(p: Problem) -> Estimate:
     """For models that statsmodels lacks. The tests hold these MLEs against R's."""
     names = [f"x{j}" for j in range(p.X.shape[1])]
     rows = pd.DataFrame(p.X, columns=names).assign(y=p.y, event=p.event)
-    formula = f"{'y' if p.event is None else 'Surv(y, event)'} ~ 0 + {' + '.join(names)}"
+    terms = ["0", *names]
+    if np.allclose(p.X[:, 0], 1):
+        names[0], terms = "Intercept", names[1:]
+    formula = f"{'y' if p.event is None else 'Surv(y, event)'} ~ {' + '.join(terms)}"
     if p.event is not None:
         _refuse_separation(p.X[~p.event], p.X[p.event])
     elif KINDS[p.model.kind].has_classes:
@@ -208,6 +211,8 @@ def pose(model: Model, rows: pd.DataFrame, X: np.ndarray) -> Problem:
 def answer(model: Model, rows: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
     """The estimate and sd of every coefficient but the intercept."""
     Q, R = np.linalg.qr(design.to_numpy(float))
+    signs = np.sign(np.diag(R))  # so that an intercept's column stays +1
+    Q, R = Q * signs, R * signs[:, None]
     back = np.linalg.inv(R) * np.sqrt(len(Q))
     with warnings.catch_warnings(action="ignore"):
         try:
