@@ -81,7 +81,9 @@ class Fixed:
         self.is_wide = moments.root.ndim == 1  # sparse, with no cross-products kept
         self.centre = moments.mean[:-1] if columns.centred else np.zeros(len(columns.names))
         self.column_scale = np.r_[np.ones(first), moments.scale[:-1]]
-        self.units = scale.unit / self.column_scale
+        # An uncentred column far from zero moves eta by its mean, however small its sd.
+        distance = np.r_[np.zeros(first), np.abs(moments.mean[:-1] - self.centre)]
+        self.units = scale.unit / np.maximum(self.column_scale, distance / 10)
         self.origin = np.r_[np.full(first, scale.location), np.zeros(len(columns.names))]
 
         self.stem = stem = f"{scale.parameter}_" if scale.parameter else ""
