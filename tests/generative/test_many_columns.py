@@ -156,6 +156,7 @@ def test_scores_drawn_directly_have_the_intervals_of_weighted_draws(estimator, m
     assert (direct != weighted).any()
 
 
+@pytest.mark.calibration
 @pytest.mark.parametrize("estimator", NORMAL)
 def test_wide_intervals_hold_the_true_probabilities_with_no_warning(estimator):
     rng, y, hits = np.random.default_rng(0), np.arange(70) % 2, []
