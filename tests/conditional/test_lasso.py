@@ -54,7 +54,8 @@ def test_the_softmax_lasso_is_the_declarations_mode(b, zeros):
     fit = bl.LogisticRegression("race ~ lwt + age", method="map", prior={"coef": laplace(b)})
     intercept, coef = declared_mode(fit.fit(BIRTHS)._fit, "coef", b)
     np.testing.assert_allclose(fit.coef_, coef, atol=1e-6)
-    np.testing.assert_allclose(fit.intercept_, intercept, atol=1e-4)
+    # SLSQP's error in the slopes reaches its intercept times the columns' means, 130 and 23.
+    np.testing.assert_allclose(fit.intercept_, intercept, atol=1.53e-4)
     assert (fit.coef_ == 0).sum() == zeros
     assert (fit.summary()["sd"].isna() == bool(zeros)).all()
 

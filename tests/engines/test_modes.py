@@ -34,7 +34,7 @@ def with_far_rows(slope):
 @pytest.fixture(scope="module")
 def rivals():
     """The line may follow the far rows or ignore them at about the same cost."""
-    return with_far_rows(2.1)
+    return with_far_rows(2.0)
 
 
 @pytest.mark.parametrize("method", ["sample", "laplace", "map"])

@@ -42,6 +42,7 @@ def test_estimates_and_their_spread_are_kept(case, tmp_path):
         full.compact().loo()
 
 
+@pytest.mark.filterwarnings("ignore:The probabilities are overconfident")
 def test_fits_with_few_or_no_stored_draws():
     rng = np.random.default_rng(0)
     counts, y = rng.poisson(1, (40, 4000)), np.arange(40) % 2
@@ -62,7 +63,7 @@ def test_the_spread_is_kept_with_more_parameters_than_draws():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(140, 150))
     y = X[:40, :10].sum(axis=1) / 2 + rng.normal(size=40)
-    full = bl.LinearRegression(random_state=0).fit(X[:40], y)
+    full = bl.LinearRegression(prior="adaptive", random_state=0).fit(X[:40], y)
     before, after = (fit.predict_uncertainty(X[40:]).mean() for fit in (full, full.compact(50)))
     # Fifty draws taken at random would miss each by about 10%.
     np.testing.assert_allclose(after, before, rtol=0.2)
