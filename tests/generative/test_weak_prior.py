@@ -253,3 +253,15 @@ def test_a_value_that_belies_a_guessed_flag_counts_as_missing(form, method):
         found = fit.predict_proba(form(new))
     assert_allclose(found[:3], without.predict_proba(new[:3, :3]))
     assert_allclose(found[3:], fit.predict_proba(new[3:]))
+
+
+def test_many_rows_outweigh_the_prior_in_the_thinnest_direction():
+    rng = np.random.default_rng(0)
+    y, year = np.arange(200) % 2, rng.integers(2015, 2021, 200)
+    u = rng.normal(size=200) + y * (year - 2017.5) / 2
+    X = np.column_stack([u, year, u * year, year**2])
+    mle, mode = (
+        bl.GaussianDiscriminant(method="map", prior=prior).fit(X, y).predict_proba(X)
+        for prior in ("flat", "weak")
+    )
+    assert np.abs(mode - mle).max() < 0.02

@@ -34,6 +34,7 @@ _TAIL = 0.05
 # A prior centred on the data narrows the intervals by its share of the degrees of freedom.
 _HARMLESS_SHARE = 0.05
 _NEGLIGIBLE_SHARE = 1e-10
+_ROWS_TO_SEE_ALL = 15  # for each column. With more, the prior soon fades in every direction
 
 
 class WeakPriors:
@@ -222,4 +223,9 @@ def _shrinkage(root: np.ndarray, dof: float, least: float) -> float:
     # Importing SciPy's root finders would take longer than most fits do.
     best = np.exp(low + step * bisect(range(_GRID_POINTS), nu / (nu + dof), key=share))
     # The floor rises as the columns near the rows in number, and the scatter alone fails.
-    return float(max(best, least * min(root.shape[1] / dof, 1) ** 2, _NEGLIGIBLE_SHARE * dof))
+    crowded = min(root.shape[1] / dof, 1)
+    best = max(best, least * crowded**2)
+    if len(values) == root.shape[1]:
+        # Many rows determine even the thinnest direction, such as that of a year beside its square.
+        best = min(best, values[-1] * (_ROWS_TO_SEE_ALL * crowded) ** 8)
+    return float(max(best, _NEGLIGIBLE_SHARE * dof))
