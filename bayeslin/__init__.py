@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from bayeslin.likelihoods.conditional.parameters import Parameter
     from bayeslin.priors import Prior
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 _HOMES = {
     "Estimator": "estimators.base",

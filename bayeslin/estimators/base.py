@@ -14,16 +14,17 @@ from sklearn.utils.metaestimators import available_if
 
 from bayeslin import progress
 from bayeslin.atomic import replacing
+from bayeslin.data.design import Rows
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
 from bayeslin.decision import Decision, probability
 from bayeslin.engines.ladder import METHODS, rungs
-from bayeslin.errors import OptionError, StorageError, listing, recording, require_choice, warn
+from bayeslin.errors import OptionError, StorageError, listing, require_choice, warn
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import Predicting, is_soft_classifier
 from bayeslin.estimators.reading import read_first
-from bayeslin.fit import Settings, fit_model
+from bayeslin.fit import Fit, Settings, fit_model
 from bayeslin.likelihoods.base import Model, Specification
 from bayeslin.prediction import compaction
 from bayeslin.prediction.requests import UNSEEN
@@ -122,16 +123,17 @@ class Estimator(Predicting, Analysing, ABC):
         sizes = positive_integer("chains", self.chains), positive_integer("draws", self.draws)
         return Settings(self.method, self.engine, *sizes, seed_from(self.random_state))
 
-    def _with_default_prior(self, model: Model) -> Model:
-        """Only the rows can settle the default under which a model is sampled."""
+    def _fit_by_default(self, model: Model, rows: Rows, settings: Settings) -> Fit:
+        """Only the rows can settle the default prior under which a model is sampled."""
         if self.prior is not None or self.method != "sample" or not model.why_shrink:
-            return model
+            return fit_model(model, rows, settings)
+        fit = fit_model(model.with_prior(model.default_prior), rows, settings)
         warn(
-            f"With {model.why_shrink}, the default prior is 'adaptive'. It shrinks the slopes of "
-            f"{listing(model.encoding.columns, 3)} towards zero, and supplies much of their "
-            "precision. Pass prior='adaptive' to accept that, or use fewer predictors.",
+            shrunk := f"With {model.why_shrink}, the default prior is 'adaptive'. It shrinks the "
+            f"slopes of {listing(model.encoding.columns, 3)} towards zero, and supplies much of "
+            "their precision. Pass prior='adaptive' to accept that, or use fewer predictors."
         )
-        return model.with_prior(model.default_prior)
+        return replace(fit, data_warnings=(shrunk, *fit.data_warnings))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. With a formula, X is a data frame and `sample_weight` may name a column.
@@ -150,12 +152,8 @@ class Estimator(Predicting, Analysing, ABC):
             specify = partial(self._specification, prior=prior)
             read = read_first(self._recipe(), specify, X, y, sample_weight)
             decision = self._decision.among(read.model.encoding.classes)
-            with recording() as of_prior:
-                model = self._with_default_prior(read.model)
-            fit = fit_model(model, read.rows, settings)
             fit = replace(
-                fit,
-                data_warnings=(*of_prior, *fit.data_warnings),
+                self._fit_by_default(read.model, read.rows, settings),
                 rows=read.kept,
                 decision=decision,
                 extent=read.extent,

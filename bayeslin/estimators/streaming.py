@@ -19,7 +19,7 @@ from bayeslin.errors import BayeslinError, DataError, DataWarning, OptionError, 
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import NOT_YET, Waiting
 from bayeslin.estimators.reading import Reading, read_first, read_more
-from bayeslin.fit import Fit, Settings, fit_model
+from bayeslin.fit import Fit, Settings
 from bayeslin.likelihoods.base import Model, Specification
 from bayeslin.priors import PriorChoice, read_choice
 
@@ -126,9 +126,7 @@ def _refit(
             raise DataError("They are all of one class.")
         if model.statistics["count"] <= 1:
             raise DataError("There is only 1 sample.")
-        fit = fit_model(
-            estimator._with_default_prior(model), NoRows("partial_fit does not keep them"), settings
-        )
+        fit = estimator._fit_by_default(model, NoRows("partial_fit does not keep them"), settings)
         estimator._adopt(replace(fit, dropped=dropped, decision=decision, extent=extent))
     except BayeslinError as error:
         waiting = Waiting(model, str(error), dropped, extent)
