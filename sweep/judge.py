@@ -6,7 +6,7 @@ import signal
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,12 +45,12 @@ class OutOfTime(BaseException):
 
 
 @contextmanager
-def _time_limit() -> Iterator[None]:
+def _time_limit(seconds: float) -> Iterator[None]:
     def stop(*_: object) -> None:
-        raise OutOfTime(f"over {CPU_SECONDS} s of CPU")
+        raise OutOfTime(f"over {seconds:g} s of CPU")
 
     signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         yield
     finally:
@@ -78,19 +78,22 @@ def _gaps_without_skew(
 ) -> pd.Series:
     """Skew parts a correct mean from the MLE, so compare a mean with a mean, or a mode with a mode.
 
-    A flat prior on a group's sd is far from neutral, so models with groups compare modes.
+    Modes serve where the flat posterior cannot be had, and with groups, since a flat prior on
+    their sd is far from neutral.
     """
     make = KINDS[model.kind].estimator
-    with warnings.catch_warnings(action="ignore"), _time_limit():
-        if model.group:
+    with warnings.catch_warnings(action="ignore"):
+        if not model.group:
+            with suppress(bl.BayeslinError, OutOfTime), _time_limit(CPU_SECONDS / 6):
+                flat = make(model.formula, prior="flat", random_state=1).fit(rows)
+                return _gaps(posterior, flat.summary(), peer)
+        with _time_limit(CPU_SECONDS):
             mode = make(model.formula, method="map", prior="weak").fit(rows)
             return _gaps(mode.summary(), peer, peer)
-        flat = make(model.formula, prior="flat", random_state=1).fit(rows)
-        return _gaps(posterior, flat.summary(), peer)
 
 
 def _posterior(model: Model, rows: pd.DataFrame, verdict: Verdict) -> pd.DataFrame:
-    with warnings.catch_warnings(record=True) as caught, _time_limit():
+    with warnings.catch_warnings(record=True) as caught, _time_limit(CPU_SECONDS):
         warnings.simplefilter("always")
         start = time.process_time()
         fit = KINDS[model.kind].estimator(model.formula, random_state=0, progress=False).fit(rows)
