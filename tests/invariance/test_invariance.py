@@ -140,7 +140,7 @@ def methods(name):
 
 def marks(name, label, method):
     if label in ALONE:
-        return pytest.mark.calibration if method == "posterior" else pytest.mark.slow
+        return pytest.mark.calibration
     if name in CORE:
         return ()
     sharpest = "mode" if "mode" in methods(name) else "mle"
