@@ -78,18 +78,22 @@ def _gaps_without_skew(
 ) -> pd.Series:
     """Skew parts a correct mean from the MLE, so compare a mean with a mean, or a mode with a mode.
 
-    Modes serve where the flat posterior cannot be had, and with groups, since a flat prior on
-    their sd is far from neutral.
+    With groups the modes come first, since a flat prior on their sd is far from neutral.
     """
     make = KINDS[model.kind].estimator
-    with warnings.catch_warnings(action="ignore"):
-        if not model.group:
-            with suppress(bl.BayeslinError, OutOfTime), _time_limit(CPU_SECONDS / 6):
-                flat = make(model.formula, prior="flat", random_state=1).fit(rows)
-                return _gaps(posterior, flat.summary(), peer)
+
+    def of_modes() -> pd.Series:
         with _time_limit(CPU_SECONDS):
             mode = make(model.formula, method="map", prior="weak").fit(rows)
-            return _gaps(mode.summary(), peer, peer)
+        return _gaps(mode.summary(), peer, peer)
+
+    with warnings.catch_warnings(action="ignore"):
+        if model.group and (gaps := of_modes()).max() <= MOST_GAP:
+            return gaps
+        with suppress(bl.BayeslinError, OutOfTime), _time_limit(CPU_SECONDS / 6):
+            flat = make(model.formula, prior="flat", random_state=1).fit(rows)
+            return _gaps(posterior, flat.summary(), peer)
+        return gaps if model.group else of_modes()
 
 
 def _posterior(model: Model, rows: pd.DataFrame, verdict: Verdict) -> pd.DataFrame:

@@ -89,12 +89,10 @@ def test_the_strongest_key_wins_and_the_rest_is_weak():
     mean, sd = data["y"].mean(), data["y"].std(ddof=0)
     assert used["sigma"].parameters == pytest.approx({"nu": 3, "sigma": 2.5 * sd})
     assert used["Intercept at the means"].parameters == pytest.approx(
-        {"mu": mean, "sigma": 2.5 * sd}
+        {"mu": mean, "sigma": 10 * sd}
     )
     weak = bl.LinearRegression("y ~ sigma").fit(data).prior_["`sigma`"]
-    assert weak.parameters == pytest.approx(
-        {"mu": 0, "sigma": 2.5 * sd / data["sigma"].std(ddof=0)}
-    )
+    assert weak.parameters == pytest.approx({"mu": 0, "sigma": 10 * sd / data["sigma"].std(ddof=0)})
 
 
 ROWS = {

@@ -26,6 +26,7 @@ from bayeslin.posterior import Posterior
 from bayeslin.protocols import Target, why_lacking
 
 LANES = 16
+_MOST_RERUN = 100  # parameters
 _WARM_UP = 15
 _ADAPTATION_ROUNDS = (20, 20, 30, 50, 100)
 
@@ -72,9 +73,12 @@ class HMC(Engine):
         if not acceptance > 0.4:
             raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
         posterior = self._sample(problem, lanes, angle, self.thin)
-        if posterior.failed_checks and self.adapt and problem.may_trap_chains:
-            # No later engine can cross between modes, so a longer run is the best hope.
-            posterior = self._sample(problem, lanes, angle, 5 * self.thin)
+        is_cheap = len(lanes.centre) <= _MOST_RERUN
+        # A small model's rerun costs less than a compile, and NUTS cannot cross between modes.
+        if posterior.failed_checks and self.adapt and (is_cheap or problem.may_trap_chains):
+            diverged = posterior.sample_stats["diverging"].any()
+            angle, thin = (angle / 3, 2 * self.thin) if diverged else (angle, 5 * self.thin)
+            posterior = self._sample(problem, lanes, angle, thin)
         return posterior
 
     def _judged(self, problem: Problem, lanes: Lanes, kept: Kept, least_ess: int) -> Posterior:

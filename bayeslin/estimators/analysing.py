@@ -168,8 +168,8 @@ class Analysing(Fitted):
 
         Examples
         --------
-        >>> bl.LogisticRegression("cured ~ dose").fit(trial[:6]).compare_mle().reasons[0][:11]
-        'Separation:'
+        >>> posterior.compare_mle().reasons[0][:18]
+        'Skew from few rows'
         """
         with self._using_fit("compare_mle") as fit:
             return MleCheck(**vars(compare_mle(fit, probability("prob", prob))))

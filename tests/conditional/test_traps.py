@@ -38,7 +38,8 @@ def test_separation_is_refused_under_a_flat_prior(name, method):
 
 @pytest.mark.parametrize("name", SEPARATED)
 def test_separated_data_have_an_ordinary_weak_fit(name):
-    fit = bl.LogisticRegression("y ~ x", random_state=0).fit(pd.DataFrame(SEPARATED[name]))
+    with pytest.warns(bl.BayeslinWarning, match="say little about 'x'"):
+        fit = bl.LogisticRegression("y ~ x", random_state=0).fit(pd.DataFrame(SEPARATED[name]))
     assert fit.engine_ != "nuts"
     assert np.isfinite(fit.summary()).all(axis=None)
 

@@ -72,7 +72,7 @@ def test_cbind_is_trials(tmp_path, capsys):
         ("beta", 1, "beta-binomial"),
         ("beta", 0, "inward"),
         ("beta", 45, "percentages"),
-        ("gamma", 0, "negative-binomial"),
+        ("gamma", 0, "fit two models"),
         ("hurdle-poisson", -1, "counts"),
         (ZINB, 2.0000001, "offset"),
     ],

@@ -67,7 +67,7 @@ def test_a_chosen_engine_that_mixes_badly_warns():
 def test_batched_engines_agree(prior):
     data = LOGISTIC.data(3000).assign(w=np.arange(3000) % 3 + 1)
     first, *others = (
-        LOGISTIC.make(prior=prior, engine=engine).fit(data, sample_weight="w")
+        LOGISTIC.make(prior=prior, engine=engine, draws=3000).fit(data, sample_weight="w")
         for engine in ("metropolis", "subsampling", "hmc")
     )
     for other in others:
