@@ -51,9 +51,8 @@ def kept_datatree(fit: Fit) -> xr.DataTree:
     if "datatree" not in vars(fit):
         tree, shape = to_datatree(fit), fit.posterior.shape
         # PyMC would draw any free variable that the tree lacked from its prior.
-        for name, each in fit.model.presented_draws(fit.params).items():
-            own = _draws({name: each.draws}, shape, {name: tuple(each.axes)}, each.axes)
-            tree["posterior"][name] = own[name]
+        for name, draws in _presented(fit.model, fit.params, shape).items():
+            tree["posterior"][name] = draws
         vars(fit)["datatree"] = tree
     return vars(fit)["datatree"]
 
@@ -75,6 +74,7 @@ def extend(tree: xr.DataTree, fit: Fit, groups: Sequence[str]) -> None:
     if {"prior", "prior_predictive"} & set(groups):
         prior = prior_draws(model, _PRIOR_SHAPE[1], seed)
         made["prior"] = _parameters(model, prior, _PRIOR_SHAPE)
+        made["prior"].update(_presented(model, prior, _PRIOR_SHAPE))
     if _BY_ROW & set(groups):
         rows, index = _observations(fit)
         made["observed_data"] = _observed(rows, index)
@@ -170,6 +170,14 @@ def _parameters(model: Model, params: Params, shape: tuple[int, int]) -> xr.Data
     # ArviZ cannot summarise or plot a variable with no elements.
     present = {name: params[name] for name in model.dims if params[name].size}
     return _draws(present, shape, model.dims, model.coords)
+
+
+def _presented(model: Model, params: Params, shape: tuple[int, int]) -> dict[str, xr.DataArray]:
+    """The free variables of `to_pymc()` that are not among the reported ones."""
+    return {
+        name: _draws({name: each.draws}, shape, {name: tuple(each.axes)}, each.axes)[name]
+        for name, each in model.presented_draws(params).items()
+    }
 
 
 def _draws(

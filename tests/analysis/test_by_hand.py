@@ -118,6 +118,6 @@ def test_sampling_a_mixed_model_by_hand_gives_our_posterior():
     fit = bl.LinearRegression("Reaction ~ Days + (Days | Subject)", random_state=0).fit(sleep)
     model = fit.to_pymc()
     tree = pm.sample(
-        2000, chains=4, model=model, random_seed=0, progressbar=False, target_accept=0.9
+        2000, chains=4, model=model, random_seed=0, progressbar=False, target_accept=0.95
     )
     assert_same_draws(by_label(fit), by_label(fit.with_posterior(tree, model)))
