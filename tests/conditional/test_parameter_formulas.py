@@ -66,9 +66,10 @@ def use_every_method(model, data, column, tmp_path):
 
     predicted = model.predict(data)
     weights = model._fit.rows.weights
-    assert_allclose(model.means()["estimate"], np.average(predicted, weights=weights), rtol=1e-6)
+    mean = model.means(groups="own")["estimate"]
+    assert_allclose(mean, np.average(predicted, weights=weights), rtol=1e-6)
     change = np.diff([model.predict(data.assign(**{column: at})) for at in (0, 1)], axis=0)[0]
-    effect = model.effects(column, between=(0, 1))["estimate"]
+    effect = model.effects(column, between=(0, 1), groups="own")["estimate"]
     assert_allclose(effect, np.average(change, weights=weights), rtol=1e-6, atol=1e-9)
     found = model.hypothesis(f"`{labels[-1]}`")["estimate"]
     assert_allclose(found, model.summary()["estimate"].iloc[-1])

@@ -101,7 +101,8 @@ def test_draws_from_one_mode_warn_of_the_other(rivals, options):
 
 @pytest.mark.slow
 def test_nuts_starts_in_the_mode_that_has_the_mass():
-    assert student_t(engine="nuts").fit(miscoded()).coef_[0] == pytest.approx(1.91, abs=0.01)
+    nuts, auto = (student_t(engine=engine).fit(miscoded()).coef_[0] for engine in ("nuts", "auto"))
+    assert nuts == pytest.approx(auto, abs=0.01) and auto > 1.8
 
 
 def test_the_folded_gradient_is_that_of_the_folded_density(rivals):

@@ -11,11 +11,12 @@ from bayeslin.likelihoods.conditional.terms.fixed import Fixed
 from bayeslin.posterior import Posterior
 
 _REAL_SHARE = 0.2  # the interval is then a tenth narrower than the data alone would make it
+_REAL_PULL = 0.5  # in posterior sds; a smaller share counts too if it moves the estimate this far
 
 
 def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
-    shares = _shares(model, posterior)
-    if held := sorted((k for k in shares if shares[k] > _REAL_SHARE), key=lambda k: -shares[k]):
+    shares = {k: v for fixed in model.fixed for k, v in _real_shares(fixed, posterior).items()}
+    if held := sorted(shares, key=lambda name: -shares[name]):
         warn(
             f"The data say little about {listing(held)}: the default prior supplies "
             f"{'up to ' * (len(held) > 1)}{min(shares[held[0]], 1):.0%} of the precision, so the "
@@ -24,23 +25,24 @@ def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
         )
 
 
-def _shares(model: Regression, posterior: Posterior) -> dict[str, float]:
-    """Of slopes under the weak prior, in the predictors where some share is real."""
-    spread = posterior.deviations if posterior.is_point else posterior.draws
-    shares: dict[str, float] = {}
-    for fixed in model.fixed:
-        if not (fixed.weak.applies.any() and spread and fixed.coef in spread):
-            continue
-        moves = spread[fixed.coef][..., fixed.weak.applies]
-        if not posterior.is_point:
-            moves = (moves - moves.mean(axis=0)) / np.sqrt(len(moves))
-        names = np.array(fixed.names[fixed.first :])[fixed.weak.applies]
-        by_class = _share_of_each(fixed, moves).reshape(-1, len(names))
-        own = dict(zip(names.tolist(), by_class.max(axis=0).tolist(), strict=True))
-        if max(own.values()) > _REAL_SHARE:
-            tied = _dependent(fixed)
-            shares |= {name: share for name, share in own.items() if name not in tied}
-    return shares
+def _real_shares(fixed: Fixed, posterior: Posterior) -> dict[str, float]:
+    """Of the slopes under the weak prior."""
+    spread, weak = posterior.deviations if posterior.is_point else posterior.draws, fixed.weak
+    if not (weak.applies.any() and spread and fixed.coef in spread):
+        return {}
+    moves = spread[fixed.coef][..., weak.applies]
+    centre = posterior.draws[fixed.coef][..., weak.applies].mean(axis=0, keepdims=True)
+    if not posterior.is_point:
+        moves = (moves - centre) / np.sqrt(len(moves))
+    names = np.array(fixed.names[fixed.first :])[weak.applies]
+    shares, pulls = (
+        np.abs(each).reshape(-1, len(names)).max(axis=0)
+        for each in _shares_and_pulls(fixed, moves, centre - weak.means[weak.applies])
+    )
+    if not (real := (shares > _REAL_SHARE) | (pulls > _REAL_PULL)).any():
+        return {}
+    tied, pairs = _dependent(fixed), zip(names[real].tolist(), shares[real].tolist(), strict=True)
+    return {name: share for name, share in pairs if name not in tied}
 
 
 def _dependent(fixed: Fixed) -> set[str]:
@@ -52,15 +54,23 @@ def _dependent(fixed: Fixed) -> set[str]:
     return {fixed.names[fixed.first + at] for at in tied if at >= 0}
 
 
-def _share_of_each(fixed: Fixed, moves: np.ndarray) -> np.ndarray:
+def _shares_and_pulls(
+    fixed: Fixed, moves: np.ndarray, gap: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """`moves` are a root of the posterior's covariance V, and the prior's precision is P.
 
-    Of V = V(P + H)V, the part VPV is the prior's and VHV the data's.
+    Of V = V(P + H)V, the part VPV is the prior's and VHV the data's. The prior moves the estimate
+    by VP times its `gap` from the prior's mean.
     """
-    plain = moves if not fixed.joint else moves @ fixed.joint.unmixing.T
-    standard = (plain / fixed.weak.sds[fixed.weak.applies]).reshape(len(moves), -1)
-    if standard.shape[1] > len(moves):  # too few draws to tell the covariances
-        return (standard**2).sum(axis=0)
-    moves = moves.reshape(len(moves), -1)
+
+    def standardised(values: np.ndarray) -> np.ndarray:
+        plain = values @ fixed.joint.unmixing.T if fixed.joint else values
+        return (plain / fixed.weak.sds[fixed.weak.applies]).reshape(len(values), -1)
+
+    standard, moves = standardised(moves), moves.reshape(len(moves), -1)
+    variance = np.einsum("dj,dj->j", moves, moves)
     with np.errstate(invalid="ignore"):
-        return ((moves.T @ standard) ** 2).sum(axis=1) / (moves**2).sum(axis=0)
+        pulls = (standard @ standardised(gap)[0]) @ moves / np.sqrt(variance)
+        if standard.shape[1] > len(moves):  # too few draws to tell the covariances
+            return (standard**2).sum(axis=0), pulls
+        return ((moves.T @ standard) ** 2).sum(axis=1) / variance, pulls
