@@ -199,6 +199,12 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         model.check_rows(rows)
     if settings.method != "sample":
         _require_mode(model, settings.method)
+    mode = None
+    if isinstance(model, Regression) and not _is_barred(model, rows, settings):
+        model, mode = pilot.settle(model, rows, _climb)
+        with recording() as of_copies:
+            model = tuned(model, rows)
+        data_warnings += of_copies
     deferred = not why_lacking(model.shortcuts.exact_mean)
     if settings.method != "map" and not deferred:
         size = sum(
@@ -209,12 +215,6 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             f"{settings.chains * settings.draws:,} draws of {size:,.0f} parameters",
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
-    mode = None
-    if isinstance(model, Regression) and not _is_barred(model, rows, settings):
-        model, mode = pilot.settle(model, rows, _climb)
-        with recording() as of_copies:
-            model = tuned(model, rows)
-        data_warnings += of_copies
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)

@@ -147,7 +147,7 @@ def _count_nested(prior: Prior) -> int:
 
 
 def _checked_argument(distribution: str, name: str, value: Any) -> Any:
-    if isinstance(value, Prior):
+    if isinstance(value, Prior) or (type(value) in (int, float) and value == value):
         return value
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or np.isnan(array).any():
@@ -255,7 +255,9 @@ def log_density_function(prior: Prior) -> Callable[[np.ndarray], np.ndarray]:
         density = partial(_QUICK[prior.distribution][1], **arguments)
         if range_of(prior)[0] < 0:
             return density
-        return lambda x: np.where(x < 0, -np.inf, density(np.abs(x)))
+        return lambda x: (
+            np.where(x < 0, -np.inf, density(np.abs(x))) if np.any(x < 0) else density(x)
+        )
     import pymc as pm
     import pytensor.tensor as pt
 
