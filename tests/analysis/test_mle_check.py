@@ -163,7 +163,7 @@ def test_a_shift_that_the_weak_prior_causes_is_put_down_to_it():
 
 @pytest.mark.parametrize(
     ("cause", "named"),
-    [("rare", True), ("nearly separated", True), ("rare, flat", False), ("few", False)],
+    [("rare", True), ("nearly separated", False), ("rare, flat", False), ("few", False)],
 )
 def test_thin_data_name_the_prior_only_where_it_moves_the_estimate(cause, named):
     (reason,) = CAUSES[cause][1](0).compare_mle().reasons

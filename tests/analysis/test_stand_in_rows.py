@@ -51,7 +51,9 @@ def test_effects_keep_their_draws(both_ways, name, arguments):
 @pytest.fixture(scope="module")
 def weighted():
     rows = events(3000).assign(g=np.resize(list("pqr"), 3000), w=np.resize([1, 2, 3, 50], 3000))
-    return logistic(rows.assign(b=1 * (rows.b > 0)), "y ~ a + b + g", "w", draws=300)
+    return logistic(
+        rows.assign(b=1 * (rows.b > 0)), "y ~ a + b + g", "w", draws=300, weight_kind="frequency"
+    )
 
 
 def test_each_subset_has_its_own_stand_ins(both_ways, weighted):

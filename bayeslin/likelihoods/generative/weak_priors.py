@@ -34,7 +34,7 @@ _TAIL = 0.05
 # A prior centred on the data narrows the intervals by its share of the degrees of freedom.
 _HARMLESS_SHARE = 0.05
 _NEGLIGIBLE_SHARE = 1e-10
-_ROWS_TO_SEE_ALL = 15  # for each column. With more, the prior soon fades in every direction
+_ROWS_TO_SEE_ALL = 15  # for each column. With more, its share is harmless in every direction
 
 
 class WeakPriors:
@@ -227,5 +227,5 @@ def _shrinkage(root: np.ndarray, dof: float, least: float) -> float:
     best = max(best, least * crowded**2)
     if len(values) == root.shape[1]:
         # Many rows determine even the thinnest direction, such as that of a year beside its square.
-        best = min(best, values[-1] * (_ROWS_TO_SEE_ALL * crowded) ** 8)
+        best = min(best, values[-1] * max(_HARMLESS_SHARE, (_ROWS_TO_SEE_ALL * crowded) ** 8))
     return float(max(best, _NEGLIGIBLE_SHARE * dof))
