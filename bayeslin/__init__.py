@@ -37,15 +37,15 @@ if TYPE_CHECKING:
     )
     from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
     from bayeslin.estimators.storing import load
-    from bayeslin.likelihoods.conditional.family import Family
-    from bayeslin.likelihoods.conditional.parameters import Parameter
+    from bayeslin.families.base import Family
+    from bayeslin.families.parameters import Parameter
     from bayeslin.priors import Prior
 
 __version__ = "0.3.0.dev0"
 
 _HOMES = {
     "Estimator": "estimators.base",
-    "Family": "likelihoods.conditional.family",
+    "Family": "families.base",
     "FisherDiscriminant": "estimators.generative",
     "GaussianDiscriminant": "estimators.generative",
     "GeneralizedLinearModel": "estimators.conditional",
@@ -53,7 +53,7 @@ _HOMES = {
     "LogisticRegression": "estimators.conditional",
     "NaiveBayes": "estimators.generative",
     "OrdinalRegression": "estimators.conditional",
-    "Parameter": "likelihoods.conditional.parameters",
+    "Parameter": "families.parameters",
     "Perceptron": "estimators.conditional",
     "Prior": "priors",
     "compare": "estimators.comparing",

@@ -15,20 +15,20 @@ from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
 from bayeslin.engines.ladder import rungs, solve
-from bayeslin.engines.mode import find_mode
+from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.problem import Problem
 from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
-from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers, WaldInference
-from bayeslin.likelihoods.conditional import pilot
-from bayeslin.likelihoods.conditional.coarseness import warn_of_coarse_curves
-from bayeslin.likelihoods.conditional.prior_share import warn_of_prior_share
-from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.likelihoods.conditional.sandwich import design_based
-from bayeslin.likelihoods.conditional.shrinkage.singling import tuned
 from bayeslin.limits import require_memory
+from bayeslin.model import Model, PredictsClasses, PredictsNumbers, WaldInference
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.protocols import Condensed, Target, why_lacking
+from bayeslin.regression import pilot
+from bayeslin.regression.coarseness import warn_of_coarse_curves
+from bayeslin.regression.prior_share import warn_of_prior_share
+from bayeslin.regression.record import Regression
+from bayeslin.regression.sandwich import design_based
+from bayeslin.regression.shrinkage.singling import tuned
 from bayeslin.streams import stream
 
 _NORMAL_DRAWS = 4000

@@ -10,8 +10,8 @@ import pytest
 from scipy.special import softmax
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.families import FAMILIES
-from bayeslin.likelihoods.conditional.family import ClassFamily
+from bayeslin.families import FAMILIES
+from bayeslin.families.base import ClassFamily
 
 FORMULA = "y ~ u + v + tree"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-import bayeslin.likelihoods.conditional.terms  # noqa: F401  (registers the shipped bases)
+import bayeslin.terms  # noqa: F401  (registers the shipped bases)
 from bayeslin.data.basis import BASES
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.families import FAMILIES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -7,7 +7,7 @@ import scipy.stats
 import statsmodels.api as sm
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.family import FAMILIES
+from bayeslin.families.base import FAMILIES
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -8,7 +8,7 @@ from pymc.distributions.continuous import PositiveContinuous
 import bayeslin as bl
 from bayeslin import priors
 from bayeslin.cli import main
-from bayeslin.likelihoods.declaring import variable
+from bayeslin.declare.declaring import variable
 from bayeslin.priors import interpreted, log_density_function, quick_arguments
 
 POSITIVE = np.array([0.03, 0.4, 1.1, 2.9, 17.0])

@@ -14,10 +14,10 @@ import pandas as pd
 from bayeslin.analysis import naming
 from bayeslin.analysis.derived import Linearised, Sampled
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import shown_names
-from bayeslin.likelihoods.conditional.classical import LINKS
 from bayeslin.limits import require_memory
+from bayeslin.model import shown_names
 from bayeslin.prediction.requests import Request
+from bayeslin.regression.classical import LINKS
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.engines.chains import failed_checks_of
+from bayeslin.engines.sample.chains import failed_checks_of
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit
 from bayeslin.posterior import BY_HAND, Params, Posterior, take_draws

@@ -13,7 +13,7 @@ from bayeslin.analysis.summary import COLUMNS, at_boundary, describe_draws
 from bayeslin.data.design import NoRows
 from bayeslin.errors import Unsupported, warn
 from bayeslin.fit import Fit, effect_names
-from bayeslin.likelihoods.base import WaldIntervals
+from bayeslin.model import WaldIntervals
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.streams import stream
 

@@ -17,7 +17,7 @@ from bayeslin.analysis.misfit.within_between import unequal_slopes
 from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import PredictsSurvival
+from bayeslin.model import PredictsSurvival
 from bayeslin.protocols import why_lacking
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked

@@ -10,8 +10,8 @@ from bayeslin.analysis.derived import linearise
 from bayeslin.analysis.summary import at_boundary, describe_draws, warn_of_boundary
 from bayeslin.errors import Unsupported, listing
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.posterior import Params, count_draws
+from bayeslin.regression.record import Regression
 
 # Of the noise in the continuous variable that, cut at a threshold, gives the response.
 _LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}

@@ -14,8 +14,8 @@ from bayeslin.analysis.subsample import repeated, row_labels
 from bayeslin.data.design import BOUNDS, Block, Design
 from bayeslin.errors import OptionError, Unsupported, listing, require_choice, warn
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model, log_sum_exp
 from bayeslin.limits import require_memory
+from bayeslin.model import Model, log_sum_exp
 from bayeslin.posterior import Params
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.priors import interpreter, is_flat

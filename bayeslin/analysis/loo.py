@@ -17,7 +17,7 @@ from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design
 from bayeslin.errors import LimitError, Unsupported, warn
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import log_sum_exp
+from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks
 

@@ -13,8 +13,8 @@ from bayeslin.analysis.subsample import sample_rows
 from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.prediction import classes
+from bayeslin.regression.record import Regression
 
 SHIFT_LIMIT, WIDTH_LIMIT = 0.25, 1.25
 _HIGH_INFLATION = 5

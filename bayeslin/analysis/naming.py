@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from bayeslin.analysis.counterfactual import Population
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
+from bayeslin.regression.record import Regression
 
 _GROUPS = {
     "average": "over the distribution of the group effects of {}",

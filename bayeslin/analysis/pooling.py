@@ -24,10 +24,10 @@ from bayeslin.errors import (
     warn,
 )
 from bayeslin.fit import Fit, Settings, effect_names, fit_model
-from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.likelihoods.conditional.sandwich import Unbounded
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import is_hierarchical
+from bayeslin.regression.record import Regression
+from bayeslin.regression.sandwich import Unbounded
 from bayeslin.streams import stream
 
 _FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from bayeslin.analysis.subsample import sample_observations
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model, PredictsClasses, PredictsNumbers
+from bayeslin.model import Model, PredictsClasses, PredictsNumbers
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.classes import draw_classes

@@ -10,7 +10,7 @@ from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.data.design import Design
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import log_sum_exp
+from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction import classes
 from bayeslin.prediction.blocks import by_blocks

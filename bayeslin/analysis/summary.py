@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from bayeslin.engines.mixing import arviz_diagnostics, quick_diagnostics, worst_diagnostics
+from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics, worst_diagnostics
 from bayeslin.errors import OptionError, listing, warn
 from bayeslin.fit import Fit, effect_names
-from bayeslin.likelihoods.base import Model, WaldIntervals
+from bayeslin.model import Model, WaldIntervals
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.priors import is_at_bound, ranges_of

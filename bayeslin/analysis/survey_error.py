@@ -16,10 +16,10 @@ from bayeslin.analysis.counterfactual import Population
 from bayeslin.analysis.derived import Linearised, Sampled
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.likelihoods.conditional.sandwich import scores_along_spread
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
+from bayeslin.regression.record import Regression
+from bayeslin.regression.sandwich import scores_along_spread
 from bayeslin.streams import stream
 
 _NUDGE = 0.01  # standard errors

@@ -18,7 +18,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.formulas.selection import read_formula
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model
+from bayeslin.model import Model
 
 _ENDS = ["estimate", "lower", "upper"]
 

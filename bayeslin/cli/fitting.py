@@ -18,7 +18,7 @@ from bayeslin.errors import LimitError, OptionError, PriorError, listing, sugges
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.estimators.storing import estimator_classes
-from bayeslin.likelihoods.conditional.families import FAMILIES, find_family
+from bayeslin.families import FAMILIES, find_family
 from bayeslin.limits import NESTED_PRIORS
 from bayeslin.priors import PRESETS, prior_from_json
 

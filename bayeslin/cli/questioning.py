@@ -15,7 +15,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
-from bayeslin.likelihoods.base import shown_names
+from bayeslin.model import shown_names
 from bayeslin.report.text import table_text
 
 

@@ -7,21 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin.engines.chains import LEAST_ESS
 from bayeslin.engines.exact import ClosedForm, Exact
-from bayeslin.engines.gibbs import Gibbs
-from bayeslin.engines.gradient import SGD, GradientDescent
-from bayeslin.engines.hmc import HMC
 from bayeslin.engines.laplace import Laplace
-from bayeslin.engines.latent.accuracy import laplace_warnings
-from bayeslin.engines.latent.engine import Latent
-from bayeslin.engines.metropolis import Metropolis
-from bayeslin.engines.newton import Newton
-from bayeslin.engines.nuts import NUTS
+from bayeslin.engines.optimise.laplace_accuracy import laplace_warnings
+from bayeslin.engines.optimise.newton import Newton
+from bayeslin.engines.optimise.rivals import mode_note, mode_warnings
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.rivals import mode_note, mode_warnings
-from bayeslin.engines.subsampling import Subsampling
-from bayeslin.engines.wide_hmc import WideHMC
+from bayeslin.engines.sample.chains import LEAST_ESS
+from bayeslin.engines.sample.gibbs import Gibbs
+from bayeslin.engines.sample.hmc import HMC
+from bayeslin.engines.sample.latent.engine import Latent
+from bayeslin.engines.sample.metropolis import Metropolis
+from bayeslin.engines.sample.nuts import NUTS
+from bayeslin.engines.sample.subsampling import Subsampling
+from bayeslin.engines.sample.wide_hmc import WideHMC
+from bayeslin.engines.textbook.gradient import SGD, GradientDescent
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
 from bayeslin.posterior import Params, Posterior
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.engines.mode import is_on_kink
+from bayeslin.engines.optimise.mode import is_on_kink
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior, take_draws

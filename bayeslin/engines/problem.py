@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslin.data.design import Rows
-from bayeslin.engines.bounded import within_bounds
 from bayeslin.engines.declared import DeclaredTarget, FlatModel
-from bayeslin.engines.folding import Folded
-from bayeslin.engines.mode import Mode
-from bayeslin.engines.search import Modes, search
-from bayeslin.engines.straightening import straightened
+from bayeslin.engines.optimise.bounded import within_bounds
+from bayeslin.engines.optimise.mode import Mode
+from bayeslin.engines.optimise.search import Modes, search
+from bayeslin.engines.sample.folding import Folded
+from bayeslin.engines.sample.straightening import straightened
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent_protocol import LatentModel

@@ -25,7 +25,7 @@ from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.predicting import Predicting, is_soft_classifier
 from bayeslin.estimators.reading import read_first
 from bayeslin.fit import Fit, Settings, fit_model
-from bayeslin.likelihoods.base import Model, Specification
+from bayeslin.model import Model, Specification
 from bayeslin.prediction import compaction
 from bayeslin.prediction.requests import UNSEEN
 from bayeslin.priors import PriorChoice, read_choice

@@ -14,20 +14,20 @@ from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators import streaming
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.surviving import Surviving
+from bayeslin.families import find_family
+from bayeslin.families.base import Family
+from bayeslin.families.bernoulli import Logit
+from bayeslin.families.censored import Censored
+from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.known_errors import KnownErrors
+from bayeslin.families.multiclass import OneVsRest, Softmax
+from bayeslin.families.ordinal import CumulativeLogit
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Specification
-from bayeslin.likelihoods.conditional.censored import Censored
-from bayeslin.likelihoods.conditional.families import find_family
-from bayeslin.likelihoods.conditional.families.bernoulli import Logit
-from bayeslin.likelihoods.conditional.families.gaussian import Gaussian
-from bayeslin.likelihoods.conditional.families.known_errors import KnownErrors
-from bayeslin.likelihoods.conditional.families.ordinal import CumulativeLogit
-from bayeslin.likelihoods.conditional.family import Family
-from bayeslin.likelihoods.conditional.multiclass import OneVsRest, Softmax
-from bayeslin.likelihoods.conditional.perceptron import GibbsPlane, PlaneSpecification
-from bayeslin.likelihoods.conditional.specification import RegressionSpecification
+from bayeslin.model import Specification
+from bayeslin.perceptron.model import GibbsPlane, PlaneSpecification
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.priors import PriorChoice
+from bayeslin.regression.specification import RegressionSpecification
 
 
 class _Regression(Estimator):

@@ -20,7 +20,7 @@ from bayeslin.data.extent import Extent
 from bayeslin.decision import Decision
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model
+from bayeslin.model import Model
 from bayeslin.parallel import single_threaded_blas
 
 NOT_YET = "The rows so far do not define a fit."

@@ -17,8 +17,8 @@ from bayeslin.estimators import streaming
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Specification, log_sum_exp
-from bayeslin.likelihoods.generative import fisher, gaussian, naive_bayes
+from bayeslin.generative import fisher, gaussian, naive_bayes
+from bayeslin.model import Specification, log_sum_exp
 from bayeslin.prediction import classes, generation
 from bayeslin.prediction.requests import spread_over
 from bayeslin.priors import PriorChoice

@@ -18,7 +18,7 @@ from bayeslin.data.moments import Statistics, merge_statistics
 from bayeslin.data.partitions.inputs import as_source
 from bayeslin.data.weights import row_counts
 from bayeslin.errors import OptionError
-from bayeslin.likelihoods.base import Model, Specification
+from bayeslin.model import Model, Specification
 
 type _Survey = tuple[Statistics, Extent]
 

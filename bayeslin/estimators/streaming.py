@@ -20,7 +20,7 @@ from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import NOT_YET, Waiting
 from bayeslin.estimators.reading import Reading, read_first, read_more
 from bayeslin.fit import Fit, Settings
-from bayeslin.likelihoods.base import Model, Specification
+from bayeslin.model import Model, Specification
 from bayeslin.priors import PriorChoice, read_choice
 
 _INSUFFICIENT = "have no statistics that stand in for the rows, which partial_fit needs. Use fit."

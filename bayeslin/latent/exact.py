@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslin.latent.cholesky import Cholesky
-from bayeslin.latent.gram import Gram, Panels
 from bayeslin.latent.marginal import Marginal
-from bayeslin.latent.normals import Normals
-from bayeslin.latent.products import FixedProducts, Products
 from bayeslin.latent_protocol import LatentModel
+from bayeslin.linalg.cholesky import Cholesky
+from bayeslin.linalg.gram import Gram, Panels
+from bayeslin.linalg.normals import Normals
+from bayeslin.linalg.products import FixedProducts, Products
 from bayeslin.parallel import spans
 
 _MOST_WORK = 2e6  # operations in one factorisation, for a sampler that needs one at every draw

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.latent.arrangement import Arrangement
-from bayeslin.latent.gram import Gram
-from bayeslin.latent.normals import Normals
-from bayeslin.latent.products import Products
 from bayeslin.latent_protocol import LatentModel, RowLikelihood
 from bayeslin.limits import require_curvature
+from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.linalg.gram import Gram
+from bayeslin.linalg.normals import Normals
+from bayeslin.linalg.products import Products
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 

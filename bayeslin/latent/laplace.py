@@ -7,15 +7,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayeslin.latent.cholesky import Cholesky
-from bayeslin.latent.gram import Gram, positive_part
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.marginal import Marginal
-from bayeslin.latent.normals import Normals
-from bayeslin.latent.products import FixedProducts, Products
 from bayeslin.latent.profile import BATCH, other_starts
 from bayeslin.latent.stand_in import StandIn
 from bayeslin.latent_protocol import LatentModel
+from bayeslin.linalg.cholesky import Cholesky
+from bayeslin.linalg.gram import Gram, positive_part
+from bayeslin.linalg.normals import Normals
+from bayeslin.linalg.products import FixedProducts, Products
 from bayeslin.protocols import Expansion, difference_gradient
 
 _MOST_ITERATIONS, _MOST_SHORTENINGS = 100, 40

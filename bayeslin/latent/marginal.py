@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayeslin.latent.arrangement import Arrangement
-from bayeslin.latent.gram import Panels
-from bayeslin.latent.normals import invert_lower, level_places
 from bayeslin.latent_protocol import LatentModel
 from bayeslin.limits import require_memory, require_scales
+from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.linalg.gram import Panels
+from bayeslin.linalg.normals import invert_lower, level_places
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target, difference_gradient

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.latent.joint import Joint
-from bayeslin.latent.matrices import Multiplier, cross_products
 from bayeslin.latent_protocol import LatentModel
+from bayeslin.linalg.matrices import Multiplier, cross_products
 
 _PASS_COST = 6  # of a row's value in a pass, relative to an entry of the cross-products
 

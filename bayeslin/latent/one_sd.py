@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.latent.gram import positive_part
-from bayeslin.latent.stacked import Stacked, product_work
 from bayeslin.latent_protocol import LatentModel
+from bayeslin.linalg.gram import positive_part
+from bayeslin.linalg.stacked import Stacked, product_work
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params
 

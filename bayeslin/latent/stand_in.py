@@ -10,10 +10,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from bayeslin.latent.gram import positive_part
 from bayeslin.latent.joint import Joint, Tile
-from bayeslin.latent.normals import Normals
 from bayeslin.latent.wide import Wide
+from bayeslin.linalg.gram import positive_part
+from bayeslin.linalg.normals import Normals
 
 _OWN_STEP = 1e-3
 _VAGUE = 1e-6  # times the priors' precision, to see whether the stand-in is positive without them

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from bayeslin.latent.cholesky import inverse_root, log_determinant, times
-from bayeslin.latent.gram import Pair, positive_part
-from bayeslin.latent.matrices import Multiplier, copy_weights, cross_products
-from bayeslin.latent.normals import Normals
 from bayeslin.latent_protocol import Columns
+from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
+from bayeslin.linalg.gram import Pair, positive_part
+from bayeslin.linalg.matrices import Multiplier, copy_weights, cross_products
+from bayeslin.linalg.normals import Normals
 from bayeslin.parallel import spans
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import numpy as np
 from bayeslin import progress
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import WaldInference
-from bayeslin.likelihoods.conditional.group_average import is_averaged
+from bayeslin.model import WaldInference
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.prediction.groups import uses_effects
+from bayeslin.regression.group_average import is_averaged
 
 _BLOCK_CELLS = 2**17
 _BLOCKS_AT_ONCE = 256

@@ -14,8 +14,8 @@ from scipy.special import entr
 from bayeslin.data.design import Design
 from bayeslin.errors import DataError, warn
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import log_sum_exp
-from bayeslin.likelihoods.generative.model import GenerativeModel
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for

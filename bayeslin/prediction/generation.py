@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.generative.model import GenerativeModel
+from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
 from bayeslin.parallel import spans
 from bayeslin.posterior import take_draws

@@ -12,9 +12,9 @@ from bayeslin.data.design import Block, Design, NoRows
 from bayeslin.data.encoding import BlockSchema, Encoding
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.group_average import AveragedBlock, is_averaged
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.posterior import Params, take_draws
+from bayeslin.regression.group_average import AveragedBlock, is_averaged
+from bayeslin.regression.record import Regression
 
 GROUPS = ("own", "average", "zero", "new")
 _NEW_GROUP_DRAWS = 4000

@@ -9,7 +9,7 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import HasLinearPredictor, Model, WaldIntervals
+from bayeslin.model import HasLinearPredictor, Model, WaldIntervals
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import spread_by_row, uses_effects

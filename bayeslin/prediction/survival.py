@@ -9,7 +9,7 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, warn
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model, PredictsSurvival
+from bayeslin.model import Model, PredictsSurvival
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for

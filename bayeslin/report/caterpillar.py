@@ -14,8 +14,8 @@ from scipy.special import ndtri
 from bayeslin.analysis.derived import conditional_draws
 from bayeslin.data.design import NoRows
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.posterior import Params
+from bayeslin.regression.record import Regression
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY
 from bayeslin.report.material import Names, class_names, positions

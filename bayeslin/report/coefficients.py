@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bayeslin.analysis.summary import summarise
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model
-from bayeslin.likelihoods.conditional.regression import Regression
+from bayeslin.model import Model
+from bayeslin.regression.record import Regression
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY
 from bayeslin.report.estimates import draw_interval, style_axis, write_beside

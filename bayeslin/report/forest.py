@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from bayeslin.analysis.subsample import row_labels
 from bayeslin.data.design import Design
+from bayeslin.families.known_errors import term_of_rows
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.families.known_errors import term_of_rows
 from bayeslin.prediction.groups import with_groups
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY, ORANGE

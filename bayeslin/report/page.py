@@ -26,7 +26,7 @@ from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
 from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Model
+from bayeslin.model import Model
 from bayeslin.report import plots
 from bayeslin.report.canvas import shared_settings, take_note
 from bayeslin.report.estimates import plot_mle_check

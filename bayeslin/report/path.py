@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.figure import Figure
 
-from bayeslin.engines.search import search
-from bayeslin.engines.surface import textbook_surface
+from bayeslin.engines.optimise.search import search
+from bayeslin.engines.textbook.surface import textbook_surface
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
 from bayeslin.report import canvas

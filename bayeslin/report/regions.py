@@ -14,7 +14,7 @@ from scipy.ndimage import zoom
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, recording
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.generative.fisher import Fisher
+from bayeslin.generative.fisher import Fisher
 from bayeslin.posterior import count_draws, take_draws
 from bayeslin.prediction import classes
 from bayeslin.report import canvas

@@ -10,8 +10,8 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.data.formulas.selection import read_formula
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
 from bayeslin.prediction.survival import is_waiting_time
+from bayeslin.regression.record import Regression
 
 _TRIALS = "trials"
 

@@ -21,7 +21,7 @@ from bayeslin.decision import Decision
 from bayeslin.engines.ladder import ENGINES, METHODS
 from bayeslin.errors import StorageError, require_choice
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.base import Settled, Specification
+from bayeslin.model import Settled, Specification
 from bayeslin.posterior import Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice

@@ -5,7 +5,7 @@ import pytest
 
 import bayeslin as bl
 from bayeslin.cli.specs import Spec, bundled
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.families import FAMILIES
 from tests.models import CASES
 
 QUICK = ("logistic", "lasso")
@@ -30,10 +30,7 @@ def test_every_model_has_a_spec():
     shipped = {
         name
         for name, links in FAMILIES.items()
-        if all(
-            kind.__module__.startswith("bayeslin.likelihoods.conditional.families")
-            for kind in links.values()
-        )
+        if all(kind.__module__.startswith("bayeslin.families") for kind in links.values())
     }
     models = {"linear", "logistic", "probit", "perceptron", "fisher", "gda", "naive-bayes"}
     assert used == models | {"cloglog"} | shipped - {"gaussian", "bernoulli"}

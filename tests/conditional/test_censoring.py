@@ -10,7 +10,7 @@ from scipy import integrate, stats
 import bayeslin as bl
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.families import FAMILIES
 from tests.conditional.test_pymc import QUICK, assert_is_the_posterior
 from tests.models import FAMILY_CASES, each
 from tests.test_declarations import assert_target_is_the_posterior, assert_tied, jacobian_of

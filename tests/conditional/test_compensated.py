@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.likelihoods.compensated import add_pairs, residual_products
+from bayeslin.linalg.compensated import add_pairs, residual_products
 
 exactly = np.vectorize(Fraction, otypes=[object])
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import bayeslin as bl
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.family import FAMILIES
+from bayeslin.families.base import FAMILIES
 
 P = bl.Prior
 

@@ -7,10 +7,10 @@ import pytest
 from pytensor.graph import rewrite_graph
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.block_priors.independent import LocationScale
-from bayeslin.likelihoods.conditional.families import FAMILIES
-from bayeslin.likelihoods.conditional.family import ClassFamily
-from bayeslin.likelihoods.conditional.multiclass import OneVsRest, Softmax
+from bayeslin.families import FAMILIES
+from bayeslin.families.base import ClassFamily
+from bayeslin.families.multiclass import OneVsRest, Softmax
+from bayeslin.terms.priors.independent import LocationScale
 from tests.declared import function
 
 SHIPPED = [kind for links in FAMILIES.values() for kind in links.values()]

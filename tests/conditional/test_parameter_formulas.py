@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.families import FAMILIES
 from tests.conditional.test_pymc import assert_is_the_posterior
 from tests.models import FAMILY_CASES
 from tests.test_declarations import assert_target_is_the_posterior, assert_tied, jacobian_of

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.terms.smooth import ThinPlate
+from bayeslin.terms.smooth import ThinPlate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of its range")
 

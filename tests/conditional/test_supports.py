@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.family import FAMILIES
+from bayeslin.families.base import FAMILIES
 from bayeslin.priors import log_density_function, range_of
 
 P = bl.Prior

@@ -215,7 +215,7 @@ def test_training_shape_does_not_stick(line, rows):
 
 @pytest.mark.filterwarnings("ignore:.*lie far outside the training data")
 def test_probabilities_do_not_underflow(binary):
-    from bayeslin.likelihoods.conditional.multiclass import OneVsRest
+    from bayeslin.families.multiclass import OneVsRest
 
     scores = np.array([-900.0, -901, -905]).reshape(3, 1, 1)
     assert_allclose(

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin.cli import main
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.families import FAMILIES, find_family
+from bayeslin.families import FAMILIES, find_family
 from bayeslin.priors import interpreted
 from tests.test_declarations import assert_tied
 

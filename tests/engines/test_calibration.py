@@ -9,7 +9,7 @@ from pytensor.compile.mode import Mode
 
 import bayeslin as bl
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.families import FAMILIES
+from bayeslin.families import FAMILIES
 from tests.calibration import assert_uniform_ranks
 from tests.models import CASES, FAMILY_CASES, FEATURE_CASES
 

@@ -6,8 +6,8 @@ import pytensor.tensor as pt
 import pytest
 
 import bayeslin as bl
-from bayeslin.engines.nuts import _structure, _whiten
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.sample.nuts import _structure, _whiten
 from tests.models import CASES, each
 
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.engines.declared import DeclaredTarget
-from bayeslin.engines.mode import find_mode
+from bayeslin.engines.optimise.mode import find_mode
+from bayeslin.engines.optimise.rivals import mode_warnings
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.rivals import mode_warnings
 from tests.engines.modes import random_intercept_posterior
 
 

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslin as bl
 from bayeslin import progress
-from bayeslin.engines.mixing import arviz_diagnostics, quick_diagnostics
-from bayeslin.likelihoods.conditional.row_target import RowTarget
+from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics
 from bayeslin.parallel import single_threaded_blas
+from bayeslin.regression.row_target import RowTarget
 from tests.agreement import assert_same_posterior
 from tests.models import CASES, WITH_EFFECTS, each
 

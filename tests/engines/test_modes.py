@@ -7,8 +7,8 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.engines.folding import Folded
-from bayeslin.engines.search import search
+from bayeslin.engines.optimise.search import search
+from bayeslin.engines.sample.folding import Folded
 from bayeslin.protocols import difference_gradient
 from tests.engines.modes import student_t_posterior
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bayeslin as bl
-from bayeslin.engines import nuts
+from bayeslin.engines.sample import nuts
 from tests.agreement import assert_same_draws, assert_same_posterior, with_effects
 from tests.models import CASES, GROUP_CASES, each
 

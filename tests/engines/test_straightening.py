@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayeslin as bl
-from bayeslin.engines.mode import Mode
-from bayeslin.engines.straightening import Straightened, straightened
+from bayeslin.engines.optimise.mode import Mode
+from bayeslin.engines.sample.straightening import Straightened, straightened
 from bayeslin.protocols import Target, difference_gradient
 
 

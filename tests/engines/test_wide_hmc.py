@@ -6,12 +6,12 @@ from arviz_stats.base import array_stats
 from scipy import special, stats
 
 import bayeslin as bl
-from bayeslin.engines import wide_hmc
-from bayeslin.engines.hmc import Lanes
-from bayeslin.engines.mode import Mode
-from bayeslin.engines.wide_hmc import Moments, WideHMC, WideLanes
-from bayeslin.likelihoods.conditional.matrices import Matrix
-from bayeslin.likelihoods.conditional.multiclass import Softmax
+from bayeslin.engines.optimise.mode import Mode
+from bayeslin.engines.sample import wide_hmc
+from bayeslin.engines.sample.hmc import Lanes
+from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
+from bayeslin.families.multiclass import Softmax
+from bayeslin.linalg.design import Matrix
 
 LEVELS, TRIALS, SD = 60, 4, 8
 SUCCESSES = np.arange(LEVELS) % (TRIALS + 1)

@@ -8,9 +8,9 @@ import pandas as pd
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Recipe, learn
 from bayeslin.data.moments import merge_statistics
-from bayeslin.likelihoods.generative.fisher import FisherSpecification
-from bayeslin.likelihoods.generative.gaussian import GaussianSpecification
-from bayeslin.likelihoods.generative.naive_bayes import NaiveBayesSpecification
+from bayeslin.generative.fisher import FisherSpecification
+from bayeslin.generative.gaussian import GaussianSpecification
+from bayeslin.generative.naive_bayes import NaiveBayesSpecification
 
 COUNTS = dict.fromkeys(["n1", "n2", "n3"], "multinomial") | {"events": "poisson"}
 

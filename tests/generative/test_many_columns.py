@@ -150,7 +150,7 @@ def test_scores_drawn_directly_have_the_intervals_of_weighted_draws(estimator, m
     X, y = blobs(45)
     fit, new = fitted(estimator, X, y, draws=10_000), X[:8].copy()
     weighted = fit.predict_interval(new, prob=0.8).to_numpy()
-    monkeypatch.setattr("bayeslin.likelihoods.generative.model._LARGEST_QUICK_DRAW", 0)
+    monkeypatch.setattr("bayeslin.generative.model._LARGEST_QUICK_DRAW", 0)
     direct = fit.predict_interval(new, prob=0.8).to_numpy()
     assert_allclose(direct, weighted, atol=0.015)
     assert (direct != weighted).any()

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from bayeslin.data.design import Design
 from bayeslin.data.moments import merge_statistics
 from bayeslin.errors import DataError
-from bayeslin.likelihoods.generative import joint_normal
+from bayeslin.generative import joint_normal
 from bayeslin.posterior import take_draws
 from bayeslin.priors import Prior
 from tests.generative.support import COUNTS, KINDS, blobs, build, mixed, with_holes

@@ -92,7 +92,7 @@ def test_joined_priors_have_the_jacobian_of_their_pieces():
 def test_the_new_densities_are_scipys():
     import pymc as pm
 
-    from bayeslin.likelihoods.generative import distributions
+    from bayeslin.generative import distributions
 
     def logp(variable, value):
         return interpreted([], pm.logp(variable, value))()

@@ -17,7 +17,7 @@ from sklearn.model_selection import cross_val_score, train_test_split
 
 import bayeslin as bl
 from bayeslin.errors import DataWarning, recording
-from bayeslin.likelihoods.generative.weak_priors import _shrinkage
+from bayeslin.generative.weak_priors import _shrinkage
 from tests.generative.support import blobs
 
 P = bl.Prior
@@ -209,8 +209,8 @@ def test_a_later_rule_cannot_change_a_saved_fit(estimator, tmp_path, monkeypatch
     with recording(show=False):
         fit = estimator(draws=20, random_state=0).fit(X, y)
         fit.save(tmp_path / "fit.nc")
-        monkeypatch.setattr("bayeslin.likelihoods.generative.weak_priors._FEWEST_DOF", 40)
-        monkeypatch.setattr("bayeslin.likelihoods.conditional.perceptron.WEAK_WIDTH", 1)
+        monkeypatch.setattr("bayeslin.generative.weak_priors._FEWEST_DOF", 40)
+        monkeypatch.setattr("bayeslin.perceptron.model.WEAK_WIDTH", 1)
         assert clone(fit).fit(X, y).prior_ != fit.prior_
     loaded = bl.load(tmp_path / "fit.nc")
     assert loaded.prior_ == fit.prior_

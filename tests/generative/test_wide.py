@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 
 import bayeslin as bl
 from bayeslin.errors import BayeslinWarning
-from bayeslin.likelihoods.generative import cells
+from bayeslin.generative import cells
 from tests.generative.support import COUNTS, build, mixed, with_holes
 
 
@@ -54,7 +54,7 @@ def test_the_uncertainty_is_that_of_the_draws(monkeypatch):
     fit = fit.with_decision(prevalence=[0.5, 0.3, 0.2])
     methods = fit.predict_uncertainty, fit.predict_interval
     expected = [np.asarray(method(X[:8]), float) for method in methods]
-    monkeypatch.setattr("bayeslin.likelihoods.generative.model._LARGEST_QUICK_DRAW", 0)
+    monkeypatch.setattr("bayeslin.generative.model._LARGEST_QUICK_DRAW", 0)
     for method, exact in zip(methods, expected, strict=True):
         found = np.asarray(method(X[:8]), float)
         assert_allclose(found, exact, atol=0.015)

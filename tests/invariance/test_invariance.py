@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 from bayeslin.errors import recording
-from bayeslin.likelihoods.conditional.block_priors.base import ColumnPrior
-from bayeslin.likelihoods.conditional.terms.base import Term
+from bayeslin.terms.base import Term
+from bayeslin.terms.priors.base import ColumnPrior
 from tests.invariance import changes as c
 from tests.invariance.questions import QUESTIONS, WITHOUT_MLE
 

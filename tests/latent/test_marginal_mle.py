@@ -11,7 +11,7 @@ import scipy
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.family import FAMILIES
+from bayeslin.families.base import FAMILIES
 from tests.latent.quadrature import binary_groups
 from tests.models import FAMILY_CASES, each
 

@@ -15,8 +15,8 @@ from sklearn.preprocessing import scale
 import bayeslin as bl
 from bayeslin.data.encoding import learn
 from bayeslin.latent.joint import Joint
-from bayeslin.likelihoods.conditional.shrinkage import ridge
 from bayeslin.priors import interpreted
+from bayeslin.regression.shrinkage import ridge
 from tests.agreement import assert_same_posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'")

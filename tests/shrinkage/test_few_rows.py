@@ -9,7 +9,7 @@ from scipy.special import log_expit
 from sklearn.base import clone
 
 import bayeslin as bl
-from bayeslin.engines.latent import spectral_chain
+from bayeslin.engines.sample.latent import spectral_chain
 from bayeslin.latent import spectral
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.one_sd import OneSd
@@ -94,7 +94,7 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
 def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monkeypatch):
     leading_directions_only(monkeypatch)
-    monkeypatch.setattr("bayeslin.likelihoods.conditional.shrinkage.latent.DENSE_SPEED", 0)
+    monkeypatch.setattr("bayeslin.regression.shrinkage.latent.DENSE_SPEED", 0)
     monkeypatch.setattr(spectral_chain, "_WORK_FOR_THREADS", 0)
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((8, 20)) * (rng.random((8, 20)) < 0.4), np.arange(8) % 2

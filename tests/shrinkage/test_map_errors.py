@@ -7,7 +7,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.preprocessing import scale
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.shrinkage import ridge_mode
+from bayeslin.regression.shrinkage import ridge_mode
 from tests.shrinkage.test_adaptive import wide
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayeslin as bl
-from bayeslin.likelihoods.conditional.shrinkage import spectrum
-from bayeslin.likelihoods.conditional.shrinkage.singling import tuned
+from bayeslin.regression.shrinkage import spectrum
+from bayeslin.regression.shrinkage.singling import tuned
 from tests.agreement import assert_same_posterior
 from tests.shrinkage.test_combinations import built
 

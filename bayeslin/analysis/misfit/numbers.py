@@ -14,7 +14,7 @@ from bayeslin.analysis.misfit.remedies import for_distribution
 from bayeslin.analysis.misfit.replicates import Pair, Replicates, exceeds
 from bayeslin.analysis.misfit.spread import unequal_spread
 from bayeslin.errors import Unsupported
-from bayeslin.likelihoods.base import HasLinearPredictor
+from bayeslin.model import HasLinearPredictor
 from bayeslin.prediction.survival import has_curve, survival_model
 from bayeslin.streams import stream
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslin.analysis.misfit.replicates import Replicates
+from bayeslin.families import FAMILIES
+from bayeslin.families.base import Family
+from bayeslin.families.censored import Censored
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.censored import Censored
-from bayeslin.likelihoods.conditional.families import FAMILIES
-from bayeslin.likelihoods.conditional.family import Family
-from bayeslin.likelihoods.conditional.regression import Regression
+from bayeslin.regression.record import Regression
 
 _GENERAL = {
     "outlier": "check the row for an error",

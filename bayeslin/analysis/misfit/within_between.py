@@ -16,9 +16,9 @@ from bayeslin.analysis.subsample import sample_rows
 from bayeslin.data.design import Block, Design
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
-from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.likelihoods.conditional.terms.base import Term
 from bayeslin.posterior import Params
+from bayeslin.regression.record import Regression
+from bayeslin.terms.base import Term
 
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 100
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bayeslin.data.moments import Statistics
-from bayeslin.likelihoods.base import Settled, Specification
-from bayeslin.likelihoods.conditional.specification import RegressionSpecification
+from bayeslin.model import Settled, Specification
+from bayeslin.regression.specification import RegressionSpecification
 from bayeslin.storage.migrations import Header
 from bayeslin.storage.old_priors import generative, regression
 

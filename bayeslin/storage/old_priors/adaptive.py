@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.data.moments import Statistics
-from bayeslin.likelihoods.base import Settled
-from bayeslin.likelihoods.conditional.shrinkage.scale import UNITS, column_units
+from bayeslin.model import Settled
+from bayeslin.terms.shared_scale import UNITS, column_units
 
 
 def settled(statistics: Statistics) -> Settled:

@@ -5,7 +5,7 @@ Those files list every number of them, so no old rule has to be run again.
 
 from __future__ import annotations
 
-from bayeslin.likelihoods.base import Settled
+from bayeslin.model import Settled
 from bayeslin.priors import prior_from_json
 from bayeslin.storage.migrations import Header
 

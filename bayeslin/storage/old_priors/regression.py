@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.data.moments import Statistics
-from bayeslin.likelihoods.base import Settled
-from bayeslin.likelihoods.conditional.block_priors.whitened import NO_BASIS
-from bayeslin.likelihoods.conditional.families.known_errors import KnownErrors
-from bayeslin.likelihoods.conditional.regression import Regression
-from bayeslin.likelihoods.conditional.specification import RegressionSpecification
-from bayeslin.likelihoods.conditional.terms.group import Group
-from bayeslin.likelihoods.conditional.weak_slopes import named_numbers
+from bayeslin.families.known_errors import KnownErrors
+from bayeslin.model import Settled
 from bayeslin.priors import Prior, prior_from_json
+from bayeslin.regression.record import Regression
+from bayeslin.regression.specification import RegressionSpecification
 from bayeslin.storage.migrations import Header
 from bayeslin.storage.old_priors import adaptive
+from bayeslin.terms.group import Group
+from bayeslin.terms.priors.whitened import NO_BASIS
+from bayeslin.terms.weak_slopes import named_numbers
 
 _WIDTH = 2.5  # each slope was normal, with this many units of eta for an sd of its column
 

@@ -1,0 +1,1 @@
+"""Each model in PyMC. That declaration is its definition."""

@@ -1,0 +1,87 @@
+"""The MAP by Newton's method."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from bayeslin.engines.declared import DeclaredTarget
+from bayeslin.engines.optimise.bounded import Bounded
+from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, Mode, point_at
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.posterior import Posterior
+from bayeslin.priors import is_at_bound, ranges_of
+from bayeslin.protocols import why_lacking
+
+_AT_BOUND = "If that is a bound of its prior, the data point beyond it, so widen the prior."
+
+
+@dataclass(frozen=True)
+class Newton(Engine):
+    """Newton's method with a line search; proximal under Laplace priors, matrix-free when wide.
+
+    It stops when the next step is shorter than `tolerance` standard errors.
+
+    Examples
+    --------
+    >>> import bayeslin as bl
+    >>> model = bl.LogisticRegression(method="map", engine=bl.engines.Newton(max_iterations=50))
+    """
+
+    tolerance: float = TOLERANCE
+    max_iterations: int = MAX_ITERATIONS
+
+    name, method = "newton", "map"
+    merit = "it reaches the mode in a few passes over the rows"
+
+    def obstacle(self, problem: Problem) -> str | None:
+        return problem.why_no_mode or why_lacking(problem.any_target.expand)
+
+    def run(self, problem: Problem) -> Posterior:
+        target = problem.any_target
+        modes = problem.own_modes() if self == Newton() else problem.search(target, **asdict(self))
+        mode = modes.best
+        posterior = Posterior.at(point_at(target, mode), self.name)
+        if mode.path is not None and "coef" in posterior.draws:
+            posterior = replace(posterior, path=target.coefficient_table(mode.path))
+        return replace(posterior, convergence_warnings=_edge_warnings(problem, mode))
+
+
+def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
+    """A scale along which the density has levelled off is at the end of its range."""
+    target, model, by_meaning = problem.any_target, problem.model, dict[str, list[str]]()
+    scales = np.arange(len(mode.theta)) >= len(mode.theta) - target.transformed_count
+    explained = np.isin(np.arange(len(scales)), list(target.edge_meanings))
+    moving = (scales | explained | (np.abs(mode.last_step) > 0.01)) & (mode.spread > 50)
+    if isinstance(target, DeclaredTarget) and (bounded := _at_bounds(problem, mode)):
+        by_meaning[_AT_BOUND], moving[:] = bounded, False
+    elif isinstance(target, Bounded) and moving[target.at].any():
+        by_meaning[_AT_BOUND] = [label for at, label in target.labels.items() if moving[at]]
+        moving[target.at] = False
+    for at in np.flatnonzero(moving).tolist():
+        ray = 1.0 * (np.arange(len(moving)) == at)
+        if not scales[at]:  # centred coefficients run off together
+            ray = mode.root @ (mode.root[at] / mode.spread[at]) / mode.spread[at]
+        ends = target.constrain(mode.theta + np.outer([-3, 3], ray))
+        before, after = model.tabulate(model.shortcuts.complete(ends, problem.rows, None))
+        change = np.abs(after - before) / (np.abs(after) + np.abs(before) + 1e-300)
+        if scales[at]:  # its slopes vanish with it, and are listed before it
+            change[: np.flatnonzero(change >= 0.9 * np.nanmax(change))[-1]] = 0
+        meaning = target.edge_meanings.get(at, "Use a simpler model, or method='sample'.")
+        by_meaning.setdefault(meaning, []).append(model.labels[change.argmax()])
+    return tuple(
+        f"The estimate of {' and of '.join(map(repr, list(dict.fromkeys(labels))[:5]))} is at the "
+        f"edge of its range, where standard errors do not hold. {meaning}"
+        for meaning, labels in by_meaning.items()
+    )
+
+
+def _at_bounds(problem: Problem, mode: Mode) -> list[str]:
+    """The declaration's coordinates are whitened, so none of them stands for one parameter."""
+    model, steps = problem.model, np.eye(len(mode.theta) + 1, len(mode.theta), -1)
+    estimate, *near = model.tabulate(problem.any_target.constrain(mode.theta + 1e-3 * steps))
+    sd = np.linalg.norm(mode.root.T @ (near - estimate), axis=0) / 1e-3
+    ranges = ranges_of(model.priors, model.labels)
+    return list(compress(model.labels, is_at_bound(ranges, estimate, sd)))

@@ -1,0 +1,154 @@
+"""Finding where the posterior is, before any chain starts."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+from scipy.special import softmax
+
+from bayeslin.engines.optimise.mode import Mode, inverse_root
+from bayeslin.engines.optimise.search import Modes
+from bayeslin.engines.problem import Problem
+from bayeslin.engines.sample.latent.lanes import ExactLanes
+from bayeslin.errors import ConvergenceError
+from bayeslin.latent.joint import Joint
+from bayeslin.latent.laplace import LaplaceMarginal
+from bayeslin.latent.normal_joint import NormalJoint, saves_time
+from bayeslin.latent.profile import BATCH, heights, other_starts
+from bayeslin.latent.stand_in import StandIn, Transport
+from bayeslin.limits import require_scales
+
+_MOST_ROUNDS, _MOST_SHORTENINGS = 60, 4
+_LENGTHS = 0.5 ** np.arange(8)[:, None]
+_STEP = 1e-2
+_RIVAL_GAP = 7.0  # in log mass
+_LONGEST_LEAP = 1.5  # in any hyperparameter
+_WIDEST = 2.0  # the largest sd that a hyperparameter's curvature is believed to imply
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Roughly a mode of the hyperparameters' marginal density."""
+
+    stand_in: StandIn
+    hyper: np.ndarray  # (1, hyperparameters)
+    root: np.ndarray  # of their covariance
+    height: float
+    distance: float  # from where the last step began, in sds
+
+    @property
+    def theta(self) -> np.ndarray:
+        return self.stand_in.joint.thetas(self.stand_in.centre, self.hyper)[0]
+
+    @property
+    def mass(self) -> float:
+        """Its log."""
+        return self.height + np.linalg.slogdet(self.root)[1]
+
+    def is_apart_from(self, other: Peak) -> bool:
+        gap = np.linalg.solve(self.root, (other.hyper - self.hyper)[0])
+        return float(gap @ gap) > 4
+
+    def as_mode(self) -> Mode:
+        """The coefficients' spread is measured from a few draws."""
+        joint, hyper = self.stand_in.joint, self.hyper.repeat(BATCH, axis=0)
+        z = np.random.default_rng(0).standard_normal((BATCH, joint.arrangement.size))
+        spread = joint.thetas(Transport(self.stand_in, hyper).coefficients(z), hyper).std(axis=0)
+        root = scipy.linalg.block_diag(np.diag(spread[: len(joint.fixed)]), self.root)
+        return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
+
+
+def highest_peak(problem: Problem, lanes: int) -> Peak:
+    """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
+    model = problem.latent
+    require_scales(len(model.start) - model.fixed_count)
+    joint = Joint(model, lanes)
+    # An earlier engine may have searched the exact marginal already.
+    known = None if problem.why_no_target else problem.modes
+    best = _search(problem, joint) if known is None else _climb(joint, known.best.theta)
+    if ExactLanes.apply_to(best.stand_in) or not saves_time(model):
+        return best
+    centre = best.stand_in.centre
+    return replace(best, stand_in=StandIn(NormalJoint(model, lanes, centre), centre, best.hyper))
+
+
+def _search(problem: Problem, joint: Joint) -> Peak:
+    peaks = [_climb(joint, joint.model.start)]
+    for start in other_starts(peaks[0].stand_in, peaks[0].theta):
+        with suppress(ConvergenceError):
+            peaks.append(_climb(joint, start))
+    best, *others = sorted(peaks, key=lambda peak: -peak.mass)
+    rivals = [best]
+    for peak in others:
+        if peak.mass > best.mass - _RIVAL_GAP and all(each.is_apart_from(peak) for each in rivals):
+            rivals.append(peak)
+    if len(rivals) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
+        found, shares = tuple(map(Peak.as_mode, rivals)), softmax([each.mass for each in rivals])
+        problem.modes = Modes(joint.model, found, shares, has_traps=True)
+    elif len(rivals) > 1:
+        with suppress(ConvergenceError):
+            problem.search(LaplaceMarginal(joint.model))
+    return best
+
+
+def _climb(joint: Joint, theta: np.ndarray) -> Peak:
+    """Newton's steps in the coefficients and in the hyperparameters, by turns."""
+    vector, hyper = joint.vector(theta), theta[None, len(joint.fixed) :]
+    for _ in range(_MOST_ROUNDS):
+        stand_in = StandIn(joint, vector, hyper)
+        vector, gain = _toward_centre(stand_in, vector, hyper)
+        if gain > 1 + joint.arrangement.size / 20:
+            continue
+        peak = step_hyper(stand_in, hyper, None)
+        if peak.distance < 0.5:
+            return peak
+        hyper = peak.hyper
+        vector = Transport(stand_in, hyper).coefficients(None)
+    return step_hyper(stand_in, hyper, None)
+
+
+def _toward_centre(
+    stand_in: StandIn, vector: np.ndarray, hyper: np.ndarray
+) -> tuple[np.ndarray, float]:
+    joint, transport = stand_in.joint, Transport(stand_in, hyper)
+    step, repeated = transport.coefficients(None) - vector, hyper.repeat(len(_LENGTHS) + 1, axis=0)
+    for _ in range(_MOST_SHORTENINGS):
+        tried = np.vstack([vector, vector + _LENGTHS**2 * step])
+        values = joint.log_density(tried, repeated, joint.normals(repeated))
+        if (values[1:] > values[0] - 1).any():
+            break
+        # Under a log link, a count far above the others makes even the shortest of these overshoot.
+        step *= _LENGTHS[-1] ** 2
+    if not np.isfinite(values[0]):
+        raise ConvergenceError(
+            "The log density is not finite where the sampler starts. Check that the priors allow "
+            "the values that the data suggest."
+        )
+    best = np.nanargmax(values)
+    return tried[[best]], values[best] - values[0]
+
+
+def step_hyper(stand_in: StandIn, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
+    """One step of Newton's method with z held, by differences."""
+
+    size = hyper.shape[1]
+    axes, (down, across) = _STEP * np.eye(size), np.triu_indices(size, 1)
+    moves = np.vstack([0 * hyper, axes, -axes, axes[down] + axes[across]])
+    values = heights(stand_in, hyper + moves, z)[1]
+    here, above, below, both = np.split(values, [1, size + 1, 2 * size + 1])
+    precision = np.diag(2 * here - above - below)
+    precision[down, across] = precision[across, down] = above[down] + above[across] - both - here
+    precision, gradient = precision / _STEP**2, (above - below) / (2 * _STEP)
+    if not np.isfinite(precision).all():  # at the edge of a prior's support
+        precision, gradient = np.eye(size) / _STEP, np.sign(np.nan_to_num(gradient)) / _STEP
+    root = inverse_root(precision + np.eye(size) / _WIDEST**2)
+    step = root @ (root.T @ gradient)
+    reach = max(1.0, np.abs(step).max() / _LONGEST_LEAP)
+    lengths = np.vstack([_LENGTHS[:4] / reach, _LENGTHS[-1] / reach])
+    values = np.r_[heights(stand_in, hyper + lengths * step, z)[1], here]
+    length = np.r_[lengths[:, 0], 0][values.argmax()]
+    distance = length * np.sqrt(gradient @ step)
+    return Peak(stand_in, hyper + length * step, root, values.max(), distance)

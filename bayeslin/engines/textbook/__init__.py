@@ -1,0 +1,1 @@
+"""Gradient descent and SGD, step by step as in a textbook."""

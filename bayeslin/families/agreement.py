@@ -1,0 +1,89 @@
+"""A user's family is defined twice, in PyMC and in SciPy. This checks that it is consistent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+import numpy as np
+
+from bayeslin.errors import DataWarning, OptionError, warn
+from bayeslin.families.base import Family
+from bayeslin.families.parameters import Parameter
+from bayeslin.priors import (
+    SUPPORTS,
+    interpreted,
+    interpreter,
+    is_flat,
+    is_hierarchical,
+    pymc_distribution,
+    reaches_beyond,
+)
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+_PROBES = 24
+_MOST_CUT = 0.01  # of a weak prior's mass
+_agreed: WeakSet[type[Family]] = WeakSet()
+
+
+def require_agreement(model: Regression) -> None:
+    """Once for each class. The tests do the same for the families that we ship."""
+    family = model.family._uncensored
+    kind, parameters = type(family), [*model.constants.parameters, *model.response.predicted]
+    for each in parameters:
+        _warn_of_cut(each)
+    if kind._is_shipped() or kind in _agreed or family.response != "number":
+        return
+    import pymc as pm
+    import pytensor.tensor as pt
+    from pymc.logprob.utils import ParameterValueError
+
+    # No probe is at 0 or 1, where a rate and a scale, or an sd and a variance, are the same.
+    rng, scale = np.random.default_rng(0), model.main.scale
+    eta = model.main.moments.mean[-1] + scale.unit * rng.uniform(0.1, 0.6, (1, _PROBES))
+    given = {name: rng.integers(2, 9, _PROBES) * 1.0 for name in model.encoding.extras}
+    for each in parameters:
+        usual = each.first_guess(model.statistics, model.noise_scale)
+        given[each.name] = each.constrain(usual[None] + rng.uniform(0.25, 0.65))
+    with np.errstate(all="ignore"):
+        y = family.distribution(eta, given).ppf(rng.uniform(0.05, 0.95, _PROBES))[0]
+        possible = np.isfinite(y)  # a link may not allow every eta
+        y, eta = y[possible], eta[:, possible]
+        given = {name: v if v.ndim == 2 else v[possible] for name, v in given.items()}
+        graphs = {name: pt.as_tensor(v[0, 0] if v.ndim == 2 else v) for name, v in given.items()}
+        distribution, arguments = family.declare(pt.as_tensor(eta[0]), graphs)
+        try:
+            declared = interpreted([], pm.logp(distribution.dist(**arguments), y))()
+        except ParameterValueError:
+            declared = np.full(len(y), -np.inf)
+        for name, ours in ("distribution", Family.log_density), ("log_density", kind.log_density):
+            values = ours(family, y, eta, given)[0]
+            if (differs := ~np.isclose(values, declared, rtol=1e-5, atol=1e-5)).any():
+                at = differs.argmax()
+                raise OptionError(
+                    f"{kind.__name__}.declare and {kind.__name__}.{name} are different "
+                    f"distributions: at eta = {eta[0, at]:.3g}, the log density of {y[at]:.3g} is "
+                    f"{declared[at]:.5g} by the first and {values[at]:.5g} by the second. Check "
+                    "how each is parameterised, such as by a rate or by a scale."
+                )
+    _agreed.add(kind)
+
+
+def _warn_of_cut(parameter: Parameter) -> None:
+    """A weak prior with real mass outside the support suggests that the support is wrong."""
+    weak, (lower, upper) = parameter.weak, SUPPORTS[parameter.support]
+    if is_flat(weak) or is_hierarchical(weak) or not reaches_beyond(weak, parameter.support):
+        return
+    import pymc as pm
+
+    variable = pymc_distribution(weak).dist(**weak.parameters, shape=4000)
+    draws = pm.draw(variable, random_seed=0, mode=interpreter())
+    if (share := np.mean((draws < lower) | (draws > upper))) > _MOST_CUT:
+        warn(
+            f"{parameter.name!r} is held between {lower:g} and {upper:g}, although about "
+            f"{share:.0%} of its weak prior, {weak}, lies outside. If it can take any value, give "
+            "its Parameter support='real'. If not, give it a weak prior within that range.",
+            DataWarning,
+        )

@@ -1,0 +1,89 @@
+"""Proportions strictly between 0 and 1. `dispersion` is one over the sum of the two shapes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import digamma, gammaln, logit, zeta
+
+from bayeslin.families.base import Family, Given
+from bayeslin.families.bernoulli import sigmoid
+from bayeslin.families.parameters import Parameter
+from bayeslin.priors import WEAK_DISPERSION
+
+DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.1)
+
+
+def shapes(eta: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    """Of the beta distribution whose mean is sigmoid(eta)."""
+    return sigmoid(eta) / given["dispersion"], sigmoid(-eta) / given["dispersion"]
+
+
+def declare_shapes(eta: Any, given: Given) -> dict[str, Any]:
+    import pymc as pm
+
+    total = 1 / given["dispersion"]
+    return {"alpha": total * pm.math.sigmoid(eta), "beta": total * pm.math.sigmoid(-eta)}
+
+
+class Beta(Family):
+    name, link = "beta", "logit"
+    _allows = frozenset({"skew"})
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Beta, declare_shapes(eta, given)
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.beta(*shapes(eta, given))
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return [DISPERSION]
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        # Values piled against an end would otherwise give logits far beyond that of their mean.
+        return logit(np.clip(y, 1e-4, 1 - 1e-4))
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return (y <= 0) | (y >= 1), (
+            "proportions strictly between 0 and 1. For successes out of a total, use "
+            "family='beta-binomial'. Otherwise divide percentages by 100, and move exact 0s and 1s "
+            "inward with (y * (n - 1) + 0.5) / n, where n is the number of rows"
+        )
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        a, b = shapes(eta, given)
+        normaliser = gammaln(1 / given["dispersion"]) - gammaln(a) - gammaln(b)
+        return normaliser + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        a, b = shapes(eta, given)
+        return a * b * given["dispersion"] * (logit(y) - digamma(a) + digamma(b))
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        (a, b), dispersion = shapes(eta, given), given["dispersion"]
+        information = (a * b * dispersion) ** 2 * (zeta(2, a) + zeta(2, b))
+        return information + (a - b) * dispersion * self.slope(y, eta, given)
+
+    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        a, b = shapes(eta, given)
+        shared = digamma(1 / given["dispersion"])
+        return a * (digamma(a) - shared - np.log(y)) + b * (digamma(b) - shared - np.log1p(-y))
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return sigmoid(eta)
+
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return sigmoid(eta) * sigmoid(-eta) * given["dispersion"] / (1 + given["dispersion"])
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        return beta_draws(eta, given, rng)
+
+
+def beta_draws(eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+    """Neither a shape nor a draw may round to an end of its range."""
+    tiny = np.finfo(float).tiny
+    a, b = (np.maximum(shape, tiny) for shape in shapes(eta, given))
+    return np.clip(rng.beta(a, b), tiny, np.nextafter(1, 0))

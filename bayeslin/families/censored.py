@@ -1,0 +1,292 @@
+"""Censoring, as a wrapper around any family of numbers.
+
+A row lies between the extras "lower" and "upper", both included. It is exact where they are equal.
+Predictions and simulations are of the response itself, with no censoring.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.design import BOUNDS
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
+from bayeslin.errors import Unsupported
+from bayeslin.families.base import Family, Given
+from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.parameters import Parameter
+
+KINDS = "exact", "right-censored", "left-censored", "interval-censored"
+_SHARES = np.linspace(0.01, 0.99, 50)[:, None]
+# What the wrapper says of itself is what the family within says.
+_SHARED = (
+    *("name", "link", "takes_trials", "_allows", "_ratio_name", "_has_student_t_noise"),
+    *("_is_lifetime", "_has_proportional_hazards", "_why_rows_are_ignored"),
+)
+
+
+class Censored(Family):
+    def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
+        super().__init__()
+        self.inner, self.uncensored_share = inner, uncensored_share
+        vars(self).update({name: getattr(inner, name) for name in _SHARED})
+        self._own = {each.name: each for each in inner.parameters(1.0)}
+        self._typical = given = dict.fromkeys(inner._extras, np.ones(1)) | {
+            name: each.constrain(each.first_guess({}, 1.0)[None])
+            for name, each in self._own.items()
+        }
+        with np.errstate(all="ignore"):
+            self.is_count = hasattr(inner.distribution(np.ones((1, 1)), given).dist, "logpmf")
+        self.is_positive = bool(inner.invalid(-np.ones(1), given)[0].all())
+
+    @property
+    def title(self) -> str:
+        return self.inner.title + " with censoring" * (not self._is_lifetime)
+
+    @property
+    def _uncensored(self) -> Family:
+        return self.inner
+
+    @property
+    def _extras(self) -> tuple[str, ...]:
+        return *self.inner._extras, *BOUNDS
+
+    @property
+    def _typical_extras(self) -> Mapping[str, float]:
+        return self.inner._typical_extras
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        # Each moves the chance of passing a bound, so a point estimate's uncertainty must count it.
+        return [each._with(_shapes_mean=True) for each in self.inner.parameters(scale)]
+
+    # The bounds
+
+    def ends(self, given: Given, xp: Any = np) -> tuple[Any, Any, list[Any]]:
+        """A censored row lies in (after, upper]. Also which rows are of each of `KINDS`."""
+        lower, upper = given["lower"], given["upper"]
+        after, exact = lower - int(self.is_count), lower >= upper
+        open_above, open_below = xp.isinf(upper), xp.isinf(lower)
+        if self.is_positive:
+            open_below = open_below | (~open_above & ~exact & (lower <= 0))
+        return after, upper, [exact, open_above, open_below, ~(exact | open_above | open_below)]
+
+    def _inside(self, y: np.ndarray, given: Given) -> np.ndarray:
+        """A value that the row could have."""
+        closed = np.isfinite(given["lower"]) & np.isfinite(given["upper"])
+        middle = y + np.where(closed, given["upper"] - y, 0) / 2
+        return np.where(middle == y, y, np.floor(middle)) if self.is_count else middle
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        wrong, wanted = self.inner.invalid(self._inside(y, given), given)
+        for bound in given["lower"], given["upper"]:
+            # A range may end at 0 or 1 without including it.
+            judged = np.isfinite(bound) & ~np.isin(bound, (0, 1))
+            wrong = wrong | (judged & self.inner.invalid(np.where(judged, bound, y), given)[0])
+        return wrong, wanted
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return self.inner.working_response(self._inside(y, given), given)
+
+    def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
+        # Rows that pile up at a bound hide how far the response spreads.
+        return self.inner.weak_units(mean, sd / self.uncensored_share)
+
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        by_kind = dict(zip(KINDS, self.ends(given)[2], strict=True))
+        # A row that might be 0 counts as one that is.
+        return {**self.inner._tallies(np.maximum(given["lower"], 0), given), **by_kind}
+
+    def _summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        ended = np.isfinite(given["upper"])
+        return self.inner._summarise(self._inside(y, given)[ended], weights[ended], {})
+
+    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Censored:
+        closed = float(statistics["exact"] + statistics["interval-censored"])
+        share = closed / float(statistics["count"]) if closed else 1.0
+        return Censored(self.inner._suited_to(encoding, statistics), share)
+
+    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
+        present = [kind for kind in KINDS if statistics[kind]]
+        if present not in (["right-censored"], ["left-censored"]):
+            return self.inner._why_undetermined(statistics)
+        why = (
+            f"Every row is {present[0]}, so the data bound the response on one side only and "
+            "cannot estimate its distribution. Check which rows the formula's response censors."
+        )
+        return dict.fromkeys(list(self._own)[:1], why)
+
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+        """Each bound holds eta back from its own side, where an exact response there would."""
+        # The response falls with eta in some families, such as Cox's.
+        quantiles = self.inner.distribution(np.array([[0.5, 1.5]]), self._typical).ppf(_SHARES)
+        rises, found = np.sign(np.diff(quantiles).sum()), []
+        for bound, side in (given["lower"], rises), (given["upper"], -rises):
+            ends = np.where(np.isfinite(bound), bound, y)
+            at = np.flatnonzero(np.isfinite(bound) & ~self.inner.invalid(ends, given)[0])
+            rows, signs = self.inner._inequalities(bound[at], self._among(given, at))
+            found.append(at[rows[signs[:, 0] == side]])
+        return np.concatenate(found), np.repeat([rises, -rises], [*map(len, found)])[:, None]
+
+    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
+        # A row that might be 0 counts as one that is, unless it might be any count at all.
+        least = np.maximum(given["lower"], 0)
+        if (escape := self.inner._escape_in(name, least, given)) is None:
+            return None
+        return np.where((least == 0) & np.isinf(given["upper"]), np.nan, escape)
+
+    # The likelihood
+
+    def _among(self, given: Given, at: np.ndarray) -> Given:
+        def is_by_row(name: str) -> bool:
+            return name not in self._own or (given[name].shape[-1] > 1 and not self._own[name].dim)
+
+        return {name: each[..., at] if is_by_row(name) else each for name, each in given.items()}
+
+    def _by_kind(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        exact: Callable,
+        tail: Callable,
+        between: Callable,
+    ) -> np.ndarray:
+        after, upper, kinds = self.ends(given)
+        rules: Sequence[tuple[Callable, list[Any]]] = (
+            (exact, [y]),
+            (partial(tail, above=True), [after]),
+            (partial(tail, above=False), [upper]),
+            (between, [after, upper]),
+        )
+        eta, result = eta.astype(float, copy=False), np.empty(eta.shape)
+        for rows, (rule, values) in zip(kinds, rules, strict=True):
+            if len(at := np.flatnonzero(rows)):
+                result[:, at] = rule(*(v[at] for v in values), eta[:, at], self._among(given, at))
+        return result
+
+    def _between(
+        self, order: int, after: np.ndarray, upper: np.ndarray, eta: np.ndarray, given: Given
+    ) -> np.ndarray:
+        """The log probability, its slope or its curvature, from whichever tails are the smaller."""
+        found, outer_logs = [], []
+        for above, ends in (True, (after, upper)), (False, (upper, after)):
+            outer, inner = (self.inner._log_tail(end, eta, given, above) for end in ends)
+            outer_logs.append(outer)
+            with np.errstate(all="ignore"):
+                kept = -np.expm1(np.fmin(inner - outer, 0))
+                if order == 0:
+                    found.append(outer + np.log(kept))
+                    continue
+                (slope, bend), (inner_slope, inner_bend) = (
+                    self.inner._tail_derivatives(end, eta, given, above) for end in ends
+                )
+                odds, gap = 1 / kept - 1, slope - inner_slope
+                change = gap if order == 1 else bend - inner_bend + gap**2 / kept
+                found.append((slope if order == 1 else bend) + np.where(odds, odds * change, 0))
+        return np.where(np.less(*outer_logs), *found)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        rules = self.inner.log_density, self.inner._log_tail, partial(self._between, 0)
+        return self._by_kind(y, eta, given, *rules)
+
+    def _of_tail(
+        self, order: int, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
+    ) -> np.ndarray:
+        return self.inner._tail_derivatives(y, eta, given, above)[order - 1]
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        rules = self.inner.slope, partial(self._of_tail, 1), partial(self._between, 1)
+        return self._by_kind(y, eta, given, *rules)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        rules = self.inner.curvature, partial(self._of_tail, 2), partial(self._between, 2)
+        return self._by_kind(y, eta, given, *rules)
+
+    def _own_slopes(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
+    ) -> np.ndarray | None:
+        after, upper, kinds = self.ends(given)
+        exact, right, left, between = map(np.flatnonzero, kinds)
+
+        def of(ends: np.ndarray, at: np.ndarray, side: bool | None, factor: Any = 1) -> Any:
+            own = self._among(given, at)
+            return self.inner._own_slopes(ends[at], eta[:, at], own, weights[at] * factor, side)
+
+        if (total := of(y, exact, None)) is None:
+            return None
+        total += of(after, right, True) if len(right) else 0
+        total += of(upper, left, False) if len(left) else 0
+        if len(between):
+            at = eta[:, between], self._among(given, between), True
+            outer, inner = (self.inner._log_tail(end[between], *at) for end in (after, upper))
+            kept = -np.expm1(inner - outer)
+            total += of(after, between, True, 1 / kept) + of(upper, between, True, 1 - 1 / kept)
+        return total
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        # pm.Censored has no intervals. The bounds are no arguments, so new rows need none.
+        own = {name: value for name, value in given.items() if name not in BOUNDS}
+        custom = CustomDistribution(
+            f"Censored{type(self.inner).__name__}",
+            tuple(own),
+            partial(self._declare_density, {name: given[name] for name in BOUNDS}),
+            self.inner.simulate,
+            "int64" if self.is_count else "float64",
+            vectors=tuple(name for name, each in self._own.items() if each.dim),
+        )
+        return custom, {"eta": eta, **own}
+
+    def _declare_density(self, bounds: Given, y: Any, eta: Any, given: Given) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        def exact(y: Any, eta: Any, given: Given) -> Any:
+            distribution, arguments = self.inner.declare(eta, given)
+            return pm.logp(distribution.dist(**arguments), y)
+
+        def tail(end: Any, eta: Any, given: Given, above: bool) -> Any:
+            try:
+                return self.inner._declare_tail(end, eta, given, above)
+            except NotImplementedError:
+                raise Unsupported(f"PyMC has no CDF for the {self.name} family") from None
+
+        def between(after: Any, upper: Any, eta: Any, given: Given) -> Any:
+            outer = tail(after, eta, given, True)
+            return outer + pt.log1mexp(tail(upper, eta, given, True) - outer)
+
+        after, upper, kinds = self.ends(bounds, pt)
+        rules: Sequence[tuple[Callable, list[Any]]] = (
+            (exact, [y]),
+            (partial(tail, above=True), [after]),
+            (partial(tail, above=False), [upper]),
+            (between, [after, upper]),
+        )
+        density = pt.zeros_like(eta)
+        for rows, (rule, values) in zip(kinds, rules, strict=True):
+            (at,) = rows.nonzero()
+            own = {
+                name: each
+                if name in self._own and self._own[name].dim
+                else pt.broadcast_to(each, eta.shape)[at]
+                for name, each in given.items()
+            }
+            density = density[at].set(rule(*(v[at] for v in values), eta[at], own))
+        return density
+
+    # The response itself
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return self.inner.distribution(eta, given)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.inner.mean(eta, given)
+
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.inner.variance(eta, given)
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        return self.inner.simulate(eta, given, rng)

@@ -1,0 +1,170 @@
+"""Proportional hazards: hazard(t) = baseline(t) × exp(eta), with a smooth baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
+from bayeslin.data.quantiles import Quantiles
+from bayeslin.families.base import Given
+from bayeslin.families.baseline import Baseline
+from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.lifetimes import Lifetime
+from bayeslin.families.noise import LogExponential
+from bayeslin.families.parameters import Parameter
+from bayeslin.priors import Prior
+
+_MOST_KNOTS = 10
+_BEFORE_DATA = Baseline(np.array([-1.0, 0.0, 1.0]))
+_NO_HAZARD = (
+    "The best hazard near that time is 0, as the rows hold no sign of an event there. The "
+    "coefficients still hold."
+)
+
+
+@dataclass(frozen=True)
+class Shapes(Parameter):
+    """The baseline's Weibull shape at each of some times."""
+
+    times: tuple[float, ...] = ()
+    dim = "baseline_shape"
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return len(self.times)
+
+    def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
+        return np.full(self.size, -np.log(residual_sd))
+
+    def log_jacobian(self, free: np.ndarray) -> np.ndarray:
+        return free.sum(axis=1)
+
+    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
+        return super().declare(name, prior, statistics, dims=self.dim, **where)
+
+    def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
+        return estimate * np.exp(np.clip(np.nan_to_num(move) / estimate, -5, 5))
+
+    def _coords(self, classes: Sequence[Any]) -> list[str]:
+        by_digits = ([f"{time:.{digits}g}" for time in self.times] for digits in range(4, 18))
+        return next(labels for labels in by_digits if len(set(labels)) == self.size)
+
+
+class Cox(Lifetime):
+    name, link, noise = "cox", "log", LogExponential()
+    title = "Cox regression with a smooth baseline"
+    _ratio_name = "Hazard ratio"
+    _has_proportional_hazards = True
+
+    def __init__(
+        self, classes: int = 0, baseline: Baseline = _BEFORE_DATA, spread: float = 1
+    ) -> None:
+        super().__init__(classes)
+        self.baseline, self.spread = baseline, spread  # the latter is the sd of the log times
+
+    def _summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {"event_times": Quantiles.of(y, weights)}
+
+    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Cox:
+        """Each knot is the time of an event, which keeps the best shape there above 0."""
+        events = statistics["event_times"]
+        if not len(events.values):
+            return self
+        count = min(round(events.weights.sum() ** (1 / 3)) + 2, _MOST_KNOTS)
+        # Closer towards the end, where the few rows still at risk have the most leverage.
+        knots = np.log(events.at(np.sin(np.linspace(0, np.pi / 2, count))))
+        # Times that differ only by rounding share a knot.
+        baseline = Baseline(knots[np.diff(knots, prepend=-np.inf) > 1e-9])
+        return Cox(0, baseline, float(statistics["moments"].sd[-1]) or 1)
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        weak = Prior("LogNormal", mu=np.log(1.5 / self.spread), sigma=1)
+        times = tuple(np.exp(self.baseline.knots))
+        return [
+            Shapes("baseline", weak, times=times)._with(_shapes_mean=True, _edge_meaning=_NO_HAZARD)
+        ]
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return -np.log(y)
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        custom = CustomDistribution(
+            "Cox",
+            ("baseline",),
+            self._declare_density,
+            self.simulate,
+            "float64",
+            vectors=("baseline",),
+        )
+        return custom, {"eta": eta, "baseline": given["baseline"]}
+
+    def _declare_logs(self, y: Any, eta: Any, given: Given) -> list[Any]:
+        import pytensor.tensor as pt
+
+        logs = self.baseline.logs(y, given["baseline"].reshape((1, -1)), pt)
+        return [eta + each[0] for each in logs]
+
+    def _declare_density(self, y: Any, eta: Any, given: Given) -> Any:
+        log_cumulative, log_hazard = self._declare_logs(y, eta, given)
+        return log_hazard - log_cumulative.exp()
+
+    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        log_survival = -self._declare_logs(y, eta, given)[0].exp()
+        return log_survival if above else (-log_survival.expm1()).log()
+
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        import pytensor.tensor as pt
+
+        return self.baseline.moment(1, eta[None], given["baseline"][None], pt)[0]
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return _Frozen(self, eta, given)
+
+    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return eta + self.baseline.logs(y, given["baseline"])[0]
+
+    def _z_per_eta(self, given: Given) -> float:
+        return 1.0
+
+    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.baseline.time_at(z - eta, given["baseline"])
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        log_cumulative, log_hazard = self.baseline.logs(y, given["baseline"])
+        return eta + log_hazard + self.noise.log_tail(eta + log_cumulative, above=True)
+
+    def _own_slopes(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
+    ) -> np.ndarray:
+        exact = above is None
+        of_tail = self._tail_derivatives(y, eta, given, exact or bool(above))[0]
+        return self.baseline.slopes(y, given["baseline"], weights * of_tail, weights * exact)
+
+
+@dataclass(frozen=True)
+class _Frozen:
+    """Like a frozen SciPy distribution."""
+
+    dist: Cox
+    eta: np.ndarray
+    given: Given
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return self.dist.log_density(y, self.eta, self.given)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.exp(self.dist._log_tail(np.ravel(y), self.eta, self.given, above=False))
+
+    def ppf(self, share: np.ndarray) -> np.ndarray:
+        return self.dist._time_at(np.log(-np.log1p(-share)), self.eta, self.given)
+
+    def mean(self) -> np.ndarray:
+        return self.dist.baseline.moment(1, self.eta, self.given["baseline"])
+
+    def var(self) -> np.ndarray:
+        return self.dist.baseline.moment(2, self.eta, self.given["baseline"]) - self.mean() ** 2

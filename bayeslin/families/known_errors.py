@@ -1,0 +1,68 @@
+"""Estimates with known standard errors, as in a meta-analysis: the variance is se² + sigma²."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
+from bayeslin.data.schema import BlockSchema
+from bayeslin.families.base import Family, Given
+from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.parameters import Parameter
+
+_NO_HETEROGENEITY = (
+    "The rows differ no more than their standard errors explain, so the other estimates are "
+    "those of a common-effect model. With few rows that does not show that the true sigma is "
+    "zero. Use method='sample'."
+)
+
+
+def term_of_rows(encoding: Encoding, count: float) -> BlockSchema | None:
+    """A group term that gives each row an intercept of its own."""
+    own = (each for each in encoding.groups if each.parameter is None)
+    return next((t for t in own if "Intercept" in t.effects and len(t.levels) >= count), None)
+
+
+class KnownErrors(Gaussian):
+    """It sets no `link` of its own, and so is not registered: `se=` chooses it."""
+
+    title = "Linear regression with known standard errors"
+    _has_jeffreys_prior = _is_normal = False
+    _extras = ("se",)
+
+    typical_se: float | None = None  # until the rows have been seen
+    has_sigma = True
+
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        return {"log_se": np.log(given["se"])}
+
+    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
+        if self.typical_se is not None:  # a refit to some of the rows is of the same model
+            return self
+        suited, count = KnownErrors(), float(statistics["count"])
+        suited.typical_se = float(np.exp(statistics["log_se"] / max(count, 1e-300)))
+        suited.has_sigma = term_of_rows(encoding, count) is None
+        return suited
+
+    @property
+    def _typical_extras(self) -> Mapping[str, float]:
+        return {"se": self.typical_se or 1.0}
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        (sigma,) = super().parameters(scale)
+        return [sigma._with(_can_vanish=True, _edge_meaning=_NO_HETEROGENEITY)] * self.has_sigma
+
+    def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
+        # A few estimates can lie close together by chance, and must not make the priors tight.
+        return mean, float(np.hypot(sd, self.typical_se or 0))
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return given["se"] <= 0, "a standard error above 0 beside it. Correct or drop that row"
+
+    def _sd(self, given: Given) -> Any:
+        return (given["se"] ** 2 + given["sigma"] ** 2) ** 0.5 if self.has_sigma else given["se"]
+
+    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return super()._slope_in(own, y, eta, given) * (given["sigma"] / self._sd(given)) ** 2

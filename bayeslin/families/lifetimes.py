@@ -1,0 +1,184 @@
+"""Times to an event, as in R's survreg: log(time) = eta + sigma × noise."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy
+from scipy.special import gamma
+
+from bayeslin.errors import warn
+from bayeslin.families.base import Family, Given
+from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.noise import (
+    Derivatives,
+    LogExponential,
+    Logistic,
+    Noise,
+    Normal,
+)
+from bayeslin.families.parameters import Parameter
+from bayeslin.priors import WEAK_WIDTH, weak_sd
+
+_SIGMA = Parameter("sigma", weak_sd(WEAK_WIDTH))._with(_shapes_mean=True)
+
+
+class Lifetime(Family):
+    """An increasing function z of the time is standard noise, and eta shifts it."""
+
+    noise: ClassVar[Noise]
+    _is_lifetime = True
+
+    @abstractmethod
+    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray: ...
+
+    @abstractmethod
+    def _z_per_eta(self, given: Given) -> np.ndarray | float: ...
+
+    @abstractmethod
+    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray: ...
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return y <= 0, (
+            "positive times. Drop a row that was censored at 0, and give an event on day 0 a time "
+            "such as 0.5. For values below a detection limit, write censored(lower, upper)"
+        )
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.noise.derivatives(self._z(y, eta, given))[0] * self._z_per_eta(given)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.noise.derivatives(self._z(y, eta, given))[1] * self._z_per_eta(given) ** 2
+
+    def _log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        return self.noise.log_tail(self._z(y, eta, given), above)
+
+    def _tail_derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
+    ) -> Derivatives:
+        slope, curvature = self.noise.tail_derivatives(self._z(y, eta, given), above)
+        return slope * self._z_per_eta(given), curvature * self._z_per_eta(given) ** 2
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return self._time_at(self.noise.draw(eta.shape, rng), eta, given)
+
+
+class AcceleratedTime(Lifetime):
+    _ratio_name = "Time ratio"
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return [_SIGMA]
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return np.log(y)
+
+    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return (np.log(y) - eta) / given["sigma"]
+
+    def _z_per_eta(self, given: Given) -> np.ndarray:
+        return -1 / given["sigma"]
+
+    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.exp(eta + given["sigma"] * z)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.noise.log_density(self._z(y, eta, given)) - np.log(given["sigma"]) - np.log(y)
+
+    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return (np.log(y) - eta) * self.slope(y, eta, given) - 1
+
+
+class Weibull(AcceleratedTime):
+    name, link, noise = "weibull", "log", LogExponential()
+    title = "Weibull regression"
+    _has_proportional_hazards = True
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Weibull, {"alpha": 1 / given["sigma"], "beta": eta.exp()}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.weibull_min(1 / given["sigma"], scale=np.exp(eta))
+
+    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        log_survival = -((y.log() - eta) / given["sigma"]).exp()
+        return log_survival if above else (-log_survival.expm1()).log()
+
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        import pytensor.tensor as pt
+
+        return eta.exp() * pt.gamma(1 + given["sigma"])
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.exp(eta) * gamma(1 + given["sigma"])
+
+
+class LogNormal(AcceleratedTime):
+    name, link, noise = "lognormal", "log", Normal()
+    title = "Lognormal regression"
+    _allows = frozenset({"skew"})
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.LogNormal, {"mu": eta, "sigma": given["sigma"]}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.lognorm(given["sigma"], scale=np.exp(eta))
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.exp(eta + given["sigma"] ** 2 / 2)
+
+
+class LogLogistic(AcceleratedTime):
+    name, link, noise = "log-logistic", "log", Logistic()
+    title = "Log-logistic regression"
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        custom = CustomDistribution(
+            "LogLogistic", ("sigma",), self._declare_density, self.simulate, "float64"
+        )
+        return custom, {"eta": eta, "sigma": given["sigma"]}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.fisk(1 / given["sigma"], scale=np.exp(eta))
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return [_SIGMA._with(start=0.2)]  # where the mean and the variance are finite
+
+    def _declare_density(self, y: Any, eta: Any, given: Given) -> Any:
+        below, above = (self._declare_tail(y, eta, given, side) for side in (False, True))
+        return below + above - (given["sigma"] * y).log()
+
+    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        import pytensor.tensor as pt
+
+        z = (y.log() - eta) / given["sigma"]
+        return -pt.softplus(z if above else -z)
+
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        import pytensor.tensor as pt
+
+        angle = np.pi * given["sigma"]
+        return eta.exp() * pt.switch(angle < np.pi, angle / pt.sin(angle), np.inf)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        if (given["sigma"] >= 1).any():
+            warn(
+                "A log-logistic's mean is infinite where sigma is 1 or more, as it may be here. "
+                "Use predict_survival, or scale='link', which gives the log of the median time."
+            )
+        return np.exp(eta) * _logistic_moment(given["sigma"])
+
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        sigma = given["sigma"]
+        squared_mean = _logistic_moment(np.minimum(sigma, 0.5)) ** 2
+        return np.exp(2 * eta) * (_logistic_moment(2 * sigma) - squared_mean)
+
+
+def _logistic_moment(power: np.ndarray) -> np.ndarray:
+    """The mean of exp(power × noise)."""
+    return np.divide(1, np.sinc(power), out=np.full(power.shape, np.inf), where=power < 1)

@@ -1,0 +1,98 @@
+"""Counts with variance mean + dispersion·mean²."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import gammaln
+
+from bayeslin.families.base import Given, weighted_sum
+from bayeslin.families.parameters import Parameter
+from bayeslin.families.poisson import Counts, poisson_draws
+from bayeslin.families.rising import log_rising, rising_slope
+from bayeslin.priors import WEAK_DISPERSION
+
+DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.5)._with(
+    _can_vanish=True,
+    _edge_meaning="The counts vary no more than a Poisson's. Use family='poisson'.",
+)
+
+
+class NegativeBinomial(Counts):
+    name, link = "negative-binomial", "log"
+    _allows = frozenset({"overdispersion"})
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": 1 / given["dispersion"]}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        dispersion = given["dispersion"]
+        return scipy.stats.nbinom(1 / dispersion, 1 / (1 + dispersion * np.exp(eta)))
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return [DISPERSION]
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        dispersion = given["dispersion"]
+        spread = np.log1p(dispersion * np.exp(eta))
+        return _by_count(_log_orders, y, 1 / dispersion) + y * eta - (y + 1 / dispersion) * spread
+
+    def _total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        if (dispersion := given["dispersion"]).shape[-1] != 1:
+            return super()._total(y, eta, given, weights)
+        counts, which = np.unique(y, return_inverse=True)
+        weighted = y if weights is None else y * weights
+        total = _log_orders(counts, 1 / dispersion) @ np.bincount(which, weights) + eta @ weighted
+        np.exp(eta, out=eta)
+        eta *= dispersion
+        spread = np.log1p(eta, out=eta)
+        return total - spread @ weighted - weighted_sum(spread, weights) / dispersion[:, 0]
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        mean = np.exp(eta)
+        return (y - mean) / (1 + given["dispersion"] * mean)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        mean, dispersion = np.exp(eta), given["dispersion"]
+        return mean * (1 + dispersion * y) / (1 + dispersion * mean) ** 2
+
+    def _slopes(
+        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
+    ) -> list[np.ndarray]:
+        if not parameters:
+            return [self.slope(y, eta, given)]
+        size, mean = 1 / given["dispersion"], np.exp(eta)
+        excess = given["dispersion"] * mean
+        slope = (y - mean) / (1 + excess)
+        return [slope, slope - y + size * np.log1p(excess) - _by_count(rising_slope, y, size)]
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        dispersion = given["dispersion"]
+        return poisson_draws(rng.gamma(1 / dispersion, dispersion * np.exp(eta)), rng)
+
+    def log_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return -np.log1p(given["dispersion"] * np.exp(eta)) / given["dispersion"]
+
+    def _count_after(self, log_wait: np.ndarray, eta: np.ndarray, given: Given, rng: Any) -> Any:
+        # The first event, and the wait for it, update the gamma distribution of the rate.
+        dispersion = given["dispersion"]
+        waited = np.expm1(-dispersion * log_wait)
+        scale = np.maximum(dispersion * np.exp(eta) - waited, 0) / (1 + waited)
+        return poisson_draws(rng.gamma(1 / dispersion + 1, scale), rng)
+
+
+def _by_count(function: Callable[..., np.ndarray], y: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """function(y, size). With one size for all rows, the distinct counts are few and cheap."""
+    if size.shape[-1] > 1:
+        return function(y, size)
+    counts, which = np.unique(y, return_inverse=True)
+    return function(counts, size)[:, which]
+
+
+def _log_orders(count: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return log_rising(count, size) - gammaln(count + 1)

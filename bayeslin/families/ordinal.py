@@ -1,0 +1,156 @@
+"""Ordered classes: P(y ≤ k) = sigmoid(cutpoint k - eta)."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import log_expit
+
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
+from bayeslin.declare import declaring
+from bayeslin.errors import PriorError
+from bayeslin.families.base import ClassFamily, Family, Given
+from bayeslin.families.bernoulli import logistic_curvature, sigmoid
+from bayeslin.families.parameters import Parameter
+from bayeslin.priors import SUPPORTS, WEAK_WIDTH, Prior, range_of
+
+
+@dataclass(frozen=True)
+class Cutpoints(Parameter):
+    """Increasing thresholds on the linear predictor. They take the intercept's place.
+
+    Unconstrained, they are the one at `anchor` and then the logs of the gaps.
+    """
+
+    count: int = 1
+    anchor: int = 0
+    support: str = field(default="real", kw_only=True)
+    dim, _is_level = "cutpoint", True
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.count
+
+    def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
+        return self._unconstrain(_marginal_cutpoints(statistics)[None])[0]
+
+    def constrain(self, free: np.ndarray) -> np.ndarray:
+        anchor, gaps = free[:, :1], np.exp(free[:, 1:])
+        below = np.cumsum(gaps[:, : self.anchor][:, ::-1], axis=1)[:, ::-1]
+        above = np.cumsum(gaps[:, self.anchor :], axis=1)
+        return np.hstack([anchor - below, anchor, anchor + above])
+
+    def _unconstrain(self, values: np.ndarray) -> np.ndarray:
+        return np.column_stack([values[:, self.anchor], np.log(np.diff(values, axis=1))])
+
+    def log_jacobian(self, free: np.ndarray) -> np.ndarray:
+        return free[:, 1:].sum(axis=1)
+
+    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        ordered = declaring.variable(
+            name,
+            prior,
+            dims=self.dim,
+            transform=pm.distributions.transforms.ordered,
+            initval=_marginal_cutpoints(statistics),
+            **where,
+        )
+        return pt.sort(ordered)  # the transform orders posterior draws, but not prior ones
+
+    def _coords(self, classes: Sequence[Any]) -> list[str]:
+        return [f"{below}|{above}" for below, above in pairwise(classes)]
+
+    def _check_prior(self, prior: Prior) -> None:
+        if range_of(prior) != SUPPORTS["real"]:
+            raise PriorError(
+                f"The prior {prior} for {self.name!r} allows only part of the line, but cutpoints "
+                "can lie anywhere on it. Use one such as Normal or StudentT."
+            )
+
+    def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
+        return np.sort(estimate + move, axis=1)
+
+
+def _marginal_cutpoints(statistics: Statistics) -> np.ndarray:
+    counts = statistics["class_counts"] + 0.5
+    below = np.cumsum(counts)[:-1]
+    return np.log(below / (counts.sum() - below))
+
+
+class CumulativeLogit(ClassFamily):
+    name, link = "ordinal", "logit"
+    title = "Ordinal regression"
+    response = "ordered"
+    anchor = 0
+
+    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
+        # The most even cut is the best known. Measured from a rare class's cutpoint, the others
+        # would have a curved posterior, which is slow to sample.
+        suited = copy.copy(self)
+        suited.anchor = int(np.abs(_marginal_cutpoints(statistics)).argmin())
+        return suited
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        cutpoints = given["cutpoints"]
+        distance, none = cutpoints - eta[:, None], pt.zeros_like(eta)[:, None]
+        under_top = pt.concatenate([-pt.softplus(-distance), none], axis=1)
+        over_bottom = pt.concatenate([none, -pt.softplus(distance)], axis=1)
+        width = pt.concatenate([[0], pt.log1mexp(cutpoints[:-1] - cutpoints[1:]), [0]])
+        return pm.Categorical, {"logit_p": under_top + over_bottom + width}
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        weak = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
+        return [Cutpoints("cutpoints", weak, count=self.classes - 1, anchor=self.anchor)]
+
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+        # eta must stay under the cutpoint above its class, and over the one below.
+        gap = np.column_stack([-np.ones(self.classes - 1), np.eye(self.classes - 1)])
+        under, over = np.flatnonzero(y < self.classes - 1), np.flatnonzero(y > 0)
+        return np.r_[under, over], np.vstack([gap[y[under]], -gap[y[over] - 1]])
+
+    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        each = [self.log_density(np.array([k]), eta, given) for k in range(self.classes)]
+        return np.stack(each, axis=-1)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        # sigmoid(b) - sigmoid(a), as a product whose factors cannot cancel
+        edges = _edges(given)
+        width = np.log(-np.expm1(-np.diff(edges, axis=1)))
+        return log_expit(edges[:, y + 1] - eta) + log_expit(eta - edges[:, y]) + width[:, y]
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        edges = _edges(given)
+        return sigmoid(edges[:, y] - eta) - sigmoid(eta - edges[:, y + 1])
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        edges = _edges(given)
+        return logistic_curvature(edges[:, y] - eta) + logistic_curvature(edges[:, y + 1] - eta)
+
+    def _own_slopes(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
+    ) -> np.ndarray:
+        edges, members = _edges(given), weights[:, None] * (y[:, None] == np.arange(self.classes))
+        gaps = np.diff(edges, axis=1)
+        # By class: the pull on its upper edge, on its lower edge, and of its width on both.
+        widening = members.sum(axis=0) * np.exp(-gaps) / -np.expm1(-gaps)
+        upper = sigmoid(eta - edges[:, y + 1]) @ members + widening
+        lower = sigmoid(edges[:, y] - eta) @ members + widening
+        up_to = np.cumsum(upper[:, :-1] - lower[:, 1:], axis=1)
+        # A gap moves every cutpoint on its far side from the anchor.
+        total, is_above = up_to[:, -1:], np.arange(self.classes - 2) >= self.anchor
+        return np.hstack([total, gaps[:, 1:-1] * (is_above * total - up_to[:, :-1])])
+
+
+def _edges(given: Given) -> np.ndarray:
+    end = np.full((len(given["cutpoints"]), 1), np.inf)
+    return np.hstack([-end, given["cutpoints"], end])

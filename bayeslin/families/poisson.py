@@ -1,0 +1,83 @@
+"""Counts whose variance equals their mean."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import gammaln
+
+from bayeslin.families.base import Family, Given, not_counts, weighted_sum
+
+
+class Counts(Family):
+    """What the count families share."""
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return not_counts(y), "counts (0, 1, 2, ...); for a rate, add offset(log(exposure))"
+
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        return {"counted": y}
+
+    def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return -1.0 * (y == 0)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.exp(eta)
+
+    @abstractmethod
+    def log_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """log P(y = 0)"""
+
+    @abstractmethod
+    def _count_after(self, log_wait: np.ndarray, eta: np.ndarray, given: Given, rng: Any) -> Any:
+        """The rest of the count, if no event came until the chance of none was exp(`log_wait`)."""
+
+    def simulate_positive(
+        self, eta: np.ndarray, given: Given, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Given y > 0: draw when the first event comes, and then count those after it."""
+        log_wait = np.log1p(rng.random(eta.shape) * np.expm1(self.log_zero(eta, given)))
+        return 1 + self._count_after(log_wait, eta, given, rng)
+
+
+def poisson_draws(rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    # NumPy refuses rates near the integer limit, where the noise is below rounding anyway.
+    return np.where(rate < 1e18, rng.poisson(np.clip(rate, 0, 1e18)), rate)
+
+
+class Poisson(Counts):
+    name, link = "poisson", "log"
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Poisson, {"mu": pm.math.exp(eta)}
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return scipy.stats.poisson(np.exp(eta))
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return y * eta - np.exp(eta) - gammaln(y + 1)
+
+    def _total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        events = weighted_sum(eta, y if weights is None else y * weights)
+        return events - weighted_sum(np.exp(eta, out=eta), weights)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return y - np.exp(eta)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.exp(eta)
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        return poisson_draws(np.exp(eta), rng)
+
+    def log_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return -np.exp(eta)
+
+    def _count_after(self, log_wait: np.ndarray, eta: np.ndarray, given: Given, rng: Any) -> Any:
+        return poisson_draws(np.exp(eta) + log_wait, rng)

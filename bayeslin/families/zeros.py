@@ -1,0 +1,301 @@
+"""Counts with too many zeros, or too few: two wrappers, each around either family of counts."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayeslin.data.moments import Statistics
+from bayeslin.families.base import Family, Given, weighted_sum
+from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.negative_binomial import NegativeBinomial
+from bayeslin.families.parameters import Parameter
+from bayeslin.families.poisson import Counts, Poisson
+from bayeslin.priors import Prior
+
+_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit")._with(_shapes_mean=True)
+_NONE = np.zeros(1)  # a count of 0 in every row
+
+
+@dataclass(frozen=True)
+class _Rescaled:
+    """Like a frozen SciPy distribution: each positive count is `factor` times as likely."""
+
+    counts: Any
+    factor: np.ndarray
+
+    @property
+    def dist(self) -> Any:
+        return self.counts.dist
+
+    def logpmf(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y == 0, self.logcdf(_NONE), np.log(self.factor) + self.counts.logpmf(y))
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y < 0, 1, self.factor * self.counts.sf(y))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return 1 - self.sf(y)
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        return np.where(y < 0, 0, np.log(self.factor) + self.counts.logsf(y))
+
+    def logcdf(self, y: np.ndarray) -> np.ndarray:
+        return np.log1p(-self.sf(y))
+
+    def ppf(self, share: np.ndarray) -> np.ndarray:
+        return np.maximum(self.counts.isf(np.minimum((1 - share) / self.factor, 1)), 0)
+
+    def mean(self) -> np.ndarray:
+        return self.factor * self.counts.mean()
+
+    def var(self) -> np.ndarray:
+        return self.factor * (self.counts.var() + (1 - self.factor) * self.counts.mean() ** 2)
+
+
+def _with_zero(
+    parameters: Sequence[Parameter], slopes: list[np.ndarray], of_zero: np.ndarray
+) -> list[np.ndarray]:
+    """The slopes in eta and in the counts' parameters, with that in `zero` put in its place."""
+    rest = iter(slopes)
+    return [next(rest), *(of_zero if each.name == "zero" else next(rest) for each in parameters)]
+
+
+def _of_rows(given: Given, at: np.ndarray) -> Given:
+    return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
+
+
+class _ZeroModified(Family):
+    """Positive counts keep the proportions that `counts` gives them."""
+
+    counts: ClassVar[Counts]
+    _ratio_name = "Ratio in the count part"
+
+    @property
+    def title(self) -> str:
+        kind = self.name.removesuffix(f"-{self.counts.name}").capitalize()
+        counts = self.counts.name.replace("poisson", "Poisson")
+        return f"{kind} {counts} regression ({self.link} link)"
+
+    @abstractmethod
+    def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """A positive count's probability, over its probability under `counts`."""
+
+    def distribution(self, eta: np.ndarray, given: Given) -> Any:
+        return _Rescaled(self.counts.distribution(eta, given), self._factor(eta, given))
+
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        return self.counts.invalid(y, given)
+
+    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
+        return np.where(y == 0, 1.0, -1.0) if name == "zero" else None
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._slopes((), y, eta, given)[0]
+
+    def _slopes_of_counts(
+        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
+    ) -> list[np.ndarray]:
+        return self.counts._slopes([p for p in parameters if p.name != "zero"], y, eta, given)
+
+    def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._factor(eta, given) * np.exp(eta)
+
+
+class ZeroInflated(_ZeroModified):
+    """With probability `zero` the response is 0. Otherwise it is a count, which may be 0 too."""
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        counts, arguments = self.counts.declare(eta, given)
+        inflated = {
+            pm.Poisson: pm.ZeroInflatedPoisson,
+            pm.NegativeBinomial: pm.ZeroInflatedNegativeBinomial,
+        }
+        return inflated[counts], {"psi": 1 - given["zero"], **arguments}
+
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        return self._factor(eta, given) * eta.exp()
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        no_excess = (
+            "There are no more zeros than the counts alone would give. Use "
+            f"family={self.counts.name!r}, or 'hurdle-{self.counts.name}' if there are fewer."
+        )
+        no_spread = (
+            "The extra zeros account for all the spread. Use family='zero-inflated-poisson'."
+        )
+        own = [each._with(_edge_meaning=no_spread) for each in self.counts.parameters(scale)]
+        return [*own, _ZERO._with(_can_vanish=True, _edge_meaning=no_excess)]
+
+    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
+        return {"zero_count": y == 0}
+
+    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
+        why = (
+            "No count is 0, so there are no extra zeros to estimate. Use "
+            f"family={self.counts.name!r}, or 'hurdle-{self.counts.name}' if a 0 cannot occur."
+        )
+        return {} if statistics["zero_count"] else {"zero": why}
+
+    def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return 1 - given["zero"]
+
+    def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return self.counts.escape(y, given)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        density, at = self.counts.log_density(y, eta, given), np.flatnonzero(y == 0)
+        with np.errstate(divide="ignore"):
+            density += np.log1p(-given["zero"])
+            density[:, at] = np.log(_of_rows(given, at)["zero"] + np.exp(density[:, at]))
+        return density
+
+    def _total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        weights = np.ones(len(y)) if weights is None else weights
+        zeros, rest = np.flatnonzero(y == 0), np.flatnonzero(y)
+        of_zeros, of_rest = _of_rows(given, zeros), _of_rows(given, rest)
+        by_chance = np.exp(self.counts.log_zero(eta.take(zeros, axis=1), of_zeros))
+        counted = self.counts._total(y[rest], eta.take(rest, axis=1), of_rest, weights[rest])
+        with np.errstate(divide="ignore"):
+            at_zero = np.log(of_zeros["zero"] + (1 - of_zeros["zero"]) * by_chance)
+            let_through = np.broadcast_to(np.log1p(-of_rest["zero"]), (len(eta), len(rest)))
+        return counted + at_zero @ weights[zeros] + weighted_sum(let_through, weights[rest])
+
+    def _counted(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """The probability that the row came from the counts, given its response."""
+        at, counted = np.flatnonzero(y == 0), np.ones(eta.shape)
+        given = _of_rows(given, at)
+        by_chance = (1 - given["zero"]) * np.exp(self.counts.log_zero(eta[:, at], given))
+        counted[:, at] = by_chance / (given["zero"] + by_chance + 1e-300)
+        return counted
+
+    def _slopes(
+        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
+    ) -> list[np.ndarray]:
+        counted = self._counted(y, eta, given)
+        slopes = [counted * each for each in self._slopes_of_counts(parameters, y, eta, given)]
+        return _with_zero(parameters, slopes, 1 - counted - given["zero"])
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        counted, slope = self._counted(y, eta, given), self.counts.slope(y, eta, given)
+        return counted * (self.counts.curvature(y, eta, given) - (1 - counted) * slope**2)
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        counted = rng.random(eta.shape) >= given["zero"]
+        return np.where(counted, self.counts.simulate(eta, given, rng), 0)
+
+
+class Hurdle(_ZeroModified):
+    """With probability `zero` the response is 0. Otherwise it is a count that is not 0."""
+
+    _why_rows_are_ignored = "only the positive counts inform a hurdle's main formula"
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        # PyMC's own hurdles truncate through a CDF whose gradient is slow, and draw by rejection,
+        # which gives up on a small mean.
+        own = {each.name: given[each.name] for each in self.parameters(1.0)}
+        custom = CustomDistribution(
+            type(self).__name__, tuple(own), self._declare_density, self.simulate, "int64"
+        )
+        return custom, {"eta": eta, **own}
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        no_zeros = "No count is 0, so this is a zero-truncated model. The other estimates hold."
+        either_end = (
+            "If it is near 0, the positive counts vary no more than a Poisson's: use "
+            "family='hurdle-poisson'. If it is huge, their tail is longer than any negative "
+            "binomial's, and the intercept has no finite estimate either: use method='sample'."
+        )
+        # As the dispersion grows, the positive counts settle on a logarithmic series.
+        own = [
+            each._with(flat_is_proper=False, _shapes_mean=True, _edge_meaning=either_end)
+            for each in self.counts.parameters(scale)
+        ]
+        return [*own, _ZERO._with(_edge_meaning=no_zeros)]
+
+    def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return (given["zero"] - 1) / np.expm1(self.counts.log_zero(eta, given))
+
+    def _declare_factor(self, eta: Any, given: Given) -> tuple[Any, Any]:
+        """`counts` and `_factor`, in PyMC."""
+        import pymc as pm
+
+        distribution, arguments = self.counts.declare(eta, given)
+        counts = distribution.dist(**arguments)
+        return counts, (given["zero"] - 1) / pm.logp(counts, 0).expm1()
+
+    def _declare_mean(self, eta: Any, given: Given) -> Any:
+        return self._declare_factor(eta, given)[1] * eta.exp()
+
+    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        import pymc as pm
+
+        counts, factor = self._declare_factor(eta, given)
+        beyond = pm.math.switch(y < 0, 0, factor.log() + pm.logccdf(counts, y.clip(0, np.inf)))
+        return beyond if above else pm.math.log1mexp(beyond)
+
+    def _declare_density(self, y: Any, eta: Any, given: Given) -> Any:
+        import pymc as pm
+
+        counts, factor = self._declare_factor(eta, given)
+        positive = pm.logp(counts, y) + factor.log()
+        return pm.math.switch(pm.math.eq(y, 0), pm.math.log(given["zero"]), positive)
+
+    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+        # Zeros say nothing of eta, and the least count that can escape downwards is 1.
+        positive = np.flatnonzero(y > 0)
+        rows, signs = self.counts._inequalities(y[positive] - 1, given)
+        return positive[rows], signs
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            positive = self.counts.log_density(y, eta, given) + np.log(self._factor(eta, given))
+            return np.where(y == 0, np.log(given["zero"]), positive)
+
+    def _odds_of_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        """Under `counts`. Truncation adds this many times the slope of a zero's log density."""
+        log_zero = self.counts.log_zero(eta, given)
+        return -np.exp(log_zero) / np.expm1(log_zero)
+
+    def _slopes(
+        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
+    ) -> list[np.ndarray]:
+        odds, positive = self._odds_of_zero(eta, given), y > 0
+        at_y, at_zero = (self._slopes_of_counts(parameters, v, eta, given) for v in (y, _NONE))
+        slopes = [(own + odds * zero) * positive for own, zero in zip(at_y, at_zero, strict=True)]
+        return _with_zero(parameters, slopes, ~positive - given["zero"])
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        odds, slope = self._odds_of_zero(eta, given), self.counts.slope(_NONE, eta, given)
+        added = odds * (self.counts.curvature(_NONE, eta, given) - (1 + odds) * slope * slope)
+        return np.where(y == 0, 0, self.counts.curvature(y, eta, given) + added)
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        counted = rng.random(eta.shape) >= given["zero"]
+        return np.where(counted, self.counts.simulate_positive(eta, given, rng), 0)
+
+
+class ZeroInflatedPoisson(ZeroInflated):
+    name, link, counts = "zero-inflated-poisson", "log", Poisson()
+    _allows = frozenset({"zeros"})
+
+
+class ZeroInflatedNegativeBinomial(ZeroInflated):
+    name, link, counts = "zero-inflated-negative-binomial", "log", NegativeBinomial()
+    _allows = frozenset({"zeros", "overdispersion"})
+
+
+class HurdlePoisson(Hurdle):
+    name, link, counts = "hurdle-poisson", "log", Poisson()
+    _allows = frozenset({"zeros"})
+
+
+class HurdleNegativeBinomial(Hurdle):
+    name, link, counts = "hurdle-negative-binomial", "log", NegativeBinomial()
+    _allows = frozenset({"zeros", "overdispersion"})

@@ -1,0 +1,1 @@
+"""Discriminants and naive Bayes: a distribution of the columns for each class."""

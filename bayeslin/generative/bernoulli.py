@@ -1,0 +1,235 @@
+"""Independent columns of zeros and ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.declare import declaring
+from bayeslin.errors import DataWarning, PriorError, listing, warn
+from bayeslin.generative import cells
+from bayeslin.generative.cumulants import IndependentFeatures
+from bayeslin.generative.part import Memo, Observation, Setting, by_draw, one_if_equal
+from bayeslin.generative.shares import (
+    UNIFORM,
+    Shares,
+    concentration,
+    logs,
+    numbers,
+    probability_prior,
+    weak_concentration,
+)
+from bayeslin.posterior import Params
+from bayeslin.priors import (
+    Prior,
+    check_scalar_prior,
+    is_flat,
+    is_hierarchical,
+    log_density_function,
+    reaches_beyond,
+)
+
+if TYPE_CHECKING:
+    from bayeslin.declare.presenting import Piece
+
+
+def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
+    values = cells.stored(X)
+    cells.refuse_values(
+        X,
+        (values != 0) & (values != 1),
+        names,
+        "its Bernoulli distribution allows only 0 and 1. Recode it, or give it another "
+        "distribution, such as 'gaussian'.",
+    )
+
+
+class Bernoulli(Shares, IndependentFeatures):
+    """Each column is a run of two outcomes, 0 and 1, and the share of 1 is reported."""
+
+    name = "binary_probabilities"
+
+    def __init__(
+        self, setting: Setting, positions: np.ndarray, ones: np.ndarray, guessed: np.ndarray
+    ) -> None:
+        self.positions = positions
+        self.guessed = guessed  # which columns are Bernoulli only because of their values so far
+        self.names = [setting.columns[position] for position in positions]
+        self.dims = {self.name: ("class", "binary_feature")}
+        self.coords = {"class": list(setting.classes), "binary_feature": self.names}
+        zeros = np.maximum(setting.statistics["class_counts"][:, None] - ones, 0)
+        counts, sizes = by_draw(np.stack([zeros, ones], axis=-1)), [2] * len(positions)
+        weak = UNIFORM
+        if (table := weak_concentration(setting, self.name, counts, sizes)) is not None:
+            left = [position not in setting.column_keys for position in positions]
+            weak = Prior("Beta", alpha=table[:, 1::2][:, left], beta=table[:, ::2][:, left])
+        priors, members = {}, dict[str, list[int]]()
+        for column, position in enumerate(positions):
+            key, prior = probability_prior(setting, self.name, position, weak)
+            priors[key] = prior
+            members.setdefault(key, []).append(column)
+        self.priors = priors
+        a = np.ones((*ones.shape, 2))
+        self.others: list[tuple[Prior, list[int]]] = []
+        for key, columns in members.items():
+            if (pairs := _beta(key, priors[key], (len(ones), len(columns)))) is None:
+                self.others.append((priors[key], columns))
+            else:
+                a[:, columns] = pairs
+        super().__init__(setting, counts, by_draw(a), sizes)
+        self.conjugate = not self.others
+        self.beta_columns = np.setdiff1d(
+            np.arange(len(positions)), [c for _, columns in self.others for c in columns]
+        )
+        self.memo = Memo()
+
+    def reported(self, shares: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(shares[..., 1::2])
+
+    def shares(self, params: Params) -> np.ndarray:
+        ones = params[self.name]
+        return np.stack([1 - ones, ones], axis=-1).reshape(*ones.shape[:-1], -1)
+
+    def declare(self, *, summarised: bool) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        classes = len(self.counts)
+        ones = pt.zeros((classes, len(self.positions)))
+        if len(columns := self.beta_columns):
+            beta, alpha = (self.a[:, start::2][:, columns] for start in (0, 1))
+            free = pm.Beta(
+                f"{self.name}_conjugate",
+                alpha=declaring.data(f"{self.name}_alpha", alpha),
+                beta=declaring.data(f"{self.name}_beta", beta),
+                shape=alpha.shape,
+            )
+            ones = ones[:, columns].set(free)
+        for number, (prior, own) in enumerate(self.others):
+            free = declaring.variable(f"{self.name}_{number}", prior, shape=(classes, len(own)))
+            ones = ones[:, own].set(free)
+        ones = pm.Deterministic(self.name, ones, dims=self.dims[self.name])
+        if summarised:
+            self.declare_counts(ones)
+
+    def declare_counts(self, shares: Any) -> None:
+        import pytensor.tensor as pt
+
+        super().declare_counts(pt.stack([1 - shares, shares], axis=-1).reshape(self.counts.shape))
+
+    def pieces(self) -> list[Piece]:
+        import pymc as pm
+
+        from bayeslin.declare import presenting
+
+        beta, alpha = (self.a[:, start::2][:, self.beta_columns] for start in (0, 1))
+        given = {"alpha": one_if_equal(alpha), "beta": one_if_equal(beta)}
+        return [presenting.Piece(pm.Beta, given, np.s_[:, self.beta_columns])] + [
+            presenting.piece(f"{self.name}_{number}", prior, np.s_[:, own])
+            for number, (prior, own) in enumerate(self.others)
+        ]
+
+    def observations(self, model: Any) -> list[Observation]:
+        import pymc as pm
+
+        def given(y: Any, values: Any) -> dict[str, Any]:
+            return {"p": model[self.name][y]}
+
+        return [Observation("x_binary", ..., ("row", "binary_feature"), pm.Bernoulli, given)]
+
+    def free(self, params: Params) -> Params:
+        ones = params[self.name]
+        free = (
+            {f"{self.name}_conjugate": ones[..., self.beta_columns]}
+            if len(self.beta_columns)
+            else {}
+        )
+        for number, (prior, own) in enumerate(self.others):
+            if not is_hierarchical(prior):
+                free[f"{self.name}_{number}"] = ones[..., own]
+        return free
+
+    def log_prior(self, params: Params) -> np.ndarray:
+        total = super().log_prior(params)
+        for prior, columns in self.others:
+            total += by_draw(log_density_function(prior)(params[self.name][..., columns])).sum(1)
+        return total
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        return self._scores(self.memo.get(params, lambda: _Tables(params[self.name])), X)
+
+    @cached_property
+    def _mean_tables(self) -> _Tables:
+        return _Tables(self.mean()[self.name])
+
+    def predictive(self, X: Any) -> np.ndarray:
+        return self._scores(self._mean_tables, X)[0]
+
+    def _checked(self, X: Any) -> Any:
+        """The rows, with a value missing where it shows that a guess was wrong."""
+        values = cells.stored(X)
+        other = (values != 0) & (values != 1) & ~np.isnan(values)
+        if not other.any():
+            return X
+        columns = np.broadcast_to(cells.stored_columns(X), values.shape)
+        declared = other & ~self.guessed[columns]
+        refuse_non_binary(cells.with_values(X, np.where(declared, values, 0)), self.names)
+        warn(
+            f"In training, {listing(self.names[j] for j in np.unique(columns[other]))} held only 0 "
+            "and 1, so 'auto' chose Bernoulli, and other values now count as missing. To use them, "
+            "set distribution= to 'gaussian', 'poisson' or, for counts of words, 'multinomial'.",
+            DataWarning,
+        )
+        return cells.with_values(X, np.where(other, np.nan, values))
+
+    def _scores(self, tables: _Tables, X: Any) -> np.ndarray:
+        X, missing = cells.split_missing(self._checked(X))
+        # Start from a row of zeros and take back the columns that are not, so X can stay sparse.
+        not_zero = X if missing is None else X + missing
+        scores = tables.ones.sums(X) - cells.apply_table(not_zero, tables.zeros.logs)
+        scores += tables.all_zero
+        if (certain := tables.zeros.zeros) is not None:
+            scores[cells.apply_table(not_zero, certain) < tables.certain_ones] = -np.inf
+        return scores
+
+    def cumulants(self, X: Any, seen: int) -> np.ndarray:
+        return super().cumulants(self._checked(X), seen)
+
+    def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
+        return self.outcome_cumulants(self.starts[columns] + values.astype(np.intp), seen)
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        ones = params[self.name][np.arange(len(y)), y]
+        return (rng.random(ones.shape) < ones).astype(float)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        ones = point[self.name][0]
+        return logs(ones) - logs(1 - ones), logs(1 - ones).sum(axis=1), self.names
+
+
+class _Tables:
+    def __init__(self, ones: np.ndarray) -> None:
+        self.ones = cells.LogTable(ones)
+        self.zeros = cells.LogTable(1 - ones)
+        self.all_zero = self.zeros.logs.sum(axis=0)[:, None]
+        self.certain_ones = (ones == 1).sum(axis=-1)[:, None]
+
+
+def _beta(key: str, prior: Prior, shape: tuple[int, int]) -> np.ndarray | None:
+    """The concentrations of 0 and 1 along a last axis, or None if the prior is not conjugate."""
+    if not is_hierarchical(prior):
+        if is_flat(prior) or prior.distribution == "Dirichlet":
+            return concentration(key, prior, (*shape, 2))
+        if prior.distribution == "Beta" and set(prior.parameters) == {"alpha", "beta"}:
+            sides = [numbers(key, prior, side, shape, positive=True) for side in ("beta", "alpha")]
+            return np.stack(sides, axis=-1)
+    check_scalar_prior(key, prior)
+    if reaches_beyond(prior, "unit"):
+        raise PriorError(
+            f"The prior {prior} for {key!r} must describe one probability, between 0 and 1. "
+            "Use bl.Prior('Beta', alpha=..., beta=...), for example."
+        )
+    return None

@@ -1,0 +1,138 @@
+"""Independent columns that each take one of a few levels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin.generative import cells
+from bayeslin.generative.cumulants import IndependentFeatures
+from bayeslin.generative.part import Memo, Observation, Setting
+from bayeslin.generative.shares import (
+    UNIFORM,
+    Shares,
+    choose,
+    concentration,
+    declare_dirichlet,
+    dirichlet_pieces,
+    logs,
+    probability_prior,
+    weak_concentration,
+)
+from bayeslin.posterior import Params
+from bayeslin.priors import Prior
+
+if TYPE_CHECKING:
+    from bayeslin.declare.presenting import Piece
+
+
+def one_hot(X: Any, sizes: np.ndarray, names: Iterable[str]) -> Any:
+    """(rows, levels of all columns), from level codes. A missing value marks no level."""
+    codes = cells.dense(X)
+    known = ~np.isnan(codes)
+    bad = known & ((codes < 0) | (codes >= sizes) | (codes != np.floor(codes)))
+    cells.refuse_values(codes, bad, names, "that is not the code of one of its levels.")
+    levels = (codes + (np.cumsum(sizes) - sizes))[known].astype(np.intp)
+    row_starts = np.r_[0, known.sum(axis=1).cumsum()]
+    return sparse.csr_array((np.ones(len(levels)), levels, row_starts), (len(codes), sizes.sum()))
+
+
+class Categorical(Shares, IndependentFeatures):
+    """The levels of all the columns lie along one axis, with a run for each column."""
+
+    name = "level_probabilities"
+
+    def __init__(self, setting: Setting, positions: np.ndarray, counts: np.ndarray) -> None:
+        self.positions = positions
+        self.names = [setting.columns[position] for position in positions]
+        levels = [setting.levels[position] for position in positions]
+        named = zip(self.names, levels, strict=True)
+        self.dims = {self.name: ("class", "level")}
+        self.coords = {
+            "class": list(setting.classes),
+            "level": [f"{name}={level}" for name, own in named for level in own],
+        }
+        sizes = [len(own) for own in levels]
+        self.runs = [
+            slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+        table = weak_concentration(setting, self.name, counts, sizes)
+        weak = UNIFORM if table is None else Prior("Dirichlet", a=table)
+        self.keyed = [probability_prior(setting, self.name, at, weak) for at in positions]
+        self.priors = dict(self.keyed)
+        # One table may cover the levels of all the columns.
+        whole = {
+            key: concentration(key, prior, counts.shape)
+            for key, prior in self.priors.items()
+            if key == self.name and np.shape(prior.parameters.get("a", 1))[-1:] == counts.shape[-1:]
+        }
+        a = [
+            whole[key][:, run] if key in whole else concentration(key, prior, counts[:, run].shape)
+            for (key, prior), run in zip(self.keyed, self.runs, strict=True)
+        ]
+        super().__init__(setting, counts, np.hstack(a), sizes)
+        self.memo = Memo()
+
+    def declare(self, *, summarised: bool) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        tables = [
+            declare_dirichlet(f"{self.name}_{column}", self.keyed[column][1], self.a[:, run])
+            for column, run in enumerate(self.runs)
+        ]
+        shares = pm.Deterministic(
+            self.name, pt.concatenate(tables, axis=1), dims=self.dims[self.name]
+        )
+        if summarised:
+            self.declare_counts(shares)
+
+    def pieces(self) -> list[Piece]:
+        return [
+            piece
+            for column, ((_, prior), run) in enumerate(zip(self.keyed, self.runs, strict=True))
+            for piece in dirichlet_pieces(f"{self.name}_{column}", prior, self.a, run)
+        ]
+
+    def observations(self, model: Any) -> list[Observation]:
+        import pymc as pm
+
+        def given(run: slice, y: Any, values: Any) -> dict[str, Any]:
+            return {"p": model[self.name][:, run][y]}
+
+        return [
+            Observation(f"x_level_{column}", column, ("row",), pm.Categorical, partial(given, run))
+            for column, run in enumerate(self.runs)
+            if self.sizes[column] > 1
+        ]
+
+    def free(self, params: Params) -> Params:
+        return {
+            f"{self.name}_{column}": params[self.name][..., self.runs[column]]
+            for column in np.flatnonzero(self.sizes > 1)
+        }
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        table = self.memo.get(params, lambda: cells.LogTable(params[self.name]))
+        return table.sums(one_hot(X, self.sizes, self.names))
+
+    @cached_property
+    def _mean_table(self) -> cells.LogTable:
+        return cells.LogTable(self.mean()[self.name])
+
+    def predictive(self, X: Any) -> np.ndarray:
+        return self._mean_table.sums(one_hot(X, self.sizes, self.names))[0]
+
+    def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
+        return self.outcome_cumulants(self.starts[columns] + values.astype(np.intp), seen)
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        shares = params[self.name][np.arange(len(y)), y]
+        return np.column_stack([choose(shares[:, run], rng) for run in self.runs]).astype(float)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        return logs(point[self.name][0]), np.zeros(len(self.a)), list(self.coords["level"])

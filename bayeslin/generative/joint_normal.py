@@ -1,0 +1,315 @@
+"""Columns that are jointly normal given the class, with one covariance or one for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from bayeslin.data.moments import Moments
+from bayeslin.declare import declaring
+from bayeslin.generative import cells
+from bayeslin.generative.covariance_priors import covariance_prior
+from bayeslin.generative.densities import (
+    JointNormals,
+    cholesky,
+    gram_root,
+    inverse_wishart_roots,
+    missing_patterns,
+)
+from bayeslin.generative.normal import NormalFeatures, reciprocal, variance_ratios
+from bayeslin.generative.part import Observation, Setting, by_draw, one_if_equal
+from bayeslin.generative.singularity import check_covariances, check_narrowing
+from bayeslin.limits import require_memory
+from bayeslin.posterior import Params
+from bayeslin.priors import FLAT
+
+if TYPE_CHECKING:
+    from bayeslin.declare.presenting import Piece
+
+_MOST_LISTED_ENTRIES = 5_000
+
+
+class JointNormal(NormalFeatures):
+    """Covariances carry a group axis: one group of all the classes, or a group for each."""
+
+    def __init__(self, setting: Setting, moments: Sequence[Moments], *, shared: bool) -> None:
+        size = len(setting.columns)
+        self.shared = shared
+        self.groups = 1 if shared else len(moments)
+        require_memory(
+            12 * self.groups * size**2,
+            f"The covariance of {size:,} columns",
+            "Use fewer columns, or naive Bayes.",
+        )
+        super().__init__(setting, np.arange(size), moments, shared=shared)
+        matrix = ("feature", "other_feature")
+        self.dims = {
+            "means": ("class", "feature"),
+            "covariance": matrix if shared else ("class", *matrix),
+        }
+        self.coords = {"class": list(setting.classes)} | dict.fromkeys(matrix, self.names)
+        self.width = len(self.active)
+        self.members = np.arange(len(moments)).reshape(self.groups, -1)
+        own = [each.root[:, self.active] / self.scale for each in moments]
+        self.scatter_root = np.array([gram_root([own[k] for k in group]) for group in self.members])
+        # Each mean adds a row to the update, but brings only this many rows' worth of scatter.
+        variances = self.weak.variances()[:, self.active] / self.scale**2
+        self.brought = (self.pull**2 / variances).sum(axis=1) / max(self.width, 1)
+        self.brought *= self.means_are_weak
+        self.fitted_means = max(len(moments) - self.brought.sum(), 0) * (
+            shared and self.means_are_weak
+        )
+        given = setting.given.get("covariance", FLAT if setting.flat else None)
+        self.prior = covariance_prior(given, self)
+        self.priors = {**self.priors, "covariance": self.prior.prior}
+        self.conjugate = not self.others and self.prior.conjugate
+        stacks = zip(self.scatter_root, self.pull[self.members], self.prior.root, strict=True)
+        self.root_n = np.array([gram_root(stack) for stack in stacks])
+        self.psi_n = self.root_n.mT @ self.root_n
+        self.group_counts = self.counts[self.members].sum(axis=1)
+        self.nu_n = self.prior.nu + self.group_counts - self.rows_per_mean * self.members.shape[1]
+        # Of one variance, and of a new row's Student-t.
+        self.dof = self.nu_n - self.width + 1
+        self.lists_covariances = self.groups * size**2 <= _MOST_LISTED_ENTRIES
+
+    def declare(self, *, summarised: bool) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
+        covariance = self.prior.declare(scale) if self.width else pt.zeros(self.prior.shape)
+        wide = self.widened(self.widened(covariance * pt.outer(scale, scale)).mT).mT
+        pm.Deterministic(
+            "covariance", wide[0] if self.shared else wide, dims=self.dims["covariance"]
+        )
+        means = self.declare_means(covariance, centre, scale)
+        if summarised:
+            self._weigh_statistics(means, covariance)
+
+    def present(self, *, summarised: bool) -> None:
+        import pymc as pm
+
+        from bayeslin.declare import presenting
+
+        pieces = self.prior.pieces() if self.width else []
+        covariance = presenting.array("covariance", self.dims["covariance"], pieces)
+        means = self.standard(self.present_means(covariance))
+        stack = self.among(covariance[None] if self.shared else covariance, self.active, axes=2)
+        means = pm.Deterministic("means_standard", means)
+        stack = pm.Deterministic("covariance_standard", stack / np.outer(self.scale, self.scale))
+        if summarised:
+            self._weigh_statistics(means, stack)
+
+    def _weigh_statistics(self, means: Any, covariance: Any) -> None:
+        """From parameters in standard units."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        if not self.width:
+            return
+        factors = pt.linalg.cholesky(covariance)
+        counts = declaring.data("normal_counts", self.counts)
+        gaps = pt.sqrt(counts)[:, None] * (declaring.data("averages", self.averages) - means)
+        grouped = gaps.reshape((*self.members.shape, self.width))
+        root = pt.concatenate([declaring.data("scatter_root", self.scatter_root), grouped], 1)
+        white = pt.linalg.solve_triangular(factors, root.mT, lower=True)
+        pivots = pt.log(pt.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1)
+        rows = counts.reshape(self.members.shape).sum(axis=1)
+        pm.Potential("x_likelihood", -(rows * pivots).sum() - (white**2).sum() / 2)
+
+    def observations(self, model: Any) -> list[Observation]:
+        import pymc as pm
+
+        def given(y: Any, values: Any) -> dict[str, Any]:
+            covariance = self.among(model["covariance"], self.active, axes=2)
+            means = self.among(model["means"], self.active)
+            return {"mu": means[y], "cov": covariance if self.shared else covariance[y]}
+
+        return self.observation(model, pm.MvNormal, given)
+
+    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        block = spread[:, self.plain][:, :, self.plain] if self.others else spread
+        factor = pt.linalg.cholesky(block[0] if self.shared else block) / pt.sqrt(
+            kappa[:, 0, None, None]
+        )
+        return pm.MvNormal(name, mu, chol=factor, shape=(len(self.counts), len(self.plain)))
+
+    def tied_means(self, mu: np.ndarray, columns: np.ndarray, spread: Any) -> Piece:
+        import pymc as pm
+
+        from bayeslin.declare.presenting import Piece
+
+        kappa = one_if_equal(self.kappa[..., None])
+        given = {"mu": mu, "cov": self.among(spread, columns, axes=2) / kappa}
+        return Piece(pm.MvNormal, given, np.s_[:, columns])
+
+    def check(self, method: str) -> None:
+        self.check_means()
+        if self.width:
+            check_covariances(self, method)
+            check_narrowing(self)
+
+    def _report_covariance(self, standard: np.ndarray) -> np.ndarray:
+        wide = self.widen(self.widen(standard * np.outer(self.scale, self.scale)).mT).mT
+        return wide[:, 0] if self.shared else wide
+
+    def _report(self, means: np.ndarray, covariance: np.ndarray) -> Params:
+        return {
+            "means": self.report_means(means),
+            "covariance": self._report_covariance(covariance),
+        }
+
+    def covariance(self, params: Params) -> np.ndarray:
+        """(draws, groups, d, d), in standard units."""
+        wide = params["covariance"][:, None] if self.shared else params["covariance"]
+        if self.width < len(self.names):
+            wide = wide[..., self.active[:, None], self.active]
+        return wide / np.outer(self.scale, self.scale)
+
+    def mode(self) -> tuple[Params, Params]:
+        divisor = (self.nu_n + self.width + 1 + self.members.shape[1])[:, None, None]
+        covariance = self.psi_n / divisor
+        variances = np.diagonal(covariance, axis1=-2, axis2=-1)
+        spread = np.sqrt((covariance**2 + variances[:, None] * variances[..., None]) / divisor)
+        errors = {
+            "means": self.widen(self.scale * np.sqrt(variances / self.kappa_n))[None],
+            "covariance": self._report_covariance(spread[None]),
+        }
+        return self._report(self.mu_n[None], covariance[None]), errors
+
+    def intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
+        classes, means = self.members.shape[1], self.mu.size
+        dof, divisor = np.maximum(self.group_counts - classes, 1), np.maximum(self.group_counts, 1)
+        if self.conjugate and self.prior.proper:
+            dof, divisor = self.dof, self.nu_n + self.width + 1 + classes
+        ends = estimate + np.array([-sd, sd]) * special.ndtri((1 + prob) / 2)
+        ends[:, :means] = self.mean_intervals(
+            estimate[:means], sd[:means], prob, dof, dof / divisor
+        )
+        at = means + np.flatnonzero(np.tile(np.equal(*self._listed()), self.groups))
+        kept = (dof / divisor).repeat(self.width)
+        ends[:, at] = estimate[at] * variance_ratios(sd[at] / estimate[at], kept, prob)
+        return ends
+
+    def draws(self, count: int, rng: np.random.Generator) -> Params:
+        roots = inverse_wishart_roots(self.nu_n, self.root_n, (count, self.groups), rng)
+        noise = rng.standard_normal((count, *self.members.shape, self.width)) @ roots
+        noise = noise.reshape(count, *self.mu.shape) / np.sqrt(self.kappa_n)
+        return self._report(self.mu_n + noise, roots.mT @ roots)
+
+    def free(self, params: Params) -> Params:
+        spread = self.prior.free(self.covariance(params)) if self.width else {}
+        return self.free_means(params) | spread
+
+    def mean(self) -> Params:
+        covariance = self.psi_n * reciprocal(self.dof - 2)[:, None, None]
+        return self._report(self.mu_n[None], covariance[None])
+
+    def marginals(self, tails: tuple[float, float]) -> np.ndarray:
+        """For the means and the variances alone: a covariance's quantiles have no closed form."""
+        dof, psi = self.dof[:, None], np.diagonal(self.psi_n, axis1=-2, axis2=-1)
+        mean = psi * reciprocal(dof - 2)
+        ends = [psi / special.chdtri(dof, tail) for tail in tails]
+        columns = (mean, mean * np.sqrt(2 * reciprocal(dof - 4)), *ends)
+        variances = np.column_stack([(self.scale**2 * column).ravel() for column in columns])
+        return np.vstack([self.mean_marginals(dof, psi, tails), variances])
+
+    def _listed(self) -> tuple[np.ndarray, np.ndarray]:
+        if not self.lists_covariances:
+            return self.active, self.active
+        first, second = np.triu_indices(self.width)
+        return self.active[first], self.active[second]
+
+    def labels(self) -> list[str]:
+        owners = [""] if self.shared else [f"{k}, " for k in self.setting.classes]
+        pairs = [f"{self.names[i]}, {self.names[j]}" for i, j in zip(*self._listed(), strict=True)]
+        return self.mean_labels() + [f"covariance[{k}{pair}]" for k in owners for pair in pairs]
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        listed = params["covariance"][..., *self._listed()]
+        return np.hstack([by_draw(params["means"][..., self.active]), by_draw(listed)])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {"means_": point["means"][0], "covariance_": point["covariance"][0]}
+
+    def log_prior(self, params: Params) -> np.ndarray:
+        covariance = self.covariance(params)
+        total = self.prior.log_density(covariance) + self.log_prior_of_other_means(params)
+        if self.kappa.any():
+            gaps = (self.standard(params["means"]) - self.mu) * np.sqrt(self.kappa)
+            normals = _marginal(gaps, covariance, np.array(self.plain, dtype=int))
+            total += normals.log_density(np.zeros((1, len(self.plain))))[:, 0].sum(axis=1)
+        return total
+
+    def prior_influence(self) -> np.ndarray:
+        """Judged by the means and variances, so zero for the entries off the diagonal."""
+        added = (self.prior.root**2).sum(axis=1) + (self.pull[self.members] ** 2).sum(axis=1)
+        means, variances = self.influences(
+            self.prior.nu[:, None] - self.width + 1 + self.fitted_means,
+            added,
+            self.dof[:, None],
+            np.diagonal(self.psi_n, axis1=-2, axis2=-1),
+        )
+        first, second = self._listed()
+        return np.r_[means.ravel(), (self.widen(variances)[:, first] * (first == second)).ravel()]
+
+    def log_density(self, params: Params, X: Any) -> np.ndarray:
+        def factorise(known: np.ndarray) -> JointNormals:
+            return _marginal(self.standard(params["means"]), self.covariance(params), known)
+
+        values = self.standard(cells.dense(X))
+        scores = np.empty((len(params["means"]), len(values), len(self.counts)))
+        for rows, known in missing_patterns(values):
+            if len(known) == self.width:
+                normals = self.memo.get(params, lambda: factorise(np.arange(self.width)))
+            else:
+                normals = factorise(known)
+            scores[:, rows] = normals.log_density(values[rows][:, known])
+            scores[:, rows] -= np.log(self.scale[known]).sum()
+        return scores
+
+    @cached_property
+    def _whole_predictive(self) -> JointNormals:
+        return JointNormals(self.mu_n[None], self.psi_n[None])
+
+    def predictive(self, X: Any) -> np.ndarray:
+        values = self.standard(cells.dense(X))
+        scores = np.empty((len(values), len(self.counts)))
+        for rows, known in missing_patterns(values):
+            if len(known) == self.width:
+                shape = self._whole_predictive
+            else:
+                shape = _marginal(self.mu_n[None], self.psi_n[None], known)
+            student = shape.log_student(
+                values[rows][:, known], self.dof, 1 + 1 / self.kappa_n[:, 0]
+            )
+            scores[rows] = student - np.log(self.scale[known]).sum()
+        return scores
+
+    def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        draw = np.arange(len(y))
+        own = params["covariance"] if self.shared else params["covariance"][draw, y]
+        factors = cholesky(own[:, self.active[:, None], self.active])
+        noise = (factors @ rng.standard_normal((len(y), self.width, 1)))[..., 0]
+        return params["means"][draw, y] + self.widen(noise)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]] | None:
+        if not self.shared:
+            return None
+        # Measured from the overall mean, so that columns far from zero keep their digits.
+        normals = JointNormals(self.standard(point["means"]), self.covariance(point))
+        weights = normals.means[0] @ normals.whiten[0, 0] / self.scale
+        return self.widen(weights), -normals.norms[0] / 2 - weights @ self.centre, self.names
+
+
+def _marginal(means: np.ndarray, covariance: np.ndarray, columns: np.ndarray) -> JointNormals:
+    if len(columns) < means.shape[-1]:
+        means, covariance = means[..., columns], covariance[..., columns[:, None], columns]
+    return JointNormals(means, covariance)

@@ -1,0 +1,1 @@
+"""The design operator, and the solvers of normal systems."""

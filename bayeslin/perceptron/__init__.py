@@ -1,0 +1,1 @@
+"""The perceptron: the classical rule, and a posterior over planes."""

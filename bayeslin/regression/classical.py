@@ -1,0 +1,80 @@
+"""The textbook uncertainty of a regression's point estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import chdtri, expit, logit
+
+from bayeslin.data.design import PRECISION, Design
+from bayeslin.families.base import ClassFamily
+from bayeslin.families.parameters import NOISE
+from bayeslin.posterior import Params, Posterior
+from bayeslin.priors import ranges_of
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+# For each bounded support: a map to the whole line, its inverse, and one over its derivative.
+LINKS: dict[str, tuple[Callable[[Any], Any], ...]] = {
+    "positive": (np.log, np.exp, lambda x: x),
+    "unit": (logit, expit, lambda x: x * (1 - x)),
+    "correlation": (np.arctanh, np.tanh, lambda x: 1 - x**2),
+}
+
+
+def point_intervals(
+    model: Regression, estimate: np.ndarray, sd: np.ndarray, prob: float
+) -> np.ndarray:
+    """A bounded parameter gets its interval on a scale that has no bounds."""
+    ends = estimate + model.wald_reach(sd, prob)
+    for support, (link, inverse, stretch) in LINKS.items():
+        at = model.supports == support
+        reach = model.wald_reach(sd[at] / stretch(estimate[at]), prob)
+        ends[:, at] = inverse(link(estimate[at]) + reach)
+    if model.least_squares is not None and model.least_squares.is_classical:
+        # A standard error other than the textbook's, as a sandwich's is, counts as other rows.
+        variance = model.least_squares.noise_variance(estimate[-1])
+        dof = model.residual_dof * np.nan_to_num(variance / (2 * model.count * sd[-1] ** 2), nan=1)
+        ends[:, -1] = np.sqrt(variance * dof / chdtri(dof, [(1 - prob) / 2, (1 + prob) / 2]))
+    if not isinstance(model.prior, str):
+        ends = ends.clip(*ranges_of(model.priors, model.labels))
+    return ends
+
+
+def normal_draws(model: Regression, point: Params, deviations: Params, noise: np.ndarray) -> Params:
+    draws = {name: np.repeat(value, len(noise), axis=0) for name, value in point.items()}
+    for name in (name for fixed in model.fixed for name in fixed.dims):
+        draws[name] += np.tensordot(noise, deviations[name], 1)
+    for each in model.constants.parameters:
+        move = np.tensordot(noise, deviations[each.name], 1)
+        draws[each.name] = each._moved(point[each.name], move)
+    return draws
+
+
+def has_classical_interval(model: Regression, kind: str) -> bool:
+    others = any(each._is_level or each._shapes_mean for each in model.constants.parameters)
+    one_score = model.response.channels == 1 and not others
+    return model.is_normal or (kind == "mean" and one_score)
+
+
+def classical_interval(
+    model: Regression, posterior: Posterior, rows: Design, prob: float, kind: str
+) -> np.ndarray:
+    """The interval for eta, with any normal noise, through the link. No term may have a part."""
+    assert posterior.deviations is not None
+    eta, given = model.arguments(posterior.draws, rows)
+    deviations = model.main.apply(posterior.deviations, rows)[0]
+    variance = (deviations**2).sum(axis=0)
+    if kind == "observation":
+        sigma, exact = posterior.draws[NOISE], model.least_squares
+        noise = sigma**2 if exact is None else exact.noise_variance(sigma)
+        variance += noise / rows.extras.get(PRECISION, 1)
+    sd = np.sqrt(variance)
+    dof = model.interval_dof(deviations, sd, posterior.imputations)
+    ends = eta + model.wald_reach(sd, prob, dof)
+    if isinstance(model.family, ClassFamily):
+        return np.sort(np.exp(model.family.log_proba(ends, given)), axis=0)
+    return np.sort(model.family.mean(ends, given), axis=0)

@@ -1,0 +1,180 @@
+"""Checks, from the statistics alone, that a regression's data and priors determine it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeslin.data.moments import dependent_columns
+from bayeslin.errors import (
+    CollinearityError,
+    DataError,
+    DataWarning,
+    OptionError,
+    PriorError,
+    listing,
+    warn,
+)
+from bayeslin.families.agreement import require_agreement
+from bayeslin.families.parameters import NOISE
+from bayeslin.priors import is_flat, is_hierarchical
+from bayeslin.regression.default_prior import count_predictors
+from bayeslin.regression.outcomes import Outcomes
+from bayeslin.regression.row_target import WIDEST_SPARSE_HESSIAN
+from bayeslin.terms.fixed import Fixed
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+_MANY_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 50, 5
+
+
+def check(model: Regression, method: str) -> None:
+    family, moments = model.family, model.main.moments
+    if not family.weak_units(moments.mean[-1], moments.sd[-1])[1] > 0:
+        raise DataError(
+            f"The response {model.encoding.response!r} is constant (or there is 1 sample only), so "
+            "there is nothing to explain. Check the column."
+        )
+    if model.main.scores.several and model.encoding.has_offset:
+        raise OptionError(
+            f"{family.title} has a linear predictor for each class, so it takes no offset. Fit "
+            "two classes, or use OrdinalRegression if they are ordered."
+        )
+    require_agreement(model)
+    if method == "sample":
+        _check_crowding(model)
+    _check_priors(model, method)
+    _check_parameters(model, method)
+    # Slopes that share a learnt scale are meant to split what their columns have in common.
+    unshrunk = model.unshrunk if model.main.shared else model
+    for fixed in unshrunk.fixed:
+        stand_in = fixed is unshrunk.main and model.constants.level is not None
+        _check_columns(fixed, model.count, model.constants.level_is_flat if stand_in else None)
+    for term in model.effects.terms:
+        term.check(model.count, has_noise=model.is_normal and NOISE in model.constants.dims)
+    if model.effects.terms:
+        _check_scales(model, method)
+
+
+def _check_priors(model: Regression, method: str) -> None:
+    if model.prior == "jeffreys" and not model.family._has_jeffreys_prior:
+        raise PriorError(
+            "prior='jeffreys' is defined for linear and binary logistic regression, not for "
+            f"{model.family.title.lower()}. Use prior='weak'."
+        )
+    if model.prior == "jeffreys" and model.encoding.blocks:
+        raise PriorError(
+            "prior='jeffreys' is not defined with group effects, penalised terms or a further "
+            "formula. Use 'weak'."
+        )
+
+
+def _check_parameters(model: Regression, method: str) -> None:
+    """The family's own, whether each is one number or has a formula."""
+    constant, predicted = model.constants.parameters, model.response.predicted
+    flat = {each.name: is_flat(model.constants.priors[each.name]) for each in constant}
+    flat |= {p.name: any(f.flat) for p, f in zip(predicted, model.fixed[1:], strict=True)}
+    for name, why in model.family._why_undetermined(model.statistics).items():
+        if flat[name]:
+            raise DataError(why)
+        warn(why, DataWarning)
+    for each in [*constant, *predicted] if method != "map" else ():
+        few = model.count <= model.main.flat.sum() + 1 and not model.is_normal
+        if each.name == NOISE and flat[NOISE] and few:
+            raise PriorError(
+                f"With {model.count:g} rows, flat priors on {NOISE!r} and the coefficients leave "
+                "the posterior improper. Use prior='weak'."
+            )
+        falls = each._can_vanish and each in predicted
+        if flat[each.name] and (falls or not each.flat_is_proper):
+            what = f"the coefficients of {each.name!r}" if each in predicted else repr(each.name)
+            raise PriorError(
+                f"A flat prior on {what} leaves the posterior improper, because the likelihood "
+                f"levels off as it {'nears zero' if falls else 'grows'}. Use prior='weak' or give "
+                "it a prior."
+            )
+
+
+def _check_crowding(model: Regression) -> None:
+    """Speak up before a long run whose fixed prior lets it fit the noise."""
+    fixed = model.main
+    size = fixed.scores.count * fixed.width
+    stays_wide = fixed.is_wide and not (fixed.weak.is_used and fixed.weak.rule.is_joint)
+    if stays_wide and size > WIDEST_SPARSE_HESSIAN and not fixed.shared:
+        raise PriorError(
+            f"With {size:,} coefficients of sparse columns, only a normal prior whose scale is "
+            "learnt can be sampled. Use prior='adaptive', or method='map'."
+        )
+    outcomes = Outcomes.of(model.statistics)
+    if outcomes.class_counts is None:  # a factor's many levels then bias no other slope
+        size = count_predictors(model.encoding, model.statistics)
+    crowded = size >= _MANY_COEFFICIENTS and outcomes.events < _ROWS_PER_COEFFICIENT * size
+    if model.prior == "weak" and crowded and (fixed.is_wide or fixed.width <= model.count):
+        which = "rows" if outcomes.events == model.count else "events"
+        warn(
+            f"With {size:,} coefficients for {outcomes.events:,.0f} {which}, the weak prior is "
+            f"likely to overfit{'' if model.is_normal else ' and to be slow'}. prior='adaptive' "
+            "learns how far to shrink them.",
+            DataWarning,
+        )
+
+
+def _check_scales(model: Regression, method: str) -> None:
+    for term in model.effects.terms if method != "map" else ():
+        if not any(map(is_flat, term.prior.sd_priors)):
+            continue
+        if not (model.is_normal and term.schema.levels):
+            raise PriorError(
+                f"A flat prior on {term.prior.sd_labels[0]!r} can leave this posterior improper. "
+                "Use prior='weak'."
+            )
+        if term.levels <= model.main.flat.sum() + 2 * term.size:
+            raise PriorError(
+                f"With {term.levels} levels of {term.schema.label!r}, a flat prior on their "
+                "sd can leave the posterior improper. Use prior='weak'."
+            )
+
+
+def _check_columns(fixed: Fixed, rows: float, stand_in_is_flat: bool | None) -> None:
+    """Refuse dependent columns that only flat priors hold, and warn about any others."""
+    if fixed.is_wide:
+        return
+    root, flat, names = fixed.moments.uncentred_root()[:, :-1], fixed.flat, fixed.names
+    if stand_in_is_flat is None:
+        root = root[:, 1 - fixed.first :]
+    else:
+        flat, names = np.r_[stand_in_is_flat, flat], ["Intercept", *names]
+    sizes = np.linalg.norm(root, axis=0)
+    if fixed.centre.any() and (flat[0] or not flat.any()):
+        root[0, 1:] = 0  # centred columns span the same space, and blame only the right ones
+    if not len(tied := dependent_columns(root, sizes)):
+        return
+    if len(unbounded := dependent_columns(root[:, flat], sizes[flat])):
+        refuse_dependent(fixed, rows, [names[at] for at in np.flatnonzero(flat)[unbounded]])
+    outcome = "Predictions for rows like these are sound, but the separate coefficients are not."
+    if rows < fixed.width:
+        if any(map(is_hierarchical, fixed.coefficient_priors)):
+            return  # a learnt scale, such as the horseshoe's, is the remedy
+        outcome = (
+            "It also sets the spread of predictions for new rows, which may be far too wide. "
+            "prior='adaptive' learns its scale from the data."
+        )
+    dependence = _dependence(fixed, rows, [names[at] for at in tied])
+    warn(f"{dependence}, so the prior decides how the effect is split. {outcome}", DataWarning)
+
+
+def refuse_dependent(fixed: Fixed, rows: float, names: list[str]) -> None:
+    prior = "adaptive" if rows < fixed.width else "weak"
+    raise CollinearityError(
+        f"{_dependence(fixed, rows, names)}, so the data cannot determine every coefficient. Drop "
+        f"what is redundant, or use prior={prior!r}."
+    )
+
+
+def _dependence(fixed: Fixed, rows: float, names: list[str]) -> str:
+    if len(names) == 1:
+        return f"The column {listing(names)} is constant"
+    few = f" ({rows:g} rows for {fixed.width} coefficients)" if rows < fixed.width else ""
+    return f"The columns {listing(names)} are linearly dependent{few}"

@@ -1,0 +1,206 @@
+"""A regression with terms, as the latent-normal model that the sampler and the marginals take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.latent.exact import ExactMarginal
+from bayeslin.latent.laplace import LaplaceMarginal
+from bayeslin.latent.marginal import Marginal
+from bayeslin.latent_protocol import Columns, LatentModel, Profile
+from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.posterior import Params
+from bayeslin.protocols import Lacking, Shortcuts, Target
+from bayeslin.regression.row_target import RowTarget
+from bayeslin.regression.starts import heterogeneity, scales
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+_GUIDE_WORK = 1e9  # operations for one factorisation
+_START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
+_SD_AT_ZERO = (
+    "This is a singular fit: the data show no variation that only this term explains. That is "
+    "common with few groups, and does not show that the true sd is zero. Use method='sample', or "
+    "drop the term."
+)
+_PENALTY_SD_AT_ZERO = (
+    "The data show no need for the term's penalised part, so a smooth is a straight line. The "
+    "other estimates are those without it. method='sample' allows for a slight curve."
+)
+_CORRELATION_AT_ONE = (
+    "This is a singular fit: the data cannot tell the term's effects apart, which is common with "
+    "few groups. Use method='sample', or make the effects uncorrelated with ||."
+)
+
+
+def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
+    latent = partial(LatentRegression, model)
+    inexact = Lacking("the effects cannot be integrated out exactly")
+    return replace(
+        shortcuts,
+        target=partial(_exact_marginal, model) if model.is_normal else inexact,
+        latent=latent,
+        complete=partial(_complete, model),
+        effect_means=partial(_effect_means, model),
+    )
+
+
+def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
+    """The target in whose best mode NUTS starts."""
+    latent = LatentRegression(model, rows, jacobian=jacobian)
+    if Arrangement(latent.terms, _GUIDE_WORK).wide:
+        # The fixed coefficients alone, which at least get the units right.
+        return RowTarget(model.with_prior("weak"), rows, jacobian=jacobian)
+    return latent.marginal()
+
+
+def _exact_marginal(model: Regression, rows: Rows, *, jacobian: bool) -> Marginal:
+    return LatentRegression(model, rows, jacobian=jacobian).marginal()
+
+
+def _complete(
+    model: Regression, params: Params, rows: Rows, rng: np.random.Generator | None
+) -> Params:
+    if params.keys() >= model.dims.keys():
+        return params
+    latent = LatentRegression(model, rows, jacobian=False)
+    return {**params, **latent.report(latent.marginal().effects(latent.unconstrain(params), rng))}
+
+
+def _effect_means(model: Regression, params: Params, rows: Rows) -> Params:
+    if model.is_normal:
+        return params
+    latent = LatentRegression(model, rows, jacobian=False)
+    means = LaplaceMarginal(latent).effect_means(latent.unconstrain(params))
+    return {**params, **latent.report(means)}
+
+
+class LatentRegression(LatentModel):
+    """θ is the plain regression's, and then each term's free scales."""
+
+    def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
+        self.model, self.rows, self.jacobian = model, rows.in_memory(), jacobian
+        self.plain = plain = RowTarget(model, self.rows, jacobian=jacobian)
+        self.vector, effects = plain.vector, model.effects
+        channels = np.eye(model.response.channels)
+        self.origin = np.zeros((len(channels), 1, 1))
+        self.fixed, self.terms = [], []
+        for predictor in model.predictors:
+            fixed, own_channels = predictor.fixed, channels[:, predictor.channels]
+            if fixed.width:
+                values = fixed.matrix(self.rows).dense() * fixed.units
+                self.fixed.append(Columns(values, own_channels))
+            self.origin[predictor.channels] = fixed.origin.sum()
+            for term in predictor.terms:
+                block = term.working_block(self.rows)
+                loadings = own_channels @ term.scores.loadings
+                self.terms.append(Columns(block.values, loadings, block.codes, term.levels))
+        self.own_count = model.constants.free_size
+        self.normal_count = model.count if model.is_normal else None
+        self.rough_type = np.float32 if self.vector.needs_no_differences else np.float64
+        self.has_normal_prior = all(fixed.has_normal_prior for fixed in model.fixed)
+
+        # Half the noise's sd, where the family's one parameter is that.
+        log_noise = plain.start[-1] - np.log(model.noise_scale) if model.is_normal else 0
+        tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
+        allowed = np.isfinite(effects.log_density(tried, jacobian=False))
+        self.start = np.r_[plain.start, tried[allowed.argmax()]]
+        self.kinks = plain.kinks
+
+        log_sds, meanings, self.edge_meanings = list[int](), [], dict(plain.edge_meanings)
+        for term, span in zip(effects.terms, effects.free_spans, strict=True):
+            places = range(self.vector.size + span.start, self.vector.size + span.stop)
+            sds = places[: len(term.prior.sd_names)]
+            log_sds += sds
+            if term.schema.levels:
+                self.edge_meanings |= dict.fromkeys(places, _CORRELATION_AT_ONE)
+                self.edge_meanings |= dict.fromkeys(sds, _SD_AT_ZERO)
+                of_rows = "se" in model.encoding.extras and term.levels >= model.count
+                meanings.append(heterogeneity.MEANING if of_rows else scales.GROUPS_MEANING)
+            else:
+                self.edge_meanings |= dict.fromkeys(sds, _PENALTY_SD_AT_ZERO)
+                meanings.append(scales.PENALTY_MEANING)
+        self.log_sds = np.array(log_sds, dtype=int)
+        self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
+
+    def marginal(self) -> Marginal:
+        return ExactMarginal(self) if self.model.is_normal else LaplaceMarginal(self)
+
+    def likelihood(self, rows: np.ndarray) -> _RowLikelihood:
+        # The columns are left behind, since the predictors come ready made.
+        some = replace(self.rows, X=np.zeros((len(self.rows), 0)), blocks=())[rows]
+        offset = self.origin
+        if some.offset is not None:
+            offset = offset.repeat(len(some), axis=2)
+            offset[self.model.predictors[0].channels] += some.offset
+        return _RowLikelihood(self.model, some, offset if offset.any() else None)
+
+    def roots(self, scales: np.ndarray) -> list[np.ndarray]:
+        return [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
+
+    def log_prior(self, thetas: np.ndarray) -> np.ndarray:
+        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        of_scales = self.model.effects.log_density(free, jacobian=self.jacobian)
+        return self.vector.log_prior(plain) + of_scales
+
+    def prior_slope(self, thetas: np.ndarray) -> np.ndarray:
+        return np.hstack([part.prior_gradient(thetas, kinks=True) for part in self.vector.parts])
+
+    def prior_precision(self, theta: np.ndarray) -> np.ndarray:
+        return scipy.linalg.block_diag(*(p.normal_precision(theta) for p in self.vector.parts))
+
+    def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
+        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        params = {**self.vector.constrain(plain), **self.model.effects.constrain(free)}
+        return params if effects is None else {**params, **self.report(effects)}
+
+    def report(self, effects: Sequence[np.ndarray]) -> Params:
+        copies = [each.transpose(1, 0, 3, 2) for each in effects]
+        bases = (term.prior.basis for term in self.model.effects.terms)
+        copies = [c if b is None else c @ b.T for c, b in zip(copies, bases, strict=True)]
+        return self.model.effects.report([each.reshape(*each.shape[:2], -1) for each in copies])
+
+    def unconstrain(self, params: Params) -> np.ndarray:
+        return np.hstack([self.vector.unconstrain(params), self.model.effects.unconstrain(params)])
+
+    def other_starts(self, mode: np.ndarray, profile: Profile) -> np.ndarray:
+        size = self.vector.size
+        plain = self.plain.other_starts(mode[:size])
+        starts = np.hstack([plain, np.tile(self.start[size:], (len(plain), 1))])
+        if not len(self.log_sds):
+            return starts
+        return np.vstack([starts, scales.scale_starts(profile, mode[self.log_sds])])
+
+
+@dataclass(frozen=True)
+class _RowLikelihood:
+    model: Regression
+    rows: Design
+    offset: np.ndarray | None
+
+    def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
+        shifted = eta if self.offset is None else np.add(eta, self.offset, dtype=eta.dtype)
+        return self.rows, shifted, self.model.constants.constrain(own)
+
+    def _weighted(self, by_row: np.ndarray) -> np.ndarray:
+        return by_row if self.rows.weights is None else by_row * self.rows.weights
+
+    def log_density(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return self._weighted(self.model.response.log_density(*self._arguments(eta, own)))
+
+    def total(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return self.model.response.total(*self._arguments(eta, own))
+
+    def slope(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return self._weighted(self.model.response.slope(*self._arguments(eta, own)))
+
+    def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return self._weighted(self.model.response.curvature(*self._arguments(eta, own)))

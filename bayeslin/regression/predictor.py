@@ -1,0 +1,119 @@
+"""A linear predictor is fixed coefficients and any other terms. The encoding says which."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.data.moments import Moments, Statistics
+from bayeslin.errors import FormulaError, listing
+from bayeslin.families.parameters import NOISE, Parameter
+from bayeslin.families.scores import ONE_SCORE
+from bayeslin.model import shown_names
+from bayeslin.posterior import Params
+from bayeslin.regression.default_prior import further_rule, main_rule, with_weak_level
+from bayeslin.regression.shrinkage.copies import prior_of_noise
+from bayeslin.regression.specification import RegressionSpecification
+from bayeslin.terms.base import Scale, Term, sd_width
+from bayeslin.terms.effects import Effects
+from bayeslin.terms.fixed import Columns, Fixed
+from bayeslin.terms.prior_book import PriorBook, slope_keys
+
+
+@dataclass(frozen=True)
+class Predictor:
+    fixed: Fixed
+    terms: Sequence[Term]
+    channels: slice  # its scores' place among those of all the predictors
+
+    def apply(self, params: Params, rows: Design, effects: Effects) -> np.ndarray:
+        """(scores, draws, rows), without any offset."""
+        eta = self.fixed.apply(params, rows)
+        for term in self.terms:
+            eta += term.apply(effects.share(term, params), rows)
+        return eta
+
+
+def read_predictors(
+    specification: RegressionSpecification, statistics: Statistics, book: PriorBook, unshrunk: bool
+) -> tuple[list[Predictor], list[Parameter], list[Parameter]]:
+    """The main predictor first; the parameters that the others predict; the rest of them."""
+    encoding, family, moments = specification.encoding, specification.family, statistics["moments"]
+    location, unit = family.weak_units(moments.mean[-1], moments.sd[-1])
+    unit = unit if unit > 0 else 1.0  # a stream's first rows may be constant; a fit refuses them
+    noise_scale = unit * specification.noise_unit(statistics)
+    parameters = with_weak_level(family.parameters(noise_scale), statistics)
+    named = {schema.parameter for schema in encoding.blocks} - {None}
+    allowed = [each.name for each in parameters if not each.dim]
+    if unknown := named.difference(allowed):
+        has = f"It can have one for {listing(allowed)}." if allowed else "It has only the main one."
+        raise FormulaError(f"{family.title} takes no formula for {listing(unknown)}. {has}")
+
+    def terms_of(scale: Scale) -> list[Term]:
+        return [
+            Term.kinds.get(schema.kind, Term)(
+                schema, at, specification.block_moments(statistics, at), scale, book
+            )
+            for at, schema in enumerate(encoding.blocks)
+            if schema.parameter == scale.parameter and schema.kind != "fixed"
+        ]
+
+    width = sd_width(getattr(family, "link", None), moments.sd[-1])
+    scale = Scale(family._scores(specification.classes), location, unit, sd_width=width)
+    terms, level = terms_of(scale), next((each for each in parameters if each._is_level), None)
+    reserved = ["Intercept", "coef", *(each.name for each in parameters), *book.asked]
+    names, intercept = shown_names(encoding.columns, reserved), encoding.intercept and not level
+    centred = level.name not in book.given if level else intercept
+    is_sparse = "nonzero" in statistics
+    nonzero = statistics.get("nonzero")
+    density = None if nonzero is None else nonzero / statistics["count"]
+    keys = slope_keys(encoding, names) if book.given else [()] * len(names)
+    columns = Columns(
+        names,
+        keys,
+        intercept,
+        centred,
+        density=density,
+        repeats=statistics.get("repeats"),
+        is_sparse=is_sparse,
+        is_linear=family._is_normal,
+    )
+    rule = main_rule(specification, statistics, scale, has_level=intercept or level is not None)
+    fixed = Fixed(columns, moments, scale, book, rule)
+    if family._is_normal and fixed.shared and fixed.shared.label:
+        weak = prior_of_noise(statistics, fixed.width, noise_scale * fixed.shared.unexplained)
+        parameters = [p._with(weak=weak) if weak and p.name == NOISE else p for p in parameters]
+    fixed = fixed.unshrunk(book) if unshrunk else fixed
+    predictors = [Predictor(fixed, terms, slice(0, scale.scores.count))]
+
+    predicted = [each for each in parameters if each.name in named]
+    for channel, each in enumerate(predicted, scale.scores.count):
+        scale = Scale(
+            ONE_SCORE, each.first_guess(statistics, noise_scale).item(), each.unit, each.name
+        )
+        fixed = _fixed_in_block(specification, statistics, scale, book)
+        predictors.append(Predictor(fixed, terms_of(scale), slice(channel, channel + 1)))
+    return predictors, predicted, [each for each in parameters if each.name not in named]
+
+
+def _fixed_in_block(
+    specification: RegressionSpecification, statistics: Statistics, scale: Scale, book: PriorBook
+) -> Fixed:
+    """A further formula's columns. Its rough value of eta is the same for every row."""
+    blocks = specification.encoding.blocks
+    found = [
+        at for at, b in enumerate(blocks) if (b.kind, b.parameter) == ("fixed", scale.parameter)
+    ]
+    if not found:
+        raise FormulaError(f"The formula for {scale.parameter!r} needs an intercept or a column.")
+    effects, own = blocks[found[0]].effects, specification.block_moments(statistics, found[0])
+    first = int(effects[0] == "Intercept")
+    names = shown_names(effects[first:], ["Intercept", "coef"])
+    columns = Columns(names, [(name, "coef") for name in names], bool(first), bool(first), found[0])
+    origin, shift = np.r_[own.origin[first:], scale.location], np.r_[own.shift[first:], 0]
+    root = np.pad(own.root[:, first:], ((0, 0), (0, 1)))
+    moments = Moments(own.count, origin, shift, root)
+    return Fixed(columns, moments, scale, book, further_rule(moments, scale, bool(first)))

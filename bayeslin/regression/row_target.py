@@ -1,0 +1,116 @@
+"""The log posterior of a regression that has only fixed coefficients, summed over its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.data.design import Design, Rows
+from bayeslin.errors import Unsupported
+from bayeslin.limits import require_memory
+from bayeslin.posterior import Params
+from bayeslin.protocols import Expansion, Target
+from bayeslin.regression.remainders import remainders
+from bayeslin.regression.standardised import Standardised
+from bayeslin.regression.starts import heavy_tails, heterogeneity
+from bayeslin.regression.tiles import Tile
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+# With more parameters than these, Newton's method works from products alone.
+WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
+_MOST_KEPT_CELLS = 2**23  # centred in both precisions, these take 100 MB
+_CAUSES_OF_MODES = heavy_tails, heterogeneity
+
+
+class RowTarget(Target):
+    def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
+        self.model, self.rows, self.vector = model, rows, Standardised(model, jacobian)
+        self.kinks, self.start = self.vector.kinks, self.vector.start()
+        self.transformed_count = self.vector.size - self.vector.split
+        self.edge_meanings = self.vector.edge_meanings
+        self.modes_meaning = " ".join(
+            filter(None, (each.modes_meaning(self.vector) for each in _CAUSES_OF_MODES))
+        )
+        self._only_tile = Tile.of(self.vector, rows.in_memory()) if model.main.is_wide else None
+        # Settling close calls takes further passes, which only rows in memory can afford.
+        if self.vector.needs_no_differences and isinstance(rows, Design) and not model.is_firth:
+            self.rough_log_density = self._rough_log_density
+        if model.family._third_derivative_bound and self.kinks is None and not model.is_firth:
+            self.remainders = partial(remainders, self.vector, rows)
+
+    def _sum(self, work: Callable[[Tile], Any], merge: Callable[..., Any] = add) -> Any:
+        """One pass over the rows. Data small enough to be one block are centred only once."""
+        if self._only_tile is not None:
+            return work(self._only_tile)
+        vector, whole, seen = self.vector, id(self.rows), []
+
+        def on_block(block: Design) -> Any:
+            tile = Tile.of(vector, block)
+            if id(block) == whole:
+                seen.append(tile)
+            return work(tile)
+
+        total = self.rows.reduce(on_block, merge)
+        self._only_tile = next(iter(seen), None)
+        return total
+
+    def constrain(self, thetas: np.ndarray) -> Params:
+        return self.vector.constrain(thetas)
+
+    def other_starts(self, mode: np.ndarray) -> np.ndarray:
+        return np.vstack([e.other_starts(self.vector, self.rows, mode) for e in _CAUSES_OF_MODES])
+
+    def log_density(self, thetas: np.ndarray) -> np.ndarray:
+        return self.log_likelihood(thetas) + self.vector.log_prior(thetas)
+
+    def _rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
+        return self._sum(lambda tile: tile.single.value(thetas)) + self.vector.log_prior(thetas)
+
+    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+        return self.likelihood_gradient(thetas, rough) + self.vector.prior_gradient(thetas)
+
+    def expand(self, theta: np.ndarray) -> Expansion:
+        widest = WIDEST_SPARSE_HESSIAN if self.model.main.is_wide else _WIDEST_DENSE_HESSIAN
+        if len(theta) > widest and (self.model.main.is_wide or len(theta) > self.model.count):
+            if self.kinks is not None:
+                raise Unsupported("the lasso needs a Hessian, and the columns are too many")
+            diagonal, thetas = self._sum(lambda tile: tile.diagonal(theta)), theta[None]
+            diagonal[: self.vector.split] += self.vector.prior_diagonal()
+            return Expansion(self.log_density(thetas)[0], self.gradient(thetas)[0], None, diagonal)
+        require_memory(
+            6 * len(theta) ** 2,
+            f"The Hessian of {len(theta):,} parameters",
+            "Use fewer columns, levels or classes.",
+        )
+        return add_expansions(self.expand_likelihood(theta), self.vector.expand_prior(theta))
+
+    def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
+        return self._sum(lambda tile: tile.value(thetas))
+
+    def likelihood_gradient(self, thetas: np.ndarray, rough: bool) -> np.ndarray:
+        # Samplers ask for thousands of rough gradients, and centring costs more than one does.
+        rows = self.rows
+        fits = isinstance(rows, Design) and rows.X.size <= _MOST_KEPT_CELLS
+        if rough and fits and self._only_tile is None:
+            self._only_tile = Tile.of(self.vector, rows.in_memory())
+        return self._sum(lambda tile: (tile.single if rough else tile).gradient(thetas))
+
+    def expand_likelihood(self, theta: np.ndarray) -> Expansion:
+        return self._sum(lambda tile: tile.expand(theta), add_expansions)
+
+    def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
+        gradient = Tile.of(self.vector, batch).gradient(thetas)
+        return gradient / share + self.vector.prior_gradient(thetas)
+
+
+def add_expansions(left: Expansion, right: Expansion) -> Expansion:
+    assert left.precision is not None and right.precision is not None
+    return Expansion(
+        left.value + right.value, left.gradient + right.gradient, left.precision + right.precision
+    )

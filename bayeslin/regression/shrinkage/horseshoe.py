@@ -1,0 +1,115 @@
+"""Gibbs sweeps for linear regression under the regularised horseshoe, many chains in lock step.
+
+The slopes are drawn together given their widths. Each scale then takes Metropolis steps, in
+which a slope that the data hardly know moves with its width, so that there is no funnel.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeslin.posterior import Params
+from bayeslin.priors import horseshoe_arguments
+from bayeslin.regression.shrinkage.centred import CentredRegression
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+_GLOBAL, _SIGMA, _SLAB = range(3)  # the columns of `scales`, which are logs of sds
+# Each move's scale, and whether every reach follows it.
+_MOVES = ((_GLOBAL, True), (_SIGMA, False), (_SLAB, False), (_GLOBAL, False), (_GLOBAL, True))
+_LOCAL_STEPS, _ACCEPTANCE = 3, 0.44
+
+
+class HorseshoeSweeps:
+    """`reach` holds log(global · local) for each slope, and `slopes` are standardised."""
+
+    def __init__(self, model: Regression, lanes: int, rng: np.random.Generator) -> None:
+        self.centred, self.rng, fixed = CentredRegression(model), rng, model.main
+        given = horseshoe_arguments(fixed.coefficient_priors[-1])
+        self.units = fixed.moments.scale[:-1]
+        self.X, self.y = self.centred.rows(self.units)
+        (rows, width), unit = self.X.shape, fixed.scale.unit
+        self.gram = self.X.T @ self.X if width <= rows else None
+        odds = given["expected_nonzero"] / (width - given["expected_nonzero"])
+        self.log_guess = np.log(odds / np.sqrt(self.centred.weight))
+        self.log_slab, self.slab_df = np.log(given["slab_scale"] * unit), given["slab_df"]
+        log_noise = np.log(model.noise_scale)
+        start = [self.log_guess + log_noise, log_noise - np.log(2), self.log_slab]
+        self.scales = start + rng.normal(0, [1, 0.1, 0.2], (lanes, 3))
+        self.reach = self.scales[:, [_GLOBAL]] + rng.normal(1, 1, (lanes, width))
+        self.slopes = np.zeros((lanes, width))
+        self.steps = np.array([0.5, 1 / np.sqrt(model.count), 0.5, 1 / np.sqrt(width), 0.3])
+
+    def params(self) -> Params:
+        sigma = np.exp(self.scales[:, _SIGMA])
+        return self.centred.params(self.slopes / self.units, sigma, self.rng)
+
+    def sweep(self, gain: float) -> None:
+        self._draw_slopes()
+        self._move_locals()
+        self._move_scales(gain)
+
+    @staticmethod
+    def _precision(reach: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        return np.exp(-2 * reach) + np.exp(-2 * scales[:, [_SLAB]])
+
+    def _draw_slopes(self) -> None:
+        """By perturbing the data and the prior, and solving among the fewer of rows and columns."""
+        X, sigma = self.X, np.exp(self.scales[:, [_SIGMA]])
+        width = self._precision(self.reach, self.scales) ** -0.5 / sigma
+        z = self.rng.standard_normal(width.shape)
+        wanted = self.y / sigma + self.rng.standard_normal((len(z), len(X)))
+        if self.gram is not None:
+            system = self.gram * width[:, None] * width[..., None] + np.eye(len(self.gram))
+            z = np.linalg.solve(system, (wanted @ X * width + z)[..., None])[..., 0]
+        else:
+            system = np.array([(scaled := X * each) @ scaled.T for each in width]) + np.eye(len(X))
+            by_row = np.linalg.solve(system, (wanted - (z * width) @ X.T)[..., None])[..., 0]
+            z += by_row @ X * width
+        self.slopes = z * width * sigma
+
+    def _of_slopes(self, reach: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The log prior of each slope and of its reach."""
+        precision, local = self._precision(reach, scales), np.exp(reach - scales[:, [_GLOBAL]])
+        return np.log(np.sqrt(precision) / (local + 1 / local)) - precision * slopes**2 / 2
+
+    def _move_locals(self) -> None:
+        value = self._of_slopes(self.reach, self.scales, self.slopes)
+        for _ in range(_LOCAL_STEPS):
+            reach = self.reach + self.rng.uniform(-3, 3, value.shape)
+            new = self._of_slopes(reach, self.scales, self.slopes)
+            accepted = new - value > -self.rng.standard_exponential(value.shape)
+            self.reach, value = (
+                np.where(accepted, reach, self.reach),
+                np.where(accepted, new, value),
+            )
+
+    def log_density(self, reach: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Up to a constant, with the Jacobians of the logs."""
+        overall, log_sigma, slab = scales.T
+        overall, slab = overall - log_sigma - self.log_guess, slab - self.log_slab
+        squares = ((self.y - slopes @ self.X.T) ** 2).sum(axis=1)
+        total = self.centred.log_noise(log_sigma) + log_sigma - squares * np.exp(-2 * log_sigma) / 2
+        total -= np.logaddexp(overall, -overall) + self.slab_df * (slab + np.exp(-2 * slab) / 2)
+        return total + self._of_slopes(reach, scales, slopes).sum(axis=1)
+
+    def _spread(self, reach: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """Roughly each slope's posterior sd given the others."""
+        information = self.centred.weight * np.exp(-2 * scales[:, [_SIGMA]])
+        return (self._precision(reach, scales) + information) ** -0.5
+
+    def _move_scales(self, gain: float) -> None:
+        value = self.log_density(self.reach, self.scales, self.slopes)
+        for at, (which, with_reach) in enumerate(_MOVES):
+            step = self.steps[at] * self.rng.standard_normal((len(value), 1))
+            reach, scales = self.reach + step * with_reach, self.scales + step * np.eye(3)[which]
+            stretch = self._spread(reach, scales) / self._spread(self.reach, self.scales)
+            new = self.log_density(reach, scales, slopes := self.slopes * stretch**with_reach)
+            odds = new - value + with_reach * np.log(stretch).sum(axis=1)
+            taken = odds > -self.rng.standard_exponential(len(value))
+            self.reach[taken], self.scales[taken] = reach[taken], scales[taken]
+            self.slopes[taken], value[taken] = slopes[taken], new[taken]
+            self.steps[at] *= np.exp(gain * (taken.mean() - _ACCEPTANCE))

@@ -1,0 +1,131 @@
+"""Slopes that share an sd, as one more term of the latent-normal model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin.data.design import Rows
+from bayeslin.latent_protocol import Columns
+from bayeslin.linalg.stacked import DENSE_SPEED
+from bayeslin.posterior import Params
+from bayeslin.priors import log_density_function
+from bayeslin.protocols import Lacking, Shortcuts
+from bayeslin.regression.latent import LatentRegression
+from bayeslin.regression.shrinkage.row_space import RowSpace
+from bayeslin.terms.shared_scale import standardised
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+# Keys of parameters that `_complete` has yet to finish.
+_THETA, _SPANNED = "_theta", "_spanned"
+_SD_AT_ZERO = (
+    "The predictors explain no more than chance would, so the slopes are shrunk to zero. Use "
+    "method='sample' to see how large they could be."
+)
+
+
+def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
+    return replace(
+        shortcuts,
+        target=Lacking("the slopes' scale is learnt"),
+        latent=partial(ShrunkRegression, model),
+        complete=partial(_complete, model),
+    )
+
+
+def _complete(
+    model: Regression, params: Params, rows: Rows, rng: np.random.Generator | None
+) -> Params:
+    if params.keys() >= model.dims.keys() and _SPANNED not in params:
+        return params
+    if not params.keys() & {_THETA, _SPANNED}:  # only the other terms' effects are missing
+        return model.with_prior("weak").shortcuts.complete(params, rows, rng)
+    latent = ShrunkRegression(model, rows, jacobian=False)
+    if _SPANNED not in params:
+        params = latent.constrain(params[_THETA], latent.marginal().effects(params[_THETA], rng))
+    return latent.lifted(params, rng) if _SPANNED in params else params
+
+
+class ShrunkRegression(LatentRegression):
+    """θ is that of the regression without these slopes, and then the log of their sd."""
+
+    def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
+        fixed, every = model.main, rows.in_memory()
+        assert fixed.shared is not None
+        self.whole, self.shared = model, fixed.shared
+        shrunk, others = every.X[:, self.shared.positions], every.X[:, fixed.unshrunk_positions]
+        others = others.toarray() if sparse.issparse(others) else others
+        super().__init__(model.unshrunk, replace(every, X=others), jacobian=jacobian)
+
+        # A prior on the intercept at zero would tie it to the slopes, were they centred.
+        self.centre = fixed.centre[self.shared.positions] * fixed.prior_is_centred
+        (count, width), is_sparse = shrunk.shape, sparse.issparse(shrunk)
+        values = standardised(shrunk, self.centre, self.shared.units)
+        # The sampler needs only products, which may cost less as they are.
+        stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * values.nnz
+        self.space = RowSpace(values) if width > count and not stays_sparse else None
+        if self.space is not None and not len(self.space.singular):  # every column is constant
+            self.space = None
+        if self.space is not None:
+            values = self.space.U * self.space.singular
+        channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
+        self.terms = [*self.terms, Columns(values, channels @ fixed.scores.loadings)]
+        self.has_one_sd = len(self.terms) == 1 and not self.own_count
+
+        self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
+        self.start = np.r_[self.start, -np.log(2)]
+        self._sd_density = log_density_function(self.shared.prior)
+
+    def _sd(self, thetas: np.ndarray) -> np.ndarray:
+        return self.shared.typical * np.exp(thetas[:, -1])
+
+    def roots(self, scales: np.ndarray) -> list[np.ndarray]:
+        own = self._sd(scales)[:, None].repeat(self.terms[-1].shape[1], axis=1)
+        return [*super().roots(scales), own]
+
+    def log_prior(self, thetas: np.ndarray) -> np.ndarray:
+        """A MAP takes the sd of highest marginal likelihood, and so leaves out its prior."""
+        rest = super().log_prior(thetas)
+        return rest + self._sd_density(self._sd(thetas)) + thetas[:, -1] if self.jacobian else rest
+
+    def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
+        others = None if effects is None else effects[:-1]
+        params = {**super().constrain(thetas, others), **self.shared.report(self._sd(thetas))}
+        if effects is None:
+            level = self.whole.constants.level
+            moved = {*self.whole.main.dims, level and level.name}
+            return {name: params[name] for name in params if name not in moved} | {_THETA: thetas}
+        if self.space is None:
+            return self._with_slopes(params, effects[-1][..., 0])
+        return params | {_THETA: thetas, _SPANNED: effects[-1][..., 0]}
+
+    def lifted(self, params: Params, rng: np.random.Generator | None) -> Params:
+        """The parameters as reported, from those that are in the rows' space."""
+        assert self.space is not None
+        draws, copies, size = params[_SPANNED].shape
+        sd = self._sd(params[_THETA]).repeat(copies)
+        slopes = self.space.lift(params[_SPANNED].reshape(-1, size), sd, rng)
+        known = {name: params[name] for name in self.whole.dims}
+        return self._with_slopes(known, slopes.reshape(draws, copies, -1))
+
+    def _with_slopes(self, params: Params, copies: np.ndarray) -> Params:
+        """`copies` are the standardised slopes, as (draws, copies, columns)."""
+        fixed, params = self.whole.main, dict(params)
+        slopes = fixed.scores.copies_to_classes @ copies if fixed.scores.several else copies[:, 0]
+        slopes = slopes / self.shared.units
+        shift = slopes @ self.centre
+        if fixed.first:
+            params[fixed.intercept] = params[fixed.intercept] - shift
+        if (level := self.whole.constants.level) is not None:
+            params[level.name] = params[level.name] + shift[:, None]
+        if len(fixed.unshrunk_positions):
+            order = np.argsort(np.r_[self.shared.positions, fixed.unshrunk_positions])
+            slopes = np.concatenate([slopes, params[fixed.coef]], axis=-1)[..., order]
+        return params | {fixed.coef: slopes}

@@ -1,0 +1,127 @@
+"""A regression as the user asked for it, and the statistics that it needs from the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayeslin.data.design import PRECISION, Design
+from bayeslin.data.moments import Moments, Statistics
+from bayeslin.data.schema import Training
+from bayeslin.data.variables.columns import row_name
+from bayeslin.errors import DataError, OptionError, listing
+from bayeslin.families.base import Family
+from bayeslin.families.parameters import NOISE
+from bayeslin.model import Specification
+from bayeslin.regression.shrinkage import copies
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+
+@dataclass(frozen=True)
+class RegressionSpecification(Specification):
+    family: Family
+
+    def __post_init__(self) -> None:
+        family, encoding = self.family, self.encoding
+        family._check_classes(encoding.response, self.classes)
+        self._check_weights()
+        if unused := [name for name in encoding.extras if name not in (*family._extras, PRECISION)]:
+            raise OptionError(
+                f"The response {encoding.response!r} comes with {listing(unused)}, which "
+                f"{family.title.lower()} does not take."
+            )
+
+    def _check_weights(self) -> None:
+        family, kind = self.family, self.encoding.recipe.weight_kind
+        if kind == "precision" and "se" in self.encoding.extras:
+            raise OptionError(
+                "se= already says how precise each row is, so precision weights would count that "
+                "twice. Use one or the other."
+            )
+        if kind == "precision" and all(each.name != NOISE for each in family.parameters(1.0)):
+            raise OptionError(
+                f"Precision weights scale the noise's {NOISE}, and {family.title.lower()} has "
+                "none. Use weight_kind='frequency' or 'sampling', or for an exposure an offset."
+            )
+        terms = [block.label for block in self.encoding.blocks if block.kind != "fixed"]
+        if kind == "sampling" and terms:
+            raise OptionError(
+                "Sampling weights treat the rows as drawn independently, so they take no term "
+                f"with a learnt scale, such as that of {listing(terms)}. Make it a fixed term."
+            )
+
+    @property
+    def classes(self) -> list:
+        return [] if self.encoding.classes is None else self.encoding.classes.tolist()
+
+    @property
+    def own_family(self) -> str | None:
+        return None if self.family._uncensored._is_shipped() else self.family.name
+
+    def summarise(self, rows: Design) -> Statistics:
+        self.require_valid(rows)
+        y, weights = rows.response, rows.precisions if PRECISION in rows.extras else rows.weights
+        if self.family.takes_trials:  # so that collapsing the rows changes nothing
+            weights = rows.frequencies * rows.extras["trials"]
+        working = self.family.working_response(y, rows.extras)
+        if rows.offset is not None:
+            working = working - rows.offset
+        statistics = {
+            "count": np.asarray(rows.frequencies.sum()),
+            "moments": Moments.beside(rows.X, working, weights),
+        }
+        for name, tally in self.family._tallies(y, rows.extras).items():
+            statistics[name] = np.asarray(rows.frequencies @ tally)
+        if sparse.issparse(rows.X):
+            stored = np.repeat(rows.frequencies, np.diff(rows.X.indptr)) * (rows.X.data != 0)
+            statistics["nonzero"] = np.bincount(rows.X.indices, stored, rows.X.shape[1])
+        if self.family._is_normal:
+            statistics |= copies.summarise(rows, self.prior)
+        statistics |= self.family._summarise(y, rows.frequencies, rows.extras)
+        if self.family.classes:
+            statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)
+        by_kind: dict[str, list[np.ndarray]] = {}
+        for schema, block in zip(self.encoding.blocks, rows.blocks, strict=True):
+            by_kind.setdefault(schema.kind, []).append(block.values)
+        for kind, blocks in by_kind.items():
+            statistics[f"{kind}_moments"] = Moments.of(
+                np.hstack(blocks), weights, joint=kind in ("fixed", "group")
+            )
+        return statistics
+
+    def noise_unit(self, statistics: Statistics) -> float:
+        """The parameter sigma over the noise of a row with the average precision."""
+        weighted = PRECISION in self.encoding.extras and statistics["count"]
+        return float(statistics["moments"].count / statistics["count"]) ** 0.5 if weighted else 1.0
+
+    def block_moments(self, statistics: Statistics, position: int) -> Moments:
+        """Of one block's columns."""
+        *before, schema = self.encoding.blocks[: position + 1]
+        start = sum(len(each.effects) for each in before if each.kind == schema.kind)
+        every, at = statistics[f"{schema.kind}_moments"], slice(start, start + len(schema.effects))
+        return Moments(every.count, every.origin[at], every.shift[at], every.root[..., at])
+
+    def require_possible(self, rows: Training) -> None:
+        self.require_valid(rows.design, rows.index)
+
+    def require_valid(self, rows: Design, index: pd.Index | None = None) -> None:
+        wrong, wanted = self.family.invalid(rows.response, rows.extras)
+        if wrong.any():
+            first = wrong.argmax()
+            where = "" if index is None else f" in {row_name(index, first)}"
+            raise DataError(
+                f"The response {self.encoding.response!r} holds {rows.response[first]:.15g}{where}"
+                f", but the {self.family.name} family needs {wanted}."
+            )
+
+    def build(self, statistics: Statistics) -> Regression:
+        from bayeslin.regression.record import Regression
+
+        family = self.family._suited_to(self.encoding, statistics)
+        return Regression(replace(self, family=family), statistics)

@@ -1,0 +1,252 @@
+"""The unit-scale vector θ in which a regression is optimised and sampled, and the prior on it.
+
+θ holds each predictor's fixed coefficients, centred and standardised, score after score. Then
+come the family's constants, unconstrained. The other terms' effects and scales are not in it.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+from scipy import sparse
+
+from bayeslin.posterior import Params
+from bayeslin.priors import is_hierarchical, log_density_function
+from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, Lacking, difference_gradient
+from bayeslin.terms.fixed import Fixed
+from bayeslin.terms.priors.independent import LocationScale
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+
+def lacking_derivatives(model: Regression) -> Lacking | None:
+    """Why the priors leave no `Standardised`, if they do."""
+    for fixed in model.fixed:
+        if isinstance(prior := fixed.quick_prior, Lacking):
+            return prior
+    for each in {**model.constants.priors, **model.effects.priors}.values():
+        if is_hierarchical(each):
+            return Lacking(f"the prior {each} has parameters of its own to sample")
+    return None
+
+
+class Coefficients:
+    """One predictor's part of θ."""
+
+    def __init__(self, fixed: Fixed, span: slice) -> None:
+        assert isinstance(fixed.quick_prior, LocationScale)
+        self.fixed, self.span, self.prior, self.scores = (
+            fixed,
+            span,
+            fixed.quick_prior,
+            fixed.scores,
+        )
+
+    def centred(self, thetas: np.ndarray) -> np.ndarray:
+        """(scores, draws, width)"""
+        shape = len(thetas), self.scores.count, self.fixed.width
+        values = thetas[:, self.span].reshape(shape).swapaxes(0, 1).copy()
+        values *= self.fixed.units
+        values[..., :1] += self.fixed.origin[:1]  # only an intercept has an origin
+        return values
+
+    def in_theta(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient with respect to `centred`, as one with respect to this part of θ."""
+        size = self.span.stop - self.span.start
+        return (gradient * self.fixed.units).swapaxes(0, 1).reshape(gradient.shape[1], size)
+
+    def start(self) -> tuple[np.ndarray, float]:
+        """Least squares on the rough value of eta with a ridge of one row, and its residual sd."""
+        fixed, moments, unit = self.fixed, self.fixed.moments, self.fixed.scale.unit
+        start, residual = np.zeros(fixed.width), unit
+        start[: fixed.first] = (moments.mean[-1] - fixed.scale.location) / unit
+        if not (fixed.is_wide or self.scores.several):
+            root = moments.root if fixed.centre.any() else moments.uncentred_root()[:, 1:]
+            A, b = root[:, :-1] * fixed.units[fixed.first :], root[:, -1]
+            start[fixed.first :] = slopes = _ridge(A, b, unit**2)
+            residual = max(np.linalg.norm(A @ slopes - b) / np.sqrt(moments.count), 1e-3 * unit)
+        return np.tile(start, self.scores.count), residual
+
+    def _as_priors_see(self, thetas: np.ndarray) -> np.ndarray:
+        return self.scores.by_class(self.fixed.as_priors_see(self.centred(thetas)))
+
+    def log_prior(self, thetas: np.ndarray, kinks: bool) -> np.ndarray:
+        values = self._as_priors_see(thetas)
+        density = self.prior.log_density(values)
+        if kinks and self.prior.rate.any():
+            density -= self.prior.rate * np.abs(values - self.prior.mu)
+        return density.sum(axis=(0, 2))
+
+    def prior_gradient(self, thetas: np.ndarray, kinks: bool) -> np.ndarray:
+        values = self._as_priors_see(thetas)
+        slope = self.prior.slope(values)
+        if kinks and self.prior.rate.any():
+            slope -= self.prior.rate * np.sign(values - self.prior.mu)
+        if self.scores.basis is not None:
+            slope = np.tensordot(self.scores.to_classes.T, slope, 1)
+        return self.in_theta(self.fixed.pull_back(slope))
+
+    def prior_precision(self, theta: np.ndarray) -> np.ndarray:
+        return self._in_theta_twice(self.prior.curvature(self._as_priors_see(theta[None]))[:, 0])
+
+    def normal_precision(self, theta: np.ndarray) -> np.ndarray:
+        """Of a normal that stands in for the prior near θ. Unlike the curvature, never negative."""
+        prior, values = self.prior, self._as_priors_see(theta[None])[:, 0]
+        tail = prior.inverse_nu * prior.precision * (values - prior.mu) ** 2
+        smooth = (1 + prior.inverse_nu) * prior.precision / (1 + tail)
+        return self._in_theta_twice(
+            smooth + prior.rate**2 / (2 + prior.rate * abs(values - prior.mu))
+        )
+
+    def _in_theta_twice(self, curvatures: np.ndarray) -> np.ndarray:
+        within = self.fixed.as_priors_see(np.diag(self.fixed.units))
+        parts = (
+            np.kron(np.outer(across, across), (within * curvature) @ within.T)
+            for across, curvature in zip(self.scores.to_classes, curvatures, strict=True)
+            if curvature.any()
+        )
+        return sum(parts, np.zeros((self.span.stop - self.span.start,) * 2))
+
+    def kinks(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """The fields of `Kinks`, over this part of θ: one for each class and Laplace prior."""
+        fixed, at, classes = self.fixed, np.flatnonzero(self.prior.rate), self.scores.to_classes
+        within = sparse.diags_array(fixed.units).tolil()
+        if fixed.width:  # only the intercept's prior can see more than one coordinate
+            within[0] = fixed.pull_back(np.eye(1, fixed.width)) * fixed.units
+        rows = sparse.kron(classes, within.tocsr()[at], format="csr")
+        rows.eliminate_zeros()
+        lengths = np.sqrt((rows * rows).sum(axis=1))
+        at_zero = self._as_priors_see(np.zeros((1, self.span.stop)))
+        centres = (self.prior.mu - at_zero)[..., at].ravel() / lengths
+        return (
+            np.tile(self.prior.rate[at], len(classes)) * lengths,
+            centres,
+            rows / lengths[:, None],
+        )
+
+    def onto_kinks(self, reported: Params) -> Params:
+        """Slopes that only rounding keeps from their kinks, put exactly there."""
+        slopes, coef = slice(self.fixed.first, None), reported[self.fixed.coef]
+        mu, reach = self.prior.mu[slopes], KINK_ROUNDING * self.fixed.units[slopes]
+        is_there = (self.prior.rate[slopes] > 0) & (np.abs(coef - mu) < reach)
+        return {**reported, self.fixed.coef: np.where(is_there, mu, coef)}
+
+    def tiled(self, by_coefficient: np.ndarray) -> np.ndarray:
+        return np.tile(by_coefficient, self.scores.count)
+
+
+def _ridge(A: np.ndarray, b: np.ndarray, penalty: float) -> np.ndarray:
+    """Solved among the rows or among the columns, whichever are fewer."""
+    if not A.size:
+        return np.zeros(A.shape[1])
+    solve, ridge = (
+        partial(scipy.linalg.lstsq, lapack_driver="gelsy"),
+        penalty * np.eye(min(A.shape)),
+    )
+    if len(A) < A.shape[1]:
+        return A.T @ solve(A @ A.T + ridge, b)[0]
+    return solve(A.T @ A + ridge, A.T @ b)[0]
+
+
+class Standardised:
+    def __init__(self, model: Regression, jacobian: bool) -> None:
+        self.model, self.jacobian, self.constants = model, jacobian, model.constants
+        ends = np.cumsum([0, *(fixed.scores.count * fixed.width for fixed in model.fixed)]).tolist()
+        spans = zip(model.fixed, pairwise(ends), strict=True)
+        self.parts = [Coefficients(fixed, slice(*pair)) for fixed, pair in spans]
+        self.split = ends[-1]  # where the constants begin
+        self.size = self.split + self.constants.free_size
+        self.needs_no_differences = self.size == ends[1]  # the family gives every derivative
+        self._densities = {n: log_density_function(p) for n, p in self.constants.priors.items()}
+
+    def coefficients(self, thetas: np.ndarray) -> list[np.ndarray]:
+        """Centred, for each predictor."""
+        return [part.centred(thetas) for part in self.parts]
+
+    def in_theta(self, gradients: list[np.ndarray]) -> np.ndarray:
+        pairs = zip(self.parts, gradients, strict=True)
+        return np.hstack([part.in_theta(gradient) for part, gradient in pairs])
+
+    def own(self, thetas: np.ndarray) -> dict[str, np.ndarray]:
+        """The family's constants, each (draws, size)."""
+        return self.constants.constrain(thetas[:, self.split :])
+
+    def constrain(self, thetas: np.ndarray) -> Params:
+        coefficients = self.coefficients(thetas)
+        params: dict[str, np.ndarray] = {}
+        for part, values in zip(self.parts, coefficients, strict=True):
+            reported = part.fixed.report(values)
+            params |= reported if self.jacobian else part.onto_kinks(reported)
+        own = self.constants.shifted(self.own(thetas), self.model.main.shift(coefficients[0]).T)
+        return params | self.constants.report(own)
+
+    def unconstrain(self, params: Params) -> np.ndarray:
+        fixed, own = self.model.fixed, self.model.centred_own(params)
+        parts = [np.hstack([*(each.centred(params) - each.origin) / each.units]) for each in fixed]
+        return np.hstack(parts + [p._unconstrain(own[p.name]) for p in self.constants.parameters])
+
+    def start(self) -> np.ndarray:
+        starts, (residual, *_) = zip(*(part.start() for part in self.parts), strict=True)
+        statistics, parameters = self.model.statistics, self.constants.parameters
+        residual *= self.model.specification.noise_unit(statistics)
+        return np.concatenate([*starts, *(p.first_guess(statistics, residual) for p in parameters)])
+
+    @property
+    def edge_meanings(self) -> dict[int, str]:
+        """What it means if the likelihood levels off along a coordinate."""
+        meanings, at = dict[int, str](), self.split
+        for part, each in zip(self.parts[1:], self.model.response.predicted, strict=True):
+            meanings |= dict.fromkeys(
+                range(part.span.start, part.span.stop),
+                f"For some rows the best {each.name!r} is at the end of its own range, so the "
+                "coefficient runs to infinity. Simplify that formula, or use method='sample'.",
+            )
+        for each in self.constants.parameters:
+            meanings |= {at: each._edge_meaning} if each._edge_meaning else {}
+            at += each.size
+        return meanings
+
+    # The prior
+
+    @property
+    def kinks(self) -> Kinks | None:
+        if not any(part.prior.rate.any() for part in self.parts):
+            return None
+        rates, centres, directions = zip(*(part.kinks() for part in self.parts), strict=True)
+        return Kinks(np.hstack(rates), np.hstack(centres), sparse.block_diag(directions, "csr"))
+
+    def log_prior(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
+        return sum((part.log_prior(thetas, kinks) for part in self.parts), self._of_own(thetas))
+
+    def _of_own(self, thetas: np.ndarray) -> np.ndarray:
+        total = self.constants.log_jacobian(thetas[:, self.split :]) * self.jacobian
+        for name, values in self.own(thetas).items():
+            total += self._densities[name](values).sum(axis=1)
+        return total
+
+    def prior_gradient(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
+        parts = [part.prior_gradient(thetas, kinks) for part in self.parts]
+        if self.size > self.split:
+            parts.append(difference_gradient(self._of_own, thetas, self.split))
+        return np.hstack(parts)
+
+    def prior_diagonal(self) -> np.ndarray:
+        """Roughly the prior's curvature along each coefficient."""
+        return np.concatenate([p.tiled(p.prior.precision * p.fixed.units**2) for p in self.parts])
+
+    def expand_prior(self, theta: np.ndarray) -> Expansion:
+        """Without the kinks."""
+        thetas, precision = theta[None], np.zeros((len(theta), len(theta)))
+        for part in self.parts:
+            precision[part.span, part.span] = part.prior_precision(theta)
+        if self.size > self.split:
+            slope = partial(difference_gradient, self._of_own, first=self.split)
+            own = difference_gradient(slope, thetas, self.split, step=1e-3)[0]
+            precision[self.split :, self.split :] = -own
+        value = self.log_prior(thetas, kinks=False)[0]
+        return Expansion(value, self.prior_gradient(thetas, kinks=False)[0], precision)

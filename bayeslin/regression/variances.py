@@ -1,0 +1,134 @@
+"""Whether the rows can tell a regression's sds and correlations apart.
+
+They reach the data only through the covariance between rows, less what fixed coefficients absorb.
+If some change in them leaves that covariance as it is, no amount of such data can settle them.
+"""
+
+from __future__ import annotations
+
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayeslin.data.design import Design
+from bayeslin.declare.declaration import typical_given
+from bayeslin.errors import DataError, DataWarning, listing, warn
+from bayeslin.families.parameters import NOISE
+from bayeslin.limits import require_scales
+from bayeslin.priors import is_flat
+from bayeslin.regression.predictor import Predictor
+from bayeslin.terms.base import Term
+
+if TYPE_CHECKING:
+    from bayeslin.regression.record import Regression
+
+_FIRST_ROWS = 2000  # what these can tell apart, all the rows can
+_SPARE_PROBES = 4
+_STEP = 0.01
+_TOLERANCE = 1e-10
+
+
+def check(model: Regression, rows: Design) -> None:
+    """Refuse scales that only flat priors hold, and warn about any others."""
+    require_scales(model.effects.free_size)  # before the work that grows with their square
+    for predictor in (each for each in model.predictors if each.terms):
+        for term in predictor.terms:
+            term.check_beside(predictor.terms)
+        noise = _noise(model, rows) if predictor.fixed is model.main else None
+        tied = _tied(model, predictor, rows[:_FIRST_ROWS], noise)
+        if tied and len(rows) > _FIRST_ROWS:
+            tied = _tied(model, predictor, rows, noise)
+        if not tied:
+            continue
+        labels = list(tied)
+        problem = (
+            f"{listing(labels)} is not identified: fixed coefficients absorb all its effects, or "
+            "it has none"
+            if len(labels) == 1
+            else f"{listing(labels)} are not identified: many values of them fit equally well"
+        )
+        remedy = "Drop a term or a slope, or use || if only a correlation is named."
+        if all(tied.values()):
+            raise DataError(f"{problem}. {remedy}")
+        warn(f"{problem}. The prior decides what the data cannot. {remedy}", DataWarning)
+
+
+def _noise(model: Regression, rows: Design) -> str | None:
+    """The name of any noise that an effect for each row would pass for."""
+    if (rows.frequencies * rows.extras.get("trials", 1) != 1).any():
+        return None  # repeats of a row share its effects, and so show the noise
+    if model.family.response != "number" or model.family.takes_trials:
+        return "the outcome's own noise"  # it sets the scale of eta
+    if NOISE not in model.constants.dims or model.response.predicted:
+        return None
+    # Only normal noise has one curvature everywhere. Any other differs from the effects in shape.
+    some, main = rows[:_FIRST_ROWS], model.main.scale
+    eta = main.location + main.unit * np.array([0.1, 0.7])[None, :, None] + np.zeros(len(some))
+    given = {name: typical_given(model)[name] for name in model.constants.dims}
+    with np.errstate(all="ignore"):
+        one, other = model.response.curvature(some, eta, given)[0, 0]
+    return NOISE if (np.isclose(one, other, rtol=1e-9, atol=0) & (one > 0)).any() else None
+
+
+def _tied(
+    model: Regression, predictor: Predictor, rows: Design, noise: str | None
+) -> dict[str, bool]:
+    """The labels that such a change moves, and whether each one's prior is flat.
+
+    The covariance is seen through a few random combinations of the rows, which keep its rank.
+    """
+    rng, terms, fixed = np.random.default_rng(0), predictor.terms, predictor.fixed
+    count = _SPARE_PROBES + sum(len(term.prior.sd_names) for term in terms)
+    probes = contrasts = rng.standard_normal((len(rows), count))
+    if not fixed.shared and fixed.width < model.count:
+        X = fixed.matrix(rows).dense() * fixed.units
+        if fixed is model.main and model.constants.level:
+            X = np.column_stack([X, np.ones(len(rows))])
+        contrasts = probes - X @ np.linalg.lstsq(X, probes)[0]
+
+    # Any point without a symmetry of its own will do.
+    points = [rng.uniform(-0.4, 0.4, term.prior.free_size) for term in terms]
+    both = np.stack([contrasts, probes])
+    slopes = [_slopes(term, free, rows, both) for term, free in zip(terms, points, strict=True)]
+    if noise:
+        slopes.append((both.mT @ (both / rows.precisions[:, None])).reshape(2, 1, -1))
+    seen, whole = np.concatenate(slopes, axis=1)
+    sizes = np.linalg.norm(whole, axis=1)
+    sizes[sizes == 0] = 1
+    directions, lengths, _ = np.linalg.svd(seen / sizes[:, None], full_matrices=False)
+    moves = directions[:, lengths < _TOLERANCE].T
+    moves = np.where(np.abs(moves) > 1e-6, moves, 0) / sizes
+
+    tied, ends = dict[str, bool](), np.cumsum([len(free) for free in points])
+    for term, free, own in zip(terms, points, np.hsplit(moves, ends), strict=False):
+        tied |= dict.fromkeys(_moved(term, free, own), all(map(is_flat, term.prior.sd_priors)))
+    if tied and noise and moves[:, -1].any():
+        tied[noise] = noise != NOISE or is_flat(model.constants.priors[NOISE])
+    return tied
+
+
+def _slopes(term: Term, free: np.ndarray, rows: Design, probes: np.ndarray) -> np.ndarray:
+    """(sets of probes, scales, pairs of probes): how each scale changes the probes' covariance."""
+    steps = _STEP * np.eye(len(free))
+    roots = term.prior.root(np.vstack([free + steps, free - steps]))
+    roots = roots if roots.ndim == 3 else roots[..., None] * np.eye(term.size)
+    changes = np.subtract(*np.split(roots @ roots.mT, 2)).reshape(len(free), -1)
+    matrix, found = term.working_matrix(rows), []
+    for each in probes:
+        sums = (matrix.T @ each).reshape(term.levels, -1)
+        products = (sums.T @ sums).reshape(term.size, each.shape[1], term.size, -1)
+        found.append(changes @ products.swapaxes(1, 2).reshape(term.size**2, -1))
+    return np.array(found)
+
+
+def _moved(term: Term, free: np.ndarray, moves: np.ndarray) -> list[str]:
+    """The term's labels that change along any of these directions."""
+    moves = moves[moves.any(axis=1)]
+    nudged = free + 1e-4 * moves / np.abs(moves).max(axis=1, keepdims=True)
+    table = np.hstack([*term.prior.constrain(np.vstack([free, nudged])).values()])
+    labels = [*term.prior.sd_labels, *(f"{term.prefix}cor({n})" for n in term.prior.pair_names)]
+    sds = len(term.prior.sd_labels)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        table = np.hstack([np.log(table[:, :sds]), np.arctanh(table[:, sds:])])
+        return list(compress(labels, (np.abs(table[1:] - table[0]) > 1e-6).any(axis=0)))

@@ -1,0 +1,174 @@
+"""A term whose effects are normal, given scales that are learnt."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from bayeslin.data.design import Block, Design
+from bayeslin.data.moments import Moments
+from bayeslin.data.schema import BlockSchema
+from bayeslin.declare import declaring
+from bayeslin.families.scores import Scores
+from bayeslin.posterior import Params
+from bayeslin.priors import WEAK_WIDTH
+from bayeslin.streams import stream
+from bayeslin.terms.prior_book import PriorBook
+from bayeslin.terms.priors.base import ScaledNormal
+from bayeslin.terms.priors.penalty import Penalty
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the terms of one predictor have in common."""
+
+    scores: Scores
+    location: float  # the weak priors' centre for eta
+    unit: float  # and their unit
+    parameter: str | None = None  # the family's parameter that it predicts, if not the main one
+    sd_width: float = 1.0  # the scale of the weak priors of its terms' sds, in units
+
+    @property
+    def prefix(self) -> str:
+        """Of labels, and of the keys of `prior=`."""
+        return f"{self.parameter}: " if self.parameter else ""
+
+
+def sd_width(link: str | None, spread: float) -> float:
+    """`Scale.sd_width`, where the rows' rough values of eta have the sd `spread`.
+
+    Under a log link a mean grows as exp(sd²/2), so the prior is no wider than the rows ask for.
+    """
+    return max(1.0, float(spread)) if link == "log" else WEAK_WIDTH
+
+
+class Term:
+    """It has `size` effects for each of `levels`, and a block without codes has one level.
+
+    A block of a kind that no subclass names gets this class, and so a learnt ridge penalty.
+    """
+
+    kinds: ClassVar[dict[str, type[Term]]] = {}
+    kind: ClassVar[str]  # as in `BlockSchema`; setting it registers the subclass
+    # Which of "shift" and "coding" make it another model, when applied to its columns.
+    changes_with: frozenset[str] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        Term.kinds[cls.kind] = cls
+
+    def __init__(
+        self, schema: BlockSchema, position: int, moments: Moments, scale: Scale, book: PriorBook
+    ) -> None:
+        """`position` is among the rows' blocks, and `moments` are of the block's columns."""
+        self.schema, self.position, self.scores = schema, position, scale.scores
+        self.size, self.levels = len(schema.effects), len(schema.levels) or 1
+        self.prefix, self.name = scale.prefix, f"{self.stem}_{position}"
+        self.sd_width = scale.sd_width
+        self.prior = self.make_prior(moments, scale.unit * scale.scores.prior_share, book)
+        self.names = {
+            "sd": self.prior.sd_names,
+            "correlation": self.prior.pair_names,
+            "effects": self.effect_names,
+        }
+
+    @property
+    def stem(self) -> str:
+        """Terms with one stem share the variables `{stem}_sd`, `{stem}_effects` and so on."""
+        return self.schema.kind
+
+    @property
+    def title(self) -> str:
+        """What its data are called in `to_pymc()`."""
+        return self.schema.label
+
+    def make_prior(self, moments: Moments, unit: float, book: PriorBook) -> ScaledNormal:
+        """At an sd of one of the prior's units, the term moves eta by about `unit`."""
+        spread = np.linalg.norm(moments.sd) or np.linalg.norm(moments.scale)
+        label, unit = self.schema.label, float(unit / spread)
+        return Penalty(label, self.size, unit, self.prefix, book, self.sd_width)
+
+    @property
+    def effect_names(self) -> list[str]:
+        """Level after level."""
+        return [f"{self.schema.label}[{name}]" for name in self.schema.effects]
+
+    def check(self, rows: float, has_noise: bool) -> None:
+        """Refuse a term that this many rows cannot determine."""
+
+    def check_beside(self, others: Sequence[Term]) -> None:
+        """Warn of what it implies together with its predictor's other terms."""
+
+    def block(self, rows: Design) -> Block:
+        return rows.blocks[self.position]
+
+    def working_block(self, rows: Design) -> Block:
+        """With the columns whose effects the prior describes."""
+        block, basis = self.block(rows), self.prior.basis
+        return block if basis is None else replace(block, values=block.values @ basis)
+
+    def matrix(self, rows: Design) -> sparse.csr_array:
+        """(rows, levels · size), for rows whose levels are all known."""
+        return self._by_level(self.block(rows))
+
+    def working_matrix(self, rows: Design) -> sparse.csr_array:
+        return self._by_level(self.working_block(rows))
+
+    def _by_level(self, block: Block) -> sparse.csr_array:
+        count, size = block.values.shape
+        codes = np.zeros(count, dtype=int) if block.codes is None else block.codes
+        columns = (codes[:, None] * size + np.arange(size)).ravel()
+        cells = block.values.ravel(), columns, np.arange(count + 1) * size
+        return sparse.csr_array(cells, (count, self.levels * size))
+
+    def apply(self, own: Params, rows: Design) -> np.ndarray:
+        """(scores, draws, rows): its part of eta, from its own share of the variables."""
+        block, effects = self.block(rows), self.scores.by_score(own["effects"])
+        if block.codes is None:
+            return effects @ block.values.T
+        effects = effects.reshape(*effects.shape[:2], self.levels, self.size)
+        by_row = effects[:, :, np.minimum(block.codes, self.levels - 1)]
+        if len(unseen := np.unique(block.codes[block.codes >= self.levels])):
+            root = self.prior.root_matrix(self.prior.unconstrain(own))
+            for code in unseen.tolist():
+                by_row[:, :, block.codes == code] = self._new_effects(root, code)[:, :, None]
+        return np.einsum("sdre,re->sdr", by_row, block.values)
+
+    def _new_effects(self, root: np.ndarray, code: int) -> np.ndarray:
+        """(scores, draws, size) for a level that training never saw. One draw gets their mean."""
+        shape = self.scores.count, len(root), self.size, 1
+        noise = stream([self.position, code]).standard_normal(shape)
+        return np.tensordot(self.scores.loadings, (root @ noise)[..., 0], 1) * (len(root) > 1)
+
+    def squares(self, rows: Design, replicates: np.ndarray) -> np.ndarray:
+        """(levels, size): the sum of each working column's squares."""
+        return (replicates @ self.working_matrix(rows).power(2)).reshape(self.levels, self.size)
+
+    def declare(self, rows: Design, precision: Any, replicates: np.ndarray) -> Mapping[str, Any]:
+        """The graphs of "eta" and of its own variables.
+
+        A row counts `replicates` times, and each gives about `precision` about eta.
+        """
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        block, scores = self.working_block(rows), self.scores
+        squares = self.squares(rows, replicates)
+        information = precision * declaring.data(f"{self.name}_information", squares)
+        copies = (scores.count,) * scores.several
+        graphs = self.prior.declare(self.name, information, (*copies, self.levels, self.size))
+        effects = graphs["effects"]
+        if scores.several:
+            effects = pt.tensordot(scores.copies_to_classes, effects, 1)
+        values = declaring.data(f"{self.name}_values", block.values)
+        if block.codes is None:
+            eta = pt.dot(values, effects[..., 0, :].T)
+        else:
+            codes = pm.Data(f"{self.name}_codes", block.codes, dims="row")
+            eta = (effects[..., codes, :] * values).sum(axis=-1).T
+        if self.prior.basis is not None:
+            effects = pt.dot(effects, declaring.data(f"{self.name}_to_effects", self.prior.basis.T))
+        return graphs | {"eta": eta, "effects": effects.flatten(1 + scores.several)}

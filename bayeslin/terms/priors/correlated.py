@@ -1,0 +1,165 @@
+"""Normal effects with an sd each, and a correlation matrix under an LKJ prior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslin.declare import declaring
+from bayeslin.errors import PriorError
+from bayeslin.posterior import Params
+from bayeslin.priors import Prior
+from bayeslin.terms.prior_book import PriorBook
+from bayeslin.terms.priors.base import ScaledNormal
+
+_WEAK_LKJ = 2
+
+
+class Correlated(ScaledNormal):
+    """The free vector ends with the atanh of each pair's partial correlation."""
+
+    correlation_key: str | None = "cor"  # of `prior=`; with none they are uniform
+
+    def __init__(
+        self,
+        effects: Sequence[str],
+        factor: str,
+        units: np.ndarray,
+        prefix: str,
+        book: PriorBook,
+        width: float,
+    ) -> None:
+        super().__init__([f"{name}|{factor}" for name in effects], units, prefix, book, width)
+        self.size = len(effects)
+        self.pairs = [(i, j) for i in range(self.size) for j in range(i)]
+        self.pair_names = [f"{effects[j]},{effects[i]}|{factor}" for i, j in self.pairs]
+        self.eta = _lkj_eta(book, key) if (key := self._used_key) else 1.0
+        # Partial correlations with these symmetric Beta laws make the matrix LKJ(eta).
+        self.beta_shapes = np.array([self.eta + (self.size - 2 - j) / 2 for _, j in self.pairs])
+
+    @property
+    def _used_key(self) -> str | None:
+        return self.correlation_key if self.pairs else None
+
+    @property
+    def priors(self) -> Mapping[str, Prior]:
+        pairs = {key: Prior("LKJCorr", eta=self.eta)} if (key := self._used_key) else {}
+        return {**super().priors, **pairs}
+
+    def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        sd = pt.stack(self.declare_sds(name))
+        rows = self._cholesky_rows(
+            2 * pm.Beta(f"{name}_partial_{pair}", each, each) - 1
+            for pair, each in enumerate(self.beta_shapes)
+        )
+        standard = declaring.standard_normal(name, sd**2 * information, shape=shape)
+        mixed = [sum(entry * standard[..., j] for j, entry in enumerate(row)) for row in rows]
+        graphs = {"sd": sd, "effects": pt.stack(mixed, axis=-1) * sd}
+        return graphs | ({"correlation": pt.stack(self._correlations(rows))} if self.pairs else {})
+
+    def free_draws(self, name: str, own: Params, information: np.ndarray | None) -> Params:
+        """Effects left at zero would pull a chain into the mode where the sds are small."""
+        draws = dict(super().free_draws(name, own, information))
+        if information is None:
+            return draws
+        free = self._free_of(own)
+        for pair, angle in enumerate(free[:, self.size :].T):
+            draws[f"{name}_partial_{pair}"] = (np.tanh(angle) + 1) / 2
+        effects = own["effects"].reshape(len(free), -1, self.size)
+        standard = np.linalg.solve(self.root(free), effects.mT).mT
+        draws[f"{name}_stretched"] = standard * np.sqrt(1 + own["sd"][:, None] ** 2 * information)
+        return draws
+
+    def present_root(self, scales: Mapping[str, Any]) -> Any:
+        if not self.pairs:
+            return super().present_root(scales)
+        return scales["sd"][:, None] * self._root_of(scales["correlation"])
+
+    def _root_of(self, correlations: Any) -> Any:
+        import pytensor.tensor as pt
+
+        i, j = np.transpose(self.pairs)
+        return pt.linalg.cholesky(pt.eye(self.size)[i, j].set(correlations)[j, i].set(correlations))
+
+    def correlation_variable(self) -> Any:
+        import pymc as pm
+
+        root = pm.LKJCorr.dist(n=self.size, eta=self.eta)
+        return (root @ root.T)[*np.transpose(self.pairs)]
+
+    def correlation_logp(self, correlations: Any) -> Any:
+        """Pairs that make no correlation matrix are impossible."""
+        import pytensor.tensor as pt
+
+        log_determinant = 2 * pt.log(pt.diagonal(self._root_of(correlations))).sum()
+        return pt.switch(pt.isnan(log_determinant), -np.inf, (self.eta - 1) * log_determinant)
+
+    def _cholesky_rows(self, partials: Iterable[Any]) -> list[list[Any]]:
+        """Of the correlation matrix. It works on arrays and on graphs."""
+        rows, remaining = [], iter(partials)
+        for row in range(self.size):
+            left: Any = 1.0
+            entries = []
+            for _ in range(row):
+                partial = next(remaining)
+                entries.append(partial * left)
+                left = left * (1 - partial**2) ** 0.5
+            rows.append([*entries, left])
+        return rows
+
+    def _correlations(self, rows: list[list[Any]]) -> list[Any]:
+        return [sum(a * b for a, b in zip(rows[i], rows[j], strict=False)) for i, j in self.pairs]
+
+    def root(self, free: np.ndarray) -> np.ndarray:
+        root = np.zeros((len(free), self.size, self.size))
+        for i, row in enumerate(self._cholesky_rows(np.tanh(free[:, self.size :]).T)):
+            for j, entry in enumerate(row):
+                root[:, i, j] = entry
+        return root * self.sds(free)[..., None]
+
+    def constrain(self, free: np.ndarray) -> dict[str, np.ndarray]:
+        pairs = self._correlations(self._cholesky_rows(np.tanh(free[:, self.size :]).T))
+        return super().constrain(free) | ({"correlation": np.column_stack(pairs)} if pairs else {})
+
+    def correlation_matrix(self, scales: Params) -> np.ndarray:
+        matrix = np.tile(np.eye(self.size), (len(scales["sd"]), 1, 1))
+        i, j = np.transpose(self.pairs)
+        matrix[:, i, j] = matrix[:, j, i] = scales["correlation"]
+        return matrix
+
+    def unconstrain(self, scales: Params) -> np.ndarray:
+        return self._free_of(scales)
+
+    def _free_of(self, scales: Params) -> np.ndarray:
+        """From the declared scales."""
+        log_sds = super().unconstrain(scales)
+        if not self.pairs:
+            return log_sds
+        i, j = np.transpose(self.pairs)
+        root = np.linalg.cholesky(self.correlation_matrix(scales) + 1e-12 * np.eye(self.size))
+        left = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
+        return np.hstack([log_sds, np.arctanh(root[:, i, j] / left[:, i, j])])
+
+    def log_density(self, free: np.ndarray, *, jacobian: bool) -> np.ndarray:
+        powers = self.beta_shapes if jacobian else np.full(len(self.pairs), self.eta - 1)
+        angles = free[:, self.size :]
+        pairs = -2 * np.logaddexp(angles, -angles) @ powers  # log(1 - tanh²), but for a constant
+        return super().log_density(free, jacobian=jacobian) + pairs
+
+
+def _lkj_eta(book: PriorBook, key: str) -> float:
+    if book.key_among([key]) is None:
+        return 1.0 if book.is_improper else _WEAK_LKJ
+    prior = book.given[key]
+    eta = prior.parameters.get("eta")
+    valid = isinstance(eta, int | float) and 0 < eta < np.inf and len(prior.parameters) == 1
+    if prior.distribution != "LKJCorr" or not valid:
+        raise PriorError(
+            f"The prior for {key!r} must be like Prior('LKJCorr', eta=2), not {prior!r}."
+        )
+    return float(prior.parameters["eta"])

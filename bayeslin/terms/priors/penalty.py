@@ -1,0 +1,27 @@
+"""Independent normal effects that share one sd: a ridge penalty whose strength is learnt."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayeslin.declare import declaring
+from bayeslin.terms.prior_book import PriorBook
+from bayeslin.terms.priors.base import ScaledNormal
+
+
+class Penalty(ScaledNormal):
+    def __init__(
+        self, name: str, size: int, unit: float, prefix: str, book: PriorBook, width: float
+    ) -> None:
+        super().__init__([name], np.array([unit]), prefix, book, width)
+        self.size = size
+
+    def root(self, free: np.ndarray) -> np.ndarray:
+        return np.repeat(self.sds(free), self.size, axis=1)
+
+    def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
+        (sd,) = self.declare_sds(name)
+        standard = declaring.standard_normal(name, sd**2 * information, shape=shape)
+        return {"sd": sd[None], "effects": sd * standard}
