@@ -27,6 +27,6 @@ def assert_same_posterior(left, right):
 
 def with_effects(estimator):
     """`by_label`, and then every group effect."""
-    fit = estimator._fit
-    effects = fit.params["group_effects"].reshape(fit.posterior.size, -1)
-    return np.vstack([by_label(estimator), np.moveaxis(fit.posterior.by_chain(effects), -1, 0)])
+    effects = estimator.idata_["posterior"]["group_effects"].to_numpy()
+    by_effect = np.moveaxis(effects.reshape(*effects.shape[:2], -1), -1, 0)
+    return np.vstack([by_label(estimator), by_effect])

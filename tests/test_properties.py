@@ -11,6 +11,7 @@ import bayeslin as bl
 from bayeslin.engines import ladder
 from bayeslin.errors import recording
 from tests.models import CASES, each
+from tests.refusals import or_refused
 
 seeds = st.integers(0, 1000)
 priors = st.sampled_from(["flat", "weak"])
@@ -125,17 +126,33 @@ def tables(draw):
     return table.assign(event=seen, least=table["y"].where(seen), se=table["site"] + 0.5)
 
 
-def assert_finite_or_refused(estimator, table):
-    try:
-        fit = estimator.fit(table)
-        assert np.isfinite(fit.summary()["estimate"]).all()
-        with recording(show=False) as said:
-            predicted = predictions(fit, table[["y", "u", "v", "site", "trials"]].dropna())
-        has_no_mean = any("mean is infinite" in message for message in said)
-        assert (np.isposinf(predicted) if has_no_mean else np.isfinite(predicted)).all()
-        assert str(fit)
-    except bl.BayeslinError as error:
-        assert "\n" not in str(error)
+REFUSALS = {
+    bl.DataError: [
+        "contains (infinity|a value too large to square)",
+        "Every row has a missing value",
+        "The data have (0 samples|only 1 sample)",
+        "(has|have) only 1 class",
+        "needs two classes|Only binary classification|Unknown label type: continuous",
+        "The response 'y' (is constant|is text with no order|must hold numbers)",
+        "holds .* in row .* family needs",
+        "has only one level|Each level of 'site' has one row",
+        "does not vary within class",
+    ],
+    bl.CollinearityError: ["is constant", "are linearly dependent", "covariance .* is singular"],
+    bl.SeparationError: ["predicted perfectly"],
+    bl.PriorError: ["improper", "A flat prior on the covariance", "not defined for the perceptron"],
+    bl.ConvergenceError: ["grows without limit as a scale shrinks", "^Newton's method"],
+}
+
+
+def assert_finite(estimator, table):
+    fit = estimator.fit(table)
+    assert np.isfinite(fit.summary()["estimate"]).all()
+    with recording(show=False) as said:
+        predicted = predictions(fit, table[["y", "u", "v", "site", "trials"]].dropna())
+    has_no_mean = any("mean is infinite" in message for message in said)
+    assert (np.isposinf(predicted) if has_no_mean else np.isfinite(predicted)).all()
+    assert str(fit)
 
 
 def small_formula(case):
@@ -143,17 +160,24 @@ def small_formula(case):
 
 
 @each()
+@pytest.mark.parametrize("method", ["map", "sample"])
+def test_a_small_sound_table_is_not_refused(case, method):
+    assert_finite(case.make(small_formula(case), method=method, prior="weak"), case.data(36))
+
+
+@each()
 @quick(60)
 @given(table=tables(), prior=priors)
 def test_any_small_table_gives_a_finite_mode_or_a_clear_error(case, table, prior):
-    assert_finite_or_refused(case.make(small_formula(case), method="map", prior=prior), table)
+    with or_refused(REFUSALS):
+        assert_finite(case.make(small_formula(case), method="map", prior=prior), table)
 
 
 @each()
 @quick(12)
 @given(table=tables(), prior=priors)
 def test_any_small_table_gives_a_finite_posterior_or_a_clear_error(case, table, prior):
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, or_refused(REFUSALS):
         # Degenerate tables would climb to NUTS, and each shape is a compile.
         patch.setattr(ladder, "_AUTO", [rung for rung in ladder._AUTO if rung.name != "nuts"])
-        assert_finite_or_refused(case.make(small_formula(case), prior=prior, draws=100), table)
+        assert_finite(case.make(small_formula(case), prior=prior, draws=100), table)

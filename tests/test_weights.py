@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,12 +52,13 @@ def test_whole_survey_weights_are_not_passed_as_frequencies_in_silence(rows, for
     with pytest.warns(bl.DataWarning, match="Large weights were taken as frequencies"):
         fit = linear(table, formula, weights, method="map")
     assert f"{rows}, taken as {weights.sum():,} by their weights" in str(fit)
-    assert not linear(table, formula, weights, weight_kind="frequency")._fit.data_warnings
+    with warnings.catch_warnings(action="error", category=bl.DataWarning):
+        linear(table, formula, weights, weight_kind="frequency")
 
 
 def test_tables_of_counts_get_no_warning():
     rng = np.random.default_rng(0)
     for mean in 0.3, 4:
         counted = pd.DataFrame(rng.poisson(mean, (20_000, 3)), columns=[*"yab"]).value_counts()
-        fit = linear(counted.reset_index(), weights="count", method="map")
-        assert not fit._fit.data_warnings
+        with warnings.catch_warnings(action="error", category=bl.DataWarning):
+            linear(counted.reset_index(), weights="count", method="map")

@@ -17,7 +17,7 @@ def mle(formula, family, source, **options):
 
 
 def log_likelihood(model):
-    return model._fit.model.log_likelihood(model._fit.point, model._fit.rows).sum()
+    return float(model.extend_idata("log_likelihood")["log_likelihood"]["y"].sum())
 
 
 def assert_estimates(model, expected):

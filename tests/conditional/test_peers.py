@@ -51,7 +51,8 @@ def test_jeffreys_posterior_has_the_classical_intervals():
     data = CASES["linear"].data(12)
     fit = bl.LinearRegression(FORMULA, prior="jeffreys", draws=50_000, random_state=0).fit(data)
     theirs = sm.OLS(data["y"].to_numpy(), matrix(data)).fit()
-    draws = np.column_stack([fit._fit.params["intercept"], fit._fit.params["coef"]])
+    posterior = fit.idata_["posterior"]
+    draws = np.vstack(np.dstack([posterior["intercept"], posterior["coef"]]))
     ends = np.quantile(draws, [0.025, 0.975], axis=0).T
     error = np.sqrt(0.025 * 0.975 / 200_000) / stats.t.pdf(stats.t.ppf(0.975, 7), 7)
     assert (np.abs(ends - theirs.conf_int()) < 4 * error * theirs.bse[:, None]).all()

@@ -146,7 +146,7 @@ def test_a_straight_line_is_reported_as_one():
 
 def test_k_shrinks_to_the_distinct_values():
     fit = bl.LinearRegression("wage ~ s(year)", method="map").fit(WAGE)
-    assert len(fit._fit.model.encoding.blocks[0].effects) == WAGE.year.nunique() - 2
+    assert fit.idata_["posterior"]["s_effects"].shape[-1] == WAGE.year.nunique() - 2
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,7 @@ def mle(formula, table, family):
 
 
 def log_likelihood(estimator):
-    fit = estimator._fit
-    return fit.model.log_likelihood(fit.point, fit.rows).sum()
+    return float(estimator.extend_idata("log_likelihood")["log_likelihood"]["y"].sum())
 
 
 def lung_by_quarter():

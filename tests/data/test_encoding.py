@@ -15,13 +15,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bayeslin.data.encoding import Encoding, Recipe, Variable, learn
 from bayeslin.errors import (
-    BayeslinError,
     DataError,
     DataWarning,
     FormulaError,
     LimitError,
     StorageError,
 )
+from tests.refusals import or_refused
 
 L = pd.DataFrame(
     {"x": [0, 1, 2, 3, 4], "y": [1, 3, 2, 5, 4], "tree": ["elm", "ash", "elm", "ash", "elm"]}
@@ -335,6 +335,16 @@ CELL = st.sampled_from([None, np.nan, np.inf, 1e300, 10**400, True, 0, 1, -2.5, 
 COLUMN = st.lists(CELL, min_size=1, max_size=3).flatmap(
     lambda cells: st.lists(st.sampled_from(cells), min_size=5, max_size=5)
 )
+REFUSALS = {
+    DataError: [
+        "infinity|too large to square|a huge integer|contains NaN",
+        "has the text|is text with no order",
+        "Every row has a missing value|only 1 sample",
+        "has only one level|has only 1 class|Unknown label type: continuous",
+        "cannot be computed: (it needs a range|the values are constant)",
+    ],
+    FormulaError: ["takes each categorical column on its own"],
+}
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.errors.DataWarning")
@@ -351,11 +361,8 @@ def test_any_table_gives_a_finite_design_or_our_error(cells, formula, response, 
     if not (table == 10**400).any(axis=None):
         table = table.astype(dtype) if dtype else table.infer_objects()
     X = table if formula else table[["a", "b"]]
-    try:
+    with or_refused(REFUSALS):
         encoding, training = fit(formula, X, response, None if formula else table.y, coded=coded)
-    except BayeslinError as error:
-        assert "\n" not in str(error)
-    else:
         assert np.isfinite(training.design.X).all() and np.isfinite(training.design.y).all()
         again = reloaded(encoding).encode(X.loc[training.index])
         assert_array_equal(again.design.X, training.design.X)

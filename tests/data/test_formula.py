@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayeslin.data.encoding import Encoding, Recipe, learn
-from bayeslin.errors import BayeslinError, DataError, FormulaError, LimitError, OptionError
+from bayeslin.errors import DataError, FormulaError, LimitError, OptionError
+from tests.refusals import or_refused
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -287,15 +288,20 @@ def test_a_spline_refuses_to_extrapolate_unless_asked():
 
 
 PIECES = [*"xzgk.012+-*/:^|(),`'~", "log(", "C(", "I(", "offset(", "poly(", "==", "(1|g)", "%in%"]
+REFUSALS = {
+    DataError: ["The data have no column"],
+    FormulaError: [
+        "is not allowed (there|in a formula)",
+        "is never closed|do not pair up|is malformed",
+        "needs a response|has nothing after",
+        "is not a term|belongs in a group term",
+    ],
+}
 
 
 @pytest.mark.filterwarnings("ignore::bayeslin.errors.DataWarning")
 @settings(max_examples=500, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), max_size=8))
 def test_any_text_gives_a_finite_design_or_our_error(pieces):
-    try:
-        design = fit("y ~ " + " ".join(pieces))[1].design
-    except BayeslinError as error:
-        assert "\n" not in str(error)
-    else:
-        assert np.isfinite(design.X).all()
+    with or_refused(REFUSALS):
+        assert np.isfinite(fit("y ~ " + " ".join(pieces))[1].design.X).all()

@@ -24,7 +24,7 @@ def reloaded(fit, folder, **options):
 
 
 def answers(fit, X):
-    """What a fit says; a refusal or a warning counts as an answer too."""
+    """What a fit says, with its warnings. Only a point with no covariance may refuse."""
     found = {"attributes": {k: v for k, v in vars(fit).items() if k.endswith("_")}}
     names = ["predict", "predict_proba", "predict_interval", "predict_uncertainty", "decide"]
     calls = dict.fromkeys([*names, "score_samples", "transform", "predict_draws"], (X,))
@@ -34,6 +34,8 @@ def answers(fit, X):
                 if hasattr(fit, name):
                     found[name] = np.asarray(getattr(fit, name)(*arguments)).tolist()
             except bl.OptionError as error:
+                assert name in ("predict_interval", "predict_uncertainty"), error
+                assert "this point estimate has no covariance" in str(error)
                 found[name] = str(error)
     return found | {"type": type(fit)}
 
@@ -53,11 +55,12 @@ def quietly_fitted(model, *data, **options):
 )
 def test_every_model_and_method(case, method, tmp_path):
     data = case.data(200)
-    try:
-        fit = quietly_fitted(case.make(method=method, **SMALL), data)
-    except bl.OptionError:
-        assert method == "laplace"
+    model = case.make(method=method, **SMALL)
+    if method == "laplace" and isinstance(model, bl.Perceptron):
+        with pytest.raises(bl.OptionError, match="The perceptron"):
+            model.fit(data)
         return
+    fit = quietly_fitted(model, data)
     # A point estimate's intervals need the rows if it has group effects or smooths.
     loaded = reloaded(fit, tmp_path, include_data=method != "map" or case.has_effects)
     assert_same(fit, loaded, data.head(4))
