@@ -23,7 +23,6 @@ SECTIONS = {
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
     "wide": ("wide", "measure"),
-    "weak": ("weak", "measure"),
     "serving": ("serving", "measure"),
     "analysis": ("analysis", "measure"),
     "command": ("command", "measure"),

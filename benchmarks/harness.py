@@ -1,16 +1,13 @@
 """What the benchmarks share: a result, a stopwatch, and fresh processes."""
 
-import json
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-RELEASE = "7a17466"
 ROOT = Path(__file__).parent.parent
 
 
@@ -59,27 +56,6 @@ def python(*arguments: str) -> str:
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout
-
-
-def now_and_released(function: Callable[..., Any], *arguments: object) -> list[Any]:
-    """What a benchmark's function returns with this bayeslin, and then with the first release.
-
-    Each call has a fresh process. Git supplies the release, and the results travel as JSON.
-    """
-    name, results = function.__name__, []
-    with tempfile.TemporaryDirectory() as folder:
-        released = str(Path(folder, "released.zip"))
-        subprocess.run(
-            ["git", "archive", "-o", released, RELEASE, "bayeslin"], cwd=ROOT, check=True
-        )
-        for source in (str(ROOT), released):
-            script = (
-                f"import json, sys; sys.path.insert(0, {source!r}); import bayeslin; "
-                f"sys.path.pop(0); from {function.__module__} import {name}; "
-                f"print(json.dumps({name}(*{arguments!r})))"
-            )
-            results.append(json.loads(python("-c", script)))
-    return results
 
 
 def peak_megabytes() -> float:

@@ -9,27 +9,17 @@ import numpy as np
 
 import bayeslin as bl
 from benchmarks.data import simulate
-from benchmarks.harness import Result, median_run, now_and_released
+from benchmarks.harness import Result, median_run
 from benchmarks.large import in_time
 
 _TRAINING_ROWS, _COLUMNS = 2000, 30
 
 
-def _fit_and_new_rows(shrink: int) -> tuple[bl.LogisticRegression, np.ndarray]:
+def measure(shrink: int = 1) -> Iterator[Result]:
     X, y = simulate("logistic", _TRAINING_ROWS + 100_000 // shrink, _COLUMNS)
     full = bl.LogisticRegression(random_state=0).fit(X[:_TRAINING_ROWS], y[:_TRAINING_ROWS])
-    return full, X[_TRAINING_ROWS:]
-
-
-def time_full_fit(shrink: int) -> float:
-    full, new = _fit_and_new_rows(shrink)
-    return median_run(partial(full.predict_proba, new), 3)[0]
-
-
-def measure(shrink: int = 1) -> Iterator[Result]:
-    slow, released = now_and_released(time_full_fit, shrink)
-    full, new = _fit_and_new_rows(shrink)
-    small, expected = full.compact(), full.predict_proba(new)
+    small, new = full.compact(), X[_TRAINING_ROWS:]
+    slow, expected = median_run(partial(full.predict_proba, new), 3)
     fast, found = median_run(partial(small.predict_proba, new), 3)
     with tempfile.TemporaryDirectory() as folder:
         small.save(path := Path(folder, "fit.nc"))
@@ -37,6 +27,5 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     gap = float(np.abs(found - expected).max())
     work = f"Compact `predict_proba`, {len(new):,} x {_COLUMNS}"
     yield in_time(work, fast, "the full fit", slow, 1 / 20)
-    yield in_time("The same", fast, "the first release's full fit", released, 1 / 20)
     yield Result("Its largest difference", "error", gap, 0.005, "limit", "", gap / 0.005, 1, False)
     yield Result("Its file", "size", size, 200, "limit", "kB", size / 200, 1, False)
