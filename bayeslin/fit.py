@@ -14,20 +14,27 @@ from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
+from bayeslin.engines.exact import draws_on_demand, exact_posterior
 from bayeslin.engines.ladder import rungs, solve
 from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
+from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
-from bayeslin.model import Model, PredictsClasses, PredictsNumbers, WaldInference
+from bayeslin.model import Model, PredictsClasses
+from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
-from bayeslin.protocols import Condensed, Target, why_lacking
-from bayeslin.regression import pilot
+from bayeslin.protocols import Target
+from bayeslin.regression import classical, identification, pilot, variances, wide
 from bayeslin.regression.coarseness import warn_of_coarse_curves
+from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.prior_share import warn_of_prior_share
 from bayeslin.regression.record import Regression
 from bayeslin.regression.sandwich import design_based
+from bayeslin.regression.shrinkage.condensed import CondensedSlopes
+from bayeslin.regression.shrinkage.ridge import Ridge
 from bayeslin.regression.shrinkage.singling import tuned
 from bayeslin.streams import stream
 
@@ -70,9 +77,9 @@ class Fit:
         return self.model.encoding.classes is not None
 
     @property
-    def regressor(self) -> PredictsNumbers:
-        """The model, if the response is a number."""
-        assert isinstance(self.model, PredictsNumbers)
+    def regression(self) -> Regression:
+        """The model, if it is one."""
+        assert isinstance(self.model, Regression)
         return self.model
 
     @property
@@ -84,7 +91,7 @@ class Fit:
     @property
     def has_spread(self) -> bool:
         """False for a point estimate with no covariance, whose predictions have no uncertainty."""
-        wald = self.posterior.deviations is not None and isinstance(self.model, WaldInference)
+        wald = self.posterior.deviations is not None and isinstance(self.model, Regression)
         return wald or not self.posterior.is_point
 
     @property
@@ -99,33 +106,32 @@ class Fit:
     @cached_property
     def params(self) -> Params:
         """All the draws; one for a MAP."""
-        posterior, model = self.posterior, self.model
-        if posterior.draws:
-            return posterior.draws
-        rng = self._stream()
-        return model.shortcuts.complete(
-            model.shortcuts.exact_draws(posterior.size, rng), self.rows, rng
-        )
+        return self.posterior.draws or self.exact_draws(self.posterior.size, self._stream())
+
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
+        """Fresh ones, from a posterior whose draws are made on demand."""
+        draws = exact_posterior(self.model).exact_draws(count, rng)
+        return complete(self.model, draws, self.rows, rng)
 
     @cached_property
-    def condensed(self) -> Condensed | None:
-        """A small stand-in for draws that are made on demand, if the model has one."""
-        if self.posterior.draws or not (condense := self.model.shortcuts.condensed):
+    def condensed(self) -> CondensedSlopes | None:
+        """A small form of draws that are made on demand, if the model has one."""
+        if self.posterior.draws or not isinstance(exact := exact_posterior(self.model), Ridge):
             return None
-        return condense(self.posterior.size, self._stream())
+        return exact.condensed_draws(self.posterior.size, self._stream())
 
     @property
     def affords_draws(self) -> bool:
         """Whether all the draws are at hand, or quick enough to make without being asked for."""
         if self.posterior.draws:
             return True
-        return bool(self.model.shortcuts.condensed) and len(self.model.labels) <= _MOST_DRAWN
+        return isinstance(self.model, Regression) and len(self.model.labels) <= _MOST_DRAWN
 
     @cached_property
     def point(self) -> Params:
         """The mode or the posterior mean, as one draw."""
         if not self.posterior.draws:
-            return self.model.shortcuts.exact_mean()
+            return exact_posterior(self.model).posterior_mean()
         return {name: draws.mean(axis=0, keepdims=True) for name, draws in self.params.items()}
 
     @cached_property
@@ -158,14 +164,14 @@ class Fit:
         """With the effects drawn afresh, given the rest; without `rng`, at their modes."""
         omitted = effect_names(self.model)
         others = {name: values for name, values in params.items() if name not in omitted}
-        return self.model.shortcuts.complete(others, self.rows, rng)
+        return complete(self.model, others, self.rows, rng)
 
     def normal_draws(self, noise: np.ndarray) -> Params:
         """From the normal around a point estimate: one draw for each row of standard noise."""
         deviations = self.posterior.deviations
-        if deviations is None or not isinstance(self.model, WaldInference):
+        if deviations is None or not isinstance(self.model, Regression):
             raise Unsupported("this point estimate has no covariance; use method='sample'")
-        return self.model.normal_draws(self.point, deviations, noise)
+        return classical.normal_draws(self.model, self.point, deviations, noise)
 
     def require_unpooled(self) -> None:
         """For work that starts from the model's statistics."""
@@ -195,8 +201,7 @@ def effect_names(model: Model) -> list[str]:
 def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
     with recording() as data_warnings:
         warn_of_fractional(model.encoding.recipe.weight_kind, model.statistics)
-        model.check(settings.method)
-        model.check_rows(rows)
+        _check(model, rows, settings.method)
     if settings.method != "sample":
         _require_mode(model, settings.method)
     mode = None
@@ -205,8 +210,7 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         with recording() as of_copies:
             model = tuned(model, rows)
         data_warnings += of_copies
-    deferred = not why_lacking(model.shortcuts.exact_mean)
-    if settings.method != "map" and not deferred:
+    if settings.method != "map" and not draws_on_demand(model):
         size = sum(
             np.prod([len(model.coords[dim]) for dim in dims]) for dims in model.dims.values()
         )
@@ -231,6 +235,22 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
     for doubt in posterior.convergence_warnings:
         warn(doubt, ConvergenceWarning)
     return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+
+
+def _check(model: Model, rows: Rows, method: str) -> None:
+    """Refuse a fit that is undefined, and warn about a doubtful one."""
+    if isinstance(model, GibbsPlane | GenerativeModel):
+        model.check(method)
+    if isinstance(model, GenerativeModel):
+        model.check_rows(rows)
+    if isinstance(model, Regression):
+        identification.check(model, method)
+        if model.is_plain_linear:
+            least_squares_of(model).check(method)
+        if model.main.is_wide and model.main.flat.any():
+            wide.check_flat_columns(model, rows.in_memory())
+        if model.effects.terms:
+            variances.check(model, rows.in_memory())
 
 
 def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:

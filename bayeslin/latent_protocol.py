@@ -6,14 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from bayeslin.posterior import Params
-
-if TYPE_CHECKING:
-    from bayeslin.protocols import Kinks
+from bayeslin.protocols import Kinks
 
 # From (points, sds) of log sds: the best θ given each, and roughly its marginal log density.
 type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -1,27 +1,23 @@
-"""What every model is: a specification, and the PyMC declaration that it builds.
-
-What only some models can do is in small interfaces, which a model inherits beside `Model`.
-"""
+"""What every model is: a specification, and the record that it builds from the rows' statistics."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Protocol, Self, cast, runtime_checkable
+from functools import wraps
+from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding, Training
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import PriorError
-from bayeslin.posterior import Params, Posterior
+from bayeslin.posterior import Params
 from bayeslin.priors import Prior, PriorChoice, is_hierarchical
-from bayeslin.protocols import Shortcuts
-from bayeslin.streams import stream
 
 # The numbers of default priors, by name. A saved fit holds them, so later rules cannot change it.
 type Settled = Mapping[str, Prior | np.ndarray]
@@ -47,8 +43,16 @@ class Specification(ABC):
     def build(self, statistics: Statistics) -> Model:
         """The model of the rows that have these statistics."""
 
-    def require_possible(self, rows: Training) -> None:  # noqa: B027
-        """Refuse a response that the model cannot give, while its row still has a name."""
+    @property
+    def classes(self) -> list[Any]:
+        return [] if self.encoding.classes is None else self.encoding.classes.tolist()
+
+    def require_valid(self, rows: Design, index: pd.Index | None = None) -> None:  # noqa: B027
+        """Refuse a response that the model cannot give."""
+
+    def require_possible(self, rows: Training) -> None:
+        """The same, while each row still has a name."""
+        self.require_valid(rows.design, rows.index)
 
     @property
     def own_family(self) -> str | None:
@@ -110,10 +114,11 @@ class Model(ABC):
     def with_prior(self, prior: PriorChoice) -> Self:
         return cast(Self, replace(self.specification, prior=prior).build(self.statistics))
 
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        """Faster ways than the declaration, each tied to it by a test."""
-        return Shortcuts()
+    def with_settled(self, settled: Settled) -> Self:
+        return cast(Self, replace(self.specification, settled=settled).build(self.statistics))
+
+    def with_statistics(self, **more: Any) -> Self:
+        return cast(Self, self.specification.build({**self.statistics, **more}))
 
     # The definition
 
@@ -132,42 +137,10 @@ class Model(ABC):
     def priors(self) -> Mapping[str, Prior]:
         """The priors in use, by the label under which they are shown."""
 
-    @abstractmethod
-    def declare(self, rows: Design | None) -> Any:
-        """The `pm.Model`. Without rows, the same posterior from sufficient statistics.
-
-        Each key of `dims` names a variable in it. Those are affine in its free variables unless
-        the prior is hierarchical, so its mode without Jacobians is the MAP. Every number that
-        depends on the data is a `pm.Data`, so that refits reuse the compiled graph.
-        """
-
-    def present(self, rows: Design | None) -> Any:
-        """The same posterior as a `pm.Model` for people to read, extend and predict with."""
-        return self.declare(rows)
-
-    def presented_draws(self, params: Params) -> Mapping[str, Presented]:
-        """Of those free variables of `present` that are not among `dims`."""
-        return {}
-
-    @abstractmethod
-    def check(self, method: str) -> None:
-        """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
-
-    def check_rows(self, rows: Rows) -> None:  # noqa: B027
-        """The same, for what the statistics cannot show."""
-
     @property
     def hierarchical(self) -> bool:
         """Whether scales are sampled along with what they scale, so that no joint mode exists."""
         return any(is_hierarchical(prior) for prior in self.priors.values())
-
-    @property
-    def has_flat_directions(self) -> bool:
-        """Whether only a look at the rows can show that the posterior is proper."""
-        return False
-
-    def refuse_if_unbounded(self, rows: Rows) -> None:  # noqa: B027
-        """Raise if the posterior never falls off in some direction. Called only with cause."""
 
     # Reading a fit
 
@@ -203,51 +176,17 @@ class Model(ABC):
         """(draws, rows): the normalised log density of one replicate of each row."""
 
 
-class PredictsNumbers(ABC):
-    # The mean is linear in the parameters, so their average gives its average.
-    mean_is_linear: bool = False
+def once_per_model[M: Model, T](derive: Callable[[M], T]) -> Callable[[M], T]:
+    """Keep a function's result with the model that it read, which never changes."""
+    key = f"{derive.__module__}.{derive.__qualname__}"
 
-    @abstractmethod
-    def mean(self, params: Params, rows: Design) -> np.ndarray:
-        """(draws, rows)"""
+    @wraps(derive)
+    def kept(model: M) -> T:
+        if key not in vars(model):
+            vars(model)[key] = derive(model)
+        return vars(model)[key]
 
-    @abstractmethod
-    def variance(self, params: Params, rows: Design) -> np.ndarray:
-        """(draws, rows)"""
-
-    @abstractmethod
-    def simulate(self, params: Params, rows: Design, rng: np.random.Generator) -> np.ndarray:
-        """(draws, rows): independent outcomes."""
-
-    def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
-        """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
-        columns = [
-            self.simulate(params, rows[row : row + 1], stream(seed)) for row in range(len(rows))
-        ]
-        return np.hstack(columns) if columns else self.mean(params, rows)
-
-
-class PredictsSurvival(ABC):
-    @property
-    @abstractmethod
-    def has_survival_curve(self) -> bool:
-        """Whether the response is a time to an event, or can be censored."""
-
-    @property
-    @abstractmethod
-    def is_time_to_event(self) -> bool: ...
-
-    @property
-    @abstractmethod
-    def has_proportional_hazards(self) -> bool: ...
-
-    @abstractmethod
-    def intervals(self, rows: Design) -> tuple[np.ndarray, np.ndarray]:
-        """Each response lies in (after, upper], or is `upper` where the two are equal."""
-
-    @abstractmethod
-    def log_survival(self, params: Params, rows: Design, times: np.ndarray) -> np.ndarray:
-        """(draws, rows, times): log P(response > time). Each row may have times of its own."""
+    return kept
 
 
 class PredictsClasses(ABC):
@@ -259,12 +198,6 @@ class PredictsClasses(ABC):
         """(rows, classes): the log of the mean of exp(`log_scores`) over the draws."""
         scores = self.log_scores(params, rows)
         return log_sum_exp(scores, axis=0) - np.log(len(scores))
-
-
-@runtime_checkable
-class HasLinearPredictor(Protocol):
-    def linear_predictor(self, params: Params, rows: Design) -> np.ndarray:
-        """(draws, rows); or (scores, draws, rows), with a score for each of the last classes."""
 
 
 class WaldIntervals:
@@ -289,28 +222,6 @@ class WaldIntervals:
         """(2, ...): from an estimate to each end of its interval."""
         quantile = stdtrit(self.residual_dof if dof is None else dof, (1 + prob) / 2)
         return np.array([-sd, sd]) * quantile
-
-    def point_intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
-        """(2, labels): around a point estimate with these standard errors."""
-        return estimate + self.wald_reach(sd, prob)
-
-
-class WaldInference(WaldIntervals, ABC):
-    """Uncertainty for a point estimate's predictions too, from its covariance."""
-
-    @abstractmethod
-    def normal_draws(self, point: Params, deviations: Params, noise: np.ndarray) -> Params:
-        """Valid parameters from the normal around a point estimate; one for each row of noise."""
-
-    @abstractmethod
-    def has_classical_interval(self, kind: str) -> bool:
-        """For a "mean" or an "observation". If not, `normal_draws` give the interval."""
-
-    @abstractmethod
-    def classical_interval(
-        self, posterior: Posterior, rows: Design, prob: float, kind: str
-    ) -> np.ndarray:
-        """(2, rows) or (2, rows, classes): the textbook interval around a point estimate."""
 
 
 def log_sum_exp(values: np.ndarray, axis: int) -> np.ndarray:

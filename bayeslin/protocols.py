@@ -1,24 +1,19 @@
-"""The small interfaces through which engines meet likelihoods.
-
-A model says beforehand which shortcuts it lacks. `Unsupported` is for what only running can show.
-"""
+"""The small interfaces through which engines meet likelihoods."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.posterior import Params, Point
-from bayeslin.priors import Prior, PriorChoice
 
 KINK_ROUNDING = 1e-11  # in the units of θ; anything nearer to a kink is on it
 
@@ -184,118 +179,21 @@ def difference_gradient(
     return (above - below).swapaxes(0, 1) / (2 * step)
 
 
-# Turns a target into draws from its normal approximation.
-type Approximate = Callable[[Target], Params]
+class ExactPosterior(ABC):
+    """A posterior that is known in closed form."""
 
+    @abstractmethod
+    def closed_form(self, rows: Rows) -> Point:
+        """The mode."""
 
-class MakesTarget(Protocol):
-    def __call__(self, rows: Rows, *, jacobian: bool) -> Target: ...
-
-
-class MakesLatent(Protocol):
-    def __call__(self, rows: Rows, *, jacobian: bool) -> LatentModel: ...
-
-
-class Sweeps(Protocol):
-    """Chains in lock step, which the model moves by its own conditional updates."""
-
-    def sweep(self, gain: float) -> None:
-        """Update everything once. A positive `gain` tunes the steps, and so is for warm-up."""
-
-    def params(self) -> Params:
-        """One draw from each chain."""
-
-
-def _already_means(params: Params, rows: Rows) -> Params:
-    return params
-
-
-def _already_complete(params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
-    return params
-
-
-class Condensed(Protocol):
-    """Exact draws in far fewer numbers than the model has parameters.
-
-    Each label's draws and each row's predictions follow their own posterior, but only those of
-    training rows are right jointly.
-    """
+    @abstractmethod
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params: ...
 
     @property
-    def params(self) -> Params:
-        """For the model's predictions and likelihood, with rows from `rows`."""
+    def draws_on_demand(self) -> bool:
+        """Whether the draws are too large to keep. A fit then holds only their seed."""
+        return False
 
-    def rows(self, rows: Design) -> Design: ...
-
-    def tabulate(self, labels: np.ndarray) -> np.ndarray:
-        """(draws, labels), from positions among the model's labels."""
-
-
-@dataclass(frozen=True)
-class Shortcuts:
-    """What a model can do without compiling its declaration."""
-
-    closed_form: Callable[[Rows], Point] | Lacking = Lacking("the mode has no closed form")
-    # From how many draws are wanted.
-    exact_draws: Callable[[int, np.random.Generator], Params] | Lacking = Lacking(
-        "the posterior has no closed form"
-    )
-    # The same, where the statistics are not enough and the rows are needed.
-    draws_from_rows: Callable[[Rows, int, np.random.Generator], Params] | Lacking = Lacking(
-        "the rows give no closed form"
-    )
-    # Their mean as one draw, if the draws are so large that they should be made only on demand.
-    exact_mean: Callable[[], Params] | Lacking = Lacking("the draws are kept")
-    # What stands in for those draws, from how many are wanted.
-    condensed: Callable[[int, np.random.Generator], Condensed] | Lacking = Lacking(
-        "the draws have no smaller form"
-    )
-    # (labels, 4): the mean, sd and interval of this probability, if drawing them would be slow.
-    exact_summary: Callable[[float], np.ndarray] | Lacking = Lacking("the summary needs draws")
-    # (rows, classes): the log of the posterior mean of exp(`log_scores`).
-    exact_scores: Callable[[Design], np.ndarray] | Lacking = Lacking("predictions need draws")
-    # For each label, how many posterior sds it moves if the prior counts double.
-    prior_influence: Callable[[], np.ndarray] | Lacking = Lacking("the prior is not conjugate")
-    # From how many chains are wanted.
-    sweeps: Callable[[int, np.random.Generator], Sweeps] | Lacking = Lacking(
-        "the model has no Gibbs sampler"
-    )
-    target: MakesTarget | Lacking = Lacking("the model has no batched log density")
-    latent: MakesLatent | Lacking = Lacking("the model has no normal effects")
-    # Adds what `target` integrated out: draws of it, or with no generator its conditional mode.
-    complete: Callable[[Params, Rows, np.random.Generator | None], Params] = _already_complete
-    # Moves effects from their conditional mode to about their conditional mean.
-    effect_means: Callable[[Params, Rows], Params] = _already_means
-    # Some hundreds of draws near the posterior, by the names of the declaration's free variables.
-    # They only set the coordinates in which NUTS starts. A variable may be left out.
-    rough_draws: Callable[[Rows, Approximate], Params] | Lacking = Lacking(
-        "the model has no guess at its posterior"
-    )
-
-
-class Fittable(Protocol):
-    """What an engine may ask of a model. `likelihoods.base.Model` documents each member."""
-
-    @property
-    def shortcuts(self) -> Shortcuts: ...
-    @property
-    def dims(self) -> Mapping[str, tuple[str, ...]]: ...
-    @property
-    def prior(self) -> PriorChoice: ...
-    @property
-    def priors(self) -> Mapping[str, Prior]: ...
-    @property
-    def sufficient(self) -> bool: ...
-    @property
-    def hierarchical(self) -> bool: ...
-    @property
-    def has_flat_directions(self) -> bool: ...
-    @property
-    def labels(self) -> Sequence[str]: ...
-    @property
-    def coefficient_rows(self) -> np.ndarray: ...
-    @property
-    def coords(self) -> Mapping[str, Sequence[Any]]: ...
-    def declare(self, rows: Design | None) -> Any: ...
-    def refuse_if_unbounded(self, rows: Rows) -> None: ...
-    def tabulate(self, params: Params) -> np.ndarray: ...
+    def posterior_mean(self) -> Params:
+        """As one draw. It is needed only where the draws are made on demand."""
+        raise Unsupported("the draws are kept")

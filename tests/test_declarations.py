@@ -5,8 +5,10 @@ import pytest
 from scipy import linalg, optimize, stats
 
 import bayeslin as bl
-from bayeslin.engines.declared import DeclaredTarget
+from bayeslin.declare.model import declare
+from bayeslin.engines.declared import DeclaredTarget, rough_draws
 from bayeslin.engines.problem import Problem, approximate
+from bayeslin.engines.targets import complete, target_of
 from bayeslin.errors import Unsupported, recording
 from bayeslin.posterior import take_draws
 from tests.declared import Declaration
@@ -39,10 +41,8 @@ def assert_constant(differences):
 
 
 def declared_points(fit, rows, count=5):
-    declaration = Declaration(fit.model.declare(rows), fit.model.dims)
-    return declaration, declaration.points(
-        fit.model.shortcuts.rough_draws(fit.rows, approximate), count
-    )
+    declaration = Declaration(declare(fit.model, rows), fit.model.dims)
+    return declaration, declaration.points(rough_draws(fit.model, fit.rows, approximate), count)
 
 
 def assert_tied(fit):
@@ -79,7 +79,7 @@ def test_other_priors_are_the_declarations(name, prior):
 
 
 def assert_target_is_the_posterior(fit):
-    target = fit.model.shortcuts.target(fit.rows, jacobian=False)
+    target = target_of(fit.model, fit.rows, jacobian=False)
     thetas = target.start + 0.1 * np.random.default_rng(0).standard_normal((6, len(target.start)))
     assert_constant(target.log_density(thetas) - log_posterior(fit, target.constrain(thetas)))
 
@@ -111,7 +111,7 @@ def as_reported(model, params):
 @each(REGRESSIONS, without=["perceptron"])
 def test_sampling_density_adds_the_jacobian(case):
     fit = mode_or_sample(case, "weak")
-    plain, sampled = (fit.model.shortcuts.target(fit.rows, jacobian=j) for j in (False, True))
+    plain, sampled = (target_of(fit.model, fit.rows, jacobian=j) for j in (False, True))
     thetas = plain.start + 0.3 * np.random.default_rng(0).standard_normal((4, len(plain.start)))
     reported = lambda at: fit.model.tabulate(plain.constrain(at))  # noqa: E731
     volumes = [np.linalg.slogdet(jacobian_of(reported, theta))[1] for theta in thetas]
@@ -130,7 +130,7 @@ def test_sampling_density_adds_the_jacobian(case):
 )
 def test_derivatives_are_those_of_the_density(name, prior):
     fit = mode_or_sample(CASES[name], prior)
-    target = fit.model.shortcuts.target(fit.rows, jacobian=True)
+    target = target_of(fit.model, fit.rows, jacobian=True)
     theta = target.start + 0.1 * np.random.default_rng(0).standard_normal(len(target.start))
     gradient = jacobian_of(target.log_density, theta, 1e-6)
     np.testing.assert_allclose(target.gradient(theta[None])[0], gradient, rtol=1e-5, atol=1e-4)
@@ -170,7 +170,7 @@ def test_map_is_the_optimum_of_the_declaration(case, prior):
 def test_perceptron_density_is_the_declaration():
     fit = fitted(CASES["perceptron"], "weak")
     declaration, points = declared_points(fit, fit.rows)
-    target = fit.model.shortcuts.target(fit.rows, jacobian=True)
+    target = target_of(fit.model, fit.rows, jacobian=True)
     differences, lengths = [], []
     for point in points:
         theta = np.r_[*point][None]
@@ -232,11 +232,11 @@ def test_integrated_effects_are_the_declarations(terms):
             covariance @ weighted @ residual, covariance
         )
 
-    target, rng = model.shortcuts.target(rows, jacobian=False), np.random.default_rng(0)
+    target, rng = target_of(model, rows, jacobian=False), np.random.default_rng(0)
     thetas = target.start + 0.3 * rng.standard_normal((4, len(target.start)))
     differences = []
     for theta in thetas:
-        params = model.shortcuts.complete(target.constrain(theta[None]), rows, None)
+        params = complete(model, target.constrain(theta[None]), rows, None)
         (prior, posterior), effects = conditional(params), effects_of(params)[0]
         np.testing.assert_allclose(effects, posterior.mean, atol=1e-8)
         joint = log_posterior(fit, params) + prior.logpdf(effects)
@@ -244,7 +244,7 @@ def test_integrated_effects_are_the_declarations(terms):
     assert_constant(differences)
 
     repeated = take_draws(target.constrain(theta[None]), np.zeros(20_000, dtype=int))
-    drawn = effects_of(model.shortcuts.complete(repeated, rows, rng))
+    drawn = effects_of(complete(model, repeated, rows, rng))
     white = (drawn - posterior.mean) @ np.linalg.inv(np.linalg.cholesky(posterior.cov)).T
     assert np.abs(np.cov(white.T) - np.eye(white.shape[1])).max() < 5 * np.sqrt(2 / 20_000)
 

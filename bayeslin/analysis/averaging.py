@@ -28,6 +28,7 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.groups import has_heavy_tail
 from bayeslin.prediction.links import link_classes, link_draws
 from bayeslin.prediction.survival import warn_if_means_extrapolate
+from bayeslin.regression.latent import effect_means
 
 _EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over stand-in rows
 _MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where stand-ins cannot be found
@@ -67,7 +68,7 @@ class Outcome:
 
     @property
     def is_linear(self) -> bool:
-        return self.link or self.fit.regressor.mean_is_linear
+        return self.link or self.fit.regression.mean_is_linear
 
     def predict(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, outputs, rows). Of two classes, only the second's probability."""
@@ -77,7 +78,7 @@ class Outcome:
         if self.link:
             return np.atleast_3d(link_draws(fit.model, params, rows)).mT
         if not fit.is_classifier:
-            return fit.regressor.mean(params, rows)[:, None]
+            return fit.regression.mean(params, rows)[:, None]
         if fit.model.generative:
             return probabilities(fit.model, params, rows).mT[:, first:]
         return np.exp(fit.classifier.log_scores(params, rows).mT[:, first:])
@@ -172,7 +173,7 @@ class Averages:
         found, averaged = found.widened(draws), draws.mean(axis=0)
         if used and not isinstance(fit.rows, NoRows):
             # The draws are normal around the modes, and the effects' true law is skewed.
-            means = fit.model.shortcuts.effect_means(fit.point, fit.rows)
+            means = effect_means(fit.regression, fit.point, fit.rows)
             averaged += quantities(known, means)[0] - found.estimate
         _warn_if_modes_mislead(found, averaged)
         return found

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.declare.model import present
 from bayeslin.engines.sample.chains import failed_checks_of
+from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit
 from bayeslin.posterior import BY_HAND, Params, Posterior, take_draws
@@ -81,13 +83,13 @@ def _reported(fit: Fit, draws: Any) -> Params:
         elif 0 in shape:
             params[name] = np.zeros((count, *shape))
     rows = fit.rows.in_memory()
-    declared = model.present(rows).named_vars
+    declared = present(model, rows).named_vars
     if missing := [name for name in model.dims if name in declared and name not in params]:
         raise OptionError(
             f"The posterior has no variable {listing(missing)}. Give your model the names that "
             "to_pymc() uses, as free variables or with pm.Deterministic."
         )
-    return model.shortcuts.complete(params, rows, stream(fit.posterior.seed))
+    return complete(model, params, rows, stream(fit.posterior.seed))
 
 
 def _require_same_response(fit: Fit, tree: Any) -> None:

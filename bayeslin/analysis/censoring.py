@@ -10,6 +10,7 @@ from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.survival import survival_model
+from bayeslin.regression.censoring import intervals, log_survival
 from bayeslin.streams import stream
 
 _MOST_STEPS, _SETTLED = 5000, 1e-7
@@ -21,10 +22,10 @@ def log_ranks(fit: Fit, params: Params, rows: Design) -> np.ndarray:
     A censored response, or a count, takes a random place among those that its bounds allow.
     """
     model = survival_model(fit)
-    ends = np.column_stack(model.intervals(rows))
+    ends = np.column_stack(intervals(model, rows))
 
     def of_block(span: slice) -> np.ndarray:
-        after, upper = model.log_survival(params, rows[span], ends[span]).T
+        after, upper = log_survival(model, params, rows[span], ends[span]).T
         share = stream([fit.posterior.seed, 5, span.start]).random(after.shape)
         return np.logaddexp(np.log1p(-share) + after, np.log(share) + upper)
 

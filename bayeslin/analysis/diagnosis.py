@@ -17,8 +17,8 @@ from bayeslin.analysis.misfit.within_between import unequal_slopes
 from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
-from bayeslin.model import PredictsSurvival
-from bayeslin.protocols import why_lacking
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.regression.record import Regression
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked
 
@@ -78,7 +78,7 @@ def diagnose(fit: Fit) -> Diagnosis:
     }
     if fit.model.encoding.groups:
         checks["Within and between groups"] = _group_slopes
-    if isinstance(fit.model, PredictsSurvival) and fit.model.has_proportional_hazards:
+    if isinstance(fit.model, Regression) and fit.model.has_proportional_hazards:
         checks["Proportional hazards"] = drifting_hazards
     for title, check in checks.items():
         try:
@@ -116,8 +116,9 @@ def _prior(fit: Fit) -> Finding:
     conflict = np.zeros(len(labels), dtype=bool) if default else _conflicts(fit)
     notes = [] if default else ["compared with a fit under weak priors"]
     try:
-        if not why_lacking(influence := model.shortcuts.prior_influence):
-            sensitive = influence() > (_SDS_MOVED_BY_DEFAULT if default else _SDS_MOVED)
+        if isinstance(model, GenerativeModel) and model.conjugate:
+            least = _SDS_MOVED_BY_DEFAULT if default else _SDS_MOVED
+            sensitive = model.prior_influence() > least
             notes.append("its weight was doubled to see what depends on it")
         else:
             sensitive = _sensitivities(fit) > (_SENSITIVE_TO_DEFAULT if default else _SENSITIVE)

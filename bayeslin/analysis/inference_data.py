@@ -12,6 +12,8 @@ import pandas as pd
 from bayeslin.analysis.predictive_check import outcomes
 from bayeslin.analysis.subsample import repeated, row_labels
 from bayeslin.data.design import BOUNDS, Block, Design
+from bayeslin.declare.model import declare, presented_draws
+from bayeslin.engines.targets import complete
 from bayeslin.errors import OptionError, Unsupported, listing, require_choice, warn
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
@@ -117,7 +119,7 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
         which = f" on {listing(improper)}" if improper else ""
         raise Unsupported(f"the prior{which} is improper, so it has no draws; use prior='weak'")
     row = _blank_row(model)
-    declared = model.declare(row)
+    declared = declare(model, row)
     if declared.potentials:
         raise Unsupported(
             f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
@@ -128,7 +130,7 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
         draws = pm.draw(
             [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
         )
-    return model.shortcuts.complete(dict(zip(names, draws, strict=True)), row, stream(seed))
+    return complete(model, dict(zip(names, draws, strict=True)), row, stream(seed))
 
 
 def _blank_row(model: Model) -> Design:
@@ -176,7 +178,7 @@ def _presented(model: Model, params: Params, shape: tuple[int, int]) -> dict[str
     """The free variables of `to_pymc()` that are not among the reported ones."""
     return {
         name: _draws({name: each.draws}, shape, {name: tuple(each.axes)}, each.axes)[name]
-        for name, each in model.presented_draws(params).items()
+        for name, each in presented_draws(model, params).items()
     }
 
 

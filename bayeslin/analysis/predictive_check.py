@@ -8,10 +8,11 @@ from scipy.special import softmax
 from bayeslin.analysis.subsample import sample_observations
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.model import Model, PredictsClasses, PredictsNumbers
+from bayeslin.model import Model, PredictsClasses
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.classes import draw_classes
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 
 MOST_ROWS = 2000
@@ -22,7 +23,7 @@ def some_draws(fit: Fit, most: int) -> Params:
     if not fit.posterior.draws:
         size = sum(values.size for values in fit.point.values())
         count = min(most, max(100, 2**24 // size))
-        return fit.model.shortcuts.exact_draws(count, stream(fit.posterior.seed))
+        return fit.exact_draws(count, stream(fit.posterior.seed))
     if not fit.has_spread:
         return fit.point
     params = fit.spread
@@ -43,7 +44,7 @@ def outcomes(model: Model, params: Params, rows: Design, seed: int) -> np.ndarra
     def of_block(span: slice) -> np.ndarray:
         rng = stream([seed, 3, span.start])
         if model.encoding.classes is None:
-            assert isinstance(model, PredictsNumbers)
+            assert isinstance(model, Regression)
             return model.simulate(params, rows[span], rng).T
         return draw_classes(probabilities(model, params, rows[span]), rng).T
 

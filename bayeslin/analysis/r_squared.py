@@ -26,7 +26,7 @@ def bayes_r2(fit: Fit, prob: float = 0.95) -> pd.Series:
 
     def moments(rows: Design) -> tuple[np.ndarray, np.ndarray]:
         if labels is None:
-            return fit.regressor.mean(params, rows), fit.regressor.variance(params, rows)
+            return fit.regression.mean(params, rows), fit.regression.variance(params, rows)
         event = probabilities(model, params, rows)[..., 1]
         return event, event * (1 - event)
 

@@ -66,7 +66,7 @@ def is_discrete(fit: Fit, rows: Design) -> bool:
     if fit.is_classifier:
         return True
     rng = stream(0)
-    simulated = fit.regressor.simulate(some_draws(fit, 20), rows[:100], rng)
+    simulated = fit.regression.simulate(some_draws(fit, 20), rows[:100], rng)
     return not np.any(simulated % 1)
 
 

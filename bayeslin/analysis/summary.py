@@ -11,10 +11,13 @@ from scipy.special import stdtr, stdtrit
 from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics, worst_diagnostics
 from bayeslin.errors import OptionError, listing, warn
 from bayeslin.fit import Fit, effect_names
-from bayeslin.model import Model, WaldIntervals
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.model import Model
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.priors import is_at_bound, ranges_of
+from bayeslin.regression.classical import point_intervals
+from bayeslin.regression.record import Regression
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
@@ -61,8 +64,13 @@ def _of_posterior(
     fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray, diagnostics: bool
 ) -> pd.DataFrame:
     model = fit.model
-    if not fit.posterior.draws and model.shortcuts.exact_summary:
-        table = pd.DataFrame(model.shortcuts.exact_summary(prob)[rows], columns=COLUMNS)
+    if (
+        not fit.posterior.draws
+        and isinstance(model, GenerativeModel)
+        and model.is_too_wide_to_draw
+        and model.has_marginals
+    ):
+        table = pd.DataFrame(model.marginals(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
     labels, condensed = np.arange(len(model.labels))[rows], fit.condensed
     stored = _tabulated(fit, labels) if condensed is None else np.zeros(0)
@@ -137,12 +145,12 @@ def at_boundary(fit: Fit) -> np.ndarray:
     model = fit.model
     # A model with t intervals has exact ones for its scale too.
     if not (
-        fit.posterior.is_point and isinstance(model, WaldIntervals) and np.isinf(model.residual_dof)
+        fit.posterior.is_point and isinstance(model, Regression) and np.isinf(model.residual_dof)
     ):
         return np.zeros(len(model.labels), dtype=bool)
     estimate, sd = model.tabulate(fit.point)[0], np.linalg.norm(_deviations(fit), axis=0)
     with np.errstate(all="ignore"):
-        reach = abs(model.point_intervals(estimate, sd, 0.95) - estimate).max(axis=0)
+        reach = abs(point_intervals(model, estimate, sd, 0.95) - estimate).max(axis=0)
     found = (sd > 0) & ~(reach <= _MOST_STRETCH * model.wald_reach(sd, 0.95)[1])
     if isinstance(model.prior, str):
         return found
@@ -165,10 +173,13 @@ def _of_point(fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray)
     estimate, sd = model.tabulate(fit.point)[0], np.linalg.norm(deviations, axis=0)
     with np.errstate(all="ignore"):
         table = pd.DataFrame({"estimate": estimate, "sd": sd, "lower": np.nan, "upper": np.nan})
-        if isinstance(model, WaldIntervals) and not fit.posterior.stopped_short:
+        if isinstance(model, Regression | GenerativeModel) and not fit.posterior.stopped_short:
             dof = model.interval_dof(deviations, sd, fit.posterior.imputations)
             widening = stdtrit(dof, (1 + prob) / 2) / stdtrit(model.residual_dof, (1 + prob) / 2)
-            table[["lower", "upper"]] = model.point_intervals(estimate, sd * widening, prob).T
+            if isinstance(model, Regression):
+                table[["lower", "upper"]] = point_intervals(model, estimate, sd * widening, prob).T
+            else:
+                table[["lower", "upper"]] = model.point_intervals(estimate, sd * widening, prob).T
             table.loc[at_boundary(fit), ["sd", "lower", "upper"]] = np.nan
             if fit.is_mle and model.coefficient_rows.any():
                 p_value = 2 * stdtr(dof, -np.abs(estimate / sd))

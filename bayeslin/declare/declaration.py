@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +15,7 @@ from bayeslin.families.base import Given
 from bayeslin.families.parameters import NOISE, with_precision
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, count_draws
-from bayeslin.regression import firth
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.record import Regression
 
 
 def declarable(model: Regression, rows: Design | None) -> Design | None:
@@ -102,7 +99,7 @@ def _observe_rows(model: Regression, rows: Design, given: dict[str, Any], noise:
     weights = None if rows.weights is None else declaring.data("weights", rows.weights)
     declaring.observe(distribution, arguments, y, weights, dims=dims)
     if model.is_firth:
-        firth.declare_prior(model, rows, eta)
+        declare_jeffreys(model, rows, eta)
 
 
 def with_extras(given: Given, rows: Design) -> Given:
@@ -159,3 +156,14 @@ def free_draws(model: Regression, params: Params, rows: Rows) -> dict[str, np.nd
                 information = term.squares(design, replicates) / noise[:, None, None] ** 2
             free |= term.prior.free_draws(term.name, share, information)
     return free
+
+
+def declare_jeffreys(model: Regression, rows: Design, eta: Any) -> None:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    matrix = model.main.matrix(rows).dense()
+    A = declaring.data("design", matrix / np.linalg.norm(matrix, axis=0))
+    weight = declaring.data("counts", rows.frequencies) * pt.sigmoid(eta) * pt.sigmoid(-eta)
+    root = pt.linalg.cholesky(A.T @ (weight[:, None] * A))
+    pm.Potential("jeffreys", pt.log(pt.diag(root)).sum())

@@ -6,7 +6,7 @@ Its free variables are those of `idata_`, so PyMC can predict from our draws.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from bayeslin.declare import declaration, declared_fixed, declaring
 from bayeslin.families.parameters import NOISE
 from bayeslin.model import Presented
 from bayeslin.posterior import Params
-from bayeslin.regression import firth
+from bayeslin.regression.record import Regression
 from bayeslin.terms.base import Term
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _WHITENED = "_whitened"  # ends the names of the sds and correlations that have the priors
 
@@ -64,7 +61,7 @@ def present(model: Regression, rows: Design | None) -> Any:
             given[parameter.name] = pm.Deterministic(parameter.name, value, dims="row")
         _observe(model, rows, etas[0], given)
         if model.is_firth:
-            firth.declare_prior(model, rows, etas[0])
+            declaration.declare_jeffreys(model, rows, etas[0])
     return presented
 
 

@@ -2,14 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayeslin.data.design import Rows
+from bayeslin.declare.declaration import free_draws
+from bayeslin.engines.targets import complete, target_of
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.latent.marginal import Marginal
+from bayeslin.model import Model
+from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import interpreted
 from bayeslin.protocols import Expansion, Target, difference_gradient
+from bayeslin.regression import latent
+from bayeslin.regression.record import Regression
+
+
+def rough_draws(model: Model, rows: Rows, approximate: Callable[[Target], Params]) -> Params:
+    """Some hundreds of draws near the posterior, by the names of the declaration's free variables.
+
+    They only set the coordinates in which NUTS starts. A variable may be left out.
+    """
+    if isinstance(model, GenerativeModel):
+        return model.rough_draws()
+    if isinstance(model, GibbsPlane):
+        return model.rough_draws(rows)
+    assert isinstance(model, Regression)
+    guide = model.with_prior("weak") if model.why_no_derivatives else model
+    make = latent.guide if guide.effects.terms else target_of
+    draws = approximate(target := make(guide, rows, jacobian=True))
+    if isinstance(target, Marginal):
+        draws = complete(guide, draws, rows, np.random.default_rng(0))
+    return free_draws(model, draws, rows)
 
 
 class FlatModel:

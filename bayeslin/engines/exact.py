@@ -1,4 +1,4 @@
-"""Engines for models that bring their own answer."""
+"""Engines for models whose mode or posterior has a closed form."""
 
 from __future__ import annotations
 
@@ -8,9 +8,47 @@ from itertools import compress
 import numpy as np
 
 from bayeslin.engines.problem import Engine, Problem
+from bayeslin.errors import Unsupported
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.model import Model
+from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import SUPPORTS, ranges_of
-from bayeslin.protocols import why_lacking
+from bayeslin.protocols import ExactPosterior
+from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.record import Regression
+from bayeslin.regression.shrinkage import sparse_ridge
+from bayeslin.regression.shrinkage.ridge import ridge_of
+
+
+def why_inexact(model: Model, what: str = "posterior") -> str | None:
+    """Why the model's posterior, or its "mode", has no closed form."""
+    if isinstance(model, GenerativeModel):
+        return None if model.conjugate else "the prior is not conjugate"
+    if not isinstance(model, Regression):
+        return f"the {what} has no closed form"
+    if model.why_no_derivatives:
+        return None if ridge_of(model) else model.why_no_derivatives
+    if not model.is_plain_linear:
+        return f"the {what} has no closed form"
+    if not model.main.has_normal_prior:
+        return "the coefficients' priors are not all normal or flat"
+    if model.main.is_wide and what != "mode":  # an exact fit can be found by products alone
+        return "a factorisation would make the sparse columns dense"
+    return None
+
+
+def exact_posterior(model: Model, what: str = "posterior") -> ExactPosterior:
+    if why := why_inexact(model, what):
+        raise Unsupported(why)
+    if isinstance(model, Regression):
+        return ridge_of(model) or least_squares_of(model)
+    assert isinstance(model, GenerativeModel)
+    return model
+
+
+def draws_on_demand(model: Model) -> bool:
+    return not why_inexact(model) and exact_posterior(model).draws_on_demand
 
 
 @dataclass(frozen=True)
@@ -28,14 +66,18 @@ class ClosedForm(Engine):
 
     def obstacle(self, problem: Problem) -> str | None:
         model = problem.model
-        if model.shortcuts.closed_form and not isinstance(model.prior, str):
+        if not isinstance(model, GibbsPlane) and (why := why_inexact(model, "mode")):
+            return why
+        if not isinstance(model.prior, str):
             scales = compress(model.labels, ~model.coefficient_rows)
             if {*map(tuple, ranges_of(model.priors, scales).T)} - {*SUPPORTS.values()}:
                 return "a prior has bounds of its own"
-        return why_lacking(model.shortcuts.closed_form)
+        return None
 
     def run(self, problem: Problem) -> Posterior:
-        point = problem.model.shortcuts.closed_form(problem.rows)
+        model = problem.model
+        solver = model if isinstance(model, GibbsPlane) else exact_posterior(model, "mode")
+        point = solver.closed_form(problem.rows)
         return Posterior.at(point, point.rule or self.name)
 
 
@@ -53,17 +95,18 @@ class Exact(Engine):
     merit = "the posterior is known in closed form, so the draws are independent"
 
     def obstacle(self, problem: Problem) -> str | None:
-        shortcuts = problem.model.shortcuts
-        return why_lacking(shortcuts.draws_from_rows) and why_lacking(shortcuts.exact_draws)
+        model = problem.model
+        is_sparse_ridge = isinstance(model, Regression) and sparse_ridge.applies_to(model)
+        return None if is_sparse_ridge else why_inexact(model)
 
     def run(self, problem: Problem) -> Posterior:
         model, shape = problem.model, (problem.chains, problem.draws)
-        rng = np.random.default_rng(problem.seed)
+        count, rng = problem.chains * problem.draws, np.random.default_rng(problem.seed)
         draws: Params = {}
-        if not why_lacking(model.shortcuts.draws_from_rows):
-            draws = model.shortcuts.draws_from_rows(problem.rows, shape[0] * shape[1], rng)
-        elif why_lacking(model.shortcuts.exact_mean):
-            draws = model.shortcuts.exact_draws(shape[0] * shape[1], rng)
-        else:  # the draws are too large to keep, and are made on demand
-            model.shortcuts.exact_mean()  # so that any obstacle shows now
+        if isinstance(model, Regression) and sparse_ridge.applies_to(model):
+            draws = sparse_ridge.draws(model, problem.rows, count, rng)
+        elif (exact := exact_posterior(model)).draws_on_demand:
+            exact.posterior_mean()  # so that any obstacle shows now
+        else:
+            draws = exact.exact_draws(count, rng)
         return Posterior("sample", self.name, shape, draws, seed=problem.seed, independent=True)

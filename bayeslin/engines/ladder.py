@@ -21,6 +21,7 @@ from bayeslin.engines.sample.metropolis import Metropolis
 from bayeslin.engines.sample.nuts import NUTS
 from bayeslin.engines.sample.subsampling import Subsampling
 from bayeslin.engines.sample.wide_hmc import WideHMC
+from bayeslin.engines.targets import complete
 from bayeslin.engines.textbook.gradient import SGD, GradientDescent
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
 from bayeslin.posterior import Params, Posterior
@@ -135,7 +136,7 @@ def _completed(problem: Problem, posterior: Posterior) -> Posterior:
     if (posterior.sample_stats and not posterior.failed_checks) or not posterior.draws:
         return posterior
     rng = None if posterior.is_point else problem.rng
-    draws = problem.model.shortcuts.complete(posterior.draws, problem.rows, rng)
+    draws = complete(problem.model, posterior.draws, problem.rows, rng)
 
     def padded(known: Params | None) -> Params | None:
         if not known:

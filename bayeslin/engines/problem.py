@@ -11,17 +11,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayeslin.data.design import Rows
-from bayeslin.engines.declared import DeclaredTarget, FlatModel
+from bayeslin.declare.model import declare
+from bayeslin.engines.declared import DeclaredTarget, FlatModel, rough_draws
 from bayeslin.engines.optimise.bounded import within_bounds
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.optimise.search import Modes, search
 from bayeslin.engines.sample.folding import Folded
 from bayeslin.engines.sample.straightening import straightened
+from bayeslin.engines.targets import has_normal_effects, latent_of, target_of, why_no_target
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent_protocol import LatentModel
+from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
-from bayeslin.protocols import Fittable, Target, why_lacking
+from bayeslin.protocols import Target
+from bayeslin.regression.record import Regression
+from bayeslin.regression.separation import refuse_separation
 
 _ROUGH_DRAWS = 1000
 # For each type of option, the values that it takes.
@@ -36,7 +41,7 @@ _VALID: dict[str, tuple[Any, str]] = {
 class Problem:
     """A model and its rows, with the work that several engines share done once."""
 
-    model: Fittable
+    model: Model
     rows: Rows
     method: str
     chains: int
@@ -52,16 +57,16 @@ class Problem:
     @cached_property
     def target(self) -> Target:
         """The model's batched log density. A MAP takes no Jacobian."""
-        return self.model.shortcuts.target(self.rows, jacobian=self.method != "map")
+        return target_of(self.model, self.rows, jacobian=self.method != "map")
 
     @cached_property
     def latent(self) -> LatentModel:
-        return self.model.shortcuts.latent(self.rows, jacobian=self.method != "map")
+        return latent_of(self.model, self.rows, jacobian=self.method != "map")
 
     @property
     def _needs_laplace(self) -> bool:
         """Whether there are effects that must be integrated out, and cannot be exactly."""
-        return bool(self.model.shortcuts.latent and not self.model.shortcuts.target)
+        return has_normal_effects(self.model) and bool(why_no_target(self.model))
 
     @cached_property
     def any_target(self) -> Target:
@@ -79,17 +84,16 @@ class Problem:
     @cached_property
     def declaration(self) -> FlatModel:
         model = self.model
-        declared = model.declare(None if model.sufficient else self.rows.in_memory())
-        guess = model.shortcuts.rough_draws
-        rough = guess(self.rows, partial(approximate, find=self.search)) if guess else {}
+        declared = declare(model, None if model.sufficient else self.rows.in_memory())
+        rough = rough_draws(model, self.rows, partial(approximate, find=self.search))
         return FlatModel(declared, list(model.dims), rough)
 
     @property
     def why_no_target(self) -> str | None:
-        shortcuts = self.model.shortcuts
-        if shortcuts.target and shortcuts.latent and self.method != "map":
-            return self.target.why_slow
-        return why_lacking(shortcuts.target)
+        if why := why_no_target(self.model):
+            return why
+        is_marginal = has_normal_effects(self.model) and self.method != "map"
+        return self.target.why_slow if is_marginal else None
 
     @property
     def why_no_mode(self) -> str | None:
@@ -136,7 +140,7 @@ class Problem:
 
     def require_proper(self) -> None:
         """Look for separation, but only if Newton's method gives cause."""
-        if not self.model.has_flat_directions:
+        if not (isinstance(self.model, Regression) and self.model.has_flat_directions):
             return
         try:
             climbs = self._needs_laplace and self.method != "sample"
@@ -144,7 +148,7 @@ class Problem:
                 return
         except (Unsupported, ConvergenceError):
             pass
-        self.model.refuse_if_unbounded(self.rows)
+        refuse_separation(self.model, self.rows)
 
     @property
     def working_shape(self) -> tuple[int, int]:

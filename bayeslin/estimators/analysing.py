@@ -19,6 +19,7 @@ from bayeslin.analysis.r_squared import bayes_r2
 from bayeslin.analysis.summary import summarise, warn_of_boundary
 from bayeslin.analysis.table import table
 from bayeslin.decision import probability
+from bayeslin.declare.model import present
 from bayeslin.errors import Unsupported
 from bayeslin.estimators.fitted import Fitted, positive_integer
 from bayeslin.prediction.requests import Request
@@ -264,11 +265,11 @@ class Analysing(Fitted):
             fit.require_unpooled()
             fit.posterior.require_our_priors()
             try:
-                return fit.model.present(fit.rows.in_memory())
+                return present(fit.model, fit.rows.in_memory())
             except Unsupported:
                 if not fit.model.sufficient:
                     raise
-                return fit.model.present(None)
+                return present(fit.model, None)
 
     def with_posterior(self, tree: xr.DataTree, model: Any) -> Self:
         """A copy that holds the draws that you sampled from `model`, a `pm.Model`.

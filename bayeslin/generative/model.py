@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -30,7 +30,7 @@ from bayeslin.model import (
 )
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import Prior, PriorChoice, given_priors
-from bayeslin.protocols import Approximate, Lacking, Shortcuts
+from bayeslin.protocols import ExactPosterior
 
 # Beyond this many numbers in a draw, the default 4,000 draws would pass 32 MB.
 _LARGEST_KEPT_DRAW = 1_000
@@ -45,18 +45,13 @@ class GenerativeSpecification(Specification):
     @abstractmethod
     def summarise_features(self, rows: Design) -> Statistics: ...
 
-    @property
-    def classes(self) -> list[Any]:
-        assert self.encoding.classes is not None
-        return self.encoding.classes.tolist()
-
     def summarise(self, rows: Design) -> Statistics:
         classes = len(self.classes)
         counts = np.bincount(cells.class_positions(rows), rows.weights, classes).astype(float)
         return {"count": counts.sum(), "class_counts": counts, **self.summarise_features(rows)}
 
 
-class GenerativeModel(Model, PredictsClasses, WaldIntervals):
+class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
     specification: GenerativeSpecification
     sufficient = True
     generative = True
@@ -161,8 +156,12 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
         return Design(*self.generate(_union(part.draws(1, rng) for part in self.parts), rng))
 
     def check(self, method: str) -> None:
+        """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
         for part in self.parts:
             part.check(method)
+
+    def check_rows(self, rows: Rows) -> None:
+        """The same, for what the statistics cannot show."""
 
     @property
     def _draw_size(self) -> int:
@@ -199,23 +198,14 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
     def has_marginals(self) -> bool:
         return self.conjugate
 
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        found = Shortcuts(complete=self.complete, rough_draws=self.rough_draws)
-        if not self.conjugate:
-            lacking = Lacking("the prior is not conjugate")
-            return replace(found, closed_form=lacking, exact_draws=lacking)
-        if self._draw_size > _LARGEST_KEPT_DRAW:
-            found = replace(found, exact_mean=cache(self.posterior_mean))
-        if self.is_too_wide_to_draw and self.has_marginals:
-            found = replace(found, exact_summary=self.marginals)
-        return replace(
-            found,
-            closed_form=self.closed_form,
-            exact_draws=self.exact_draws,
-            exact_scores=self.predictive_log_scores,
-            prior_influence=self.prior_influence,
-        )
+    @property
+    def summarises_exactly(self) -> bool:
+        """Whether the summary comes from `marginals`, since draws would be slow."""
+        return self.is_too_wide_to_draw and self.has_marginals
+
+    @property
+    def draws_on_demand(self) -> bool:
+        return self._draw_size > _LARGEST_KEPT_DRAW
 
     def complete(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
         """Add any reported parameters that are functions of the others."""
@@ -230,7 +220,7 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
         return max(float(self.statistics["count"]) - len(self.setting.classes), 1)
 
     def point_intervals(self, estimate: np.ndarray, sd: np.ndarray, prob: float) -> np.ndarray:
-        ends, stop = super().point_intervals(estimate, sd, prob), len(estimate)
+        ends, stop = estimate + self.wald_reach(sd, prob), len(estimate)
         for part in reversed(self.parts):  # derived labels come first
             own = slice(stop - len(part.labels()), stop)
             ends[:, own], stop = part.intervals(estimate[own], sd[own], prob), own.start
@@ -245,6 +235,10 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
         return _union(part.draws(count, rng) for part in self.parts)
 
     def posterior_mean(self) -> Params:
+        return self._mean
+
+    @cached_property
+    def _mean(self) -> Params:
         return _union(part.mean() for part in self.parts)
 
     def marginals(self, prob: float) -> np.ndarray:
@@ -252,7 +246,7 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals):
         tails = (1 - prob) / 2, (1 + prob) / 2
         return np.vstack([part.marginals(tails) for part in self.parts])
 
-    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
+    def rough_draws(self) -> Params:
         rng = np.random.default_rng(0)
         return _union(part.free(part.draws(_ROUGH_DRAWS, rng)) for part in self.parts)
 

@@ -31,7 +31,7 @@ from bayeslin.priors import (
     log_density_function,
     pymc_distribution,
 )
-from bayeslin.protocols import Approximate, Lacking, Shortcuts, Target
+from bayeslin.protocols import Target
 from bayeslin.terms.prior_book import slope_keys
 
 _OFFSET = "standardised offset"
@@ -199,14 +199,9 @@ class GibbsPlane(Model, PredictsClasses):
             params["intercept"] = (planes[:, -1] - raw @ self.centre) / size
         return params
 
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        only_standing = Lacking("the batched density has only the standing prior")
-        return Shortcuts(
-            closed_form=self.closed_form,
-            target=only_standing if self._given else self.target,
-            rough_draws=self.rough_draws,
-        )
+    @property
+    def why_no_derivatives(self) -> str | None:
+        return "the batched density has only the standing prior" if self._given else None
 
     def closed_form(self, rows: Rows) -> Point:
         design = rows.in_memory()
@@ -226,7 +221,7 @@ class GibbsPlane(Model, PredictsClasses):
     def hierarchical(self) -> bool:
         return True  # the weights' length is free, and the kinks leave no Hessian
 
-    def rough_draws(self, rows: Rows, approximate: Approximate) -> Params:
+    def rough_draws(self, rows: Rows) -> Params:
         start = PlaneTarget(self, rows).start
         noise = np.random.default_rng(0).normal(0, 0.1, (400, len(start)))
         draws, width = start + noise / np.sqrt(len(start)), len(self.names)

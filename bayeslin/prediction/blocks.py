@@ -9,10 +9,11 @@ import numpy as np
 from bayeslin import progress
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.model import WaldInference
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.prediction.groups import uses_effects
+from bayeslin.regression.classical import classical_interval, has_classical_interval
 from bayeslin.regression.group_average import is_averaged
+from bayeslin.regression.record import Regression
 
 _BLOCK_CELLS = 2**17
 _BLOCKS_AT_ONCE = 256
@@ -45,16 +46,16 @@ def classical_ends(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray
     """(rows, ..., 2): the textbook interval of a point estimate, if it has one."""
     model = fit.model
     if fit.posterior.deviations is None or not (
-        isinstance(model, WaldInference) and model.has_classical_interval(kind)
+        isinstance(model, Regression) and has_classical_interval(model, kind)
     ):
         return None
     if uses_effects(model.encoding, rows):
         return None
-    if is_averaged(rows) and not (kind == "mean" and fit.regressor.mean_is_linear):
+    if is_averaged(rows) and not (kind == "mean" and fit.regression.mean_is_linear):
         return None
 
     def ends(span: slice) -> np.ndarray:
-        interval = model.classical_interval(fit.posterior, rows[span], prob, kind)
+        interval = classical_interval(model, fit.posterior, rows[span], prob, kind)
         return np.moveaxis(interval, 0, -1)
 
     return by_blocks(ends, len(rows), rows.X.shape[1] + 1)

@@ -30,8 +30,8 @@ def log_joint(fit: Fit, rows: Design) -> np.ndarray:
     model, tilt = fit.model, _tilt(fit)
     posterior = fit.posterior
     single = posterior.method == "sample" and posterior.imputations == 1 and not posterior.by_hand
-    if single and (scores_of := model.shortcuts.exact_scores):
-        closed = lambda span: scores_of(rows[span])  # noqa: E731
+    if single and isinstance(model, GenerativeModel) and model.conjugate:
+        closed = lambda span: model.predictive_log_scores(rows[span])  # noqa: E731
         return by_blocks(closed, len(rows), len(tilt) * min(rows.X.shape[1] + 1, 8)) + tilt
     params = averaged_params(fit, rows)
 

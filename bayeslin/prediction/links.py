@@ -9,15 +9,16 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
-from bayeslin.model import HasLinearPredictor, Model, WaldIntervals
+from bayeslin.model import Model, WaldIntervals
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import spread_by_row, uses_effects
+from bayeslin.regression.record import Regression
 
 
 def link_draws(model: Model, params: Params, rows: Design) -> np.ndarray:
     """(draws, rows), or (draws, rows, scores)."""
-    if not isinstance(model, HasLinearPredictor):
+    if not isinstance(model, Regression):
         raise OptionError(
             f"scale='link' needs a regression, and {model.title} has no link. Use "
             "decision_function for its scores."

@@ -14,7 +14,7 @@ from bayeslin.streams import stream
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
     """(rows,)"""
-    model = fit.regressor
+    model = fit.regression
     params = fit.point if model.mean_is_linear else averaged_params(fit, rows)
     cells = count_draws(params) + rows.X.shape[1] // 64
     centre = np.median if has_heavy_tail(fit, rows) else np.mean
@@ -25,7 +25,7 @@ def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
     """(rows, 2)"""
     if (classical := classical_ends(fit, rows, prob, kind)) is not None:
         return classical
-    model, (params, rows_at) = fit.regressor, spread_by_row(fit, rows)
+    model, (params, rows_at) = fit.regression, spread_by_row(fit, rows)
 
     def ends(span: slice) -> np.ndarray:
         if kind == "mean":
@@ -37,7 +37,7 @@ def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
 
 def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
     """(rows, draws)"""
-    model, params = fit.regressor, fit.params
+    model, params = fit.regression, fit.params
 
     def of_block(span: slice) -> np.ndarray:
         if kind == "mean":
@@ -49,7 +49,7 @@ def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:
 
 def uncertainty(fit: Fit, rows: Design) -> np.ndarray:
     """(rows, 2): the aleatoric and the epistemic variance."""
-    model, (params, rows_at) = fit.regressor, spread_by_row(fit, rows)
+    model, (params, rows_at) = fit.regression, spread_by_row(fit, rows)
 
     def of_block(span: slice) -> np.ndarray:
         block = rows_at(span)

@@ -9,10 +9,12 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, warn
 from bayeslin.fit import Fit
-from bayeslin.model import Model, PredictsSurvival
+from bayeslin.model import Model
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for
+from bayeslin.regression.censoring import log_survival
+from bayeslin.regression.record import Regression
 
 NO_CURVE = (
     "it needs a response written as Surv() or censored(), or a family of times such as 'weibull'"
@@ -21,7 +23,7 @@ MEAN_TIMES = "Mean times rest on the model's guess at what happens after follow-
 
 
 def has_curve(model: Model) -> bool:
-    return isinstance(model, PredictsSurvival) and model.has_survival_curve
+    return isinstance(model, Regression) and model.has_survival_curve
 
 
 def is_waiting_time(fit: Fit) -> bool:
@@ -40,10 +42,10 @@ def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
         )
 
 
-def survival_model(fit: Fit) -> PredictsSurvival:
+def survival_model(fit: Fit) -> Regression:
     if not has_curve(fit.model):
         raise Unsupported(NO_CURVE)
-    assert isinstance(fit.model, PredictsSurvival)
+    assert isinstance(fit.model, Regression)
     return fit.model
 
 
@@ -66,10 +68,10 @@ def curves(fit: Fit, rows: Design, times: np.ndarray, prob: float) -> np.ndarray
     def of_block(span: slice) -> np.ndarray:
         found = []
         for time in times[:, None]:
-            draws = np.exp(model.log_survival(spread, rows[span], time)[..., 0])
+            draws = np.exp(log_survival(model, spread, rows[span], time)[..., 0])
             ends = equal_tails(draws, prob)
             if params is not spread:
-                draws = np.exp(model.log_survival(params, rows[span], time)[..., 0])
+                draws = np.exp(log_survival(model, params, rows[span], time)[..., 0])
             found.append(np.column_stack([draws.mean(axis=0), ends]))
         return np.stack(found, axis=1)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, expit, logit
@@ -13,9 +13,8 @@ from bayeslin.families.base import ClassFamily
 from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import ranges_of
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.record import Regression
 
 # For each bounded support: a map to the whole line, its inverse, and one over its derivative.
 LINKS: dict[str, tuple[Callable[[Any], Any], ...]] = {
@@ -34,9 +33,9 @@ def point_intervals(
         at = model.supports == support
         reach = model.wald_reach(sd[at] / stretch(estimate[at]), prob)
         ends[:, at] = inverse(link(estimate[at]) + reach)
-    if model.least_squares is not None and model.least_squares.is_classical:
+    if model.is_classical:
         # A standard error other than the textbook's, as a sandwich's is, counts as other rows.
-        variance = model.least_squares.noise_variance(estimate[-1])
+        variance = least_squares_of(model).noise_variance(estimate[-1])
         dof = model.residual_dof * np.nan_to_num(variance / (2 * model.count * sd[-1] ** 2), nan=1)
         ends[:, -1] = np.sqrt(variance * dof / chdtri(dof, [(1 - prob) / 2, (1 + prob) / 2]))
     if not isinstance(model.prior, str):
@@ -45,6 +44,7 @@ def point_intervals(
 
 
 def normal_draws(model: Regression, point: Params, deviations: Params, noise: np.ndarray) -> Params:
+    """Valid parameters from the normal around a point estimate; one for each row of noise."""
     draws = {name: np.repeat(value, len(noise), axis=0) for name, value in point.items()}
     for name in (name for fixed in model.fixed for name in fixed.dims):
         draws[name] += np.tensordot(noise, deviations[name], 1)
@@ -55,6 +55,7 @@ def normal_draws(model: Regression, point: Params, deviations: Params, noise: np
 
 
 def has_classical_interval(model: Regression, kind: str) -> bool:
+    """For a "mean" or an "observation". If not, `normal_draws` give the interval."""
     others = any(each._is_level or each._shapes_mean for each in model.constants.parameters)
     one_score = model.response.channels == 1 and not others
     return model.is_normal or (kind == "mean" and one_score)
@@ -69,8 +70,8 @@ def classical_interval(
     deviations = model.main.apply(posterior.deviations, rows)[0]
     variance = (deviations**2).sum(axis=0)
     if kind == "observation":
-        sigma, exact = posterior.draws[NOISE], model.least_squares
-        noise = sigma**2 if exact is None else exact.noise_variance(sigma)
+        sigma = posterior.draws[NOISE]
+        noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
         variance += noise / rows.extras.get(PRECISION, 1)
     sd = np.sqrt(variance)
     dof = model.interval_dof(deviations, sd, posterior.imputations)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc
@@ -11,10 +9,8 @@ from scipy.special import chdtrc
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import DataWarning, warn
 from bayeslin.posterior import Params
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
-    from bayeslin.terms.base import Term
+from bayeslin.regression.record import Regression
+from bayeslin.terms.base import Term
 
 _STRETCHES_PER_COLUMN, _LEVEL = 3, 1e-4
 

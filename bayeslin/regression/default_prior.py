@@ -8,11 +8,11 @@ import numpy as np
 
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
+from bayeslin.families.base import Family
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_WIDTH, Prior
 from bayeslin.regression.outcomes import Outcomes
 from bayeslin.regression.shrinkage.copies import count_copies
-from bayeslin.regression.specification import RegressionSpecification
 from bayeslin.terms.base import Scale
 from bayeslin.terms.weak_prior import WeakRule, level_sd, ramp
 
@@ -51,20 +51,20 @@ def count_predictors(encoding: Encoding, statistics: Statistics) -> int:
 
 
 def main_rule(
-    specification: RegressionSpecification, statistics: Statistics, scale: Scale, has_level: bool
+    encoding: Encoding, family: Family, statistics: Statistics, scale: Scale, has_level: bool
 ) -> WeakRule:
     outcomes, moments = Outcomes.of(statistics), statistics["moments"]
-    width, share = len(specification.encoding.columns) + has_level, scale.scores.prior_share
+    width, share = len(encoding.columns) + has_level, scale.scores.prior_share
     is_crowded = width > outcomes.observations
     reach, whitening = WEAK_WIDTH * scale.unit, 1.0
     if outcomes.class_counts is not None:
         each = outcomes.events / max(scale.scores.count * width, 1)
         whitening = ramp(each, _FEW_EVENTS, _MANY_EVENTS)
-    elif getattr(specification.family, "link", "") != "identity":
+    elif getattr(family, "link", "") != "identity":
         reach = max(reach, WEAK_WIDTH * moments.sd[-1])
     elif not is_crowded:
         reach = _IDENTITY_WIDTH * scale.unit
-    related = [] if is_crowded or whitening == 1 else specification.encoding.related_columns
+    related = [] if is_crowded or whitening == 1 else encoding.related_columns
     level = share * level_sd(reach, np.array(outcomes.log_odds))
     return WeakRule(
         moments, related, has_level, scale.location, share * reach, level, whitening, is_crowded

@@ -5,22 +5,19 @@ Whatever the terms and their slopes, a row's group effects add one normal error 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from bayeslin.data.design import Block, Design
 from bayeslin.families.base import Given
-from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.predictor import Predictor
+from bayeslin.terms.effects import Effects
 
 type Quantity = Callable[[np.ndarray, Given], np.ndarray]  # as a family's methods are
 
@@ -48,64 +45,28 @@ def is_averaged(rows: Design) -> bool:
     return any(isinstance(block, AveragedBlock) for block in rows.blocks)
 
 
-def expected(model: Regression, params: Params, rows: Design, quantity: Quantity) -> np.ndarray:
-    """The quantity's average over the effects of any averaged blocks."""
-    if not is_averaged(rows):
-        return quantity(*model.arguments(params, rows))
-    eta, own = model.eta(params, rows), model.constants.given(params)
-    axes = _axes(model, params, rows)
-    link = getattr(model.family, "link", None)
+def quadrature(
+    axes: np.ndarray, noise: np.ndarray | float, link: str | None
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Shifts of eta along these axes, each with its weight."""
     # A quantity bends over about one unit of eta, or over one sd of any noise on that scale.
-    width = model.response.arguments(rows, eta, own)[1].get(NOISE, 1.0)
-    width = width if link == "identity" else np.minimum(width, 1)
+    width = noise if link == "identity" else np.minimum(noise, 1)
     variance = ((axes**2).sum(axis=0).max(axis=0) / np.maximum(width, 1e-100) ** 2).mean(axis=0)
     reach = _MOST_LOG_SHIFT if link == "log" else np.inf
-
-    def at(node: np.ndarray) -> np.ndarray:
-        moved = eta + np.tensordot(node, axes, 1).clip(-reach, reach)
-        return quantity(*model.response.arguments(rows, moved, own))
-
     # This many nodes give a logistic curve's average to about 1e-7.
     wanted = np.fmin(6 + 8 * variance.max(initial=0), _MOST_NODES.get(len(axes), 0))
-    nodes, weights = _rule(len(axes), int(wanted))
-    return np.asarray(sum(weight * at(node) for node, weight in zip(nodes, weights, strict=True)))
+    for node, weight in zip(*_rule(len(axes), int(wanted)), strict=True):
+        yield np.tensordot(node, axes, 1).clip(-reach, reach), weight
 
 
-def log_expected(model: Regression, params: Params, rows: Design, log: Quantity) -> np.ndarray:
-    """The same for a quantity that is given, and returned, as its log."""
-    if not is_averaged(rows):
-        return expected(model, params, rows, log)
-    average = expected(model, params, rows, lambda eta, given: np.exp(log(eta, given)))
-    return np.log(average.clip(np.finfo(float).tiny, 1))
-
-
-def variance(model: Regression, params: Params, rows: Design) -> np.ndarray:
-    """Of the response: within a group, plus that between the groups' means."""
-    family = model.family
-    if not is_averaged(rows):
-        return expected(model, params, rows, family.variance)
-    mean = model.mean(params, rows)
-    return expected(
-        model, params, rows, lambda *at: family.variance(*at) + (family.mean(*at) - mean) ** 2
-    )
-
-
-def simulate(
-    model: Regression, params: Params, rows: Design, rng: np.random.Generator
+def axes_of(
+    predictors: Sequence[Predictor], effects: Effects, params: Params, rows: Design
 ) -> np.ndarray:
-    """Each row of an averaged block is in a fresh group of its own."""
-    eta, own = model.eta(params, rows), model.constants.given(params)
-    for axis in _axes(model, params, rows) if is_averaged(rows) else ():
-        eta = eta + axis * rng.standard_normal(eta.shape[1:])
-    return model.family.simulate(*model.response.arguments(rows, eta, own), rng)
-
-
-def _axes(model: Regression, params: Params, rows: Design) -> np.ndarray:
     """(axes, channels, draws, rows): what each independent standard normal adds to eta."""
-    channels, found = np.eye(model.response.channels), []
-    for predictor in model.predictors:
+    channels, found = np.eye(predictors[-1].channels.stop), []
+    for predictor in predictors:
         variances = [
-            _variance_of(model.effects.share(term, params), block.columns)
+            _variance_of(effects.share(term, params), block.columns)
             for term in predictor.terms
             if isinstance(block := term.block(rows), AveragedBlock)
         ]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from operator import or_
 
 import numpy as np
 
+from bayeslin.data.design import Rows
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import (
     CollinearityError,
@@ -16,18 +17,19 @@ from bayeslin.errors import (
     listing,
     warn,
 )
-from bayeslin.families.agreement import require_agreement
 from bayeslin.families.parameters import NOISE
 from bayeslin.priors import is_flat, is_hierarchical
+from bayeslin.regression.agreement import require_agreement
 from bayeslin.regression.default_prior import count_predictors
 from bayeslin.regression.outcomes import Outcomes
+from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import WIDEST_SPARSE_HESSIAN
+from bayeslin.regression.shrinkage.copies import count_copies
 from bayeslin.terms.fixed import Fixed
 
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
-
 _MANY_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 50, 5
+# Rows for each distinct row. sigma can be too large by the root of this.
+_NOTABLE_COPIES, _MOST_COPIES = 1.2, 4
 
 
 def check(model: Regression, method: str) -> None:
@@ -178,3 +180,38 @@ def _dependence(fixed: Fixed, rows: float, names: list[str]) -> str:
         return f"The column {listing(names)} is constant"
     few = f" ({rows:g} rows for {fixed.width} coefficients)" if rows < fixed.width else ""
     return f"The columns {listing(names)} are linearly dependent{few}"
+
+
+def check_copies(model: Regression, rows: Rows) -> None:
+    """Copies of rows, where the slopes can fit every distinct row, would imply no noise."""
+    fixed, constants = model.main, model.constants
+    copies = count_copies(model.statistics, fixed.width)
+    spreads = [each.name for each in constants.parameters if each is not constants.level]
+    distinct = model.count - copies
+    if model.count <= _NOTABLE_COPIES * distinct or not spreads:
+        return
+    if not any(map(is_hierarchical, fixed.coefficient_priors)):
+        return  # an exact fit under fixed priors has its own warning
+    if NOISE not in spreads and not rows.reduce(lambda some: (some.response % 1).any(), or_):
+        return  # counts can tie by chance, and their likelihood has a bound
+    facts = (
+        f"The {model.count:,.6g} rows are copies of {distinct:,.0f} distinct rows, which the "
+        f"{fixed.width:,} coefficients can fit exactly"
+    )
+    remedy = "Fit each distinct row once, with no frequency weights."
+    is_given = not isinstance(model.prior, str) and spreads[0] in model.prior
+    is_allowed_for = model.is_normal and fixed.shared is not None and fixed.shared.label
+    if is_given:
+        warn(
+            f"{facts}, so only its prior keeps {spreads[0]!r} from implying no noise. {remedy}",
+            DataWarning,
+        )
+    elif is_allowed_for and model.count <= _MOST_COPIES * distinct:
+        warn(
+            f"{facts}. So a copy is taken to make its row more precise, and to say nothing more "
+            f"of the noise: {NOISE} is that of a row with no copies. If they are mere duplicates, "
+            "drop them.",
+            DataWarning,
+        )
+    else:
+        raise DataError(f"{facts}, so the copies would imply that there is no noise. {remedy}")

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -17,12 +15,10 @@ from bayeslin.latent.marginal import Marginal
 from bayeslin.latent_protocol import Columns, LatentModel, Profile
 from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.posterior import Params
-from bayeslin.protocols import Lacking, Shortcuts, Target
+from bayeslin.protocols import Target
+from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.starts import heterogeneity, scales
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
 _START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
@@ -41,18 +37,6 @@ _CORRELATION_AT_ONE = (
 )
 
 
-def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    latent = partial(LatentRegression, model)
-    inexact = Lacking("the effects cannot be integrated out exactly")
-    return replace(
-        shortcuts,
-        target=partial(_exact_marginal, model) if model.is_normal else inexact,
-        latent=latent,
-        complete=partial(_complete, model),
-        effect_means=partial(_effect_means, model),
-    )
-
-
 def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
     """The target in whose best mode NUTS starts."""
     latent = LatentRegression(model, rows, jacobian=jacobian)
@@ -62,21 +46,18 @@ def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
     return latent.marginal()
 
 
-def _exact_marginal(model: Regression, rows: Rows, *, jacobian: bool) -> Marginal:
-    return LatentRegression(model, rows, jacobian=jacobian).marginal()
-
-
-def _complete(
+def complete_effects(
     model: Regression, params: Params, rows: Rows, rng: np.random.Generator | None
 ) -> Params:
-    if params.keys() >= model.dims.keys():
+    if params.keys() >= model.dims.keys() or not model.effects.terms:
         return params
     latent = LatentRegression(model, rows, jacobian=False)
     return {**params, **latent.report(latent.marginal().effects(latent.unconstrain(params), rng))}
 
 
-def _effect_means(model: Regression, params: Params, rows: Rows) -> Params:
-    if model.is_normal:
+def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
+    """With the effects moved from their conditional mode to about their conditional mean."""
+    if model.is_normal or model.why_no_derivatives or not model.effects.terms:
         return params
     latent = LatentRegression(model, rows, jacobian=False)
     means = LaplaceMarginal(latent).effect_means(latent.unconstrain(params))

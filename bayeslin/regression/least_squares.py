@@ -1,10 +1,9 @@
-"""The shortcuts of plain linear regression, which needs only the moments of [X y]."""
+"""Plain linear regression, which needs only the moments of [X y]."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
@@ -14,27 +13,31 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.errors import DataWarning, PriorError, Unsupported, warn
 from bayeslin.families.parameters import NOISE
 from bayeslin.linalg.compensated import add_pairs, residual_products
+from bayeslin.model import once_per_model
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import is_flat
-from bayeslin.protocols import Expansion, Lacking, Shortcuts, Target
+from bayeslin.protocols import ExactPosterior, Expansion, Target
 from bayeslin.regression import wide
 from bayeslin.regression.normal_system import NormalSystem
+from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.shrinkage.copies import count_copies
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.shrinkage.ridge import ridge_of
 
 _WIDEST_COVARIANCE = 8000
 _CACHED_CELLS = 2**15
 
 
-class LeastSquares:
+@once_per_model
+def least_squares_of(model: Regression) -> LeastSquares:
+    return LeastSquares(model)
+
+
+class LeastSquares(ExactPosterior):
     def __init__(self, model: Regression) -> None:
         self.model, self.fixed, self.count = model, model.main, model.count
-        self.is_classical = model.prior in ("flat", "jeffreys")
-        self.residual_dof = self.count - self.fixed.width if self.is_classical else np.inf
+        self.is_classical, self.residual_dof = model.is_classical, model.residual_dof
         self._divisor = self.count + (model.prior == "jeffreys")  # of the MAP of sigma
 
     def rss(self, sigma: np.ndarray) -> np.ndarray:
@@ -57,7 +60,7 @@ class LeastSquares:
         distinct = count - count_copies(model.statistics, self.fixed.width)
         if self.fixed.is_wide or (self.fixed.shared and self.fixed.width >= distinct):
             return
-        if model.ridge is not None and model.ridge.spectrum().outside > 1e-12:
+        if (ridge := ridge_of(model)) is not None and ridge.spectrum().outside > 1e-12:
             return
         known = self.is_classical or model.prior == "weak"
         system = self._system if known else NormalSystem(model.with_prior("weak"))
@@ -76,16 +79,6 @@ class LeastSquares:
             "the response is among the predictors, or whether there are too few rows.",
             DataWarning,
         )
-
-    def added_to(self, shortcuts: Shortcuts) -> Shortcuts:
-        shortcuts = replace(shortcuts, target=self.target)
-        if not self.fixed.has_normal_prior:
-            other = Lacking("the coefficients' priors are not all normal or flat")
-            return replace(shortcuts, closed_form=other, exact_draws=other)
-        if self.fixed.is_wide:
-            dense = Lacking("a factorisation would make the sparse columns dense")
-            return replace(shortcuts, closed_form=self._interpolant, exact_draws=dense)
-        return replace(shortcuts, closed_form=self.closed_form, exact_draws=self.exact_draws)
 
     @cached_property
     def _system(self) -> NormalSystem:
@@ -109,6 +102,8 @@ class LeastSquares:
         return Point(self._params(coefficients[None], np.zeros(1)), convergence_warnings=(exact,))
 
     def closed_form(self, rows: Rows) -> Point:
+        if self.fixed.is_wide:
+            return self._interpolant(rows)
         system, width = self._system, self.fixed.width
         coefficients = system.coefficients(np.zeros(1), np.zeros((1, width)))
         if self.is_classical:

@@ -6,18 +6,14 @@ distributed as N(s_j v_j, σ²), and the prior gives v_j ~ N(0, 1).
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import scipy
 
 from bayeslin.errors import Unsupported
 from bayeslin.families.parameters import NOISE
 from bayeslin.priors import log_density_function
+from bayeslin.regression.record import Regression
 from bayeslin.terms.priors.independent import LocationScale
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _GRID = 2048
 _LOG_SIGMA_REACH = 50

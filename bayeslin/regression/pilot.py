@@ -80,7 +80,7 @@ def _with_cross_products(model: Regression, rows: Rows) -> Regression:
     rule.require_memory()
     summarise = model.specification.summarise
     moments = rows.reduce(partial(_by_slabs, lambda some: summarise(some)["moments"]), add)
-    return model.specification.build({**model.statistics, "moments": moments})
+    return model.with_statistics(moments=moments)
 
 
 def _by_slabs(summarise: Callable[[Design], Moments], rows: Design) -> Moments:
@@ -142,7 +142,7 @@ def _revised(model: Regression, rows: Rows, params: Params, trusts: np.ndarray) 
             centred = params[cutpoints.name][0] - params[fixed.coef][0] @ moments.mean[:-1]
             sd = max(level_sd(WEAK_WIDTH, trust * centred), cutpoints.weak.parameters["sigma"])
             settled[cutpoints.name] = Prior("Normal", mu=0, sigma=sd)
-    return replace(model.specification, settled=settled).build(model.statistics)
+    return model.with_settled(settled)
 
 
 def _near_moments(

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import PRECISION, Design
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import FormulaError, listing
+from bayeslin.families.base import Family
 from bayeslin.families.parameters import NOISE, Parameter
 from bayeslin.families.scores import ONE_SCORE
-from bayeslin.model import shown_names
+from bayeslin.model import Specification, shown_names
 from bayeslin.posterior import Params
 from bayeslin.regression.default_prior import further_rule, main_rule, with_weak_level
 from bayeslin.regression.shrinkage.copies import prior_of_noise
-from bayeslin.regression.specification import RegressionSpecification
 from bayeslin.terms.base import Scale, Term, sd_width
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Columns, Fixed
@@ -38,13 +39,13 @@ class Predictor:
 
 
 def read_predictors(
-    specification: RegressionSpecification, statistics: Statistics, book: PriorBook, unshrunk: bool
+    specification: Specification, family: Family, statistics: Statistics, book: PriorBook
 ) -> tuple[list[Predictor], list[Parameter], list[Parameter]]:
     """The main predictor first; the parameters that the others predict; the rest of them."""
-    encoding, family, moments = specification.encoding, specification.family, statistics["moments"]
+    encoding, moments = specification.encoding, statistics["moments"]
     location, unit = family.weak_units(moments.mean[-1], moments.sd[-1])
     unit = unit if unit > 0 else 1.0  # a stream's first rows may be constant; a fit refuses them
-    noise_scale = unit * specification.noise_unit(statistics)
+    noise_scale = unit * noise_unit(encoding, statistics)
     parameters = with_weak_level(family.parameters(noise_scale), statistics)
     named = {schema.parameter for schema in encoding.blocks} - {None}
     allowed = [each.name for each in parameters if not each.dim]
@@ -55,7 +56,7 @@ def read_predictors(
     def terms_of(scale: Scale) -> list[Term]:
         return [
             Term.kinds.get(schema.kind, Term)(
-                schema, at, specification.block_moments(statistics, at), scale, book
+                schema, at, block_moments(encoding, statistics, at), scale, book
             )
             for at, schema in enumerate(encoding.blocks)
             if schema.parameter == scale.parameter and schema.kind != "fixed"
@@ -81,12 +82,11 @@ def read_predictors(
         is_sparse=is_sparse,
         is_linear=family._is_normal,
     )
-    rule = main_rule(specification, statistics, scale, has_level=intercept or level is not None)
+    rule = main_rule(encoding, family, statistics, scale, has_level=intercept or level is not None)
     fixed = Fixed(columns, moments, scale, book, rule)
     if family._is_normal and fixed.shared and fixed.shared.label:
         weak = prior_of_noise(statistics, fixed.width, noise_scale * fixed.shared.unexplained)
         parameters = [p._with(weak=weak) if weak and p.name == NOISE else p for p in parameters]
-    fixed = fixed.unshrunk(book) if unshrunk else fixed
     predictors = [Predictor(fixed, terms, slice(0, scale.scores.count))]
 
     predicted = [each for each in parameters if each.name in named]
@@ -94,22 +94,22 @@ def read_predictors(
         scale = Scale(
             ONE_SCORE, each.first_guess(statistics, noise_scale).item(), each.unit, each.name
         )
-        fixed = _fixed_in_block(specification, statistics, scale, book)
+        fixed = _fixed_in_block(encoding, statistics, scale, book)
         predictors.append(Predictor(fixed, terms_of(scale), slice(channel, channel + 1)))
     return predictors, predicted, [each for each in parameters if each.name not in named]
 
 
 def _fixed_in_block(
-    specification: RegressionSpecification, statistics: Statistics, scale: Scale, book: PriorBook
+    encoding: Encoding, statistics: Statistics, scale: Scale, book: PriorBook
 ) -> Fixed:
     """A further formula's columns. Its rough value of eta is the same for every row."""
-    blocks = specification.encoding.blocks
+    blocks = encoding.blocks
     found = [
         at for at, b in enumerate(blocks) if (b.kind, b.parameter) == ("fixed", scale.parameter)
     ]
     if not found:
         raise FormulaError(f"The formula for {scale.parameter!r} needs an intercept or a column.")
-    effects, own = blocks[found[0]].effects, specification.block_moments(statistics, found[0])
+    effects, own = blocks[found[0]].effects, block_moments(encoding, statistics, found[0])
     first = int(effects[0] == "Intercept")
     names = shown_names(effects[first:], ["Intercept", "coef"])
     columns = Columns(names, [(name, "coef") for name in names], bool(first), bool(first), found[0])
@@ -117,3 +117,17 @@ def _fixed_in_block(
     root = np.pad(own.root[:, first:], ((0, 0), (0, 1)))
     moments = Moments(own.count, origin, shift, root)
     return Fixed(columns, moments, scale, book, further_rule(moments, scale, bool(first)))
+
+
+def noise_unit(encoding: Encoding, statistics: Statistics) -> float:
+    """The parameter sigma over the noise of a row with the average precision."""
+    weighted = PRECISION in encoding.extras and statistics["count"]
+    return float(statistics["moments"].count / statistics["count"]) ** 0.5 if weighted else 1.0
+
+
+def block_moments(encoding: Encoding, statistics: Statistics, position: int) -> Moments:
+    """Of one block's columns."""
+    *before, schema = encoding.blocks[: position + 1]
+    start = sum(len(each.effects) for each in before if each.kind == schema.kind)
+    every, at = statistics[f"{schema.kind}_moments"], slice(start, start + len(schema.effects))
+    return Moments(every.count, every.origin[at], every.shift[at], every.root[..., at])

@@ -1,8 +1,13 @@
-"""A regression: a family, and a predictor for each of its parameters that has one."""
+"""A regression, as a record of its family, predictors and priors.
+
+It gives its structure, its parameters' names and its densities. Whatever checks, declares or fits
+it is a function elsewhere that reads it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,38 +16,18 @@ from scipy.special import ndtri
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
-from bayeslin.declare import declaration, presentation
-from bayeslin.families.base import ClassFamily, Given
-from bayeslin.families.censored import Censored
+from bayeslin.families.base import ClassFamily, Family, Given
+from bayeslin.families.censored import KINDS, Censored
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
-from bayeslin.model import (
-    Model,
-    PredictsClasses,
-    PredictsNumbers,
-    PredictsSurvival,
-    Settled,
-    WaldInference,
-)
+from bayeslin.model import Model, PredictsClasses, Settled, Specification, WaldIntervals
 from bayeslin.posterior import Params, count_draws
-from bayeslin.priors import Prior
-from bayeslin.protocols import Shortcuts
-from bayeslin.regression import (
-    censoring,
-    classical,
-    firth,
-    group_average,
-    identification,
-    variances,
-    wide,
-)
+from bayeslin.priors import Prior, is_hierarchical
+from bayeslin.protocols import Lacking
+from bayeslin.regression import group_average, jeffreys
 from bayeslin.regression.default_prior import why_shrink
-from bayeslin.regression.least_squares import LeastSquares
-from bayeslin.regression.predictor import read_predictors
-from bayeslin.regression.separation import refuse_separation
-from bayeslin.regression.shortcuts import shortcuts_of
-from bayeslin.regression.shrinkage.ridge import Ridge, ridge_of
-from bayeslin.regression.specification import RegressionSpecification
+from bayeslin.regression.group_average import Quantity, is_averaged
+from bayeslin.regression.predictor import Predictor, noise_unit
 from bayeslin.streams import stream
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed
@@ -52,75 +37,117 @@ from bayeslin.terms.shared_scale import SharedScale
 _RATIO_NAMES = {"logit": "Odds ratio", "log": "Ratio of means", "cloglog": "Hazard ratio"}
 
 
-class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, WaldInference):
-    specification: RegressionSpecification
+@dataclass(eq=False, repr=False)
+class Regression(Model, PredictsClasses, WaldIntervals):
+    specification: Specification
+    statistics: Statistics
+    family: Family
+    predictors: Sequence[Predictor]  # the main one, then one for each parameter with a formula
+    response: Response  # hands the predictors' values to the family
+    constants: Constants  # the family's other parameters
+    book: PriorBook  # the priors that the user gave, and the default ones' numbers
 
-    def __init__(
-        self,
-        specification: RegressionSpecification,
-        statistics: Statistics,
-        *,
-        unshrunk: bool = False,
-    ) -> None:
-        super().__init__(specification, statistics)
-        self.family = family = specification.family
-        self.title = family.title
+    def __post_init__(self) -> None:
+        super().__init__(self.specification, self.statistics)
+        family = self.family
+        self.title, self.count = family.title, float(self.statistics["count"])
         by_link = _RATIO_NAMES.get(getattr(family, "link", "logit"), self.ratio_name)
         self.ratio_name = family._ratio_name or by_link
-        self.count, self.mean_is_linear = float(statistics["count"]), family._is_normal
 
-        self._book = book = PriorBook(self.prior, specification.settled)
-        self.predictors, predicted, constant = read_predictors(
-            specification, statistics, book, unshrunk
-        )
         self.fixed = [predictor.fixed for predictor in self.predictors]
         self.main = self.fixed[0]
-        self.noise_scale = self.main.scale.unit * specification.noise_unit(statistics)  # of sigma
-        self.response = Response(family, self.main.scores, predicted)
-        self.constants = Constants(constant, specification.classes, book)
         self.effects = Effects([term for each in self.predictors for term in each.terms])
-        if not unshrunk:
-            book.refuse_unknown_keys()
         self.shared = [fixed.shared for fixed in self.fixed if fixed.shared]
         self._parts: list[Fixed | Constants | SharedScale | Effects]
         self._parts = [*self.fixed, self.constants, *self.shared, self.effects]
+        self.noise_scale = self.main.scale.unit * noise_unit(self.encoding, self.statistics)
+        self.sufficient = self.is_plain_linear and not self.main.is_wide
 
-        # Normal noise of one unknown sd, under which the coefficients can be integrated out.
-        self.is_normal = family._is_normal and not predicted
-        self.least_squares = (
-            LeastSquares(self) if self.is_normal and not self.effects.terms else None
-        )
-        self.sufficient = self.least_squares is not None and not self.main.is_wide
-        self.is_firth = self.prior == "jeffreys" and not family._is_normal
+    # The structure
+
+    @property
+    def mean_is_linear(self) -> bool:
+        """In the parameters, so that their average gives its average."""
+        return self.family._is_normal
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the noise is normal with one sd, so that coefficients can be integrated out."""
+        return self.family._is_normal and not self.response.predicted
+
+    @property
+    def is_plain_linear(self) -> bool:
+        """Whether it has such noise, and no groups, smooths or the like."""
+        return self.is_normal and not self.effects.terms
+
+    @property
+    def is_classical(self) -> bool:
+        """Whether its mode is ordinary least squares, with the textbook's t intervals."""
+        return self.is_plain_linear and self.prior in ("flat", "jeffreys")
+
+    @property
+    def is_firth(self) -> bool:
+        return self.prior == "jeffreys" and not self.family._is_normal
+
+    @property
+    def hierarchical(self) -> bool:
+        return bool(self.effects.terms) or super().hierarchical
+
+    @property
+    def has_flat_directions(self) -> bool:
+        """Whether only a look at the rows can show that the posterior is proper."""
+        flat = any(fixed.flat.any() for fixed in self.fixed)
+        return flat and not (self.family._is_normal or self.is_firth)
+
+    @property
+    def has_survival_curve(self) -> bool:
+        """Whether the response is a time to an event, or can be censored."""
+        return self.family._is_lifetime or isinstance(self.family, Censored)
+
+    @property
+    def is_time_to_event(self) -> bool:
+        return self.family._is_lifetime or self.encoding.response.startswith("Surv(")
+
+    @property
+    def has_proportional_hazards(self) -> bool:
+        return self.family._has_proportional_hazards and not self.response.predicted
 
     @cached_property
-    def shortcuts(self) -> Shortcuts:
-        return shortcuts_of(self)
+    def why_no_derivatives(self) -> str | None:
+        """Why the priors' density and derivatives can come only from PyMC, if so."""
+        for fixed in self.fixed:
+            if isinstance(prior := fixed.quick_prior, Lacking):
+                return prior.reason
+        for each in {**self.constants.priors, **self.effects.priors}.values():
+            if is_hierarchical(each):
+                return f"the prior {each} has parameters of its own to sample"
+        return None
 
-    @cached_property
-    def ridge(self) -> Ridge | None:
-        return ridge_of(self)
+    @property
+    def has_shrunk_slopes(self) -> bool:
+        """Whether some slopes are normal with one learnt sd, and no other prior needs PyMC."""
+        shared = self.main.shared
+        if shared is None or is_hierarchical(shared.prior):
+            return False
+        return not self.unshrunk.why_no_derivatives
 
     @cached_property
     def unshrunk(self) -> Regression:
         """The same model, less the slopes that share a learnt scale."""
-        return Regression(self.specification, self.statistics, unshrunk=True)
+        main, *others = self.predictors
+        book = PriorBook(self.prior, self.settled)
+        main = replace(main, fixed=main.fixed.unshrunk(book))
+        return replace(self, predictors=[main, *others], book=book)
+
+    # The definition
 
     @property
     def settled(self) -> Settled:
-        return self._book.settled
+        return self.book.settled
 
     @property
     def why_shrink(self) -> str | None:
         return why_shrink(self.encoding, self.statistics, self.main.scores.count)
-
-    # The definition
-
-    def declare(self, rows: Design | None) -> Any:
-        return declaration.declare(self, rows)
-
-    present = presentation.present
-    presented_draws = presentation.presented_draws
 
     @cached_property
     def dims(self) -> Mapping[str, tuple[str, ...]]:
@@ -137,13 +164,9 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
             return {self.main.coef: Prior("Jeffreys")}
         return {label: prior for part in self._parts for label, prior in part.priors.items()}
 
-    @property
-    def hierarchical(self) -> bool:
-        return bool(self.effects.terms) or super().hierarchical
-
     def log_prior(self, params: Params, rows: Rows) -> np.ndarray:
         if self.is_firth:
-            return firth.log_prior(self, params, rows)
+            return jeffreys.log_density(self.main, rows, self.main.centred(params)[0])
         total = self.effects.log_prior(params) + self.constants.log_prior(self.centred_own(params))
         total = total + sum(shared.log_prior(params) for shared in self.shared)
         return total + sum(fixed.log_prior(params) for fixed in self.fixed)
@@ -156,25 +179,6 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
     def log_likelihood(self, params: Params, rows: Design) -> np.ndarray:
         self.specification.require_valid(rows)
         return self.family.log_density(rows.response, *self.arguments(params, rows))
-
-    def check(self, method: str) -> None:
-        identification.check(self, method)
-        if self.least_squares is not None:
-            self.least_squares.check(method)
-
-    def check_rows(self, rows: Rows) -> None:
-        if self.main.is_wide and self.main.flat.any():
-            wide.check_flat_columns(self, rows.in_memory())
-        if self.effects.terms:
-            variances.check(self, rows.in_memory())
-
-    @property
-    def has_flat_directions(self) -> bool:
-        flat = any(fixed.flat.any() for fixed in self.fixed)
-        return flat and not (self.family._is_normal or self.is_firth)
-
-    def refuse_if_unbounded(self, rows: Rows) -> None:
-        refuse_separation(self, rows)
 
     # Reading a fit
 
@@ -189,7 +193,13 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
 
     @property
     def outcome_counts(self) -> Mapping[str, float]:
-        return censoring.outcome_counts(self)
+        if not isinstance(self.family, Censored):
+            return {}
+        exact, right, left, interval = (float(self.statistics[kind]) for kind in KINDS)
+        if self.is_time_to_event and not (left or interval):
+            return {"events": exact, "censored": right}
+        counts = zip(KINDS, (exact, right, left, interval), strict=True)
+        return {kind: count for kind, count in counts if count}
 
     @property
     def coefficient_rows(self) -> np.ndarray:
@@ -209,12 +219,7 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
 
     @property
     def residual_dof(self) -> float:
-        return np.inf if self.least_squares is None else self.least_squares.residual_dof
-
-    point_intervals = classical.point_intervals
-    normal_draws = classical.normal_draws
-    has_classical_interval = classical.has_classical_interval
-    classical_interval = classical.classical_interval
+        return self.count - self.main.width if self.is_classical else np.inf
 
     # Prediction
 
@@ -233,45 +238,65 @@ class Regression(Model, PredictsNumbers, PredictsClasses, PredictsSurvival, Wald
         """(draws, rows), after a leading axis of scores if there are several."""
         return self.arguments(params, rows)[0]
 
+    def expected(self, params: Params, rows: Design, quantity: Quantity) -> np.ndarray:
+        """The quantity's average over the effects of any averaged blocks."""
+        if not is_averaged(rows):
+            return quantity(*self.arguments(params, rows))
+        eta, own = self.eta(params, rows), self.constants.given(params)
+        axes = group_average.axes_of(self.predictors, self.effects, params, rows)
+        noise = self.response.arguments(rows, eta, own)[1].get(NOISE, 1.0)
+        shifts = group_average.quadrature(axes, noise, getattr(self.family, "link", None))
+        values = (w * quantity(*self.response.arguments(rows, eta + at, own)) for at, w in shifts)
+        return np.asarray(sum(values))
+
+    def log_expected(self, params: Params, rows: Design, log: Quantity) -> np.ndarray:
+        """The same for a probability that is given, and returned, as its log."""
+        if not is_averaged(rows):
+            return self.expected(params, rows, log)
+        average = self.expected(params, rows, lambda eta, given: np.exp(log(eta, given)))
+        return np.log(average.clip(np.finfo(float).tiny, 1))
+
     def log_scores(self, params: Params, rows: Design) -> np.ndarray:
         assert isinstance(self.family, ClassFamily)
-        return group_average.log_expected(self, params, rows, self.family.log_proba)
+        return self.log_expected(params, rows, self.family.log_proba)
 
     def average_log_scores(self, params: Params, rows: Design) -> np.ndarray:
         assert isinstance(self.family, ClassFamily)
-        proba = group_average.expected(self, params, rows, self.family.average_proba)
+        proba = self.expected(params, rows, self.family.average_proba)
         return np.log(proba) if (proba > 1e-290).all() else super().average_log_scores(params, rows)
 
     def mean(self, params: Params, rows: Design) -> np.ndarray:
+        """(draws, rows)"""
         if self.mean_is_linear:  # so group effects average to zero
             return self.family.mean(*self.arguments(params, rows))
-        return group_average.expected(self, params, rows, self.family.mean)
+        return self.expected(params, rows, self.family.mean)
 
     def variance(self, params: Params, rows: Design) -> np.ndarray:
-        return group_average.variance(self, params, rows)
+        """(draws, rows): within a group, plus that between any averaged groups' means."""
+        family = self.family
+        if not is_averaged(rows):
+            return self.expected(params, rows, family.variance)
+        mean = self.mean(params, rows)
+        return self.expected(
+            params, rows, lambda *at: family.variance(*at) + (family.mean(*at) - mean) ** 2
+        )
 
     def simulate(self, params: Params, rows: Design, rng: np.random.Generator) -> np.ndarray:
-        return group_average.simulate(self, params, rows, rng)
-
-    @property
-    def has_survival_curve(self) -> bool:
-        return self.family._is_lifetime or isinstance(self.family, Censored)
-
-    @property
-    def is_time_to_event(self) -> bool:
-        return self.family._is_lifetime or self.encoding.response.startswith("Surv(")
-
-    @property
-    def has_proportional_hazards(self) -> bool:
-        return self.family._has_proportional_hazards and not self.response.predicted
-
-    intervals = censoring.intervals
-    log_survival = censoring.log_survival
+        """(draws, rows): independent outcomes. A row of an averaged block has a fresh group."""
+        eta, own = self.eta(params, rows), self.constants.given(params)
+        if is_averaged(rows):
+            for axis in group_average.axes_of(self.predictors, self.effects, params, rows):
+                eta = eta + axis * rng.standard_normal(eta.shape[1:])
+        return self.family.simulate(*self.response.arguments(rows, eta, own), rng)
 
     def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
-        if self.least_squares is None:
-            return super().predictive_sample(params, rows, seed)
-        # Evenly spread noise, so that quantiles carry almost no Monte Carlo error from it.
-        count, (eta, given) = count_draws(params), self.arguments(params, rows)
-        noise = ndtri((stream(seed).permutation(count) + 0.5) / count)
-        return eta + noise[:, None] * given[NOISE]
+        """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
+        if self.is_plain_linear:
+            # Evenly spread noise, so that quantiles carry almost no Monte Carlo error from it.
+            count, (eta, given) = count_draws(params), self.arguments(params, rows)
+            noise = ndtri((stream(seed).permutation(count) + 0.5) / count)
+            return eta + noise[:, None] * given[NOISE]
+        columns = [
+            self.simulate(params, rows[row : row + 1], stream(seed)) for row in range(len(rows))
+        ]
+        return np.hstack(columns) if columns else self.mean(params, rows)

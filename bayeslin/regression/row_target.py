@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from bayeslin.errors import Unsupported
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target
+from bayeslin.regression.record import Regression
 from bayeslin.regression.remainders import remainders
 from bayeslin.regression.standardised import Standardised
 from bayeslin.regression.starts import heavy_tails, heterogeneity
 from bayeslin.regression.tiles import Tile
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000

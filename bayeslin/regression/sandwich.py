@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +18,7 @@ from bayeslin.errors import LimitError, PriorError, listing
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.regression.classical import LINKS
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.record import Regression
 
 _MOST_PARAMETERS = 300
 _DRAWS_PER_PARAMETER = 10

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from functools import partial
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
@@ -16,10 +16,8 @@ from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import SeparationError, listing
 from bayeslin.families.base import inequalities_of
 from bayeslin.linalg.design import Matrix
+from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _TOLERANCE = 1e-9
 _MIGHT_BE_ANY = "a censored row that might have any count says nothing about the zeros"

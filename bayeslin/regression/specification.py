@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,16 @@ from scipy import sparse
 
 from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.moments import Moments, Statistics
-from bayeslin.data.schema import Training
 from bayeslin.data.variables.columns import row_name
 from bayeslin.errors import DataError, OptionError, listing
 from bayeslin.families.base import Family
-from bayeslin.families.parameters import NOISE
+from bayeslin.families.parameters import NOISE, Constants
+from bayeslin.families.response import Response
 from bayeslin.model import Specification
+from bayeslin.regression.predictor import read_predictors
+from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage import copies
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.terms.prior_book import PriorBook
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,6 @@ class RegressionSpecification(Specification):
             )
 
     @property
-    def classes(self) -> list:
-        return [] if self.encoding.classes is None else self.encoding.classes.tolist()
-
-    @property
     def own_family(self) -> str | None:
         return None if self.family._uncensored._is_shipped() else self.family.name
 
@@ -95,21 +90,6 @@ class RegressionSpecification(Specification):
             )
         return statistics
 
-    def noise_unit(self, statistics: Statistics) -> float:
-        """The parameter sigma over the noise of a row with the average precision."""
-        weighted = PRECISION in self.encoding.extras and statistics["count"]
-        return float(statistics["moments"].count / statistics["count"]) ** 0.5 if weighted else 1.0
-
-    def block_moments(self, statistics: Statistics, position: int) -> Moments:
-        """Of one block's columns."""
-        *before, schema = self.encoding.blocks[: position + 1]
-        start = sum(len(each.effects) for each in before if each.kind == schema.kind)
-        every, at = statistics[f"{schema.kind}_moments"], slice(start, start + len(schema.effects))
-        return Moments(every.count, every.origin[at], every.shift[at], every.root[..., at])
-
-    def require_possible(self, rows: Training) -> None:
-        self.require_valid(rows.design, rows.index)
-
     def require_valid(self, rows: Design, index: pd.Index | None = None) -> None:
         wrong, wanted = self.family.invalid(rows.response, rows.extras)
         if wrong.any():
@@ -121,7 +101,11 @@ class RegressionSpecification(Specification):
             )
 
     def build(self, statistics: Statistics) -> Regression:
-        from bayeslin.regression.record import Regression
-
         family = self.family._suited_to(self.encoding, statistics)
-        return Regression(replace(self, family=family), statistics)
+        book = PriorBook(self.prior, self.settled)
+        predictors, predicted, constant = read_predictors(self, family, statistics, book)
+        response = Response(family, predictors[0].fixed.scores, predicted)
+        constants = Constants(constant, self.classes, book)
+        book.refuse_unknown_keys()
+        suited = replace(self, family=family)
+        return Regression(suited, statistics, family, predictors, response, constants, book)

@@ -8,31 +8,18 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 from scipy import sparse
 
 from bayeslin.posterior import Params
-from bayeslin.priors import is_hierarchical, log_density_function
-from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, Lacking, difference_gradient
+from bayeslin.priors import log_density_function
+from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, difference_gradient
+from bayeslin.regression.predictor import noise_unit
+from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
 from bayeslin.terms.priors.independent import LocationScale
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
-
-
-def lacking_derivatives(model: Regression) -> Lacking | None:
-    """Why the priors leave no `Standardised`, if they do."""
-    for fixed in model.fixed:
-        if isinstance(prior := fixed.quick_prior, Lacking):
-            return prior
-    for each in {**model.constants.priors, **model.effects.priors}.values():
-        if is_hierarchical(each):
-            return Lacking(f"the prior {each} has parameters of its own to sample")
-    return None
 
 
 class Coefficients:
@@ -193,7 +180,7 @@ class Standardised:
     def start(self) -> np.ndarray:
         starts, (residual, *_) = zip(*(part.start() for part in self.parts), strict=True)
         statistics, parameters = self.model.statistics, self.constants.parameters
-        residual *= self.model.specification.noise_unit(statistics)
+        residual *= noise_unit(self.model.encoding, statistics)
         return np.concatenate([*starts, *(p.first_guess(statistics, residual) for p in parameters)])
 
     @property

@@ -7,7 +7,6 @@ If some change in them leaves that covariance as it is, no amount of such data c
 from __future__ import annotations
 
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,10 +17,8 @@ from bayeslin.families.parameters import NOISE
 from bayeslin.limits import require_scales
 from bayeslin.priors import is_flat
 from bayeslin.regression.predictor import Predictor
+from bayeslin.regression.record import Regression
 from bayeslin.terms.base import Term
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _FIRST_ROWS = 2000  # what these can tell apart, all the rows can
 _SPARE_PROBES = 4

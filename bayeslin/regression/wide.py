@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import scipy
 
 from bayeslin.data.design import Design
 from bayeslin.errors import Unsupported
 from bayeslin.regression.identification import refuse_dependent
+from bayeslin.regression.record import Regression
 from bayeslin.regression.separation import refuse_separating_column
 from bayeslin.terms.fixed import Fixed
 from bayeslin.terms.priors.independent import LocationScale
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 
 def check_flat_columns(model: Regression, rows: Design) -> None:

@@ -71,15 +71,15 @@ def _summary(draws: np.ndarray, prob: float) -> np.ndarray:
 
 def _true_values(fit: Fit, rows: Design) -> np.ndarray:
     """(draws, rows): what each row estimates, given its own estimate and all the others."""
-    mean, se = fit.regressor.mean(fit.spread, rows), rows.extras["se"]
-    trust = np.maximum(1 - se**2 / fit.regressor.variance(fit.spread, rows), 0)
+    mean, se = fit.regression.mean(fit.spread, rows), rows.extras["se"]
+    trust = np.maximum(1 - se**2 / fit.regression.variance(fit.spread, rows), 0)
     noise = stream(fit.posterior.seed).standard_normal(mean.shape)
     return mean + trust * (rows.response - mean) + np.sqrt(trust) * se * noise
 
 
 def _overall(fit: Fit, rows: Design) -> tuple[np.ndarray, np.ndarray]:
     """Draws of the average true value, and of one more study's."""
-    encoding, model, params = fit.model.encoding, fit.regressor, fit.spread
+    encoding, model, params = fit.model.encoding, fit.regression, fit.spread
     rows = rows[:: -(-len(rows) // _MOST_POOLED)]
     centres = model.mean(params, with_groups(encoding, rows, "zero"))
     new = with_groups(encoding, rows, "new")

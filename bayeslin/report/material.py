@@ -43,7 +43,7 @@ def positions(names: Names, known: Sequence[str], what: str) -> list[int]:
 
 def with_few_draws(fit: Fit, most: int) -> Fit:
     """The fit on a random choice of its draws. A point estimate stays as it is."""
-    posterior, model = fit.posterior, fit.model
+    posterior = fit.posterior
     if posterior.size <= most:
         return fit
     rng = stream(posterior.seed)
@@ -52,7 +52,7 @@ def with_few_draws(fit: Fit, most: int) -> Fit:
     else:
         size = sum(values.size for values in fit.point.values())
         require_memory(3 * most * size, f"{most} draws of {size:,} parameters", "Use method='map'.")
-        draws = model.shortcuts.complete(model.shortcuts.exact_draws(most, rng), fit.rows, rng)
+        draws = fit.exact_draws(most, rng)
     return replace(fit, posterior=replace(posterior, draws=draws, shape=(1, most)))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayeslin.engines.optimise.search import search
+from bayeslin.engines.targets import target_of
 from bayeslin.engines.textbook.surface import textbook_surface
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
@@ -74,7 +75,7 @@ def _span(values: np.ndarray) -> np.ndarray:
 
 def _losses(fit: Fit, last: np.ndarray, shown: list[int], values: np.ndarray) -> np.ndarray:
     """With the shown coefficients at `values`, and any scales at their best."""
-    target = fit.model.shortcuts.target(fit.rows, jacobian=False)
+    target = target_of(fit.model, fit.rows, jacobian=False)
     surface = textbook_surface(target, fit.rows, standardise=False)
     points = np.tile(surface.point_at(last), (len(values), 1))
     points[:, shown] = values

@@ -15,6 +15,7 @@ from bayeslin.data.formulas.parsing import parse_response
 from bayeslin.fit import Fit
 from bayeslin.prediction.blocks import equal_tails
 from bayeslin.prediction.survival import survival_model
+from bayeslin.regression.censoring import intervals, log_survival
 from bayeslin.report import canvas
 from bayeslin.report.canvas import COLOURS
 from bayeslin.report.material import Sample, positions, value_text
@@ -27,7 +28,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
     sample, model = Sample(fit, _MOST_ROWS), survival_model(fit)
     groups = _groups(sample, by)
     figure, (axes,) = canvas.panels(1, 3.6)
-    bounds = np.concatenate(model.intervals(sample.rows))
+    bounds = np.concatenate(intervals(model, sample.rows))
     bounds = bounds[np.isfinite(bounds)]
     start = 0 if bounds.min() >= 0 else bounds.min()
     methods = {
@@ -79,7 +80,7 @@ def _groups(sample: Sample, by: str | None) -> dict[str, np.ndarray]:
 def _draw(axes: Axes, fit: Fit, rows: Design, start: float, prob: float, colour: str) -> str:
     """Both curves of these rows. It returns the name of the one with no model."""
     model = survival_model(fit)
-    after, upper = model.intervals(rows)
+    after, upper = intervals(model, rows)
     times, shares, method = observed_curve(after, upper)
     last = np.where(np.isinf(upper), after, upper).max()
     times, shares = np.r_[start, times], np.r_[1, shares]
@@ -90,12 +91,12 @@ def _draw(axes: Axes, fit: Fit, rows: Design, start: float, prob: float, colour:
 
     grid = np.linspace(start, last, 80)
     # Rows that are evenly spread in risk give the average of them all.
-    by_risk = np.argsort(model.log_survival(fit.point, rows, grid[[len(grid) // 2]])[0, :, 0])
+    by_risk = np.argsort(log_survival(model, fit.point, rows, grid[[len(grid) // 2]])[0, :, 0])
     count = min(len(rows), _AVERAGED_ROWS)
     rows = rows[by_risk[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]]
-    draws = np.exp(model.log_survival(some_draws(fit, _DRAWS), rows, grid)).mean(axis=1)
+    draws = np.exp(log_survival(model, some_draws(fit, _DRAWS), rows, grid)).mean(axis=1)
     axes.fill_between(grid, *equal_tails(draws, prob).T, color=colour, alpha=0.18, linewidth=0)
     if fit.posterior.is_point:
-        draws = np.exp(model.log_survival(fit.point, rows, grid)).mean(axis=1)
+        draws = np.exp(log_survival(model, fit.point, rows, grid)).mean(axis=1)
     axes.plot(grid, draws.mean(axis=0), color=colour, linewidth=2)
     return method

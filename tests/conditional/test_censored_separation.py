@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import bayeslin as bl
+from bayeslin.regression.separation import refuse_separation
 from tests.models import FAMILY_CASES
 
 ZEROS = ["zero-inflated-poisson-log", "hurdle-poisson-log"]
@@ -25,7 +26,7 @@ def look_for_separation(name, terms, bounds):
     """Without the optimiser's long climb towards infinity, which a fit makes first."""
     fit = fitted(name, terms, bounds, "weak")._fit
     flat = replace(fit.model.specification, prior="flat").build(fit.model.statistics)
-    flat.refuse_if_unbounded(fit.rows)
+    refuse_separation(flat, fit.rows)
 
 
 @pytest.mark.parametrize("terms", ["u; zero ~ tree", "tree"])

@@ -9,8 +9,10 @@ from scipy import integrate, stats
 
 import bayeslin as bl
 from bayeslin.data.quantiles import Quantiles
+from bayeslin.engines.targets import target_of
 from bayeslin.errors import recording
 from bayeslin.families import FAMILIES
+from bayeslin.regression.censoring import log_survival
 from tests.conditional.test_pymc import QUICK, assert_is_the_posterior
 from tests.models import FAMILY_CASES, each
 from tests.test_declarations import assert_target_is_the_posterior, assert_tied, jacobian_of
@@ -56,7 +58,7 @@ def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives
     np.testing.assert_allclose(np.exp(model.log_likelihood(fit.point, rows)), expected, rtol=1e-7)
     assert rows.censored.sum() > 10
 
-    target = model.shortcuts.target(rows, jacobian=True)
+    target = target_of(model, rows, jacobian=True)
     theta = target.start + 0.1 * np.random.default_rng(0).standard_normal(len(target.start))
     near, gradient = target.expand(theta), jacobian_of(target.log_density, theta)
     np.testing.assert_allclose(near.gradient, gradient, rtol=1e-5, atol=1e-4)
@@ -178,7 +180,7 @@ def test_coxs_mean_variance_and_quantiles_follow_its_survival_curve():
     fit, rows = estimator._fit, estimator._fit.rows[[table.u.argmin(), 0, table.u.argmax()]]
     frozen = fit.model.family.distribution(*fit.model.arguments(fit.point, rows))
     logs = np.linspace(-20, 10, 1500)
-    survival = np.exp(fit.model.log_survival(fit.point, rows, np.exp(logs)))
+    survival = np.exp(log_survival(fit.model, fit.point, rows, np.exp(logs)))
     mean, square = (integrate.trapezoid(k * survival * np.exp(k * logs), logs) for k in (1, 2))
     np.testing.assert_allclose(frozen.mean(), mean, rtol=1e-3)
     np.testing.assert_allclose(frozen.var(), square - mean**2, rtol=3e-3)

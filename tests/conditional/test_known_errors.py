@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.cli import main
+from bayeslin.engines.targets import target_of
 from tests.conditional.test_pymc import assert_is_the_posterior
 from tests.test_declarations import assert_target_is_the_posterior, assert_tied, jacobian_of
 
@@ -97,7 +98,7 @@ def test_the_shortcuts_are_the_declaration(bcg, formula):
     assert_tied(model._fit)
     assert_target_is_the_posterior(model._fit)
     assert_is_the_posterior(model)
-    target = model._fit.model.shortcuts.target(model._fit.rows, jacobian=True)
+    target = target_of(model._fit.model, model._fit.rows, jacobian=True)
     expected = jacobian_of(target.log_density, target.start)
     assert_allclose(target.gradient(target.start[None])[0], expected, atol=1e-6)
 

@@ -8,6 +8,7 @@ import pytest
 from pytensor.compile.mode import Mode
 
 import bayeslin as bl
+from bayeslin.declare.model import declare
 from bayeslin.errors import recording
 from bayeslin.families import FAMILIES
 from tests.calibration import assert_uniform_ranks
@@ -49,7 +50,7 @@ def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slop
     priors = fixed_priors(case, formula, slope or P("Normal", mu=0, sigma=0.5))
     data = case.data(rows).assign(u=lambda table: table["u"].clip(-1.5, 1.5))
     template = case.make(formula, prior=priors).fit(data)
-    model, declared = template._fit.model, template._fit.model.declare(template._fit.rows)
+    model, declared = template._fit.model, declare(template._fit.model, template._fit.rows)
     variables = [declared[name] for name in (*model.dims, "y")]
     *truths, responses = pm.draw(variables, replications, random_seed=1, mode=Mode("py", None))
     truths, ranks = ranked(model, dict(zip(model.dims, truths, strict=True))), []

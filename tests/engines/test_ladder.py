@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayeslin as bl
 from bayeslin import progress
 from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics
+from bayeslin.engines.targets import target_of
 from bayeslin.parallel import single_threaded_blas
 from bayeslin.regression.row_target import RowTarget
 from tests.agreement import assert_same_posterior
@@ -91,7 +92,7 @@ def test_subsampling_bounds_hold_and_its_remainders_add_up():
     case = CASES["binomial-logit"]
     fit = case.make(case.formula + " + offset(u)", method="map", prior="weak")
     fit = fit.fit(case.data(), sample_weight=np.arange(300) % 3 + 1)._fit
-    target = fit.model.shortcuts.target(fit.rows, jacobian=True)
+    target = target_of(fit.model, fit.rows, jacobian=True)
     mode = bl.engines.mode.find_mode(target)
     remainders = target.remainders(mode.theta, mode.root)
     for z in 3 * np.random.default_rng(0).standard_normal((20, len(mode.theta))):

@@ -10,6 +10,7 @@ from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.sample import wide_hmc
 from bayeslin.engines.sample.hmc import Lanes
 from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
+from bayeslin.engines.targets import target_of
 from bayeslin.families.multiclass import Softmax
 from bayeslin.linalg.design import Matrix
 
@@ -94,7 +95,7 @@ def test_rows_in_several_blocks_are_centred_once_for_all_rough_gradients(monkeyp
     rng = np.random.default_rng(0)
     X, y = 5 + rng.standard_normal((20_000, 3)), rng.random(20_000) < 0.3
     fit = bl.LogisticRegression(method="laplace").fit(X, y)._fit
-    target, thetas = fit.model.shortcuts.target(fit.rows, jacobian=True), rng.random((16, 4))
+    target, thetas = target_of(fit.model, fit.rows, jacobian=True), rng.random((16, 4))
     value, gradient = target.log_density(thetas), target.gradient(thetas)
     target.gradient(thetas, rough=True)
     monkeypatch.delattr(Matrix, "of")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bayeslin.engines.exact import why_inexact
 from bayeslin.priors import Prior, interpreted
 from tests.generative.support import KINDS, build
 
@@ -83,6 +84,4 @@ def test_shortcuts_differ_from_the_declaration_by_a_constant(kind, prior, form):
 def test_other_priors_have_no_closed_form(case):
     model, _ = build(*CASES[case])
     assert not model.conjugate
-    for shortcut in (model.shortcuts.closed_form, model.shortcuts.exact_draws):
-        assert not shortcut
-        assert "not conjugate" in shortcut.reason
+    assert "not conjugate" in why_inexact(model)

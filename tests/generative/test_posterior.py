@@ -175,9 +175,9 @@ def test_a_wide_vocabulary_needs_neither_draws_nor_dense_rows(rng):
     X = sparse.random_array(shape, density=2e-5, format="csr", rng=rng).ceil()
     for distribution in ("multinomial", "bernoulli", "gaussian", "poisson"):
         model, rows = build("naive", data=(X, np.arange(shape[0]) % 2), distribution=distribution)
-        assert model.shortcuts.exact_mean
+        assert model.draws_on_demand
         assert np.isfinite(model.predictive_log_scores(rows)).all()
-    assert not build("naive")[0].shortcuts.exact_mean
+    assert not build("naive")[0].draws_on_demand
 
 
 @pytest.mark.parametrize("kind", MODELS)

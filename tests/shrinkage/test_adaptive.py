@@ -14,6 +14,8 @@ from sklearn.preprocessing import scale
 
 import bayeslin as bl
 from bayeslin.data.encoding import learn
+from bayeslin.declare.model import presented_draws
+from bayeslin.engines.targets import latent_of
 from bayeslin.latent.joint import Joint
 from bayeslin.priors import interpreted
 from bayeslin.regression.shrinkage import ridge
@@ -64,14 +66,14 @@ def words(rows=300, columns=250):
 )
 def test_the_latent_density_is_that_of_to_pymc(estimator):
     fit = estimator.set_params(method="map").fit(CARS)._fit
-    latent = fit.model.shortcuts.latent(fit.rows, jacobian=True)
+    latent = latent_of(fit.model, fit.rows, jacobian=True)
     joint, rng = Joint(latent, 5), np.random.default_rng(0)
     vectors = 0.3 * rng.standard_normal((5, joint.arrangement.size))
     hyper = latent.start[latent.fixed_count :] + 0.3 * rng.standard_normal((5, 1))
     ours = joint.log_density(vectors, hyper, joint.normals(hyper))
     ours -= hyper[:, -1] + fit.model.constants.log_jacobian(hyper[:, :-1])
     params, model = joint.constrain(vectors, hyper), estimator.to_pymc()
-    params |= {name: each.draws for name, each in fit.model.presented_draws(params).items()}
+    params |= {name: each.draws for name, each in presented_draws(fit.model, params).items()}
     density = interpreted(model.value_vars, model.logp(jacobian=False))
 
     def unconstrained(variable, draw):

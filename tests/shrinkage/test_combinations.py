@@ -10,6 +10,8 @@ import bayeslin as bl
 from bayeslin.data.encoding import learn
 from bayeslin.engines.ladder import solve
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.targets import target_of
+from bayeslin.regression.shrinkage import horseshoe
 
 HORSESHOE = {"coef": bl.Prior("Horseshoe", expected_nonzero=1)}
 
@@ -55,7 +57,7 @@ def test_the_sweeps_take_no_prior_on_the_intercept_that_they_cannot_read():
 
     def sweeps(**width):
         prior = HORSESHOE | {"Intercept at the means": bl.Prior("Normal", mu=0, **width)}
-        return built(bl.LinearRegression(prior=prior), X, y)[0].shortcuts.sweeps
+        return horseshoe.applies_to(built(bl.LinearRegression(prior=prior), X, y)[0])
 
     assert sweeps(sigma=0.01)
     assert not sweeps(tau=1e4)
@@ -91,7 +93,7 @@ def test_firths_estimate_is_the_same_for_sparse_columns():
 def test_the_remainders_of_sparse_rows_add_up_to_the_log_density():
     X, y = indicators(100)
     model, rows = built(bl.LogisticRegression(prior="weak"), sparse.csr_array(X), y)
-    target, z = model.shortcuts.target(rows, jacobian=True), np.array([0.3, -0.4, 0.5])
+    target, z = target_of(model, rows, jacobian=True), np.array([0.3, -0.4, 0.5])
     near, remainders = target.expand(target.start), target.remainders(target.start, np.eye(3))
     quadratic = near.value + near.gradient @ z - z @ near.precision @ z / 2
     rest = remainders.of_rows(np.arange(100), np.tile(z, (100, 1))).sum()

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import bayeslin as bl
 from bayeslin.engines.sample.latent import spectral_chain
+from bayeslin.engines.targets import latent_of
 from bayeslin.latent import spectral
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.one_sd import OneSd
@@ -45,7 +46,7 @@ def leading_directions_only(monkeypatch):
 
 def map_and_points(name):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    latent = model.shortcuts.latent(rows, jacobian=True)
+    latent = latent_of(model, rows, jacobian=True)
     latent.rough_type, rng = np.float64, np.random.default_rng(0)
     density = OneSd(latent)
     vectors, log_sd = 0.3 * rng.standard_normal((density.size, 4)), rng.standard_normal(4) / 2
@@ -127,7 +128,7 @@ def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monke
 @pytest.mark.filterwarnings("ignore:The data say little")
 def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    assert spectral_chain.suits(model.shortcuts.latent(rows, jacobian=True))
+    assert spectral_chain.suits(latent_of(model, rows, jacobian=True))
     ours = clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS)
     monkeypatch.setattr(spectral_chain, "suits", lambda model: False)
     assert_same_posterior(ours, clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS))

@@ -14,8 +14,9 @@ from bayeslin.analysis.misfit.remedies import for_distribution
 from bayeslin.analysis.misfit.replicates import Pair, Replicates, exceeds
 from bayeslin.analysis.misfit.spread import unequal_spread
 from bayeslin.errors import Unsupported
-from bayeslin.model import HasLinearPredictor
 from bayeslin.prediction.survival import has_curve, survival_model
+from bayeslin.regression.censoring import log_survival
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 
 type Statistic = Callable[[np.ndarray], np.ndarray]  # (draws, rows) -> (draws,)
@@ -70,7 +71,7 @@ def misfits_of_numbers(replicates: Replicates) -> list[str]:
 def _by_moments(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.ndarray]:
     """Residuals, which responses are 0, a prediction to set them against, and one to show."""
     fit, params, rows = replicates.fit, replicates.params, replicates.rows
-    mean, sd = fit.regressor.mean(params, rows), np.sqrt(fit.regressor.variance(params, rows))
+    mean, sd = fit.regression.mean(params, rows), np.sqrt(fit.regression.variance(params, rows))
     if not sd.any():
         raise Unsupported("the fit leaves no noise")
     responses, fitted = replicates.responses, mean.mean(axis=0)
@@ -81,10 +82,10 @@ def _by_moments(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.ndar
 def _by_quantiles(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.ndarray]:
     """The same from each row's rank, which needs neither an exact response nor a variance."""
     fit, params, rows = replicates.fit, replicates.params, replicates.rows
-    assert isinstance(fit.model, HasLinearPredictor)
+    assert isinstance(fit.model, Regression)
     ranks, simulated = log_ranks(fit, params, rows), replicates.responses[1]
     chance = stream([fit.posterior.seed, 6]).standard_normal(ranks.shape)
-    is_zero = ranks >= survival_model(fit).log_survival(params, rows, np.zeros(1))[..., 0]
+    is_zero = ranks >= log_survival(survival_model(fit), params, rows, np.zeros(1))[..., 0]
     return (
         [np.clip(-ndtri_exp(ranks), -_FURTHEST, _FURTHEST), chance],
         [is_zero, simulated == 0],

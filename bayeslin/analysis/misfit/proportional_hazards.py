@@ -13,6 +13,7 @@ from bayeslin.analysis.subsample import sample_observations
 from bayeslin.errors import Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.prediction.survival import survival_model
+from bayeslin.regression.censoring import intervals, log_survival
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 200
 _LEAST_EVENTS = 10
@@ -37,7 +38,7 @@ def drifting_hazards(fit: Fit) -> tuple[list[str], str]:
 def drift_p_values(fit: Fit) -> tuple[dict[str, float], str]:
     """As R's cox.zph gives them, but at this fit's estimate; and which rows were used."""
     model, (rows, _, which) = survival_model(fit), sample_observations(fit, _MOST_ROWS)
-    time, upper = model.intervals(rows)
+    time, upper = intervals(model, rows)
     event = time == upper
     if not (event | np.isinf(upper)).all():
         raise Unsupported("it needs the order of events, which left and interval censoring hide")
@@ -47,7 +48,7 @@ def drift_p_values(fit: Fit) -> tuple[dict[str, float], str]:
         raise Unsupported(f"there are fewer than {_LEAST_EVENTS} events")
 
     order = np.argsort(time)
-    risk = -model.log_survival(fit.point, rows, np.median(time[event])[None])[0, order, 0]
+    risk = -log_survival(model, fit.point, rows, np.median(time[event])[None])[0, order, 0]
     X, time, event = standardised(rows.X)[order], time[order], event[order]
     times, survival, _ = observed_curve(time, upper[order])
     clock = 1 - np.r_[1, survival][np.searchsorted(times, time[event])]

@@ -10,14 +10,15 @@ import numpy as np
 import scipy
 from scipy.special import expit, log_expit, logit
 
+from bayeslin.model import Model
 from bayeslin.posterior import Params
 from bayeslin.priors import ranges_of
-from bayeslin.protocols import Expansion, Fittable, Target
+from bayeslin.protocols import Expansion, Target
 
 _FAR = 30.0  # along a log or a logit, further than any estimate
 
 
-def within_bounds(target: Target, model: Fittable, *, jacobian: bool) -> Target:
+def within_bounds(target: Target, model: Model, *, jacobian: bool) -> Target:
     """The target itself, if its own transforms already keep to the priors' ranges."""
     if model.prior == "flat":
         return target
@@ -37,7 +38,7 @@ def within_bounds(target: Target, model: Fittable, *, jacobian: bool) -> Target:
     return Bounded(target, bounds, labels, jacobian) if bounds else target
 
 
-def _table_along(target: Target, model: Fittable, at: int, value: float) -> np.ndarray:
+def _table_along(target: Target, model: Model, at: int, value: float) -> np.ndarray:
     """The value of each label, with one coordinate set. What was integrated out is 0."""
     theta = target.start.copy()
     theta[at] = value

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin.engines.optimise.bounded import Bounded
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.targets import complete
 from bayeslin.latent.laplace import LaplaceMarginal
 
 _SHIFT = 0.3  # in standard errors
@@ -30,7 +31,7 @@ def laplace_warnings(problem: Problem) -> tuple[str, ...]:
         return ()
     model = problem.model
     params = target.constrain(np.vstack([mode.theta + step, nudged]))
-    better, estimate, *near = model.tabulate(model.shortcuts.complete(params, problem.rows, None))
+    better, estimate, *near = model.tabulate(complete(model, params, problem.rows, None))
     shifts = np.abs(better - estimate) / (np.linalg.norm(near - estimate, axis=0) / _STEP + 1e-300)
     at = int(shifts.argmax())
     return (

@@ -11,6 +11,7 @@ from bayeslin.engines.declared import DeclaredTarget
 from bayeslin.engines.optimise.bounded import Bounded
 from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, Mode, point_at
 from bayeslin.engines.problem import Engine, Problem
+from bayeslin.engines.targets import complete
 from bayeslin.posterior import Posterior
 from bayeslin.priors import is_at_bound, ranges_of
 from bayeslin.protocols import why_lacking
@@ -65,7 +66,7 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         if not scales[at]:  # centred coefficients run off together
             ray = mode.root @ (mode.root[at] / mode.spread[at]) / mode.spread[at]
         ends = target.constrain(mode.theta + np.outer([-3, 3], ray))
-        before, after = model.tabulate(model.shortcuts.complete(ends, problem.rows, None))
+        before, after = model.tabulate(complete(model, ends, problem.rows, None))
         change = np.abs(after - before) / (np.abs(after) + np.abs(before) + 1e-300)
         if scales[at]:  # its slopes vanish with it, and are listed before it
             change[: np.flatnonzero(change >= 0.9 * np.nanmax(change))[-1]] = 0

@@ -9,9 +9,10 @@ import scipy
 
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.sample.mixing import all_diagnostics, between_batch_shares
+from bayeslin.engines.targets import complete
+from bayeslin.model import Model
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Posterior, count_draws, take_draws
-from bayeslin.protocols import Fittable
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
 QUARTER_TURN = np.pi / 2  # after which a standard normal is independent of where it began
@@ -50,7 +51,7 @@ def chain_posterior(
     assert count_draws(params) == chains * draws
     failed_checks = [*failed_checks, *_divergences(stats)]
     if not failed_checks:
-        params = model.shortcuts.complete(params, problem.rows, problem.rng)
+        params = complete(model, params, problem.rows, problem.rng)
         failed_checks = failed_checks_of(model, params, {}, (chains, draws), least_ess)
     asked = np.arange(chains * draws).reshape(chains, draws)[: problem.chains, : problem.draws]
     which = slice(None) if asked.size == chains * draws else asked.ravel()
@@ -65,7 +66,7 @@ def chain_posterior(
 
 
 def failed_checks_of(
-    model: Fittable,
+    model: Model,
     params: Params,
     stats: Params,
     shape: tuple[int, int],
@@ -77,7 +78,7 @@ def failed_checks_of(
 
 
 def _listed_failures(
-    model: Fittable, params: Params, shape: tuple[int, int], least_ess: int
+    model: Model, params: Params, shape: tuple[int, int], least_ess: int
 ) -> list[str]:
     """Of the summary's rows. Thousands of coefficients are judged as group effects are."""
     many = model.coefficient_rows
@@ -123,7 +124,7 @@ def _mixing_failures(
     return failures
 
 
-def _unlisted_failures(model: Fittable, params: Params, chains: int) -> list[str]:
+def _unlisted_failures(model: Model, params: Params, chains: int) -> list[str]:
     """Of the parameters that the summary leaves out, such as group effects."""
     one = take_draws(params, slice(1))
     failures = []

@@ -10,7 +10,9 @@ from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.chains import chain_posterior, draws_in_lane, end_to_end, lane_count
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import Sweeps, why_lacking
+from bayeslin.regression.record import Regression
+from bayeslin.regression.shrinkage import horseshoe
+from bayeslin.regression.shrinkage.horseshoe import HorseshoeSweeps
 
 _LANES = 16
 _WARM_UP = 200
@@ -32,13 +34,16 @@ class Gibbs(Engine):
     merit = "the coefficients are normal given their scales"
 
     def obstacle(self, problem: Problem) -> str | None:
-        return why_lacking(problem.model.shortcuts.sweeps)
+        model = problem.model
+        applies = isinstance(model, Regression) and horseshoe.applies_to(model)
+        return None if applies else "the model has no Gibbs sampler"
 
     def run(self, problem: Problem) -> Posterior:
+        assert isinstance(problem.model, Regression)
         lanes = lane_count(problem, _LANES)
         with np.errstate(all="ignore"):
             progress.stage("Warming up")
-            sweeps = problem.model.shortcuts.sweeps(lanes, problem.rng)
+            sweeps = HorseshoeSweeps(problem.model, lanes, problem.rng)
             for iteration in range(_WARM_UP):
                 sweeps.sweep(2 / np.sqrt(1 + iteration))
             for thin in _THINNINGS:
@@ -47,7 +52,9 @@ class Gibbs(Engine):
                     break
         return posterior
 
-    def _sample(self, problem: Problem, sweeps: Sweeps, lanes: int, thin: int) -> Posterior:
+    def _sample(
+        self, problem: Problem, sweeps: HorseshoeSweeps, lanes: int, thin: int
+    ) -> Posterior:
         progress.stage("Sampling")
         shape, kept = problem.working_shape, []
         length = draws_in_lane(shape, lanes)

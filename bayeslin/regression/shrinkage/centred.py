@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params
 from bayeslin.priors import is_hierarchical, log_density_function
+from bayeslin.regression.record import Regression
 from bayeslin.terms.priors.independent import LocationScale
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 
 class CentredRegression:
@@ -38,7 +36,7 @@ class CentredRegression:
         prior = LocationScale.of(fixed.coefficient_priors[: fixed.first])
         simple = isinstance(prior, LocationScale) and prior.is_normal
         all_share = fixed.shared is not None and not len(fixed.unshrunk_positions)
-        alone = model.least_squares is not None and (all_share or len(fixed.slope_blocks) == 1)
+        alone = model.is_plain_linear and (all_share or len(fixed.slope_blocks) == 1)
         simple = simple and fixed.prior_is_centred
         return alone and simple and not is_hierarchical(model.constants.priors[NOISE])
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params, count_draws
-
-if TYPE_CHECKING:
-    from bayeslin.terms.fixed import Fixed
+from bayeslin.terms.fixed import Fixed
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,24 @@ which a slope that the data hardly know moves with its width, so that there is n
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayeslin.posterior import Params
 from bayeslin.priors import horseshoe_arguments
+from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.terms.priors.horseshoe import Horseshoe
 
 _GLOBAL, _SIGMA, _SLAB = range(3)  # the columns of `scales`, which are logs of sds
 # Each move's scale, and whether every reach follows it.
 _MOVES = ((_GLOBAL, True), (_SIGMA, False), (_SLAB, False), (_GLOBAL, False), (_GLOBAL, True))
 _LOCAL_STEPS, _ACCEPTANCE = 3, 0.44
+
+
+def applies_to(model: Regression) -> bool:
+    if not (model.sufficient and model.why_no_derivatives and CentredRegression.applies_to(model)):
+        return False
+    return Horseshoe.takes(model.main.coefficient_priors[-1])
 
 
 class HorseshoeSweeps:

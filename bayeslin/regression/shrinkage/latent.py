@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +13,12 @@ from bayeslin.latent_protocol import Columns
 from bayeslin.linalg.stacked import DENSE_SPEED
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
-from bayeslin.protocols import Lacking, Shortcuts
-from bayeslin.regression.latent import LatentRegression
+from bayeslin.regression.latent import LatentRegression, complete_effects
+from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.row_space import RowSpace
 from bayeslin.terms.shared_scale import standardised
 
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
-
-# Keys of parameters that `_complete` has yet to finish.
+# Keys of parameters that `complete` has yet to finish.
 _THETA, _SPANNED = "_theta", "_spanned"
 _SD_AT_ZERO = (
     "The predictors explain no more than chance would, so the slopes are shrunk to zero. Use "
@@ -31,22 +26,13 @@ _SD_AT_ZERO = (
 )
 
 
-def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    return replace(
-        shortcuts,
-        target=Lacking("the slopes' scale is learnt"),
-        latent=partial(ShrunkRegression, model),
-        complete=partial(_complete, model),
-    )
-
-
-def _complete(
+def complete(
     model: Regression, params: Params, rows: Rows, rng: np.random.Generator | None
 ) -> Params:
     if params.keys() >= model.dims.keys() and _SPANNED not in params:
         return params
     if not params.keys() & {_THETA, _SPANNED}:  # only the other terms' effects are missing
-        return model.with_prior("weak").shortcuts.complete(params, rows, rng)
+        return complete_effects(model.with_prior("weak"), params, rows, rng)
     latent = ShrunkRegression(model, rows, jacobian=False)
     if _SPANNED not in params:
         params = latent.constrain(params[_THETA], latent.marginal().effects(params[_THETA], rng))

@@ -6,27 +6,26 @@ laid on a grid of σ and τ, and given those the slopes are normal.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
 
+from bayeslin.data.design import Rows
 from bayeslin.errors import Unsupported
 from bayeslin.limits import require_memory
+from bayeslin.model import once_per_model
 from bayeslin.parallel import spans
-from bayeslin.posterior import Params
+from bayeslin.posterior import Params, Point
 from bayeslin.priors import is_hierarchical, log_density_function
-from bayeslin.protocols import Shortcuts
+from bayeslin.protocols import ExactPosterior
+from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
 from bayeslin.regression.shrinkage.condensed import CondensedSlopes
 from bayeslin.regression.shrinkage.ridge_mode import mode
 from bayeslin.regression.shrinkage.row_space import RowSpace
 from bayeslin.regression.shrinkage.spectrum import Spectrum
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _RATIOS, _SIZES = 768, 128  # points of the grid along each axis
 _RESOLVED, _UNRESOLVED = 32, 8  # cells across a peak: ample, and too few
@@ -45,7 +44,7 @@ class _Grid:
     values: np.ndarray  # the log mass around each point
 
 
-class Ridge:
+class Ridge(ExactPosterior):
     def __init__(self, model: Regression, centred: CentredRegression) -> None:
         assert model.main.shared is not None
         self.shared, self.centred = model.main.shared, centred
@@ -146,8 +145,16 @@ class Ridge:
         slopes = self._slopes(spanned, sd, None)
         return {**self.centred.params(slopes, sigma, None), **self.shared.report(sd)}
 
-    @cached_property
-    def mean(self) -> Params:
+    def closed_form(self, rows: Rows) -> Point:
+        return mode(self, rows)
+
+    @property
+    def draws_on_demand(self) -> bool:
+        # Sampling weights rescale the draws, which must then be kept.
+        is_wide = self.space is not None and len(self.shared.units) > _DEFERRED_WIDTH
+        return is_wide and not self.is_survey
+
+    def posterior_mean(self) -> Params:
         grid = self._grid
         mass = scipy.special.softmax(grid.values)
         sigma = (mass * np.exp(grid.sizes)).sum(axis=1)  # each ratio's part of the mean
@@ -173,7 +180,7 @@ class Ridge:
         sd = sigma * np.exp(ratios)
         return spanned, sd, {**self.centred.at_centre(sigma, rng), **self.shared.report(sd)}
 
-    def draws(self, count: int, rng: np.random.Generator) -> Params:
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
         width = len(self.shared.units)
         require_memory(
             count * width, f"{count:,} draws of {width:,} slopes", "Ask for fewer draws."
@@ -182,7 +189,7 @@ class Ridge:
         return self.centred.with_slopes(others, self._slopes(spanned, sd, rng))
 
     def condensed_draws(self, count: int, rng: np.random.Generator) -> CondensedSlopes:
-        """Within the rows' span, these are the draws that `draws` makes from the same seed."""
+        """Within the rows' span, these are what `exact_draws` makes from the same seed."""
         spanned, sd, others = self._spanned_draws(count, rng)
         # Every row and slope shares this noise, so it is evenly spread to leave little error.
         outside = sd * scipy.special.ndtri((rng.permutation(count) + 0.5) / count)
@@ -203,19 +210,10 @@ def _ends(points: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return points[[max(at[0] - 1, 0), min(at[-1] + 1, len(points) - 1)]]
 
 
+@once_per_model
 def ridge_of(model: Regression) -> Ridge | None:
     """If the model's statistics give its posterior in this form."""
     shared = model.main.shared
     if shared is None or is_hierarchical(shared.prior) or not model.sufficient:
         return None
     return Ridge(model, CentredRegression(model)) if CentredRegression.applies_to(model) else None
-
-
-def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    ridge = model.ridge
-    assert ridge is not None
-    shortcuts = replace(shortcuts, closed_form=partial(mode, ridge), exact_draws=ridge.draws)
-    # Sampling weights rescale the draws, which must then be kept.
-    if ridge.space is None or len(ridge.shared.units) <= _DEFERRED_WIDTH or ridge.is_survey:
-        return shortcuts
-    return replace(shortcuts, exact_mean=lambda: ridge.mean, condensed=ridge.condensed_draws)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
@@ -17,15 +17,14 @@ from scipy import sparse
 from bayeslin.data.design import Design, NoRows, Rows
 from bayeslin.data.repeats import Repeats
 from bayeslin.posterior import Params
+from bayeslin.regression.identification import check_copies
 from bayeslin.regression.latent import LatentRegression
+from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
-from bayeslin.regression.shrinkage import copies
+from bayeslin.regression.shrinkage.ridge import ridge_of
 from bayeslin.regression.shrinkage.selection import Candidates, Selection, select
 from bayeslin.regression.shrinkage.spectrum import Projected
 from bayeslin.terms import shared_scale as scale
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _FEWEST_ROWS = 3  # that differ from the rest in a column; fewer show an outlier, not an effect
 _WIDEST_TERM = 12  # columns that are tested together
@@ -37,12 +36,12 @@ def tuned(model: Regression, rows: Rows) -> Regression:
     """The same model, unless the rows change its adaptive prior."""
     specification, shared = model.specification, model.main.shared
     if shared is None or shared.label is None or scale.UNITS in specification.settled:
-        copies.check(model, rows)
+        check_copies(model, rows)
         return model
     if "repeats" not in model.statistics and not isinstance(rows, NoRows):
         repeats = rows.reduce(Repeats.of, Repeats.__add__)
-        model = specification.build({**model.statistics, "repeats": repeats})
-    copies.check(model, rows)
+        model = model.with_statistics(repeats=repeats)
+    check_copies(model, rows)
     if (found := _selection(model, rows)) is None or not found.scales:
         return model
     scales = np.ones(len(model.main.columns.names))
@@ -56,7 +55,7 @@ def tuned(model: Regression, rows: Rows) -> Regression:
     settled = {**specification.settled, scale.SCALES: scales}
     if model.family._is_normal and not model.effects.terms:
         settled[scale.UNEXPLAINED] = np.array(float(f"{found.unexplained:.2g}"))
-    return replace(specification, settled=settled).build(model.statistics)
+    return model.with_settled(settled)
 
 
 def _selection(model: Regression, rows: Rows) -> Selection | None:
@@ -65,7 +64,7 @@ def _selection(model: Regression, rows: Rows) -> Selection | None:
     candidates = _candidates(model)
     if candidates.dof < 6 or np.count_nonzero(candidates.squares) < 2:
         return None
-    if (ridge := model.ridge) is not None:  # the fit will use its decomposition too
+    if (ridge := ridge_of(model)) is not None:  # the fit will use its decomposition too
         return select(ridge.spectrum(), candidates)
     if model.sufficient:
         root = fixed.moments.root if fixed.first else fixed.pseudo_rows()
@@ -119,7 +118,7 @@ def _linearised(
     """The weighted least squares of one step of Newton's method."""
     fixed, shared = model.main, model.main.shared
     assert shared is not None
-    null = replace(model.specification, prior="adaptive").build(model.statistics).unshrunk
+    null = model.with_prior("adaptive").unshrunk
     bare = replace(rows, X=np.zeros((len(rows), 0)))
     params = _mode(null, bare)
     weights, responses = _working_values(null, params, bare)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,13 +10,10 @@ from scipy import sparse
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Params
-from bayeslin.protocols import Shortcuts
+from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
 from bayeslin.regression.shrinkage.ridge import Ridge
 from bayeslin.terms.shared_scale import standardised
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
 
 _MOST_ROWS = 8000  # the cost grows with their cube
 _LEAST_ACCEPTANCE = 0.2
@@ -48,25 +43,25 @@ class _SparseRegression(CentredRegression):
         return np.exp(-self._true_precision * (level - self._mu) ** 2 / 2)
 
 
-def _draws(model: Regression, rows: Rows, count: int, rng: np.random.Generator) -> Params:
+def applies_to(model: Regression) -> bool:
+    return model.main.is_wide and model.has_shrunk_slopes and CentredRegression.applies_to(model)
+
+
+def draws(model: Regression, rows: Rows, count: int, rng: np.random.Generator) -> Params:
     """Rejection sampling then brings in the intercept's prior."""
     every = rows.in_memory()
     if len(every) > min(_MOST_ROWS, 2 * model.main.width):
         raise Unsupported("the sparse rows are too many to factorise")
     centred = _SparseRegression(model, every)
     ridge = Ridge(model, centred)
-    params = ridge.draws(count, rng)
+    params = ridge.exact_draws(count, rng)
     chances = centred.chances(params)
     if chances.mean() < _LEAST_ACCEPTANCE:
         raise Unsupported("the intercept's prior is too narrow to apply by rejection")
     rejected = np.flatnonzero(rng.random(count) > chances)
     while len(rejected):
-        fresh = ridge.draws(len(rejected), rng)
+        fresh = ridge.exact_draws(len(rejected), rng)
         for name, values in fresh.items():
             params[name][rejected] = values
         rejected = rejected[rng.random(len(rejected)) > centred.chances(fresh)]
     return params
-
-
-def added_to(shortcuts: Shortcuts, model: Regression) -> Shortcuts:
-    return replace(shortcuts, draws_from_rows=partial(_draws, model))

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
+from bayeslin.regression.standardised import Coefficients, Standardised
 from bayeslin.regression.starts import outliers
-
-if TYPE_CHECKING:
-    from bayeslin.regression.standardised import Coefficients, Standardised
 
 _PRIOR_MEANING = (
     "A heavy-tailed prior that conflicts with the data leaves one mode near its own centre and "

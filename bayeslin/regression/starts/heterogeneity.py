@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.families.parameters import NOISE
+from bayeslin.regression.standardised import Standardised
 from bayeslin.regression.starts import outliers
-
-if TYPE_CHECKING:
-    from bayeslin.regression.standardised import Standardised
 
 MEANING = (
     "With known standard errors, the sd between rows has several modes when a few precise rows "

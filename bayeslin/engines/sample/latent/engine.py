@@ -12,8 +12,8 @@ from bayeslin.engines.sample.chains import chain_posterior, lane_count
 from bayeslin.engines.sample.latent import lengthening, spectral_chain
 from bayeslin.engines.sample.latent.chain import Chain
 from bayeslin.engines.sample.latent.start import highest_peak
+from bayeslin.engines.targets import NO_EFFECTS, has_normal_effects
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import why_lacking
 
 # Python's own overhead outweighs the arithmetic in a small model, and more lanes share it.
 _LANES_BY_CELLS = ((150, 64), (1000, 32), (np.inf, 16))
@@ -43,7 +43,7 @@ class Latent(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         if problem.modes is not None and problem.modes.has_rivals:
             return "its chains could stay in one of several modes"
-        return why_lacking(problem.model.shortcuts.latent)
+        return None if has_normal_effects(problem.model) else NO_EFFECTS
 
     def run(self, problem: Problem) -> Posterior:
         model = problem.latent

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
@@ -19,9 +18,7 @@ from bayeslin.priors import (
     pymc_distribution,
     reaches_beyond,
 )
-
-if TYPE_CHECKING:
-    from bayeslin.regression.record import Regression
+from bayeslin.regression.record import Regression
 
 _PROBES = 24
 _MOST_CUT = 0.01  # of a weak prior's mass

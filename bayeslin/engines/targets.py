@@ -1,0 +1,74 @@
+"""Which log density a model's structure allows, without compiling its declaration.
+
+A target is a density over a few parameters, with any normal effects integrated out exactly. Where
+they cannot be, the engines work on the latent-normal form instead.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslin.data.design import Rows
+from bayeslin.errors import Unsupported
+from bayeslin.generative.model import GenerativeModel
+from bayeslin.model import Model
+from bayeslin.perceptron.model import GibbsPlane
+from bayeslin.posterior import Params
+from bayeslin.protocols import Target
+from bayeslin.regression.firth import FirthTarget
+from bayeslin.regression.latent import LatentRegression, complete_effects
+from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.record import Regression
+from bayeslin.regression.row_target import RowTarget
+from bayeslin.regression.shrinkage import latent as shrunk
+
+NO_EFFECTS = "the model has no normal effects"
+
+
+def why_no_target(model: Model) -> str | None:
+    if isinstance(model, GibbsPlane):
+        return model.why_no_derivatives
+    if not isinstance(model, Regression):
+        return "the model has no batched log density"
+    if model.has_shrunk_slopes:
+        return "the slopes' scale is learnt"
+    if has_normal_effects(model) and not model.is_normal:
+        return "the effects cannot be integrated out exactly"
+    return model.why_no_derivatives
+
+
+def target_of(model: Model, rows: Rows, *, jacobian: bool) -> Target:
+    if why := why_no_target(model):
+        raise Unsupported(why)
+    if isinstance(model, GibbsPlane):
+        return model.target(rows, jacobian=jacobian)
+    assert isinstance(model, Regression)
+    if model.effects.terms:
+        return latent_of(model, rows, jacobian=jacobian).marginal()
+    if model.is_plain_linear:
+        return least_squares_of(model).target(rows, jacobian=jacobian)
+    return (FirthTarget if model.is_firth else RowTarget)(model, rows, jacobian=jacobian)
+
+
+def has_normal_effects(model: Model) -> bool:
+    """Whether it has groups, smooths or shrunk slopes, and no prior that needs PyMC."""
+    if not isinstance(model, Regression):
+        return False
+    return model.has_shrunk_slopes or bool(model.effects.terms and not model.why_no_derivatives)
+
+
+def latent_of(model: Model, rows: Rows, *, jacobian: bool) -> LatentRegression:
+    if not (isinstance(model, Regression) and has_normal_effects(model)):
+        raise Unsupported(NO_EFFECTS)
+    kind = shrunk.ShrunkRegression if model.has_shrunk_slopes else LatentRegression
+    return kind(model, rows, jacobian=jacobian)
+
+
+def complete(model: Model, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
+    """Add what an engine integrated out: draws of it, or with no generator its conditional mode."""
+    if isinstance(model, GenerativeModel):
+        return model.complete(params, rows, rng)
+    if not (isinstance(model, Regression) and has_normal_effects(model)):
+        return params
+    add = shrunk.complete if model.has_shrunk_slopes else complete_effects
+    return add(model, params, rows, rng)
