@@ -64,12 +64,7 @@ def _of_posterior(
     fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray, diagnostics: bool
 ) -> pd.DataFrame:
     model = fit.model
-    if (
-        not fit.posterior.draws
-        and isinstance(model, GenerativeModel)
-        and model.is_too_wide_to_draw
-        and model.has_marginals
-    ):
+    if not fit.posterior.draws and isinstance(model, GenerativeModel) and model.summarises_exactly:
         table = pd.DataFrame(model.marginals(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
     labels, condensed = np.arange(len(model.labels))[rows], fit.condensed
