@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslin as bl
 from bayeslin import progress
+from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics
 from bayeslin.engines.targets import target_of
 from bayeslin.parallel import single_threaded_blas
@@ -93,7 +94,7 @@ def test_subsampling_bounds_hold_and_its_remainders_add_up():
     fit = case.make(case.formula + " + offset(u)", method="map", prior="weak")
     fit = fit.fit(case.data(), sample_weight=np.arange(300) % 3 + 1)._fit
     target = target_of(fit.model, fit.rows, jacobian=True)
-    mode = bl.engines.mode.find_mode(target)
+    mode = find_mode(target)
     remainders = target.remainders(mode.theta, mode.root)
     for z in 3 * np.random.default_rng(0).standard_normal((20, len(mode.theta))):
         by_row = remainders.of_rows(np.arange(300), np.tile(z, (300, 1)))
