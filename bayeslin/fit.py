@@ -14,8 +14,8 @@ from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
+from bayeslin.engines.choice import candidates, solve
 from bayeslin.engines.exact import draws_on_demand, exact_posterior
-from bayeslin.engines.ladder import rungs, solve
 from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import complete
@@ -258,7 +258,9 @@ def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
     if settings.engine == "auto" or isinstance(rows, Design):
         return False
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
-    return all(rung.obstacle(problem) for rung in rungs(settings.method, settings.engine))
+    return all(
+        candidate.obstacle(problem) for candidate in candidates(settings.method, settings.engine)
+    )
 
 
 def _climb(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

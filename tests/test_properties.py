@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.engines import ladder
+from bayeslin.engines import choice
 from bayeslin.errors import recording
 from tests.models import CASES, each
 from tests.refusals import or_refused
@@ -179,5 +179,7 @@ def test_any_small_table_gives_a_finite_mode_or_a_clear_error(case, table, prior
 def test_any_small_table_gives_a_finite_posterior_or_a_clear_error(case, table, prior):
     with pytest.MonkeyPatch.context() as patch, or_refused(REFUSALS):
         # Degenerate tables would climb to NUTS, and each shape is a compile.
-        patch.setattr(ladder, "_AUTO", [rung for rung in ladder._AUTO if rung.name != "nuts"])
+        patch.setattr(
+            choice, "_AUTO", [candidate for candidate in choice._AUTO if candidate.name != "nuts"]
+        )
         assert_finite(case.make(small_formula(case), prior=prior, draws=100), table)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.declare.model import present
-from bayeslin.engines.sample.chains import failed_checks_of
+from bayeslin.engines.sample.checks import failed_checks_of
 from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit

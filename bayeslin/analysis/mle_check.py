@@ -20,7 +20,7 @@ from bayeslin.analysis.subsample import sample_rows
 from bayeslin.analysis.summary import COLUMNS, at_boundary, effective_sizes, summarise
 from bayeslin.data.design import NoRows
 from bayeslin.decision import Decision
-from bayeslin.engines.sample.chains import LEAST_ESS
+from bayeslin.engines.sample.checks import LEAST_ESS
 from bayeslin.errors import BayeslinError, CollinearityError, SeparationError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers

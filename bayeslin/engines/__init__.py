@@ -5,8 +5,8 @@ from bayeslin.engines.laplace import Laplace
 from bayeslin.engines.optimise.newton import Newton
 from bayeslin.engines.sample.gibbs import Gibbs
 from bayeslin.engines.sample.hmc import HMC
-from bayeslin.engines.sample.latent.engine import Latent
 from bayeslin.engines.sample.metropolis import Metropolis
+from bayeslin.engines.sample.mixed.engine import Latent
 from bayeslin.engines.sample.nuts import NUTS
 from bayeslin.engines.sample.subsampling import Subsampling
 from bayeslin.engines.textbook.gradient import SGD, GradientDescent

@@ -16,8 +16,8 @@ from bayeslin.engines.declared import DeclaredTarget, FlatModel, rough_draws
 from bayeslin.engines.optimise.bounded import within_bounds
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.optimise.search import Modes, search
-from bayeslin.engines.sample.folding import Folded
-from bayeslin.engines.sample.straightening import straightened
+from bayeslin.engines.sample.reparameterisation import reparameterised
+from bayeslin.engines.sample.warp_u import WarpU
 from bayeslin.engines.targets import has_normal_effects, latent_of, target_of, why_no_target
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.latent.laplace import LaplaceMarginal
@@ -127,8 +127,8 @@ class Problem:
         """A target with one mode, whose draws cover all those of `target`, and that mode."""
         target, modes = self.target, self.own_modes()
         if len(modes.found) == 1:
-            return straightened(target, modes.best)
-        folded = Folded(modes, self.rng)
+            return reparameterised(target, modes.best)
+        folded = WarpU(modes, self.rng)
         return folded, folded.mode
 
     @property

@@ -18,7 +18,7 @@ from bayeslin.data.design import Rows
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
 from bayeslin.decision import Decision, probability
-from bayeslin.engines.ladder import METHODS, rungs
+from bayeslin.engines.choice import METHODS, candidates
 from bayeslin.errors import OptionError, StorageError, listing, require_choice, warn
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import positive_integer, seed_from
@@ -110,7 +110,7 @@ class Estimator(Predicting, Analysing, ABC):
     def _settings(self) -> Settings:
         require_choice("method", self.method, METHODS)
         require_choice("unseen", self.unseen, UNSEEN)
-        rungs(self.method, self.engine)
+        candidates(self.method, self.engine)
         if not isinstance(self.formula, str | None):
             raise OptionError(f"The formula must be text, not a {type(self.formula).__name__}.")
         if self.weight_kind is not None:

@@ -18,7 +18,7 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.data.repeats import Repeats
 from bayeslin.decision import Decision
-from bayeslin.engines.ladder import ENGINES, METHODS
+from bayeslin.engines.choice import ENGINES, METHODS
 from bayeslin.errors import StorageError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.model import Settled, Specification

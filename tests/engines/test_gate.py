@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 import bayeslin as bl
 from bayeslin.analysis.summary import effective_sizes
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.chains import chain_posterior
+from bayeslin.engines.sample.checks import chain_posterior
 from bayeslin.engines.sample.mixing import quick_diagnostics, worst_diagnostics
 from tests.agreement import by_label
 from tests.models import CASES

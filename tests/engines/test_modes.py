@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.engines.optimise.search import search
-from bayeslin.engines.sample.folding import Folded
+from bayeslin.engines.sample.warp_u import WarpU
 from bayeslin.engines.targets import target_of
 from bayeslin.protocols import difference_gradient
 from tests.engines.modes import student_t_posterior
@@ -109,7 +109,7 @@ def test_nuts_starts_in_the_mode_that_has_the_mass():
 def test_the_folded_gradient_is_that_of_the_folded_density(rivals):
     fit = student_t().fit(rivals)._fit
     rng = np.random.default_rng(0)
-    folded = Folded(search(target_of(fit.model, fit.rows, jacobian=True)), rng)
+    folded = WarpU(search(target_of(fit.model, fit.rows, jacobian=True)), rng)
     z = 2 * rng.standard_normal((20, 4))
     assert_allclose(folded.gradient(z), difference_gradient(folded.log_density, z, 0), atol=1e-5)
 

@@ -1,4 +1,4 @@
-"""The rung for many parameters, on posteriors with walls that quadrature can still solve."""
+"""The candidate for many parameters, on posteriors with walls that quadrature can still solve."""
 
 import numpy as np
 import pytest

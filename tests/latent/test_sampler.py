@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeslin as bl
 from bayeslin.declare.model import declare
-from bayeslin.engines.sample.latent.lanes import Lanes
+from bayeslin.engines.sample.mixed.blocked import Lanes
 from bayeslin.engines.targets import latent_of
 from bayeslin.latent import joint as joint_module
 from bayeslin.latent.joint import Joint
@@ -89,7 +89,7 @@ def test_hard_binary_posteriors_match_quadrature(levels, rows, sd, reach):
 def test_a_sampler_that_leaves_out_the_hastings_ratio_does_not(monkeypatch):
     accept = Lanes._accept
     monkeypatch.setattr(Lanes, "_accept", lambda self, value, odds: accept(self, value, odds / 1e9))
-    monkeypatch.setattr("bayeslin.engines.sample.chains._mixing_failures", lambda *_: [])
+    monkeypatch.setattr("bayeslin.engines.sample.checks._mixing_failures", lambda *_: [])
     with pytest.raises(AssertionError, match="method"):
         assert_matches_quadrature(binary_groups(20, 10, 0), 2.5)
 

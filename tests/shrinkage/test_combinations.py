@@ -8,7 +8,7 @@ from scipy import sparse
 
 import bayeslin as bl
 from bayeslin.data.encoding import learn
-from bayeslin.engines.ladder import solve
+from bayeslin.engines.choice import solve
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import target_of
 from bayeslin.regression.shrinkage import horseshoe

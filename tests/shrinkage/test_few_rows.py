@@ -9,7 +9,7 @@ from scipy.special import log_expit
 from sklearn.base import clone
 
 import bayeslin as bl
-from bayeslin.engines.sample.latent import spectral_chain
+from bayeslin.engines.sample.mixed import spectral as spectral_chain
 from bayeslin.engines.targets import latent_of
 from bayeslin.latent import spectral
 from bayeslin.latent.joint import Joint

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import chain_posterior, draws_in_lane, end_to_end, lane_count
+from bayeslin.engines.sample.checks import chain_posterior, draws_in_lane, end_to_end, lane_count
 from bayeslin.posterior import Posterior
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage import horseshoe

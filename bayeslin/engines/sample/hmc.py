@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import (
+from bayeslin.engines.sample.checks import (
     DIVERGENCE,
     LEAST_ESS,
     QUARTER_TURN,

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import chain_posterior
+from bayeslin.engines.sample.checks import chain_posterior
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Target, why_lacking

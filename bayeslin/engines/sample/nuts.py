@@ -13,7 +13,7 @@ import numpy as np
 from bayeslin import progress
 from bayeslin.engines.declared import FlatModel
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import chain_posterior
+from bayeslin.engines.sample.checks import chain_posterior
 from bayeslin.errors import ConvergenceError, LimitError, OptionError, Unsupported
 from bayeslin.parallel import single_threaded_blas
 from bayeslin.posterior import Posterior

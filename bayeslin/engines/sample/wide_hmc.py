@@ -15,7 +15,7 @@ import numpy as np
 from bayeslin import progress
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.chains import LEAST_ESS, draws_in_lane, lane_count
+from bayeslin.engines.sample.checks import LEAST_ESS, draws_in_lane, lane_count
 from bayeslin.engines.sample.hmc import HMC, LANES, Lanes
 from bayeslin.posterior import Posterior
 
@@ -31,7 +31,7 @@ _STRIDE = 3  # neighbouring points of a trajectory say much the same
 
 @dataclass(frozen=True)
 class WideHMC(HMC):
-    """A rung of the ladder. It starts at the mode, so it needs a Hessian."""
+    """A candidate of the ladder. It starts at the mode, so it needs a Hessian."""
 
     def obstacle(self, problem: Problem) -> str | None:
         if obstacle := super().obstacle(problem):
@@ -50,7 +50,7 @@ class WideHMC(HMC):
         posterior = self._judged(problem, lanes, kept, _AMPLE_ESS)
         if not posterior.failed_checks:
             return posterior
-        # Carry on, since a later rung would have to warm up afresh.
+        # Carry on, since a later candidate would have to warm up afresh.
         if np.any([draw[:, 1] for draw in kept]):
             kept, angle = [], _AFTER_DIVERGENCE * angle
         kept = kept[1::2]

@@ -13,11 +13,11 @@ from bayeslin.engines.optimise.laplace_accuracy import laplace_warnings
 from bayeslin.engines.optimise.newton import Newton
 from bayeslin.engines.optimise.rivals import mode_note, mode_warnings
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import LEAST_ESS
+from bayeslin.engines.sample.checks import LEAST_ESS
 from bayeslin.engines.sample.gibbs import Gibbs
 from bayeslin.engines.sample.hmc import HMC
-from bayeslin.engines.sample.latent.engine import Latent
 from bayeslin.engines.sample.metropolis import Metropolis
+from bayeslin.engines.sample.mixed.engine import Latent
 from bayeslin.engines.sample.nuts import NUTS
 from bayeslin.engines.sample.subsampling import Subsampling
 from bayeslin.engines.sample.wide_hmc import WideHMC
@@ -47,7 +47,7 @@ _AUTO: Sequence[Engine] = (
 ENGINES: Sequence[Engine] = (*_AUTO, GradientDescent(), SGD())
 
 
-def rungs(method: str, engine: object) -> list[Engine]:
+def candidates(method: str, engine: object) -> list[Engine]:
     """The engines to try, in order, for the `method=` and `engine=` arguments."""
     if isinstance(engine, Engine):
         found = [engine]
@@ -62,41 +62,41 @@ def rungs(method: str, engine: object) -> list[Engine]:
 
 
 def solve(problem: Problem, engine: object) -> Posterior:
-    candidates = rungs(problem.method, engine)
-    if any(rung.needs_optimum for rung in candidates):
+    engines = candidates(problem.method, engine)
+    if any(candidate.needs_optimum for candidate in engines):
         problem.require_proper()
     passed_over: dict[str, str] = {}
     best: tuple[Engine, Posterior] | None = None
     failure: ConvergenceError | None = None
-    for rung in candidates:
-        if best and not rung.covers_modes and problem.may_trap_chains:
+    for candidate in engines:
+        if best and not candidate.covers_modes and problem.may_trap_chains:
             # Its clean diagnostics would replace a true warning.
-            passed_over[rung.name] = "its chains could stay in one of several modes"
+            passed_over[candidate.name] = "its chains could stay in one of several modes"
             continue
         try:
-            if obstacle := rung.obstacle(problem):
-                passed_over[rung.name] = obstacle
+            if obstacle := candidate.obstacle(problem):
+                passed_over[candidate.name] = obstacle
                 continue
-            best = rung, rung.run(problem)
+            best = candidate, candidate.run(problem)
         except Unsupported as why:
-            passed_over[rung.name] = str(why)
+            passed_over[candidate.name] = str(why)
         except ConvergenceError as error:
-            passed_over[rung.name], failure = "it did not converge", error
+            passed_over[candidate.name], failure = "it did not converge", error
         else:
             if not best[1].failed_checks:
                 break
-            passed_over[rung.name] = " and ".join(best[1].failed_checks)
+            passed_over[candidate.name] = " and ".join(best[1].failed_checks)
     if best is None:
         reasons = "; ".join(dict.fromkeys(passed_over.values()))
         raise failure or OptionError(
             f"method={problem.method!r} with engine={engine!r} cannot fit this model: {reasons}. "
             + ("Use method='sample'." if engine == "auto" else "Use engine='auto'.")
         )
-    rung, posterior = best
-    reason = _explain(rung, passed_over) if engine == "auto" else "it was asked for"
-    reason += mode_note(problem) if rung.covers_modes else ""
+    candidate, posterior = best
+    reason = _explain(candidate, passed_over) if engine == "auto" else "it was asked for"
+    reason += mode_note(problem) if candidate.covers_modes else ""
     warnings = _warnings(posterior, engine)
-    warnings += mode_warnings(problem, posterior.draws, covered=rung.covers_modes)
+    warnings += mode_warnings(problem, posterior.draws, covered=candidate.covers_modes)
     warnings += laplace_warnings(problem)
     return _completed(problem, replace(posterior, reason=reason, convergence_warnings=warnings))
 

@@ -1,4 +1,4 @@
-"""Skewed parameters straightened, so that a sampler made for a near-normal density suits them.
+"""Skewed parameters reparameterised, so that a sampler made for a near-normal density suits them.
 
 The log of an sd or of a probability that may be near zero has a long tail, along which the other
 parameters stop following it. So the density's ridge is traced along each such coordinate, and
@@ -23,7 +23,7 @@ _MOST_STEPS = 14
 _CORRECTIONS = np.array([0, 0.4, 1])[:, None, None]  # the shares of Newton's step that are tried
 
 
-class Straightened(Target):
+class Reparameterised(Target):
     """θ = centre + root·z, where each of `axes` moves z along its ridge, and the rest are z's own.
 
     A ridge is a quadratic B-spline through `ridges`, which is (axes, knots, size), and is straight
@@ -82,7 +82,7 @@ class Straightened(Target):
         return self.target.constrain(self._bend(thetas)[0])
 
 
-def straightened(target: Target, mode: Mode) -> tuple[Target, Mode]:
+def reparameterised(target: Target, mode: Mode) -> tuple[Target, Mode]:
     """A target with the same draws, and its centre. They are these two if nothing is skewed."""
     if not target.transformed_count or mode.covariance_root is None:
         return target, mode
@@ -96,7 +96,7 @@ def straightened(target: Target, mode: Mode) -> tuple[Target, Mode]:
         ridges = _trace(target, mode.theta, root, np.arange(size - len(skewed), size))
     if not ridges:
         return target, mode
-    found = Straightened(
+    found = Reparameterised(
         target, mode.theta, root, np.array([*ridges]), np.array([*ridges.values()])
     )
     return found, found.mode

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.sample.chains import DIVERGENCE, QUARTER_TURN, draws_in_lane
-from bayeslin.engines.sample.latent.lanes import ExactLanes, Lanes
-from bayeslin.engines.sample.latent.proposal import Proposal
-from bayeslin.engines.sample.latent.start import Peak, step_hyper
+from bayeslin.engines.sample.checks import DIVERGENCE, QUARTER_TURN, draws_in_lane
+from bayeslin.engines.sample.mixed.blocked import ExactLanes, Lanes
+from bayeslin.engines.sample.mixed.proposal import Proposal
+from bayeslin.engines.sample.mixed.start import Peak, step_hyper
 from bayeslin.latent.stand_in import StandIn
 from bayeslin.posterior import Params
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.engines.sample.chains import QUARTER_TURN
-from bayeslin.engines.sample.latent.proposal import Proposal
+from bayeslin.engines.sample.checks import QUARTER_TURN
+from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.latent.stand_in import StandIn, Transport
 
 

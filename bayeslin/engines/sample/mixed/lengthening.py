@@ -6,9 +6,9 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.chains import LEAST_ESS, chain_posterior, draws_in_lane, end_to_end
-from bayeslin.engines.sample.latent.chain import statistics_of
-from bayeslin.engines.sample.latent.spectral_chain import SpectralChain
+from bayeslin.engines.sample.checks import LEAST_ESS, chain_posterior, draws_in_lane, end_to_end
+from bayeslin.engines.sample.mixed.chain import statistics_of
+from bayeslin.engines.sample.mixed.spectral import SpectralChain
 from bayeslin.engines.sample.mixing import worst_diagnostics
 from bayeslin.posterior import Params, Posterior
 

@@ -18,7 +18,7 @@ from bayeslin.protocols import Target
 _DOF = 8
 
 
-class Folded(Target):
+class WarpU(Target):
     def __init__(self, modes: Modes, rng: np.random.Generator) -> None:
         assert isinstance(modes.target, Target)
         self.target, self.rng = modes.target, rng

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from bayeslin.engines.sample.chains import QUARTER_TURN
-from bayeslin.engines.sample.latent.start import Peak
+from bayeslin.engines.sample.checks import QUARTER_TURN
+from bayeslin.engines.sample.mixed.start import Peak
 from bayeslin.latent.one_sd import OneSd
 from bayeslin.latent.spectral import SpectralMap, Spectrum, has_every_direction, sum_of_squares
 from bayeslin.latent_protocol import LatentModel

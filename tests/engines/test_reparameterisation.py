@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.engines.optimise.mode import Mode
-from bayeslin.engines.sample.straightening import Straightened, straightened
+from bayeslin.engines.sample.reparameterisation import Reparameterised, reparameterised
 from bayeslin.protocols import Target, difference_gradient
 
 
@@ -39,7 +39,7 @@ class Banana(Target):
 
 def straighten(banana):
     with np.errstate(invalid="ignore"):
-        return straightened(banana, banana.mode())[0]
+        return reparameterised(banana, banana.mode())[0]
 
 
 @pytest.mark.parametrize("shapes", [(1, 3), (3, 1)])
@@ -74,7 +74,7 @@ def test_a_density_that_is_nearly_normal_is_left_as_it_is():
     banana = Banana((1, 1))
     banana.log_density = lambda thetas: -(thetas**2).sum(axis=1) / 2 + thetas[:, 2] ** 3 / 100
     mode = Mode(banana.start, np.zeros(1), banana.start, np.eye(3))
-    assert not isinstance(straightened(banana, mode)[0], Straightened)
+    assert not isinstance(reparameterised(banana, mode)[0], Reparameterised)
 
 
 @pytest.mark.parametrize("engine", ["auto", "hmc"])

@@ -8,10 +8,11 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.chains import chain_posterior, lane_count
-from bayeslin.engines.sample.latent import lengthening, spectral_chain
-from bayeslin.engines.sample.latent.chain import Chain
-from bayeslin.engines.sample.latent.start import highest_peak
+from bayeslin.engines.sample.checks import chain_posterior, lane_count
+from bayeslin.engines.sample.mixed import lengthening
+from bayeslin.engines.sample.mixed import spectral as spectral_chain
+from bayeslin.engines.sample.mixed.chain import Chain
+from bayeslin.engines.sample.mixed.start import highest_peak
 from bayeslin.engines.targets import NO_EFFECTS, has_normal_effects
 from bayeslin.posterior import Posterior
 

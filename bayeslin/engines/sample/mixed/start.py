@@ -12,7 +12,7 @@ from scipy.special import softmax
 from bayeslin.engines.optimise.mode import Mode, inverse_root
 from bayeslin.engines.optimise.search import Modes
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.latent.lanes import ExactLanes
+from bayeslin.engines.sample.mixed.blocked import ExactLanes
 from bayeslin.errors import ConvergenceError
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.laplace import LaplaceMarginal
