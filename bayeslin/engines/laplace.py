@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.engines.optimise.mode import is_on_kink
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior, take_draws
@@ -33,7 +32,7 @@ class Laplace(Engine):
     def run(self, problem: Problem) -> Posterior:
         target = problem.any_target
         mode, wanted = problem.mode(), problem.chains * problem.draws
-        if is_on_kink(target, mode):
+        if target.kinks is not None and target.kinks.reached(mode.theta).any():
             raise Unsupported("a Laplace prior has no curvature at its kink")
         z = problem.rng.standard_normal((max(wanted, 2000), len(mode.theta)))
         thetas = mode.theta + z @ mode.root.T

@@ -103,7 +103,7 @@ class Problem:
     def search(self, target: Target, **options: Any) -> Modes:
         """Find the modes of any target. The user hears of those that the result leaves out."""
         modes = search(target, by_mass=self.method != "map", **options)
-        if self.modes is None or (modes.has_traps and not self.modes.has_traps):
+        if self.modes is None or (modes.has_local_modes and not self.modes.has_local_modes):
             self.modes = modes
         return modes
 
@@ -135,7 +135,7 @@ class Problem:
     def may_trap_chains(self) -> bool:
         """Whether several modes were found, or may exist where no search is possible."""
         if self.modes is not None:
-            return self.modes.has_rivals
+            return self.modes.is_multimodal
         return not self.why_no_target and bool(self.target.modes_meaning)
 
     def require_proper(self) -> None:

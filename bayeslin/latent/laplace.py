@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,14 +14,14 @@ from bayeslin.latent.stand_in import StandIn
 from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.cholesky import Cholesky
 from bayeslin.linalg.gram import Gram, positive_part
+from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.products import FixedProducts, Products
 from bayeslin.protocols import Expansion, difference_gradient
 
-_MOST_ITERATIONS, _MOST_SHORTENINGS = 100, 40
+_MOST_ITERATIONS = 100
 # Squared steps of Newton's method, in sds.
 _CLOSE_ENOUGH = 1e-3  # for the centre of a random draw
-_NEAR = 1e-6  # from here on it needs no line search
 _EXACT = 1e-19  # the log determinant changes in proportion to the step, not to its square
 _STEP = 1e-4
 _NODES = 11
@@ -71,38 +71,29 @@ class LaplaceMarginal(Marginal):
         normals = Normals(self.arrangement, self.model.roots(scales))
         offset = self.fixed.eta(thetas[:, :first])
 
-        def at(effects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def evaluate(effects: np.ndarray) -> Evaluation:
             eta = self.terms.eta(effects) + offset
-            return eta, likelihood.total(eta.copy(), own) + normals.log_density(effects)
+            slope = likelihood.slope(eta, own)
+            gradient = self.terms.transposed(slope) - normals.pull(effects)
+            value = likelihood.total(eta.copy(), own) + normals.log_density(effects)
+            return Evaluation(value, gradient, (eta, slope))
 
-        effects = np.tile(self._guess, (len(thetas), 1))
-        (eta, value), before = at(effects), np.full(len(thetas), np.inf)
-        for _ in range(_MOST_ITERATIONS):
-            slope, curvature = likelihood.slope(eta, own), likelihood.curvature(eta, own)
+        def solve(effects: np.ndarray, here: Evaluation) -> Step:
+            assert here.gradient is not None
+            eta, slope = here.kept
+            curvature = likelihood.curvature(eta, own)
             guide = cholesky = normals.factorise(self.gram(curvature))
             if (failed := np.isnan(cholesky.log_determinant)).any():
                 clipped = np.where(failed[:, None], positive_part(curvature), curvature)
                 guide = normals.factorise(self.gram(clipped))
-            white = guide.whiten(self.terms.transposed(slope) - normals.pull(effects))
-            squares = np.vecdot(white, white)
-            # Rounding sets a floor, at which the steps stop shrinking.
-            at_floor = (squares < _NEAR**2) & (squares >= before / 2)
-            moving = (squares > tolerance) & ~at_floor
-            if not moving.any():
-                break
-            step, before = guide.colour(white), np.where(moving, squares, 0)
-            for _ in range(_MOST_SHORTENINGS):
-                eta, reached = at(effects + step)
-                if not (
-                    worse := (squares > _NEAR) & ~(reached >= value - 1e-14 * abs(value))
-                ).any():
-                    break
-                step[worse] /= 4
-            else:
-                step[worse] = np.nan
-            effects, value = effects + step, reached
-        marginal = np.where(moving | np.isnan(squares), np.nan, value + cholesky.log_determinant)
-        return _Mode(effects, eta, own, slope, curvature, cholesky, marginal)
+            white, marginal = guide.whiten(here.gradient), here.value + cholesky.log_determinant
+            mode = _Mode(effects, eta, own, slope, curvature, cholesky, marginal)
+            return Step(guide.colour(white), np.vecdot(white, white), mode)
+
+        start = np.tile(self._guess, (len(thetas), 1))
+        found = maximise(start, evaluate, solve, tolerance, _MOST_ITERATIONS)
+        mode = found.step.kept
+        return replace(mode, log_likelihood=np.where(found.converged, mode.log_likelihood, np.nan))
 
     def _start_from(self, theta: np.ndarray) -> None:
         with np.errstate(all="ignore"):

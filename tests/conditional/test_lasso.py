@@ -58,7 +58,7 @@ def test_the_softmax_lasso_is_the_declarations_mode(b, zeros):
     # SLSQP's error in the slopes reaches its intercept times the columns' means, 130 and 23.
     np.testing.assert_allclose(fit.intercept_, intercept, atol=1.53e-4)
     assert (fit.coef_ == 0).sum() == zeros
-    assert (fit.summary()["sd"].isna() == bool(zeros)).all()
+    assert fit.summary()["sd"].isna().all()
 
 
 def test_one_class_alone_can_have_a_zero_slope():

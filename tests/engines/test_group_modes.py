@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin.engines.declared import DeclaredTarget
 from bayeslin.engines.optimise.mode import find_mode
-from bayeslin.engines.optimise.rivals import mode_warnings
+from bayeslin.engines.optimise.multimodality import mode_warnings
 from bayeslin.engines.problem import Problem
 from tests.engines.modes import random_intercept_posterior
 
@@ -106,7 +106,7 @@ def test_draws_that_fall_into_a_mode_without_mass_warn():
         ._fit
     )
     problem = Problem(fit.model, fit.rows, "sample", 4, 1000, 0)
-    assert not problem.own_modes().has_rivals
+    assert not problem.own_modes().is_multimodal
     assert mode_warnings(problem, fit.params, covered=False) == ()
     lower = find_mode(problem.target)
     noise = np.random.default_rng(0).standard_normal((1000, 4))

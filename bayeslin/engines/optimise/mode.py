@@ -1,27 +1,27 @@
-"""Newton's method with a line search."""
+"""One mode of a target, and the standard errors there."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy
+from scipy.sparse.linalg import LinearOperator, cg
 
 from bayeslin import progress
 from bayeslin.engines.optimise.proximal import proximal_step
 from bayeslin.errors import ConvergenceError, Unsupported
+from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.posterior import Point
-from bayeslin.protocols import Expansion, Kinks, Target
+from bayeslin.protocols import Expansion, Target
 
 TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
 MOST_PATH_CELLS = 2_000_000  # a longer path is not kept
 _COLLAPSE = 22  # a scale that shrinks by e to this power is on its way to zero
-# Squared steps, in standard errors.
-_NEAR = 0.01  # below this, rounding can hide a step's gain in the value
-_SETTLED = 1e-5  # below this, steps that have stopped shrinking are rounding
-_PATIENCE = 4  # iterations in which they must halve
 _LEVEL = 1e-4  # slope and curvature below which a transformed coordinate has reached its edge
 
 
@@ -78,49 +78,62 @@ def find_mode(
     A climb that nears one of the `known` modes returns that one.
     """
     progress.stage("Finding the mode")
-    theta, history, path = target.start if start is None else start, [], []
-    gains = [np.inf] * _PATIENCE
-    with np.errstate(all="ignore"):
-        here = _expand(target, theta)
-        if not _is_finite(here):
+    history, path, reached = list[float](), list[np.ndarray](), list[Mode]()
+    logs = slice(len(target.start) - target.transformed_count, None)
+
+    def solve(points: np.ndarray, here: Evaluation) -> Step:
+        theta, value = points[0], here.value[0]
+        if np.isnan(value):
             raise ConvergenceError(
                 "The log density is not finite where the optimiser starts. Check that the priors "
                 "allow the values that the data suggest."
             )
-        for _ in range(max_iterations):
-            history.append(-here.value)
-            path.append(theta)
-            step, root = _direction(target, theta, here)
-            for mode in known:
-                if root is not None and mode.is_reached(theta + step, here.value, root):
-                    return mode
-            gain = float(here.gradient @ step) - _kink_change(target.kinks, theta, step)
-            gains.append(gain)
-            stalled = gains[-1 - _PATIENCE] / 2 < gain < _SETTLED
-            done = stalled or gain < tolerance**2 + target.resolution * abs(here.value)
-            if done or (better := _line_search(target, theta, here, step, gain)) is None:
-                if not (done or gain < _SETTLED):
-                    raise ConvergenceError(
-                        "Newton's method found no step that improves the fit, short of the "
-                        f"optimum. {target.why_no_convergence}"
-                    )
-                short = len(path) * len(theta) <= MOST_PATH_CELLS
-                kept = np.array([*path[:-1], theta + step]) if short else None
-                return Mode(theta + step, np.array(history), step, root, kept)
-            theta, here = better
-            scale_moves = (theta - target.start)[len(theta) - target.transformed_count :]
-            if scale_moves.min(initial=0) < -_COLLAPSE:
-                raise CollapseError(
-                    "The density grows without limit as a scale shrinks to zero, because some rows "
-                    "can be fitted exactly, so it has no mode. Use more rows or fewer columns."
-                )
-    raise ConvergenceError(
-        f"Newton's method did not converge in {max_iterations} iterations; its next step was "
-        f"{np.sqrt(abs(gain)):.2g} standard errors. {target.why_no_convergence}"
-    )
+        if path and (theta - target.start)[logs].min(initial=0) < -_COLLAPSE:
+            raise CollapseError(
+                "The density grows without limit as a scale shrinks to zero, because some rows "
+                "can be fitted exactly, so it has no mode. Use more rows or fewer columns."
+            )
+        history.append(-float(value))
+        path.append(theta)
+        move, gain, root = _newton_step(target, theta, here.kept)
+        if root is not None:
+            reached.extend(mode for mode in known if mode.is_reached(theta + move, value, root))
+        # A leap in a log scale could land on the level ground beyond the optimum.
+        leap = np.abs(move[logs]).max(initial=0) / 2
+        length = 1 / max(1.0, leap, np.abs(move).max() / (10 + 10 * np.abs(theta).max()))
+        return Step(move[None], np.array([0 if reached else gain]), root, length)
+
+    with np.errstate(all="ignore"):
+        found = maximise(
+            (target.start if start is None else start)[None],
+            partial(_evaluate, target),
+            solve,
+            tolerance**2,
+            max_iterations,
+            value=target.log_density,
+            resolution=target.resolution,
+        )
+    if reached:
+        return reached[0]
+    if found.stuck[0]:
+        raise ConvergenceError(
+            "Newton's method found no step that improves the fit, short of the optimum. "
+            + target.why_no_convergence
+        )
+    if not found.converged[0]:
+        raise ConvergenceError(
+            f"Newton's method did not converge in {max_iterations} iterations; its next step was "
+            f"{np.sqrt(abs(found.step.gain[0])):.2g} standard errors. {target.why_no_convergence}"
+        )
+    last_step = found.step.move[0]
+    path[-1] = theta = found.points[0] + last_step
+    kept = np.array(path) if len(path) * len(theta) <= MOST_PATH_CELLS else None
+    return Mode(theta, np.array(history), last_step, found.step.kept, kept)
 
 
-def _expand(target: Target, theta: np.ndarray) -> Expansion:
+def _evaluate(target: Target, points: np.ndarray) -> Evaluation:
+    """The value is NaN unless the whole expansion is finite."""
+    theta = points[0]
     near = target.expand(theta)
     if near.precision is not None:
         # Past this point differences are all noise, so hold such a coordinate where it is.
@@ -132,49 +145,29 @@ def _expand(target: Target, theta: np.ndarray) -> Expansion:
             if max(slope, abs(curvature)) < level and not at_foot:
                 near.gradient[j] = near.precision[j] = near.precision[:, j] = 0
                 near.precision[j, j] = _LEVEL
-    if target.kinks is None:
-        return near
-    return Expansion(near.value - target.kinks.penalty(theta), near.gradient, near.precision)
-
-
-def _is_finite(near: Expansion) -> bool:
     parts = near.value, near.gradient, 0 if near.precision is None else near.precision
-    return all(np.isfinite(part).all() for part in parts)
-
-
-def _line_search(
-    target: Target, theta: np.ndarray, here: Expansion, step: np.ndarray, gain: float
-) -> tuple[np.ndarray, Expansion] | None:
-    # Near the top the gain is lost in the rounding of the value.
-    slack = 1e-11 * (1 + abs(here.value))
-    # A leap in a log scale could land on the level ground beyond the optimum.
-    leap = np.abs(step[len(step) - target.transformed_count :]).max(initial=0) / 2
-    length = 1 / max(1.0, leap, np.abs(step).max() / (10 + 10 * np.abs(theta).max()))
-    for attempt in range(50):
-        moved, least = theta + length * step, here.value + 1e-4 * length * gain - slack
-        # The first step is usually taken. After it, the value alone is the cheaper test.
-        if not attempt or target.log_density(moved[None])[0] >= least:
-            there = _expand(target, moved)
-            # The slope keeps more digits, and shows that the step came close to the top.
-            levelled = target.kinks is None and abs(there.gradient @ step) < gain / 2 < _NEAR / 2
-            if _is_finite(there) and there.value >= least - levelled * _NEAR:
-                return moved, there
-        length /= 2
-    return None
-
-
-def _direction(
-    target: Target, theta: np.ndarray, here: Expansion
-) -> tuple[np.ndarray, np.ndarray | None]:
-    if here.precision is None:
-        return _conjugate_gradient_step(target, theta, here), None
+    value = np.array([near.value if all(np.isfinite(part).all() for part in parts) else np.nan])
     if target.kinks is None:
-        root = inverse_root(here.precision)
-        return root @ (root.T @ here.gradient), root
-    kinks, step = target.kinks, proximal_step(here, theta, target.kinks)
-    # A normal of the Laplace prior's variance stands in for the curvature that a kink lacks.
-    stand_in = kinks.curvature(kinks.reached(theta + step) * kinks.rate**2 / 2, len(theta))
-    return step, inverse_root(here.precision + stand_in)
+        return Evaluation(value, near.gradient[None], near)
+    return Evaluation(value - target.kinks.penalty(theta), None, near)
+
+
+def _newton_step(
+    target: Target, theta: np.ndarray, near: Expansion
+) -> tuple[np.ndarray, float, np.ndarray | None]:
+    """The move, its gain, and a root of the covariance."""
+    if near.precision is None:
+        move = _conjugate_gradient_step(target, theta, near)
+        return move, near.gradient @ move, None
+    if (l1 := target.kinks) is None:
+        root = inverse_root(near.precision)
+        move = root @ (root.T @ near.gradient)
+        return move, near.gradient @ move, root
+    move = proximal_step(near, theta, l1)
+    gain = near.gradient @ move - (l1.penalty(theta + move) - l1.penalty(theta))
+    # At its centre a Laplace prior has no curvature, so a normal of its variance supplies one.
+    curvature = l1.curvature(l1.reached(theta + move) * l1.rate**2 / 2, len(theta))
+    return move, gain, inverse_root(near.precision + curvature)
 
 
 def inverse_root(precision: np.ndarray) -> np.ndarray:
@@ -188,40 +181,30 @@ def inverse_root(precision: np.ndarray) -> np.ndarray:
     return scipy.linalg.solve_triangular(upper, np.eye(len(upper)), check_finite=False)
 
 
-def _conjugate_gradient_step(target: Target, theta: np.ndarray, here: Expansion) -> np.ndarray:
-    """Solve for Newton's step with the Hessian's products taken as differences of gradients."""
-    assert here.diagonal is not None
-    diagonal, residual, step = here.diagonal + 1e-12, here.gradient, np.zeros_like(theta)
-    direction = residual / diagonal
-    size = residual @ direction
-    enough = size * np.clip(np.sqrt(size), 1e-6, 1e-2)
-    for _ in range(500):
-        if not size > enough:
-            break
-        reach = 1e-4 / np.sqrt(direction**2 @ diagonal)
-        product = (here.gradient - target.gradient((theta + reach * direction)[None])[0]) / reach
-        if not (curvature := direction @ product) > 0:
-            return step if step.any() else direction
-        step, residual = step + size / curvature * direction, residual - size / curvature * product
-        previous, size = size, residual @ (residual / diagonal)
-        direction = residual / diagonal + size / previous * direction
-    return step
+def _conjugate_gradient_step(target: Target, theta: np.ndarray, near: Expansion) -> np.ndarray:
+    """In units that make the Hessian's diagonal 1, with its products from gradients."""
+    assert near.diagonal is not None
+    units = (near.diagonal + 1e-12) ** -0.5
 
+    def times(direction: np.ndarray) -> np.ndarray:
+        reach = 1e-4 / np.linalg.norm(direction)
+        there = target.gradient((theta + reach * units * direction)[None])[0]
+        product = units * (near.gradient - there) / reach
+        if not direction @ product > 0:
+            raise np.linalg.LinAlgError  # the density curves upward, so stop at the last iterate
+        return product
 
-def _kink_change(kinks: Kinks | None, theta: np.ndarray, step: np.ndarray) -> float:
-    return 0.0 if kinks is None else kinks.penalty(theta + step) - kinks.penalty(theta)
-
-
-def is_on_kink(target: Target, mode: Mode) -> bool:
-    return target.kinks is not None and bool(target.kinks.reached(mode.theta).any())
+    slope, hessian = units * near.gradient, LinearOperator((len(theta),) * 2, times, dtype=float)
+    rtol, iterates = np.sqrt(np.clip(np.linalg.norm(slope), 1e-6, 1e-2)), [slope]
+    with suppress(np.linalg.LinAlgError):
+        cg(hessian, slope, rtol=rtol, maxiter=500, callback=iterates.append)
+    return units * iterates[-1]
 
 
 def point_at(target: Target, mode: Mode) -> Point:
     """The mode as reported parameters, with standard errors by the delta method."""
     values = target.constrain(mode.theta[None])
-    # A plain lasso never has them. Programs may rely on those of softmax away from its kinks.
-    is_plain_lasso = target.kinks is not None and not target.kinks.are_oblique
-    if mode.covariance_root is None or is_plain_lasso or is_on_kink(target, mode):
+    if mode.covariance_root is None or target.kinks is not None:
         return Point(values, history=mode.history)
     columns = mode.covariance_root.T * target.error_scale
     reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)

@@ -13,7 +13,7 @@ from bayeslin.latent_protocol import LatentModel
 from bayeslin.protocols import Target
 
 _NEGLIGIBLE = 1e-4  # a share of the mass that 4,000 draws would seldom meet
-_WEIGHTY = 0.01  # leaving out a smaller share moves no mean by a tenth of its sd
+_MAJOR = 0.01  # leaving out a smaller share moves no mean by a tenth of its sd
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,20 @@ class Modes:
     found: tuple[Mode, ...]
     shares: np.ndarray  # of the mass by Laplace's method, or else in proportion to the heights
     unbounded: bool = False  # from some start, the density grew without limit
-    has_traps: bool = False  # there are other modes, even if they have no mass
+    has_local_modes: bool = False  # there are other modes, even if they have no mass
 
     @property
     def best(self) -> Mode:
         return self.found[0]
 
     @property
-    def weighty(self) -> int:
+    def major_count(self) -> int:
         """How many hold a share that no result may leave out."""
-        return int((self.shares > _WEIGHTY).sum())
+        return int((self.shares > _MAJOR).sum())
 
     @property
-    def has_rivals(self) -> bool:
-        return self.weighty > 1
+    def is_multimodal(self) -> bool:
+        return self.major_count > 1
 
 
 def search(

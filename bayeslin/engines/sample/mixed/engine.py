@@ -42,7 +42,7 @@ class Latent(Engine):
     merit = "the effects are normal given their scales"
 
     def obstacle(self, problem: Problem) -> str | None:
-        if problem.modes is not None and problem.modes.has_rivals:
+        if problem.modes is not None and problem.modes.is_multimodal:
             return "its chains could stay in one of several modes"
         return None if has_normal_effects(problem.model) else NO_EFFECTS
 

@@ -20,9 +20,9 @@ from bayeslin.latent.normal_joint import NormalJoint, saves_time
 from bayeslin.latent.profile import BATCH, heights, other_starts
 from bayeslin.latent.stand_in import StandIn, Transport
 from bayeslin.limits import require_scales
+from bayeslin.linalg.newton import Evaluation, Step, maximise
 
-_MOST_ROUNDS, _MOST_SHORTENINGS = 60, 4
-_LENGTHS = 0.5 ** np.arange(8)[:, None]
+_MOST_ROUNDS = 60
 _STEP = 1e-2
 _RIVAL_GAP = 7.0  # in log mass
 _LONGEST_LEAP = 1.5  # in any hyperparameter
@@ -87,7 +87,7 @@ def _search(problem: Problem, joint: Joint) -> Peak:
             rivals.append(peak)
     if len(rivals) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
         found, shares = tuple(map(Peak.as_mode, rivals)), softmax([each.mass for each in rivals])
-        problem.modes = Modes(joint.model, found, shares, has_traps=True)
+        problem.modes = Modes(joint.model, found, shares, has_local_modes=True)
     elif len(rivals) > 1:
         with suppress(ConvergenceError):
             problem.search(LaplaceMarginal(joint.model))
@@ -95,60 +95,57 @@ def _search(problem: Problem, joint: Joint) -> Peak:
 
 
 def _climb(joint: Joint, theta: np.ndarray) -> Peak:
-    """Newton's steps in the coefficients and in the hyperparameters, by turns."""
+    """The coefficients' rough mode and a step in the hyperparameters, by turns."""
     vector, hyper = joint.vector(theta), theta[None, len(joint.fixed) :]
     for _ in range(_MOST_ROUNDS):
-        stand_in = StandIn(joint, vector, hyper)
-        vector, gain = _toward_centre(stand_in, vector, hyper)
-        if gain > 1 + joint.arrangement.size / 20:
-            continue
-        peak = step_hyper(stand_in, hyper, None)
+        peak = step_hyper(_near_mode(joint, vector, hyper), hyper, None)
         if peak.distance < 0.5:
-            return peak
-        hyper = peak.hyper
-        vector = Transport(stand_in, hyper).coefficients(None)
-    return step_hyper(stand_in, hyper, None)
-
-
-def _toward_centre(
-    stand_in: StandIn, vector: np.ndarray, hyper: np.ndarray
-) -> tuple[np.ndarray, float]:
-    joint, transport = stand_in.joint, Transport(stand_in, hyper)
-    step, repeated = transport.coefficients(None) - vector, hyper.repeat(len(_LENGTHS) + 1, axis=0)
-    for _ in range(_MOST_SHORTENINGS):
-        tried = np.vstack([vector, vector + _LENGTHS**2 * step])
-        values = joint.log_density(tried, repeated, joint.normals(repeated))
-        if (values[1:] > values[0] - 1).any():
             break
-        # Under a log link, a count far above the others makes even the shortest of these overshoot.
-        step *= _LENGTHS[-1] ** 2
-    if not np.isfinite(values[0]):
-        raise ConvergenceError(
-            "The log density is not finite where the sampler starts. Check that the priors allow "
-            "the values that the data suggest."
-        )
-    best = np.nanargmax(values)
-    return tried[[best]], values[best] - values[0]
+        vector, hyper = Transport(peak.stand_in, peak.hyper).coefficients(None), peak.hyper
+    return peak
+
+
+def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> StandIn:
+    """Fitted well within a posterior sd of the coefficients' mode."""
+    normals = joint.normals(hyper)
+
+    def evaluate(vector: np.ndarray) -> Evaluation:
+        return Evaluation(joint.log_density(vector, hyper, normals))
+
+    def solve(vector: np.ndarray, here: Evaluation) -> Step:
+        if not np.isfinite(here.value[0]):
+            raise ConvergenceError(
+                "The log density is not finite where the sampler starts. Check that the priors "
+                "allow the values that the data suggest."
+            )
+        stand_in = StandIn(joint, vector, hyper)
+        move = Transport(stand_in, hyper).coefficients(None) - vector
+        return Step(move, np.vecdot(joint.gradient(vector, hyper, normals), move), stand_in)
+
+    tolerance = 2 + joint.arrangement.size / 10
+    return maximise(vector, evaluate, solve, tolerance, _MOST_ROUNDS).step.kept
 
 
 def step_hyper(stand_in: StandIn, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
     """One step of Newton's method with z held, by differences."""
-
     size = hyper.shape[1]
     axes, (down, across) = _STEP * np.eye(size), np.triu_indices(size, 1)
-    moves = np.vstack([0 * hyper, axes, -axes, axes[down] + axes[across]])
-    values = heights(stand_in, hyper + moves, z)[1]
-    here, above, below, both = np.split(values, [1, size + 1, 2 * size + 1])
-    precision = np.diag(2 * here - above - below)
-    precision[down, across] = precision[across, down] = above[down] + above[across] - both - here
-    precision, gradient = precision / _STEP**2, (above - below) / (2 * _STEP)
-    if not np.isfinite(precision).all():  # at the edge of a prior's support
-        precision, gradient = np.eye(size) / _STEP, np.sign(np.nan_to_num(gradient)) / _STEP
-    root = inverse_root(precision + np.eye(size) / _WIDEST**2)
-    step = root @ (root.T @ gradient)
-    reach = max(1.0, np.abs(step).max() / _LONGEST_LEAP)
-    lengths = np.vstack([_LENGTHS[:4] / reach, _LENGTHS[-1] / reach])
-    values = np.r_[heights(stand_in, hyper + lengths * step, z)[1], here]
-    length = np.r_[lengths[:, 0], 0][values.argmax()]
-    distance = length * np.sqrt(gradient @ step)
-    return Peak(stand_in, hyper + length * step, root, values.max(), distance)
+    moves = np.vstack([axes, -axes, axes[down] + axes[across]])
+
+    def solve(hyper: np.ndarray, at: Evaluation) -> Step:
+        here, values = at.value, heights(stand_in, hyper + moves, z)[1]
+        above, below, both = np.split(values, [size, 2 * size])
+        precision = np.diag(2 * here - above - below)
+        mixed = above[down] + above[across] - both - here
+        precision[down, across] = precision[across, down] = mixed
+        precision, gradient = precision / _STEP**2, (above - below) / (2 * _STEP)
+        if not np.isfinite(precision).all():  # at the edge of a prior's support
+            precision, gradient = np.eye(size) / _STEP, np.sign(np.nan_to_num(gradient)) / _STEP
+        root = inverse_root(precision + np.eye(size) / _WIDEST**2)
+        move = gradient[None] @ root @ root.T
+        return Step(move, move @ gradient, root, 1 / max(1.0, np.abs(move).max() / _LONGEST_LEAP))
+
+    found = maximise(hyper, lambda at: Evaluation(heights(stand_in, at, z)[1]), solve, 0, 1)
+    root = found.step.kept
+    distance = float(np.linalg.norm(np.linalg.solve(root, (found.points - hyper)[0])))
+    return Peak(stand_in, found.points, root, found.here.value[0], distance)

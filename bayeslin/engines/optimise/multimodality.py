@@ -9,14 +9,14 @@ from bayeslin.engines.problem import Problem
 from bayeslin.posterior import Params
 
 # For an estimate: a mode this high lies within the 95% likelihood interval around the best.
-_RIVAL_HEIGHT = 0.125
+_CLOSE_HEIGHT = 0.125
 _STRAYED = 4  # sds of the draws, between their mean and the mode
 _MOST_TRUSTED = 4  # with more modes than this, others have probably gone unseen
 
 
 def mode_note(problem: Problem) -> str:
     """For draws that cover the modes."""
-    if (modes := problem.modes) is None or not modes.has_rivals:
+    if (modes := problem.modes) is None or not modes.is_multimodal:
         return ""
     return f". The draws cover {_described(problem, modes)}. {modes.target.modes_meaning}"
 
@@ -32,24 +32,24 @@ def mode_warnings(problem: Problem, draws: Params, *, covered: bool) -> tuple[st
             "rounded responses, or use a prior that keeps the scale from zero.",
         )
     if problem.method == "map":
-        if len(modes.shares) == 1 or modes.shares[1] < _RIVAL_HEIGHT * modes.shares[0]:
+        if len(modes.shares) == 1 or modes.shares[1] < _CLOSE_HEIGHT * modes.shares[0]:
             return ()
         gap = modes.best.height - modes.found[1].height
         return (
             f"A second mode is only {gap:.1f} log units lower{_contrast(problem, modes)}, and the "
             f"standard errors ignore it. {meaning} method='sample' weighs both.",
         )
-    if modes.has_rivals and not covered:
+    if modes.is_multimodal and not covered:
         remedy = " method='sample' with engine='auto' covers them." * (not problem.why_no_target)
         return (
             f"The posterior has {_described(problem, modes)}, and the draws may cover only the "
             f"first. {meaning}{remedy}",
         )
-    if modes.has_traps and not covered and (strayed := _strayed(problem, modes, draws)):
+    if modes.has_local_modes and not covered and (strayed := _strayed(problem, modes, draws)):
         return (f"The draws have left the mode that holds the mass: {strayed}. {meaning}",)
-    if modes.weighty > _MOST_TRUSTED:
+    if modes.major_count > _MOST_TRUSTED:
         return (
-            f"The posterior has at least {modes.weighty} modes, and the draws may miss others. "
+            f"The posterior has at least {modes.major_count} modes, and the draws may miss others. "
             + meaning,
         )
     return ()
@@ -78,9 +78,9 @@ def _tabulated(problem: Problem, modes: Modes, thetas: np.ndarray) -> np.ndarray
 
 
 def _described(problem: Problem, modes: Modes) -> str:
-    *first, last = (f"{share:.0%}" for share in modes.shares[: modes.weighty])
+    *first, last = (f"{share:.0%}" for share in modes.shares[: modes.major_count])
     return (
-        f"{modes.weighty} modes, with about {', '.join(first)} and {last} of the mass"
+        f"{modes.major_count} modes, with about {', '.join(first)} and {last} of the mass"
         + _contrast(problem, modes)
     )
 
