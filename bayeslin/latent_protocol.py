@@ -4,63 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.tiles import Likelihood
 from bayeslin.posterior import Params
 from bayeslin.protocols import Kinks
 
 # From (points, sds) of log sds: the best θ given each, and roughly its marginal log density.
 type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Coefficients shaped (copies, size, levels), and how they enter the linear predictors."""
-
-    values: Any  # (rows, size); it may be sparse if there are no codes
-    loadings: np.ndarray  # (predictors, copies)
-    codes: np.ndarray | None = None  # each row's level
-    levels: int = 1
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.loadings.shape[1], self.values.shape[1], self.levels
-
-    @property
-    def width(self) -> int:
-        """The coefficients of one level."""
-        return self.loadings.shape[1] * self.values.shape[1]
-
-    @property
-    def count(self) -> int:
-        return self.width * self.levels
-
-    def take(self, rows: np.ndarray | slice) -> Columns:
-        codes = None if self.codes is None else self.codes[rows]
-        return replace(self, values=self.values[rows], codes=codes)
-
-
-class RowLikelihood(Protocol):
-    """The likelihood of some rows, with their weights and offsets.
-
-    `eta` is (predictors, draws, rows). `own` is (draws, parameters): the family's, unconstrained.
-    """
-
-    def log_density(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(draws, rows)"""
-
-    def total(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(draws,), up to a constant. It may overwrite `eta`."""
-
-    def slope(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(predictors, draws, rows)"""
-
-    def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(predictors, predictors, draws, rows): minus the derivative of `slope`."""
 
 
 class LatentModel(ABC):
@@ -70,8 +25,8 @@ class LatentModel(ABC):
     terms' scales. All are unconstrained and of roughly unit size.
     """
 
-    fixed: Sequence[Columns]
-    terms: Sequence[Columns]
+    fixed: Sequence[ColumnBlock]
+    terms: Sequence[ColumnBlock]
     start: np.ndarray
     own_count: int
     # The count of rows, if the response is normal and the one own parameter is its log sigma.
@@ -92,7 +47,7 @@ class LatentModel(ABC):
         return sum(block.count for block in self.fixed)
 
     @abstractmethod
-    def likelihood(self, rows: np.ndarray) -> RowLikelihood:
+    def likelihood(self, rows: np.ndarray) -> Likelihood:
         """Of the rows with these numbers."""
 
     @abstractmethod

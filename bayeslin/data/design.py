@@ -74,7 +74,7 @@ class Design:
         y, weights, offset = (None if v is None else v[rows] for v in vectors)
         extras = {name: values[rows] for name, values in self.extras.items()}
         blocks = tuple(block[rows] for block in self.blocks)
-        return Design(_rows_of(self.X, rows), y, weights, offset, extras, blocks)
+        return Design(rows_of(self.X, rows), y, weights, offset, extras, blocks)
 
     @property
     def response(self) -> np.ndarray:
@@ -120,9 +120,10 @@ class Design:
         return self
 
 
-def _rows_of(X: Any, rows: slice | np.ndarray) -> Any:
+def rows_of(X: Any, rows: slice | np.ndarray) -> Any:
     """A run of CSR rows shares its cells, as a run of dense rows does."""
-    if not (sparse.issparse(X) and isinstance(rows, slice) and rows.step is None):
+    is_csr = sparse.issparse(X) and X.format == "csr"
+    if not (is_csr and isinstance(rows, slice) and rows.step is None):
         return X[rows]
     start, stop, _ = rows.indices(X.shape[0])
     ends = X.indptr[start : max(start, stop) + 1]

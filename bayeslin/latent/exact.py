@@ -12,7 +12,6 @@ from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.cholesky import Cholesky
 from bayeslin.linalg.gram import Gram, Panels
 from bayeslin.linalg.normals import Normals
-from bayeslin.linalg.products import FixedProducts, Products
 from bayeslin.parallel import spans
 
 _MOST_WORK = 2e6  # operations in one factorisation, for a sampler that needs one at every draw
@@ -44,20 +43,18 @@ class ExactMarginal(Marginal):
     def sums(self) -> _Sums:
         self.require_memory()
         arrangement, unit_sigma = self.arrangement, np.zeros((1, 1))
-        fixed, terms = FixedProducts(self.model, arrangement), Products(arrangement)
+        fixed, terms = arrangement.beside(self.model.fixed), arrangement.design
         likelihood = self.model.likelihood(arrangement.order)
-        eta = fixed.eta(self.start[None, : self.width])
+        eta = fixed.apply(self.start[None, : self.width])
         weights = likelihood.curvature(eta, unit_sigma)
 
         def with_both(weighted: np.ndarray) -> np.ndarray:
             with_residual = weighted[0] @ (slope / weights[0])[0].T
-            return np.hstack(
-                [terms.transposed(weighted), fixed.transposed(weighted), with_residual]
-            )
+            return np.hstack([terms.adjoint(weighted), fixed.adjoint(weighted), with_residual])
 
         slope, columns = likelihood.slope(eta, unit_sigma), np.eye(self.width)
         batches = spans(self.width, _COLUMN_CELLS // arrangement.rows) if self.width else []
-        parts = [with_both(weights[0] * fixed.eta(columns[some])) for some in batches]
+        parts = [with_both(weights[0] * fixed.apply(columns[some])) for some in batches]
         CZ, CC = np.hsplit(np.vstack([*parts, with_both(slope)]), [arrangement.size])
         return _Sums(Gram(arrangement)(weights), CZ.copy(), CC.copy())
 

@@ -9,14 +9,13 @@ import numpy as np
 
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.marginal import Marginal
-from bayeslin.latent.profile import BATCH, other_starts
+from bayeslin.latent.profile import other_starts
 from bayeslin.latent.stand_in import StandIn
 from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.cholesky import Cholesky
 from bayeslin.linalg.gram import Gram, positive_part
 from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.linalg.normals import Normals
-from bayeslin.linalg.products import FixedProducts, Products
 from bayeslin.protocols import Expansion, difference_gradient
 
 _MOST_ITERATIONS = 100
@@ -47,12 +46,12 @@ class LaplaceMarginal(Marginal):
         arrangement = self.arrangement
         self.cells = arrangement.dense_width * arrangement.size
         self.cells += arrangement.rows * arrangement.predictors**2
-        self.gram, self.terms = Gram(arrangement), Products(arrangement)
-        self.fixed = FixedProducts(model, arrangement)
+        self.gram, self.terms = Gram(arrangement), arrangement.design
+        self.fixed = arrangement.beside(model.fixed)
         self.likelihood = model.likelihood(arrangement.order)
         self._guess = np.zeros(arrangement.size)  # where the search for the effects starts
         # `total` may leave out a huge constant, and Newton's method judges noise by the value.
-        eta = self.fixed.eta(self.start[None, : model.fixed_count])
+        eta = self.fixed.apply(self.start[None, : model.fixed_count])
         own = self.start[None, model.fixed_count :][:, : model.own_count]
         with np.errstate(all="ignore"):
             whole = self.likelihood.log_density(eta, own).sum()
@@ -69,12 +68,12 @@ class LaplaceMarginal(Marginal):
         first, likelihood = self.model.fixed_count, self.likelihood
         own, scales = np.hsplit(thetas[:, first:], [self.model.own_count])
         normals = Normals(self.arrangement, self.model.roots(scales))
-        offset = self.fixed.eta(thetas[:, :first])
+        offset = self.fixed.apply(thetas[:, :first])
 
         def evaluate(effects: np.ndarray) -> Evaluation:
-            eta = self.terms.eta(effects) + offset
+            eta = self.terms.apply(effects) + offset
             slope = likelihood.slope(eta, own)
-            gradient = self.terms.transposed(slope) - normals.pull(effects)
+            gradient = self.terms.adjoint(slope) - normals.pull(effects)
             value = likelihood.total(eta.copy(), own) + normals.log_density(effects)
             return Evaluation(value, gradient, (eta, slope))
 
@@ -120,7 +119,7 @@ class LaplaceMarginal(Marginal):
 
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
         self._start_from(mode)
-        joint, hyper = Joint(self.model, BATCH), mode[None, self.model.fixed_count :]
+        joint, hyper = Joint(self.model), mode[None, self.model.fixed_count :]
         vector = joint.vector(mode, self.by_term(self._guess[None]))
         return other_starts(StandIn(joint, vector, hyper), mode)
 
@@ -145,7 +144,7 @@ class LaplaceMarginal(Marginal):
                 for move in np.diag(steps)[..., None, None]
             ]
         )
-        return skew, mode.cholesky.colour(mode.cholesky.whiten(self.terms.transposed(skew)))
+        return skew, mode.cholesky.colour(mode.cholesky.whiten(self.terms.adjoint(skew)))
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         """The log determinant depends on θ directly, and through the mode of the effects."""
@@ -155,15 +154,13 @@ class LaplaceMarginal(Marginal):
 
         half_trace = partial(self._half_trace, by_row)
         skew, drift = self._drift(mode, by_row)
-        drift_eta = self.terms.eta(drift)
+        drift_eta = self.terms.apply(drift)
 
         def with_own(moved: np.ndarray) -> np.ndarray:
             each = (likelihood.slope(eta, moved) * drift_eta).sum(axis=0) - half_trace(eta, moved)
             return likelihood.total(eta.copy(), moved) + each.sum(axis=1)
 
-        in_fixed = self.fixed.transposed(
-            mode.slope + skew - (mode.curvature * drift_eta).sum(axis=1)
-        )
+        in_fixed = self.fixed.adjoint(mode.slope + skew - (mode.curvature * drift_eta).sum(axis=1))
         in_own = difference_gradient(with_own, own, 0, _STEP / 4) if own.size else own
         in_scales, _ = self.in_scales(thetas, mode.effects, mode.effects + 2 * drift, covariance)
         return np.hstack([in_fixed, in_own, in_scales])
@@ -178,13 +175,12 @@ class LaplaceMarginal(Marginal):
         if not arrangement.tree:
             return total
         mode, at = self._mode(thetas), arrangement.tree[0]
-        root, by_level = mode.cholesky.roots[0], self.terms.pieces[at].sums
-        assert by_level is not None
+        root, by_level = mode.cholesky.roots[0], arrangement.blocks[at].sums
         nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
         peak, move = self.likelihood.log_density(mode.eta, mode.own), np.zeros(mode.effects.shape)
         for axis in range(root.shape[2]):
             arrangement.by_level(move, at)[:] = root[:, :, axis]
-            change = self.terms.eta(move)
+            change = self.terms.apply(move)
             linear = (mode.slope * change).sum(axis=0)
             square = (mode.curvature * change * change[:, None]).sum(axis=(0, 1)) / 2
             departures = [

@@ -5,11 +5,10 @@ from __future__ import annotations
 from itertools import product
 
 import numpy as np
-from scipy import sparse
 
 from bayeslin.latent.joint import Joint
 from bayeslin.latent_protocol import LatentModel
-from bayeslin.linalg.matrices import Multiplier, cross_products
+from bayeslin.linalg.design import ColumnBlock
 
 _PASS_COST = 6  # of a row's value in a pass, relative to an entry of the cross-products
 
@@ -20,9 +19,7 @@ def saves_time(model: LatentModel) -> bool:
         return False
     blocks = [*model.terms, *model.fixed]
     rows = blocks[0].values.shape[0]
-    per_row = [
-        (b.values.nnz if sparse.issparse(b.values) else b.values.size) / rows for b in blocks
-    ]
+    per_row = [b.values.size / rows for b in blocks]
     entries = sum(
         min(a.count * (b.width if a is b else b.count), rows * i * j)
         for (a, i), (b, j) in product(zip(blocks, per_row, strict=True), repeat=2)
@@ -33,14 +30,14 @@ def saves_time(model: LatentModel) -> bool:
 class NormalJoint(Joint):
     """Squares are taken about `origin`, which must fit well if they are to keep their digits."""
 
-    def __init__(self, model: LatentModel, draws: int, origin: np.ndarray) -> None:
-        super().__init__(model, draws)
+    def __init__(self, model: LatentModel, origin: np.ndarray) -> None:
+        super().__init__(model)
         assert model.normal_count is not None
         self.origin, self.count = origin, model.normal_count
         slope, weights, self.squares = self.normal_residuals(origin)
-        self.linear = self.transposed(origin, lambda tile, _: slope[None, :, tile.rows])[0]
-        pairs = [(a, b) for a, b in np.ndindex((len(self.arrangement.blocks),) * 2)]
-        self.times = Multiplier(cross_products(self.arrangement, pairs, weights[None, None]))
+        self.linear = self.arrangement.design.adjoint(slope[None])[0]
+        gram = self.arrangement.design.sparse_gram(weights[None])
+        self.times = ColumnBlock.fastest(gram).apply
 
     def log_likelihood(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
         change, log_sigma = vectors - self.origin, own[:, 0]

@@ -34,7 +34,7 @@ class Spectrum:
         self._curvature = np.ascontiguousarray(curvature.transpose(2, 0, 1))
         centre = vectors.mean(axis=1, keepdims=True)
         prior = density.prior_precision(vectors, log_sd)
-        linear = density.exact.transposed(slope) + self._times(centre)
+        linear = density.exact.adjoint(slope).T + self._times(centre)
         linear[:fixed] += prior @ centre[:fixed]
         linear[:fixed, 0] += density.prior_slope(vectors, log_sd).mean(axis=1)
 
@@ -57,10 +57,10 @@ class Spectrum:
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
         """The stand-in's precision times each."""
-        product, stacked = np.empty(vectors.shape), self.density.exact
+        product, design = np.empty(vectors.shape), self.density.exact
         for some in spans(vectors.shape[1], 64) if vectors.size else ():
-            eta = stacked.eta(vectors[:, some]).transpose(2, 0, 1)
-            product[:, some] = stacked.transposed((self._curvature @ eta).transpose(1, 2, 0))
+            eta = design.apply(vectors[:, some].T).transpose(2, 0, 1)
+            product[:, some] = design.adjoint((self._curvature @ eta).transpose(1, 2, 0)).T
         return product
 
     def _marginal_times(self, slopes: np.ndarray) -> np.ndarray:
@@ -165,12 +165,12 @@ class SpectralMap:
         density, fixed, (directions, coordinates) = self.density, self.fixed, self._rough
         vectors, along, scales = self._colour(z, directions, coordinates)
         sd, share = scales.sd.astype(self.dtype), scales.prior_share
-        eta = density.rough.eta(vectors)
+        eta = density.rough.apply(vectors.T)
         eta *= sd[:, None]
         by_row = density.row_slopes(eta)
         by_row += _NORMAL_FLOOR
         by_row *= sd[:, None]
-        slope = density.rough.transposed(by_row)
+        slope = density.rough.adjoint(by_row).T
         slope[:fixed] += sd * density.prior_slope(sd * vectors[:fixed], scales.log_sd)
 
         projected = directions.T @ slope

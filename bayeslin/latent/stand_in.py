@@ -10,10 +10,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from bayeslin.latent.joint import Joint, Tile
+from bayeslin.latent.joint import Joint
 from bayeslin.latent.wide import Wide
 from bayeslin.linalg.gram import positive_part
 from bayeslin.linalg.normals import Normals
+from bayeslin.linalg.tiles import Tile
 
 _OWN_STEP = 1e-3
 _VAGUE = 1e-6  # times the priors' precision, to see whether the stand-in is positive without them
@@ -38,7 +39,7 @@ class StandIn:
             sizes = np.array([np.abs(each[0, 0]).sum() for each in curves])
             return np.stack(slopes, axis=1), curves[0][:, :, None], sizes
 
-        slopes, curvatures, sizes = zip(*joint.each_tile(vectors, means), strict=True)
+        slopes, curvatures, sizes = zip(*joint.tiles.map(vectors, means), strict=True)
         size = np.sum(sizes, axis=0)
         self.rates = np.nan_to_num(np.log(size[1:] / size[0])) / _OWN_STEP
         self._place_fixed_prior(vectors, hyper)
@@ -58,7 +59,7 @@ class StandIn:
             by_row[:, :1] += self._weighted(tile, eta)
             return by_row
 
-        self.linear = joint.transposed(self.centre, working)  # h, then its derivatives
+        self.linear = joint.tiles.adjoint(self.centre, working)  # h, then its derivatives
         self.wide = Wide(self, normals) if joint.arrangement.wide else None
 
     def _place_fixed_prior(self, vectors: np.ndarray, hyper: np.ndarray) -> None:
@@ -91,7 +92,7 @@ class StandIn:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """G times each of (draws, size)."""
-        return self.joint.transposed(vectors, self._weighted)
+        return self.joint.tiles.adjoint(vectors, self._weighted)
 
 
 class Transport:

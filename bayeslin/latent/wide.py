@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from bayeslin.latent_protocol import Columns
 from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.gram import Pair, positive_part
-from bayeslin.linalg.matrices import Multiplier, copy_weights, cross_products
 from bayeslin.linalg.normals import Normals
 from bayeslin.parallel import spans
 
@@ -38,8 +37,9 @@ class Wide:
         self.size, blocks = self.span.stop - self.span.start, arrangement.blocks
         self.others = normals.factorise(stand_in.gram, stand_in.dense_prior)
         pairs = [(a, b) for a in arrangement.tree + arrangement.dense for b in arrangement.wide]
-        cross = cross_products(arrangement, pairs, stand_in.curvature)[: self.span.start, self.span]
-        self.cross, self.cross_transposed = Multiplier(cross), Multiplier(cross.T)
+        cross = arrangement.design.sparse_gram(stand_in.curvature[:, :, 0], pairs)
+        cross = cross[: self.span.start, self.span]
+        self.cross, self.cross_transposed = ColumnBlock.fastest(cross), ColumnBlock.fastest(cross.T)
         self.rng = np.random.default_rng(0)
         noise = self.rng.standard_normal((4 * _PROBES, arrangement.size))
         taken = self.units(self.from_others(self.others.colour(noise)))
@@ -80,10 +80,10 @@ class Wide:
         return self.apply([root.swapaxes(1, 2) for root in roots], vectors)
 
     def on_others(self, wide: np.ndarray) -> np.ndarray:
-        return np.hstack([self.cross(wide), np.zeros(wide.shape)])
+        return np.hstack([self.cross.apply(wide), np.zeros(wide.shape)])
 
     def from_others(self, vectors: np.ndarray) -> np.ndarray:
-        return self.cross_transposed(vectors[:, : self.span.start])
+        return self.cross_transposed.apply(vectors[:, : self.span.start])
 
     def _solve_others(self, vectors: np.ndarray) -> np.ndarray:
         return self.others.colour(self.others.whiten(vectors))
@@ -158,10 +158,10 @@ class WideMap:
         return [*self.roots, self.shift]
 
 
-def _unit_gram(block: Columns, curvature: np.ndarray) -> np.ndarray:
+def _unit_gram(block: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
     """(1, width, width, levels or columns)"""
     if block.codes is not None:
         return Pair(block, block, crossed=False).gram(curvature)
-    weights = copy_weights(block, block, curvature)
+    weights = block.copy_weights(block, curvature[:, :, 0])
     squares = weights.reshape(-1, weights.shape[2]) @ block.values**2
     return squares.reshape(1, *weights.shape[:2], -1)

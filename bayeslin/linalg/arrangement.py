@@ -11,44 +11,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from bayeslin.latent_protocol import Columns
-
-
-class Sums:
-    """Adds up the last axis by code."""
-
-    def __init__(self, codes: np.ndarray, levels: int) -> None:
-        self.codes, self.levels = codes, levels
-        self.order = None if (np.diff(codes) >= 0).all() else np.argsort(codes, kind="stable")
-        ordered = codes if self.order is None else codes[self.order]
-        self.starts = np.flatnonzero(np.diff(ordered, prepend=-1))
-        self.lengths = np.diff(self.starts, append=len(codes))
-        present = ordered[self.starts]
-        self.one_each = self.order is None and len(present) == len(codes)
-        in_a_run = present[-1] - present[0] == len(present) - 1
-        self.present = slice(present[0], present[-1] + 1) if in_a_run else present
-
-    def of_present(self, values: np.ndarray) -> np.ndarray:
-        """The sums of only the levels that occur."""
-        if self.one_each:
-            return values
-        if self.order is not None:
-            values = values.take(self.order, axis=-1, mode="clip")
-        return np.add.reduceat(values, self.starts, axis=-1)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        sums = self.of_present(values)
-        if len(self.starts) == self.levels:
-            return sums
-        every = np.zeros((*values.shape[:-1], self.levels))
-        every[..., self.present] = sums
-        return every
-
-    def spread(self, by_level: np.ndarray) -> np.ndarray:
-        """The transpose: a new array of each code's value."""
-        if self.order is None and len(self.codes) > 8 * len(self.starts):
-            return by_level[..., self.present].repeat(self.lengths, axis=-1)
-        return by_level.take(self.codes, axis=-1, mode="clip")
+from bayeslin.linalg.design import ColumnBlock, DesignOperator, Sums
 
 
 class Arrangement:
@@ -57,7 +20,7 @@ class Arrangement:
     Rows are sorted by the finest factor, so that neighbours share their coefficients.
     """
 
-    def __init__(self, blocks: Sequence[Columns], dense_work: float = np.inf) -> None:
+    def __init__(self, blocks: Sequence[ColumnBlock], dense_work: float = np.inf) -> None:
         self.tree = _nested_chain(blocks)
         self.dense: list[int] = []
         self.wide: list[int] = []
@@ -82,14 +45,19 @@ class Arrangement:
         finest = blocks[self.tree[0]].codes if self.tree else None
         self.order = np.arange(self.rows) if finest is None else np.argsort(finest, kind="stable")
         self.blocks = [*blocks] if finest is None else [b.take(self.order) for b in blocks]
+        self.design = DesignOperator(self.blocks, self.spans)
         self.parents = [
             Sums(_parents(blocks[child], blocks[parent]), blocks[parent].levels)
             for child, parent in pairwise(self.tree)
         ]
 
+    def beside(self, blocks: Sequence[ColumnBlock]) -> DesignOperator:
+        """Other blocks, if any, on the rows as they are sorted here."""
+        empty = ColumnBlock(np.zeros((self.rows, 0)), np.eye(self.predictors))
+        return DesignOperator([block.take(self.order) for block in blocks] or [empty])
+
     def part(self, vectors: np.ndarray, at: int) -> np.ndarray:
-        """A view of one block: (draws, copies, size, levels)."""
-        return vectors[:, self.spans[at]].reshape(len(vectors), *self.blocks[at].shape)
+        return self.design.part(vectors, at)
 
     def by_level(self, vectors: np.ndarray, at: int) -> np.ndarray:
         """A view of one block: (draws, width, levels)."""
@@ -100,7 +68,7 @@ class Arrangement:
         return slice(self.spans[at].start - first, self.spans[at].stop - first)
 
 
-def _nested_chain(blocks: Sequence[Columns]) -> list[int]:
+def _nested_chain(blocks: Sequence[ColumnBlock]) -> list[int]:
     """The largest factor, with those that it nests in or that nest in it."""
     chain: list[int] = []
     factors = [at for at, block in enumerate(blocks) if block.codes is not None]
@@ -111,12 +79,12 @@ def _nested_chain(blocks: Sequence[Columns]) -> list[int]:
     return chain
 
 
-def _parents(child: Columns, parent: Columns) -> np.ndarray:
+def _parents(child: ColumnBlock, parent: ColumnBlock) -> np.ndarray:
     assert parent.codes is not None
     parents = np.zeros(child.levels, dtype=np.intp)
     parents[child.codes] = parent.codes
     return parents
 
 
-def _is_nested(child: Columns, parent: Columns) -> bool:
+def _is_nested(child: ColumnBlock, parent: ColumnBlock) -> bool:
     return bool((_parents(child, parent)[child.codes] == parent.codes).all())

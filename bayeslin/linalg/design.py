@@ -1,73 +1,346 @@
-"""Centred columns, dense or sparse, ready for matrix products."""
+"""The design operator A, from coefficients to the rows' linear predictors, and its transpose.
+
+A vector of coefficients holds block after block. The linear predictors `eta` are shaped
+(channels, draws, rows), with one channel for each score and each parameter that has a formula.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, combinations_with_replacement, pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from bayeslin.data.design import rows_of
 from bayeslin.limits import require_memory
 
+DENSE_SPEED = 8  # how many dense cells cost as much as a sparse one in a product
 
-@dataclass(frozen=True)
-class Matrix:
-    cells: Any
+
+class Sums:
+    """Adds up the last axis by code."""
+
+    def __init__(self, codes: np.ndarray, levels: int) -> None:
+        self.codes, self.levels = codes, levels
+        self.order = None if (np.diff(codes) >= 0).all() else np.argsort(codes, kind="stable")
+        ordered = codes if self.order is None else codes[self.order]
+        self.starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+        self.lengths = np.diff(self.starts, append=len(codes))
+        present = ordered[self.starts]
+        self.one_each = self.order is None and len(present) == len(codes)
+        in_a_run = present[-1] - present[0] == len(present) - 1
+        self.present = slice(present[0], present[-1] + 1) if in_a_run else present
+
+    def of_present(self, values: np.ndarray) -> np.ndarray:
+        """The sums of only the levels that occur."""
+        if self.one_each:
+            return values
+        if self.order is not None:
+            values = values.take(self.order, axis=-1, mode="clip")
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        sums = self.of_present(values)
+        if len(self.starts) == self.levels:
+            return sums
+        every = np.zeros((*values.shape[:-1], self.levels))
+        every[..., self.present] = sums
+        return every
+
+    def spread(self, by_level: np.ndarray) -> np.ndarray:
+        """The transpose: a new array of each code's value."""
+        if self.order is None and len(self.codes) > 8 * len(self.starts):
+            return by_level[..., self.present].repeat(self.lengths, axis=-1)
+        if self.levels > len(self.codes):  # `take` would first copy every level
+            return by_level[..., self.codes]
+        return by_level.take(self.codes, axis=-1, mode="clip")
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnBlock:
+    """Columns whose coefficients are shaped (copies, size, levels).
+
+    With `codes`, a row multiplies the coefficients of its own level. Without, there is one level.
+    """
+
+    values: Any  # (rows, size); it may be sparse if there are no codes
+    loadings: np.ndarray = field(default_factory=lambda: np.ones((1, 1)))  # (channels, copies)
+    codes: np.ndarray | None = None
+    levels: int = 1
+    # Subtracting this would fill sparse values, so it is taken off each product instead.
+    centre: np.ndarray | None = None
 
     @staticmethod
-    def of(X: Any, centre: np.ndarray, ones: int) -> Matrix:
+    def centred(X: Any, centre: np.ndarray, ones: int) -> ColumnBlock:
         """That many columns of ones, then X less `centre`."""
         if sparse.issparse(X):
-            cells = sparse.hstack([sparse.csr_array(np.ones((X.shape[0], ones))), X], "csr")
-            return SparseMatrix(cells, np.r_[np.zeros(ones), centre])
-        cells = np.empty((len(X), ones + len(centre)))
-        cells[:, :ones] = 1
-        np.subtract(X, centre, out=cells[:, ones:])
-        return Matrix(cells)
+            values = sparse.hstack([sparse.csr_array(np.ones((X.shape[0], ones))), X], "csr")
+            return ColumnBlock(values, centre=np.r_[np.zeros(ones), centre])
+        values = np.empty((len(X), ones + len(centre)))
+        values[:, :ones] = 1
+        np.subtract(X, centre, out=values[:, ones:])
+        return ColumnBlock(values)
+
+    @staticmethod
+    def fastest(matrix: Any) -> ColumnBlock:
+        """A sparse matrix, stored in whichever way multiplies faster."""
+        is_full = DENSE_SPEED * matrix.nnz > np.prod(matrix.shape, dtype=float)
+        return ColumnBlock(matrix.toarray() if is_full else matrix.tocsr())
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.loadings.shape[1], self.values.shape[1], self.levels
+
+    @property
+    def width(self) -> int:
+        """The coefficients of one level."""
+        return self.loadings.shape[1] * self.values.shape[1]
+
+    @property
+    def count(self) -> int:
+        return self.width * self.levels
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.values)
+
+    @property
+    def work(self) -> int:
+        """The cost of one product, in dense cells."""
+        return (DENSE_SPEED if self.is_sparse else 1) * self.values.size * self.shape[0]
+
+    def take(self, rows: np.ndarray | slice) -> ColumnBlock:
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, values=rows_of(self.values, rows), codes=codes)
+
+    def astype(self, dtype: type[np.floating]) -> ColumnBlock:
+        """Products that are centred afterwards cancel digits, so they stay in double precision."""
+        if self.centre is not None:
+            return self
+        return replace(self, values=self.values.astype(dtype, copy=False))
 
     def dense(self) -> np.ndarray:
-        return self.cells
-
-    def in_single_precision(self) -> Matrix:
-        return Matrix(self.cells.astype(np.float32))
-
-    def apply(self, coefficients: np.ndarray) -> np.ndarray:
-        """(n, width) -> (n, rows)"""
-        return coefficients.astype(self.cells.dtype, copy=False) @ self.cells.T
-
-    def adjoint(self, by_row: np.ndarray) -> np.ndarray:
-        """(n, rows) -> (n, width)"""
-        return by_row.astype(self.cells.dtype, copy=False) @ self.cells
-
-    def gram(self, weights: np.ndarray) -> np.ndarray:
-        if (weights >= 0).all():
-            scaled = self.cells * np.sqrt(weights)[:, None]
-            return scaled.T @ scaled  # NumPy sees the symmetry and halves the work
-        return self.cells.T @ (self.cells * weights[:, None])
-
-
-@dataclass(frozen=True)
-class SparseMatrix(Matrix):
-    """Centring would fill the matrix, so it is applied to each product instead."""
-
-    centre: np.ndarray
-
-    def dense(self) -> np.ndarray:
-        cells = 3 * np.prod(self.cells.shape)
+        """(rows, size)"""
+        if not self.is_sparse:
+            return self.values
+        cells = 3 * np.prod(self.values.shape)
         require_memory(cells, "Centring these sparse columns", "Use prior='adaptive'.")
-        return self.cells.toarray() - self.centre
+        return self.values.toarray() - (0 if self.centre is None else self.centre)
 
-    def in_single_precision(self) -> Matrix:
-        return self
+    @cached_property
+    def matrix(self) -> Any:
+        """(rows, size · levels), before any `centre` is taken off."""
+        if self.codes is None:
+            return self.values
+        rows, size = self.values.shape
+        columns = (self.codes[:, None] + self.levels * np.arange(size)).ravel()
+        cells = self.values.ravel(), columns, size * np.arange(rows + 1)
+        return sparse.csr_array(cells, (rows, size * self.levels))
+
+    # Products, for each copy alike
+
+    @cached_property
+    def sums(self) -> Sums:
+        assert self.codes is not None
+        return Sums(self.codes, self.levels)
+
+    @cached_property
+    def _transpose(self) -> Any:
+        return self.values.T
+
+    @cached_property
+    def _columns(self) -> list[np.ndarray | None]:
+        """None for a column of ones, which needs no multiplying."""
+        return [None if (each == 1).all() else each.copy() for each in self.values.T]
 
     def apply(self, coefficients: np.ndarray) -> np.ndarray:
-        return (self.cells @ coefficients.T).T - (coefficients @ self.centre)[:, None]
+        """(..., rows), from (..., size), or with codes from (..., size, levels)."""
+        if self.codes is None:
+            flat = _flattened(coefficients).astype(self.values.dtype, copy=False)
+            if self.is_sparse:
+                product = np.ascontiguousarray((self.values @ flat.T).T)
+            else:
+                product = np.dot(flat, self._transpose)
+            if self.centre is not None:
+                product -= (flat @ self.centre)[:, None]
+            return product.reshape(*coefficients.shape[:-1], self.values.shape[0])
+        if not len(self.codes):
+            return np.zeros((*coefficients.shape[:-2], 0))
+        total = None
+        for at, column in enumerate(self._columns):
+            addend = self.sums.spread(coefficients[..., at, :])
+            if column is not None:
+                addend *= column
+            total = addend if total is None else np.add(total, addend, out=total)
+        assert total is not None
+        return total
 
     def adjoint(self, by_row: np.ndarray) -> np.ndarray:
-        return by_row @ self.cells - np.outer(by_row.sum(axis=1), self.centre)
+        """The transpose of `apply`. With codes, it has only the levels in `sums.present`."""
+        if self.codes is not None:
+            each = [
+                self.sums.of_present(by_row if c is None else by_row * c) for c in self._columns
+            ]
+            return each[0][..., None, :] if len(each) == 1 else np.stack(each, axis=-2)
+        flat = _flattened(by_row).astype(self.values.dtype, copy=False)
+        product = (self._transpose @ flat.T).T if self.is_sparse else flat @ self.values
+        if self.centre is not None:
+            product -= np.outer(flat.sum(axis=1), self.centre)
+        return product.reshape(*by_row.shape[:-1], self.values.shape[1])
 
-    def gram(self, weights: np.ndarray) -> np.ndarray:
-        products = (self.cells.T @ self.cells.multiply(weights[:, None])).toarray()
-        cross = np.outer(weights @ self.cells - weights.sum() * self.centre / 2, self.centre)
-        return products - cross - cross.T
+    def cross(self, other: ColumnBlock, weights: np.ndarray) -> Any:
+        """The weighted products of its `matrix` with the other's. They may be sparse."""
+        left, right = self.matrix, other.matrix
+        if left is right and isinstance(left, np.ndarray) and (weights >= 0).all():
+            scaled = left * np.sqrt(weights)[:, None]
+            return scaled.T @ scaled  # NumPy sees the symmetry and halves the work
+        product = left.T @ (right * weights[:, None])
+        if self.centre is not None:
+            product = as_array(product) - np.outer(self.centre, weights @ right)
+        if other.centre is not None:
+            sums = weights @ left - (0 if self.centre is None else weights.sum() * self.centre)
+            product = as_array(product) - np.outer(sums, other.centre)
+        return product
+
+    # Between copies and channels, along a first axis
+
+    @cached_property
+    def entered(self) -> slice:
+        """The channels that it moves."""
+        at = np.flatnonzero(self.loadings.any(axis=1))
+        return slice(at[0], at[-1] + 1)
+
+    @cached_property
+    def _mixing(self) -> np.ndarray | None:
+        loadings = self.loadings[self.entered]
+        return None if np.array_equal(loadings, np.eye(len(loadings))) else loadings
+
+    def to_channels(self, by_copy: np.ndarray) -> np.ndarray:
+        """For the `entered` channels."""
+        if self._mixing is None:
+            return by_copy
+        return np.tensordot(self._mixing.astype(by_copy.dtype), by_copy, 1)
+
+    def to_copies(self, by_channel: np.ndarray) -> np.ndarray:
+        """The transpose of `to_channels`."""
+        if self._mixing is None:
+            return by_channel
+        return np.tensordot(self._mixing.T.astype(by_channel.dtype), by_channel, 1)
+
+    def copy_weights(self, other: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
+        """(its copies, the other's copies, ...), from (channels, channels, ...)."""
+        half = self.to_copies(curvature[self.entered, other.entered])
+        return other.to_copies(half.swapaxes(0, 1)).swapaxes(0, 1)
+
+
+class DesignOperator:
+    """Blocks on the same rows. They lie end to end in a vector, unless `spans` says where."""
+
+    def __init__(self, blocks: Sequence[ColumnBlock], spans: Sequence[slice] = ()) -> None:
+        ends = [*accumulate((block.count for block in blocks), initial=0)]
+        self.blocks, self.size = blocks, ends[-1]
+        self.spans = spans or [slice(*pair) for pair in pairwise(ends)]
+        self.channels, self.rows = len(blocks[0].loadings), blocks[0].values.shape[0]
+        self.dtype = np.result_type(*(block.values.dtype for block in blocks))
+
+    def take(self, rows: np.ndarray | slice) -> DesignOperator:
+        return DesignOperator([block.take(rows) for block in self.blocks], self.spans)
+
+    def astype(self, dtype: type[np.floating]) -> DesignOperator:
+        return DesignOperator([block.astype(dtype) for block in self.blocks], self.spans)
+
+    def part(self, vectors: np.ndarray, at: int) -> np.ndarray:
+        """A view of one block: (draws, copies, size, levels)."""
+        return vectors[:, self.spans[at]].reshape(len(vectors), *self.blocks[at].shape)
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """`eta`, from (draws, size)."""
+        shape, eta = (self.channels, len(vectors), self.rows), None
+        for at, block in enumerate(self.blocks):
+            by_copy = self.part(vectors, at).swapaxes(0, 1)
+            if block.codes is None:  # the copies are mixed where the numbers are likely fewer
+                addend = block.apply(block.to_channels(by_copy[..., 0]))
+            else:
+                addend = block.to_channels(block.apply(by_copy))
+            if eta is None and addend.shape == shape:
+                eta = np.ascontiguousarray(addend)
+            else:
+                eta = np.zeros(shape, self.dtype) if eta is None else eta
+                eta[block.entered] += addend
+        assert eta is not None
+        return eta
+
+    def adjoint(self, by_row: np.ndarray) -> np.ndarray:
+        """The transpose of `apply`."""
+        # A sparse product comes with the draws innermost.
+        order: Any = "F" if any(block.is_sparse for block in self.blocks) else "C"
+        total = np.zeros((by_row.shape[1], self.size), self.dtype, order)
+        self.add_parts(self.adjoint_parts(by_row), total)
+        return total
+
+    def adjoint_parts(self, by_row: np.ndarray) -> list[np.ndarray]:
+        """`adjoint`, in a form that does not grow with the levels that these rows lack."""
+        return [block.to_copies(block.adjoint(by_row[block.entered])) for block in self.blocks]
+
+    def add_parts(self, parts: Sequence[np.ndarray], total: np.ndarray) -> None:
+        for at, (block, part) in enumerate(zip(self.blocks, parts, strict=True)):
+            present = 0 if block.codes is None else block.sums.present
+            self.part(total, at)[..., present] += part.swapaxes(0, 1)
+
+    # AᵀWA, where W is a `curvature` shaped (channels, channels, rows)
+
+    def _crosses(
+        self, curvature: np.ndarray, pairs: Iterable[tuple[int, int]] | None
+    ) -> Iterator[tuple[int, int, Any]]:
+        """Each submatrix that is not zero, after the row and the column at which it starts."""
+        every = combinations_with_replacement(range(len(self.blocks)), 2)
+        for a, b in every if pairs is None else pairs:
+            first, second = self.blocks[a], self.blocks[b]
+            weights = first.copy_weights(second, curvature)
+            for i, j in zip(*np.nonzero(weights.any(axis=2)), strict=True):
+                if a != b or i <= j:
+                    cross = first.cross(second, weights[i, j])
+                    row = self.spans[a].start + i * cross.shape[0]
+                    column = self.spans[b].start + j * cross.shape[1]
+                    yield row, column, cross
+                    if row != column:
+                        yield column, row, cross.T
+
+    def gram(self, curvature: np.ndarray) -> np.ndarray:
+        gram = np.zeros((self.size, self.size))
+        for row, column, cross in self._crosses(curvature, None):
+            gram[row : row + cross.shape[0], column : column + cross.shape[1]] = as_array(cross)
+        return gram
+
+    def sparse_gram(
+        self, curvature: np.ndarray, pairs: Iterable[tuple[int, int]] | None = None
+    ) -> sparse.csr_array:
+        """If `pairs` of blocks are given, it is zero but between those."""
+        values, places = [np.zeros(0)], [np.zeros((2, 0), int)]
+        for row, column, cross in self._crosses(curvature, pairs):
+            entries = sparse.coo_array(cross)
+            values.append(entries.data)
+            places.append(np.array([entries.row + row, entries.col + column]))
+        return sparse.csr_array((np.hstack(values), np.hstack(places)), (self.size, self.size))
+
+    def gram_diagonal(self, curvature: np.ndarray) -> np.ndarray:
+        """Of the columns before any `centre` is taken off."""
+        diagonal = np.zeros(self.size)
+        for span, block in zip(self.spans, self.blocks, strict=True):
+            weights = np.diagonal(block.copy_weights(block, curvature)).T
+            diagonal[span] = (weights @ block.matrix**2).ravel()
+        return diagonal
+
+
+def as_array(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _flattened(values: np.ndarray) -> np.ndarray:
+    """With two axes, the last as it was. That one may be empty, which `reshape(-1, 0)` refuses."""
+    return values if values.ndim == 2 else values.reshape(prod(values.shape[:-1]), values.shape[-1])

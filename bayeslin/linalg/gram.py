@@ -8,8 +8,8 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from scipy import sparse
 
-from bayeslin.latent_protocol import Columns
-from bayeslin.linalg.arrangement import Arrangement, Sums
+from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.linalg.design import ColumnBlock, Sums, as_array
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Pair:
     The columns are all of the second block's if it is `crossed`, or else those of one level.
     """
 
-    def __init__(self, first: Columns, second: Columns, crossed: bool) -> None:
+    def __init__(self, first: ColumnBlock, second: ColumnBlock, crossed: bool) -> None:
         self.first, self.second = first, second
         self.sums, others = None, second.levels if crossed else 1
         if first.codes is not None:
@@ -55,8 +55,7 @@ class Pair:
         gram = np.zeros((draws, *self.shape))
         if self.sums is None:
             for d, a, b in zip(*np.nonzero(weights.any(axis=-1)), strict=True):
-                cross = first.values.T @ (second.values * weights[d, a, b, :, None])
-                gram[d, a, :, b, :, 0] = cross.toarray() if sparse.issparse(cross) else cross
+                gram[d, a, :, b, :, 0] = as_array(first.cross(second, weights[d, a, b]))
         else:
             for i, j in product(range(self.shape[1]), range(self.shape[3])):
                 sums = self.sums.of_present(weights * self._products(i, j))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
-from bayeslin.data.design import Design, Rows
+from bayeslin.data.design import Rows
 from bayeslin.latent.exact import ExactMarginal
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent.marginal import Marginal
-from bayeslin.latent_protocol import Columns, LatentModel, Profile
+from bayeslin.latent_protocol import LatentModel, Profile
 from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
+from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.starts import heterogeneity, scales
@@ -78,12 +79,12 @@ class LatentRegression(LatentModel):
             fixed, own_channels = predictor.fixed, channels[:, predictor.channels]
             if fixed.width:
                 values = fixed.matrix(self.rows).dense() * fixed.units
-                self.fixed.append(Columns(values, own_channels))
+                self.fixed.append(ColumnBlock(values, own_channels))
             self.origin[predictor.channels] = fixed.origin.sum()
             for term in predictor.terms:
                 block = term.working_block(self.rows)
                 loadings = own_channels @ term.scores.loadings
-                self.terms.append(Columns(block.values, loadings, block.codes, term.levels))
+                self.terms.append(ColumnBlock(block.values, loadings, block.codes, term.levels))
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
         self.rough_type = np.float32 if self.vector.needs_no_differences else np.float64
@@ -115,14 +116,9 @@ class LatentRegression(LatentModel):
     def marginal(self) -> Marginal:
         return ExactMarginal(self) if self.model.is_normal else LaplaceMarginal(self)
 
-    def likelihood(self, rows: np.ndarray) -> _RowLikelihood:
-        # The columns are left behind, since the predictors come ready made.
-        some = replace(self.rows, X=np.zeros((len(self.rows), 0)), blocks=())[rows]
-        offset = self.origin
-        if some.offset is not None:
-            offset = offset.repeat(len(some), axis=2)
-            offset[self.model.predictors[0].channels] += some.offset
-        return _RowLikelihood(self.model, some, offset if offset.any() else None)
+    def likelihood(self, rows: np.ndarray) -> RowLikelihood:
+        model = self.model
+        return RowLikelihood.of(model.response, model.constants, self.rows, self.origin).take(rows)
 
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
         return [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
@@ -159,29 +155,3 @@ class LatentRegression(LatentModel):
         if not len(self.log_sds):
             return starts
         return np.vstack([starts, scales.scale_starts(profile, mode[self.log_sds])])
-
-
-@dataclass(frozen=True)
-class _RowLikelihood:
-    model: Regression
-    rows: Design
-    offset: np.ndarray | None
-
-    def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
-        shifted = eta if self.offset is None else np.add(eta, self.offset, dtype=eta.dtype)
-        return self.rows, shifted, self.model.constants.constrain(own)
-
-    def _weighted(self, by_row: np.ndarray) -> np.ndarray:
-        return by_row if self.rows.weights is None else by_row * self.rows.weights
-
-    def log_density(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self._weighted(self.model.response.log_density(*self._arguments(eta, own)))
-
-    def total(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self.model.response.total(*self._arguments(eta, own))
-
-    def slope(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self._weighted(self.model.response.slope(*self._arguments(eta, own)))
-
-    def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self._weighted(self.model.response.curvature(*self._arguments(eta, own)))

@@ -20,7 +20,7 @@ from bayeslin.regression.default_prior import further_rule, main_rule, with_weak
 from bayeslin.regression.shrinkage.copies import prior_of_noise
 from bayeslin.terms.base import Scale, Term, sd_width
 from bayeslin.terms.effects import Effects
-from bayeslin.terms.fixed import Columns, Fixed
+from bayeslin.terms.fixed import Fixed, FixedColumns
 from bayeslin.terms.prior_book import PriorBook, slope_keys
 
 
@@ -72,7 +72,7 @@ def read_predictors(
     nonzero = statistics.get("nonzero")
     density = None if nonzero is None else nonzero / statistics["count"]
     keys = slope_keys(encoding, names) if book.given else [()] * len(names)
-    columns = Columns(
+    columns = FixedColumns(
         names,
         keys,
         intercept,
@@ -112,7 +112,9 @@ def _fixed_in_block(
     effects, own = blocks[found[0]].effects, block_moments(encoding, statistics, found[0])
     first = int(effects[0] == "Intercept")
     names = shown_names(effects[first:], ["Intercept", "coef"])
-    columns = Columns(names, [(name, "coef") for name in names], bool(first), bool(first), found[0])
+    columns = FixedColumns(
+        names, [(name, "coef") for name in names], bool(first), bool(first), found[0]
+    )
     origin, shift = np.r_[own.origin[first:], scale.location], np.r_[own.shift[first:], 0]
     root = np.pad(own.root[:, first:], ((0, 0), (0, 1)))
     moments = Moments(own.count, origin, shift, root)

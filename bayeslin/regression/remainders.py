@@ -10,7 +10,6 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.parallel import spans
 from bayeslin.protocols import Remainders
 from bayeslin.regression.standardised import Standardised
-from bayeslin.regression.tiles import Tile
 
 
 def remainders(vector: Standardised, every: Rows, mode: np.ndarray, root: np.ndarray) -> Remainders:
@@ -19,9 +18,9 @@ def remainders(vector: Standardised, every: Rows, mode: np.ndarray, root: np.nda
     rows, directions = every.in_memory(), fixed.units[:, None] * root
 
     def describe(block: Design) -> list[np.ndarray]:
-        tile = Tile.of(vector, block)
-        at = block.response, tile.eta(vector.coefficients(mode[None]))[0], block.extras
-        whitened = tile.matrices[0].apply(directions.T).T
+        columns, offset = fixed.matrix(block), 0 if block.offset is None else block.offset
+        at = block.response, columns.apply(vector.centred(mode[None])) + offset, block.extras
+        whitened = columns.apply(directions.T).T
         width = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
         return [np.column_stack([width, at[1][0], family.slope(*at)[0], family.curvature(*at)[0]])]
 

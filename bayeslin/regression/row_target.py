@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from operator import add
 from typing import Any
 
@@ -12,18 +12,74 @@ import numpy as np
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.limits import require_memory
+from bayeslin.linalg.tiles import Tiles
 from bayeslin.posterior import Params
-from bayeslin.protocols import Expansion, Target
+from bayeslin.protocols import Expansion, Target, difference_gradient
+from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
 from bayeslin.regression.remainders import remainders
 from bayeslin.regression.standardised import Standardised
 from bayeslin.regression.starts import heavy_tails, heterogeneity
-from bayeslin.regression.tiles import Tile
 
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
 _MOST_KEPT_CELLS = 2**23  # centred in both precisions, these take 100 MB
 _CAUSES_OF_MODES = heavy_tails, heterogeneity
+
+
+class CentredRows:
+    """One block's log likelihood and its derivatives, in θ."""
+
+    def __init__(self, vector: Standardised, rows: Design) -> None:
+        self.vector, self.design = vector, vector.design(rows)
+        self.likelihood = RowLikelihood.of(vector.model.response, vector.constants, rows)
+        self.tiles = Tiles(self.design, self.likelihood)
+
+    @cached_property
+    def _rough_tiles(self) -> Tiles:
+        """In single precision, unless differences of the log density need every digit."""
+        if not self.vector.needs_no_differences:
+            return self.tiles
+        return Tiles(self.design.astype(np.float32), self.likelihood)
+
+    def _split(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.vector.centred(thetas), thetas[:, self.vector.split :]
+
+    def value(self, thetas: np.ndarray, rough: bool = False) -> np.ndarray:
+        return (self._rough_tiles if rough else self.tiles).total(*self._split(thetas))
+
+    def gradient(self, thetas: np.ndarray, rough: bool = False) -> np.ndarray:
+        tiles = self._rough_tiles if rough else self.tiles
+        return tiles.gradient(*self._split(thetas), in_own=True) * self.vector.units
+
+    def diagonal(self, theta: np.ndarray) -> np.ndarray:
+        """Roughly that of the precision."""
+        coefficients, own = self._split(theta[None])
+        curvature = self.likelihood.curvature(self.design.apply(coefficients), own)[:, :, 0]
+        of_own = np.full(own.size, self.likelihood.rows.frequencies.sum())
+        return np.r_[self.design.gram_diagonal(np.abs(curvature)), of_own] * self.vector.units**2
+
+    def expand(self, theta: np.ndarray) -> Expansion:
+        (coefficients, own), split, units = (
+            self._split(theta[None]),
+            self.vector.split,
+            self.vector.units,
+        )
+        eta, precision = self.design.apply(coefficients), np.zeros((len(theta), len(theta)))
+        if not self.design.rows:
+            return Expansion(0.0, np.zeros(len(theta)), precision)
+
+        def gradient(moved: np.ndarray) -> np.ndarray:
+            slope, in_own = self.likelihood.slopes(eta, moved)
+            return np.hstack([self.design.adjoint(slope), in_own])
+
+        precision[:split, :split] = self.design.gram(self.likelihood.curvature(eta, own)[:, :, 0])
+        if own.size:
+            columns = -difference_gradient(gradient, own, 0, step=1e-3)[0]
+            precision[split:], precision[:, split:] = columns, columns.T
+        precision *= np.outer(units, units)
+        slope = gradient(own)[0] * units  # first, since the value may overwrite eta
+        return Expansion(self.likelihood.total(eta, own)[0], slope, precision)
 
 
 class RowTarget(Target):
@@ -35,27 +91,27 @@ class RowTarget(Target):
         self.modes_meaning = " ".join(
             filter(None, (each.modes_meaning(self.vector) for each in _CAUSES_OF_MODES))
         )
-        self._only_tile = Tile.of(self.vector, rows.in_memory()) if model.main.is_wide else None
+        self._kept = CentredRows(self.vector, rows.in_memory()) if model.main.is_wide else None
         # Settling close calls takes further passes, which only rows in memory can afford.
         if self.vector.needs_no_differences and isinstance(rows, Design) and not model.is_firth:
             self.rough_log_density = self._rough_log_density
         if model.family._third_derivative_bound and self.kinks is None and not model.is_firth:
             self.remainders = partial(remainders, self.vector, rows)
 
-    def _sum(self, work: Callable[[Tile], Any], merge: Callable[..., Any] = add) -> Any:
+    def _sum(self, work: Callable[[CentredRows], Any], merge: Callable[..., Any] = add) -> Any:
         """One pass over the rows. Data small enough to be one block are centred only once."""
-        if self._only_tile is not None:
-            return work(self._only_tile)
+        if self._kept is not None:
+            return work(self._kept)
         vector, whole, seen = self.vector, id(self.rows), []
 
         def on_block(block: Design) -> Any:
-            tile = Tile.of(vector, block)
+            centred = CentredRows(vector, block)
             if id(block) == whole:
-                seen.append(tile)
-            return work(tile)
+                seen.append(centred)
+            return work(centred)
 
         total = self.rows.reduce(on_block, merge)
-        self._only_tile = next(iter(seen), None)
+        self._kept = next(iter(seen), None)
         return total
 
     def constrain(self, thetas: np.ndarray) -> Params:
@@ -68,7 +124,9 @@ class RowTarget(Target):
         return self.log_likelihood(thetas) + self.vector.log_prior(thetas)
 
     def _rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
-        return self._sum(lambda tile: tile.single.value(thetas)) + self.vector.log_prior(thetas)
+        return self._sum(lambda rows: rows.value(thetas, rough=True)) + self.vector.log_prior(
+            thetas
+        )
 
     def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
         return self.likelihood_gradient(thetas, rough) + self.vector.prior_gradient(thetas)
@@ -78,7 +136,7 @@ class RowTarget(Target):
         if len(theta) > widest and (self.model.main.is_wide or len(theta) > self.model.count):
             if self.kinks is not None:
                 raise Unsupported("the lasso needs a Hessian, and the columns are too many")
-            diagonal, thetas = self._sum(lambda tile: tile.diagonal(theta)), theta[None]
+            diagonal, thetas = self._sum(lambda rows: rows.diagonal(theta)), theta[None]
             diagonal[: self.vector.split] += self.vector.prior_diagonal()
             return Expansion(self.log_density(thetas)[0], self.gradient(thetas)[0], None, diagonal)
         require_memory(
@@ -89,21 +147,21 @@ class RowTarget(Target):
         return add_expansions(self.expand_likelihood(theta), self.vector.expand_prior(theta))
 
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
-        return self._sum(lambda tile: tile.value(thetas))
+        return self._sum(lambda rows: rows.value(thetas))
 
     def likelihood_gradient(self, thetas: np.ndarray, rough: bool) -> np.ndarray:
         # Samplers ask for thousands of rough gradients, and centring costs more than one does.
         rows = self.rows
         fits = isinstance(rows, Design) and rows.X.size <= _MOST_KEPT_CELLS
-        if rough and fits and self._only_tile is None:
-            self._only_tile = Tile.of(self.vector, rows.in_memory())
-        return self._sum(lambda tile: (tile.single if rough else tile).gradient(thetas))
+        if rough and fits and self._kept is None:
+            self._kept = CentredRows(self.vector, rows.in_memory())
+        return self._sum(lambda rows: rows.gradient(thetas, rough))
 
     def expand_likelihood(self, theta: np.ndarray) -> Expansion:
-        return self._sum(lambda tile: tile.expand(theta), add_expansions)
+        return self._sum(lambda rows: rows.expand(theta), add_expansions)
 
     def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
-        gradient = Tile.of(self.vector, batch).gradient(thetas)
+        gradient = CentredRows(self.vector, batch).gradient(thetas)
         return gradient / share + self.vector.prior_gradient(thetas)
 
 

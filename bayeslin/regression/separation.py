@@ -15,7 +15,7 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import SeparationError, listing
 from bayeslin.families.base import inequalities_of
-from bayeslin.linalg.design import Matrix
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
 
@@ -159,7 +159,7 @@ def _constraints(model: Regression, fixed: Fixed, block: Design) -> Any:
     # Centring changes nothing if the intercept is free to absorb it.
     pinned = not (fixed.prior_is_centred or fixed.flat[0])
     centre = 0 * fixed.centre if pinned or sparse.issparse(X) else fixed.centre
-    cells = sparse.csr_array(Matrix.of(X, centre, fixed.first).cells)
+    cells = sparse.csr_array(ColumnBlock.centred(X, centre, fixed.first).values)
     A = cells.multiply(1 / fixed.column_scale).tocsr()[row]
     parts = [A.multiply(by_score[:, [score]]) for score in range(count)]
     return sparse.hstack([*parts, sparse.csr_array(by_score[:, count:])], "csr")

@@ -6,6 +6,7 @@ come the family's constants, unconstrained. The other terms' effects and scales 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -13,6 +14,8 @@ import numpy as np
 import scipy
 from scipy import sparse
 
+from bayeslin.data.design import Design
+from bayeslin.linalg.design import DesignOperator
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
 from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, difference_gradient
@@ -148,6 +151,9 @@ class Standardised:
         self.parts = [Coefficients(fixed, slice(*pair)) for fixed, pair in spans]
         self.split = ends[-1]  # where the constants begin
         self.size = self.split + self.constants.free_size
+        units = [part.tiled(part.fixed.units) for part in self.parts]
+        self.units = np.concatenate([*units, np.ones(self.size - self.split)])
+        self._origin = np.concatenate([part.tiled(part.fixed.origin) for part in self.parts])
         self.needs_no_differences = self.size == ends[1]  # the family gives every derivative
         self._densities = {n: log_density_function(p) for n, p in self.constants.priors.items()}
 
@@ -155,9 +161,18 @@ class Standardised:
         """Centred, for each predictor."""
         return [part.centred(thetas) for part in self.parts]
 
-    def in_theta(self, gradients: list[np.ndarray]) -> np.ndarray:
-        pairs = zip(self.parts, gradients, strict=True)
-        return np.hstack([part.in_theta(gradient) for part, gradient in pairs])
+    def centred(self, thetas: np.ndarray) -> np.ndarray:
+        """The same, end to end, as the `design` takes them."""
+        return thetas[:, : self.split] * self.units[: self.split] + self._origin
+
+    def design(self, rows: Design) -> DesignOperator:
+        channels = np.eye(self.model.response.channels)
+        return DesignOperator(
+            [
+                replace(each.fixed.matrix(rows), loadings=channels[:, each.channels])
+                for each in self.model.predictors
+            ]
+        )
 
     def own(self, thetas: np.ndarray) -> dict[str, np.ndarray]:
         """The family's constants, each (draws, size)."""

@@ -14,6 +14,7 @@ from bayeslin.data.moments import Moments
 from bayeslin.data.schema import BlockSchema
 from bayeslin.declare import declaring
 from bayeslin.families.scores import Scores
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params
 from bayeslin.priors import WEAK_WIDTH
 from bayeslin.streams import stream
@@ -128,14 +129,17 @@ class Term:
         """(scores, draws, rows): its part of eta, from its own share of the variables."""
         block, effects = self.block(rows), self.scores.by_score(own["effects"])
         if block.codes is None:
-            return effects @ block.values.T
+            return ColumnBlock(block.values).apply(effects)
         effects = effects.reshape(*effects.shape[:2], self.levels, self.size)
-        by_row = effects[:, :, np.minimum(block.codes, self.levels - 1)]
-        if len(unseen := np.unique(block.codes[block.codes >= self.levels])):
+        is_seen = block.codes < self.levels
+        seen = ColumnBlock(block.values, codes=block.codes * is_seen, levels=self.levels)
+        eta = seen.apply(effects.mT)
+        if not is_seen.all():
             root = self.prior.root_matrix(self.prior.unconstrain(own))
-            for code in unseen.tolist():
-                by_row[:, :, block.codes == code] = self._new_effects(root, code)[:, :, None]
-        return np.einsum("sdre,re->sdr", by_row, block.values)
+            for code in np.unique(block.codes[~is_seen]).tolist():
+                at = block.codes == code
+                eta[..., at] = ColumnBlock(block.values[at]).apply(self._new_effects(root, code))
+        return eta
 
     def _new_effects(self, root: np.ndarray, code: int) -> np.ndarray:
         """(scores, draws, size) for a level that training never saw. One draw gets their mean."""

@@ -16,7 +16,7 @@ from bayeslin.data.moments import Moments
 from bayeslin.data.repeats import Repeats
 from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
-from bayeslin.linalg.design import Matrix
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import (
     ADAPTIVE,
@@ -36,7 +36,7 @@ from bayeslin.terms.weak_slopes import BY_DESIGN, WeakSlopes
 
 
 @dataclass(frozen=True)
-class Columns:
+class FixedColumns:
     """Where a predictor's fixed columns are, and what they are called."""
 
     names: Sequence[str]
@@ -63,7 +63,7 @@ class Fixed:
 
     def __init__(
         self,
-        columns: Columns,
+        columns: FixedColumns,
         moments: Moments,
         scale: Scale,
         book: PriorBook,
@@ -253,9 +253,9 @@ class Fixed:
             return gradient
         return gradient - gradient[..., :1] * np.r_[0, self.centre]
 
-    def matrix(self, rows: Design) -> Matrix:
+    def matrix(self, rows: Design) -> ColumnBlock:
         """What centred coefficients multiply."""
-        return Matrix.of(self.columns.of(rows), self.centre, self.first)
+        return ColumnBlock.centred(self.columns.of(rows), self.centre, self.first)
 
     def pseudo_rows(self, *, centred: bool = True) -> np.ndarray:
         """A few rows with the same sums of squares as `matrix` beside the rough value of eta."""
@@ -313,10 +313,7 @@ class Fixed:
         if sparse.issparse(X):  # the product copies the slopes, so it gets only those that it needs
             used = np.unique(X.indices)
             X, slopes = X[:, used], slopes.take(used, axis=-1)
-        slopes = self.scores.by_score(slopes)
-        scores, draws, width = slopes.shape
-        eta = slopes.reshape(scores * draws, width) @ X.T
-        eta = eta.reshape(scores, draws, len(rows))
+        eta = ColumnBlock(X).apply(self.scores.by_score(slopes))
         if self.first:
             eta += self.scores.by_score(params[self.intercept])[..., None]
         return eta

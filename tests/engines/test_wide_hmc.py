@@ -12,7 +12,7 @@ from bayeslin.engines.sample.hmc import Lanes
 from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
 from bayeslin.engines.targets import target_of
 from bayeslin.families.multiclass import Softmax
-from bayeslin.linalg.design import Matrix
+from bayeslin.linalg.design import ColumnBlock
 
 LEVELS, TRIALS, SD = 60, 4, 8
 SUCCESSES = np.arange(LEVELS) % (TRIALS + 1)
@@ -98,7 +98,7 @@ def test_rows_in_several_blocks_are_centred_once_for_all_rough_gradients(monkeyp
     target, thetas = target_of(fit.model, fit.rows, jacobian=True), rng.random((16, 4))
     value, gradient = target.log_density(thetas), target.gradient(thetas)
     target.gradient(thetas, rough=True)
-    monkeypatch.delattr(Matrix, "of")
+    monkeypatch.delattr(ColumnBlock, "centred")
     np.testing.assert_allclose(target.gradient(thetas, rough=True), gradient, rtol=1e-4, atol=0.01)
     np.testing.assert_allclose(target.log_density(thetas), value, rtol=1e-12)
 

@@ -9,7 +9,10 @@ from bayeslin.latent import joint as joint_module
 from bayeslin.latent.joint import Joint
 from bayeslin.latent.laplace import LaplaceMarginal
 from bayeslin.latent.stand_in import StandIn, Transport
-from bayeslin.latent_protocol import Columns, LatentModel
+from bayeslin.latent_protocol import LatentModel
+from bayeslin.linalg import tiles
+from bayeslin.linalg.design import ColumnBlock
+from bayeslin.parallel import spans
 from bayeslin.protocols import difference_gradient
 
 ROWS = 90
@@ -22,6 +25,12 @@ class Counts:
 
     def __init__(self, y):
         self.y = y[:, None]
+
+    def cuts(self, length):
+        return spans(ROWS, length)
+
+    def take(self, rows):
+        return Counts(self.y[:, 0, rows])
 
     def _eta(self, eta, own):
         return np.tensordot(self.mix, eta, 1) + own
@@ -53,15 +62,15 @@ class Everything(LatentModel):
             return np.column_stack([np.ones(ROWS), rng.normal(size=(ROWS, size - 1))])
 
         self.terms = [
-            Columns(values(1), second, classes[pupils] // 3, 3),
-            Columns(values(2), np.array([[1, 0.5], [-1, 0.5]]), pupils, 26),
-            Columns(values(2), both, rng.integers(4, size=ROWS), 4),
-            Columns(values(2), np.ones((2, 1)), classes[pupils], 8),
-            Columns(values(1), second, rng.integers(5, size=ROWS), 5),
-            Columns(values(3), both),
-            Columns(sparse.random_array((ROWS, 4), density=0.3, rng=rng, format="csr"), second),
+            ColumnBlock(values(1), second, classes[pupils] // 3, 3),
+            ColumnBlock(values(2), np.array([[1, 0.5], [-1, 0.5]]), pupils, 26),
+            ColumnBlock(values(2), both, rng.integers(4, size=ROWS), 4),
+            ColumnBlock(values(2), np.ones((2, 1)), classes[pupils], 8),
+            ColumnBlock(values(1), second, rng.integers(5, size=ROWS), 5),
+            ColumnBlock(values(3), both),
+            ColumnBlock(sparse.random_array((ROWS, 4), density=0.3, rng=rng, format="csr"), second),
         ]
-        self.fixed = [Columns(values(2), both), Columns(rng.normal(size=(ROWS, 1)), second)]
+        self.fixed = [ColumnBlock(values(2), both), ColumnBlock(rng.normal(size=(ROWS, 1)), second)]
         self.y, self.start = rng.poisson(2, (3, ROWS)), rng.normal(0, 0.2, 5 + 1 + 3)
 
     def likelihood(self, rows):
@@ -130,11 +139,12 @@ def test_laplaces_method_and_its_gradient():
 @pytest.mark.parametrize(("dense_work", "wide"), [(1e7, 0), (3e4, 2), (0, 6)])
 def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(monkeypatch, dense_work, wide):
     monkeypatch.setattr(joint_module, "_DENSE_WORK", dense_work)
-    monkeypatch.setattr(joint_module, "_TILE_CELLS", 20)
+    monkeypatch.setattr(tiles, "_TILE_BYTES", 160)
+    monkeypatch.setattr(tiles, "_FEWEST_ROWS", 10)
     model, rng = Everything(), np.random.default_rng(1)
-    joint, hyper = Joint(model, 1), model.start[None, 5:]
+    joint, hyper = Joint(model), model.start[None, 5:]
     size = joint.arrangement.size
-    assert len(joint.arrangement.wide) == wide and len(joint.tiles) > 8
+    assert len(joint.arrangement.wide) == wide and len(joint.tiles.cut(1)) > 8
     stand_in, volumes = StandIn(joint, joint.vector(model.start), hyper), []
     for at in (hyper + 0.3, hyper):
         transport = Transport(stand_in, at.repeat(size, axis=0))

@@ -14,6 +14,7 @@ from bayeslin.engines.sample.mixed.blocked import Lanes
 from bayeslin.engines.targets import latent_of
 from bayeslin.latent import joint as joint_module
 from bayeslin.latent.joint import Joint
+from bayeslin.linalg import tiles
 from tests.agreement import assert_same_draws, with_effects
 from tests.declared import Declaration
 from tests.latent.quadrature import binary_groups, exact_draws
@@ -40,7 +41,7 @@ def test_the_joint_density_is_the_declarations(name):
     case, rng = DECLARED[name], np.random.default_rng(0)
     fit = case.make().fit(case.data(60), None, rng.integers(1, 3, 60))._fit
     model, latent = fit.model, latent_of(fit.model, fit.rows, jacobian=True)
-    declaration, joint = Declaration(declare(model, fit.rows), model.dims), Joint(latent, 1)
+    declaration, joint = Declaration(declare(model, fit.rows), model.dims), Joint(latent)
     points = declaration.points({}, 3)
     cuts = np.cumsum([value.size for value in points[0]])[:-1]
 
@@ -125,7 +126,8 @@ def test_grouseticks_converges_at_the_defaults():
 
 
 def test_any_chains_and_draws_and_one_result_on_any_number_of_cores(monkeypatch):
-    monkeypatch.setattr(joint_module, "_TILE_CELLS", 400)  # so that the tiles use threads
+    monkeypatch.setattr(tiles, "_TILE_BYTES", 3200)  # so that the tiles use threads
+    monkeypatch.setattr(tiles, "_FEWEST_ROWS", 1)
     model = bl.LogisticRegression("y ~ (1 | g)", chains=5, draws=333, random_state=0)
     draws = []
     for cores in (1, 2):

@@ -67,7 +67,7 @@ def words(rows=300, columns=250):
 def test_the_latent_density_is_that_of_to_pymc(estimator):
     fit = estimator.set_params(method="map").fit(CARS)._fit
     latent = latent_of(fit.model, fit.rows, jacobian=True)
-    joint, rng = Joint(latent, 5), np.random.default_rng(0)
+    joint, rng = Joint(latent), np.random.default_rng(0)
     vectors = 0.3 * rng.standard_normal((5, joint.arrangement.size))
     hyper = latent.start[latent.fixed_count :] + 0.3 * rng.standard_normal((5, 1))
     ours = joint.log_density(vectors, hyper, joint.normals(hyper))

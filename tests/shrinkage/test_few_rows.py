@@ -65,8 +65,8 @@ def differences(function, z):
 def test_its_density_is_the_latent_one_times_the_jacobian(name):
     map, z, _ = map_and_points(name)
     ours, vectors, log_sd = map.evaluate(z)
-    density, joint = map.density, Joint(map.density.model, 4)
-    thetas, slopes = density.thetas(vectors, log_sd), vectors[density.order[density.fixed_count :]]
+    density, joint = map.density, Joint(map.density.model)
+    thetas, slopes = density.thetas(vectors, log_sd), vectors[density.fixed_count :]
     arranged = np.vstack(
         [
             joint.vector(theta, [each.reshape(density.term.shape)])

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.data.design import Rows
-from bayeslin.latent_protocol import Columns
-from bayeslin.linalg.stacked import DENSE_SPEED
+from bayeslin.linalg.design import DENSE_SPEED, ColumnBlock
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
 from bayeslin.regression.latent import LatentRegression, complete_effects
@@ -62,7 +61,7 @@ class ShrunkRegression(LatentRegression):
         if self.space is not None:
             values = self.space.U * self.space.singular
         channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
-        self.terms = [*self.terms, Columns(values, channels @ fixed.scores.loadings)]
+        self.terms = [*self.terms, ColumnBlock(values, channels @ fixed.scores.loadings)]
         self.has_one_sd = len(self.terms) == 1 and not self.own_count
 
         self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}

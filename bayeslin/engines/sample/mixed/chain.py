@@ -103,7 +103,10 @@ class Chain:
         for iterations in _ROUNDS[:-1]:
             self._round(iterations, refit=True)
         # Where passes over the rows are the cost, a second move would add more time than ESS.
-        if len(self.joint.tiles) > 1 and self.hyper_acceptance > _AMPLE_ACCEPTANCE:
+        if (
+            len(self.joint.tiles.cut(len(self.lanes.hyper))) > 1
+            and self.hyper_acceptance > _AMPLE_ACCEPTANCE
+        ):
             self.hyper_moves = max(self.hyper_moves - 1, 1)
         iterations = _ROUNDS[-1]
         memory = _autocorrelation_time(self._round(iterations, refit=False))

@@ -13,7 +13,6 @@ from bayeslin.engines.sample.mixed.start import Peak
 from bayeslin.latent.one_sd import OneSd
 from bayeslin.latent.spectral import SpectralMap, Spectrum, has_every_direction, sum_of_squares
 from bayeslin.latent_protocol import LatentModel
-from bayeslin.linalg.stacked import product_work
 from bayeslin.parallel import parallel_map
 
 _ROWS_PER_SLOPE = 10
@@ -31,7 +30,7 @@ def suits(model: LatentModel) -> bool:
         return False
     (term,), rows = model.terms, model.terms[0].values.shape[0]
     # In a tall matrix, common columns need scales of their own, which a few directions lack.
-    is_covered = has_every_direction(term.count, product_work(term)) or rows < 2 * term.shape[1]
+    is_covered = has_every_direction(term.count, term.work) or rows < 2 * term.shape[1]
     return is_covered and rows < _ROWS_PER_SLOPE * term.count
 
 

@@ -65,14 +65,14 @@ def highest_peak(problem: Problem, lanes: int) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
     model = problem.latent
     require_scales(len(model.start) - model.fixed_count)
-    joint = Joint(model, lanes)
+    joint = Joint(model)
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes
     best = _search(problem, joint) if known is None else _climb(joint, known.best.theta)
     if ExactLanes.apply_to(best.stand_in) or not saves_time(model):
         return best
     centre = best.stand_in.centre
-    return replace(best, stand_in=StandIn(NormalJoint(model, lanes, centre), centre, best.hyper))
+    return replace(best, stand_in=StandIn(NormalJoint(model, centre), centre, best.hyper))
 
 
 def _search(problem: Problem, joint: Joint) -> Peak:
