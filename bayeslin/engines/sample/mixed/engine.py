@@ -55,7 +55,7 @@ class Latent(Engine):
         lanes = lane_count(problem, next(n for most, n in _LANES_BY_CELLS if cells < most))
         with np.errstate(all="ignore"):
             progress.stage("Finding the mode")
-            chain = Chain(highest_peak(problem, lanes), lanes, problem.rng)
+            chain = Chain(highest_peak(problem), lanes, problem.rng)
             progress.stage("Warming up")
             chain.warm_up()
         chain.thin = self.thin or chain.thin
@@ -71,7 +71,7 @@ class Latent(Engine):
     def _run_spectral(self, problem: Problem, lanes: int) -> Posterior:
         with np.errstate(all="ignore"):
             progress.stage("Finding the mode")
-            chain = spectral_chain.SpectralChain(highest_peak(problem, 1), lanes, problem.rng)
+            chain = spectral_chain.SpectralChain(highest_peak(problem), lanes, problem.rng)
             progress.stage("Warming up")
             chain.warm_up()
         progress.stage("Sampling")

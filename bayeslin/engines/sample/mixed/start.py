@@ -61,7 +61,7 @@ class Peak:
         return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
 
 
-def highest_peak(problem: Problem, lanes: int) -> Peak:
+def highest_peak(problem: Problem) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
     model = problem.latent
     require_scales(len(model.start) - model.fixed_count)
