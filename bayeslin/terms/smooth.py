@@ -101,19 +101,7 @@ def _smoothest_curves(knots: np.ndarray, freedom: np.ndarray, rank: int) -> np.n
 
 
 def _interpolate(x: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """The natural cubic splines through the heights, which are straight beyond the knots.
-
-    Importing `scipy.interpolate` for this would take longer than most fits do.
-    """
-    gaps = np.diff(knots)[:, None]
-    chords, bends = np.diff(heights, axis=0) / gaps, np.zeros(heights.shape)
-    bands = np.hstack([gaps[:-1], 2 * (gaps[:-1] + gaps[1:]), gaps[1:]]).T
-    bends[1:-1] = scipy.linalg.solve_banded((1, 1), bands, 6 * np.diff(chords, axis=0))
-    slopes = np.vstack(
-        [chords - gaps * (bends[:-1] / 3 + bends[1:] / 6), chords[-1] + gaps[-1] * bends[-2] / 6]
-    )
-    twists = np.vstack([np.diff(bends, axis=0) / gaps, bends[-1]])
-    at = np.maximum(np.searchsorted(knots, x, side="right") - 1, 0)
-    beyond = (x - knots[at])[:, None]
-    cubic = bends[at] / 2 + np.maximum(beyond, 0) * twists[at] / 6
-    return heights[at] + beyond * (slopes[at] + beyond * cubic)
+    """The natural cubic splines through the heights, which are straight beyond the knots."""
+    spline = scipy.interpolate.CubicSpline(knots, heights, bc_type="natural")
+    inside = x.clip(knots[0], knots[-1])
+    return spline(inside) + (x - inside)[:, None] * spline(inside, 1)
