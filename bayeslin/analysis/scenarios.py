@@ -97,6 +97,10 @@ class Slope:
             return
         probe = population[:: -(-len(population) // _PROBED_ROWS)]
         down, up = self.around(probe)
+        ends = (probe.setting({self.name: end}).blocks for end in self.ends)
+        for schema, one, other in zip(population.encoding.blocks, *ends, strict=True):
+            if schema.kind != "group" and not np.array_equal(one.codes, other.codes):
+                raise self._no_slope(schema.label)
         low = self._encoded(probe, down)
         near = abs(self._encoded(probe, up) - low)
         for end in self.ends:
@@ -107,10 +111,13 @@ class Slope:
             for column in np.flatnonzero(flat | steep).tolist():
                 row = (distant if flat[column] else near)[:, column].argmax()
                 if self._jumps(probe, row, column, down[row], end if flat[column] else up[row]):
-                    raise OptionError(
-                        f"{population.encoding.columns[column]!r} jumps with {self.name!r}, so "
-                        "there is no slope to average. Compare two values with between=(a, b)."
-                    )
+                    raise self._no_slope(population.encoding.columns[column])
+
+    def _no_slope(self, label: str) -> OptionError:
+        return OptionError(
+            f"{label!r} jumps with {self.name!r}, so there is no slope to average. Compare two "
+            "values with between=(a, b)."
+        )
 
     def _jumps(self, probe: Population, row: int, column: int, start: float, stop: float) -> bool:
         """Zoom in on the column's largest change. Unless it is a jump, it shrinks with the step."""

@@ -1,12 +1,12 @@
 """The calls in a formula, such as s(x), whose columns are a block with a prior of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from bayeslin.data.schema import State
+from bayeslin.data.schema import Label, State
 
 
 class Basis(ABC):
@@ -30,6 +30,21 @@ class Basis(ABC):
     @abstractmethod
     def columns(self, x: np.ndarray, state: State) -> np.ndarray | Mapping[str, np.ndarray]:
         """A (rows, effects) array, or each effect's column by name. Arrays in `state` are lists."""
+
+
+class IndexedBasis(Basis):
+    """Like a group term, it has effects for each of some levels, and a row takes one level's."""
+
+    @abstractmethod
+    def levels(self, state: State) -> Sequence[Label]:
+        """Their labels. A level needs no training rows."""
+
+    @abstractmethod
+    def codes(self, x: np.ndarray, state: State) -> np.ndarray:
+        """Each row's position among the levels."""
+
+    def columns(self, x: np.ndarray, state: State) -> np.ndarray | Mapping[str, np.ndarray]:
+        return np.ones((len(x), 1))
 
 
 BASES: dict[str, type[Basis]] = {}

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data.basis import BASES, Basis
+from bayeslin.data.basis import BASES, Basis, IndexedBasis
 from bayeslin.data.formulas.transforms import Transform
-from bayeslin.data.schema import State
+from bayeslin.data.schema import State, plain
 from bayeslin.errors import listing
 
 
@@ -38,13 +38,25 @@ class BasisCall(Transform):
         return {"learnt": learnt, "effects": list(self._columns(x[:1], learnt))}
 
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:
+        """The columns, and after them any codes."""
         columns = self._columns(x, state["learnt"])
         if list(columns) != state["effects"]:
             raise ValueError("it no longer gives the columns that were fitted. Refit")
-        return np.array(list(columns.values()), dtype=np.float64).T
+        values = [*columns.values()]
+        if isinstance(basis := self.basis, IndexedBasis):
+            codes = basis.codes(x, state["learnt"])
+            if not np.isin(codes, np.arange(len(basis.levels(state["learnt"])))).all():
+                raise ValueError("it has no level for some of these values")
+            values.append(codes)
+        return np.array(values, dtype=np.float64).T
 
     def size(self, state: State) -> int:
-        return len(state["effects"])
+        return len(state["effects"]) + isinstance(self.basis, IndexedBasis)
+
+    def levels(self, state: State) -> tuple:
+        basis = self.basis
+        labels = basis.levels(state["learnt"]) if isinstance(basis, IndexedBasis) else ()
+        return tuple(map(plain, labels))
 
     def _columns(self, x: np.ndarray, learnt: State) -> Mapping[str, np.ndarray]:
         columns = self.basis.columns(x, learnt)

@@ -89,13 +89,16 @@ class _BasisCoder:
             self.by = ModelMatrix(FormulaTerms(False, ((factor.by,),)), learnt.levels)
             if levels := learnt.levels.get(factor.by.key):
                 labels = [f"{factor.label}[{level}]" for level in levels]
-        kind, effects = factor.basis.name, tuple(learnt.states[factor.label]["effects"])
-        self.schemas = [BlockSchema(kind, label, effects, parameter=parameter) for label in labels]
+        call, state = factor.basis, learnt.states[factor.label]
+        effects, levels = tuple(state["effects"]), call.levels(state)
+        self.schemas = [BlockSchema(call.name, each, effects, levels, parameter) for each in labels]
 
     def fill(self, values: Values) -> list[Block]:
         cells = len(values.index) * sum(len(schema.effects) for schema in self.schemas)
         limits.require_memory(cells, repr(self.factor.label), "Give it fewer columns or levels.")
-        columns = values.numbers(self.factor)
+        columns, codes = values.numbers(self.factor), None
+        if self.schemas[0].levels:
+            columns, codes = columns[:, :-1], columns[:, -1].astype(np.intp)
         if self.by is None:
-            return [Block(np.ascontiguousarray(columns))]
-        return [Block(columns * each[:, None]) for each in self.by.fill(values).T]
+            return [Block(np.ascontiguousarray(columns), codes)]
+        return [Block(columns * each[:, None], codes) for each in self.by.fill(values).T]
