@@ -28,7 +28,7 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.groups import has_heavy_tail
 from bayeslin.prediction.links import link_classes, link_draws
 from bayeslin.prediction.survival import warn_if_means_extrapolate
-from bayeslin.regression.latent import effect_means
+from bayeslin.regression.mixed import effect_means
 
 _EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over stand-in rows
 _MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where stand-ins cannot be found

@@ -11,13 +11,13 @@ from bayeslin.data.design import Rows
 from bayeslin.declare.declaration import free_draws
 from bayeslin.engines.targets import complete, target_of
 from bayeslin.generative.model import GenerativeModel
-from bayeslin.latent.marginal import Marginal
+from bayeslin.mixed.marginal import Marginal
 from bayeslin.model import Model
 from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import interpreted
 from bayeslin.protocols import Expansion, Target, difference_gradient
-from bayeslin.regression import latent
+from bayeslin.regression import mixed
 from bayeslin.regression.record import Regression
 
 
@@ -32,7 +32,7 @@ def rough_draws(model: Model, rows: Rows, approximate: Callable[[Target], Params
         return model.rough_draws(rows)
     assert isinstance(model, Regression)
     guide = model.with_prior("weak") if model.why_no_derivatives else model
-    make = latent.guide if guide.effects.terms else target_of
+    make = mixed.guide if guide.effects.terms else target_of
     draws = approximate(target := make(guide, rows, jacobian=True))
     if isinstance(target, Marginal):
         draws = complete(guide, draws, rows, np.random.default_rng(0))

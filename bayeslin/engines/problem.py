@@ -18,10 +18,10 @@ from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.optimise.search import Modes, search
 from bayeslin.engines.sample.reparameterisation import reparameterised
 from bayeslin.engines.sample.warp_u import WarpU
-from bayeslin.engines.targets import has_normal_effects, latent_of, target_of, why_no_target
+from bayeslin.engines.targets import has_normal_effects, mixed_model_of, target_of, why_no_target
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
-from bayeslin.latent.laplace import LaplaceMarginal
-from bayeslin.latent_protocol import LatentModel
+from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.model import MixedModel
 from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
@@ -60,8 +60,8 @@ class Problem:
         return target_of(self.model, self.rows, jacobian=self.method != "map")
 
     @cached_property
-    def latent(self) -> LatentModel:
-        return latent_of(self.model, self.rows, jacobian=self.method != "map")
+    def mixed_model(self) -> MixedModel:
+        return mixed_model_of(self.model, self.rows, jacobian=self.method != "map")
 
     @property
     def _needs_laplace(self) -> bool:
@@ -72,7 +72,7 @@ class Problem:
     def any_target(self) -> Target:
         """`target`; or else Laplace's approximation to it, or the declaration, which is slower."""
         try:
-            target = LaplaceMarginal(self.latent) if self._needs_laplace else self.target
+            target = LaplaceMarginal(self.mixed_model) if self._needs_laplace else self.target
         except Unsupported:
             if self.model.hierarchical:
                 raise

@@ -1,7 +1,7 @@
 """Which log density a model's structure allows, without compiling its declaration.
 
 A target is a density over a few parameters, with any normal effects integrated out exactly. Where
-they cannot be, the engines work on the latent-normal form instead.
+they cannot be, the engines work on the mixed model instead.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 from bayeslin.regression.firth import FirthTarget
-from bayeslin.regression.latent import LatentRegression, complete_effects
 from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
-from bayeslin.regression.shrinkage import latent as shrunk
+from bayeslin.regression.shrinkage import as_term as shrunk
 
 NO_EFFECTS = "the model has no normal effects"
 
@@ -44,7 +44,7 @@ def target_of(model: Model, rows: Rows, *, jacobian: bool) -> Target:
         return model.target(rows, jacobian=jacobian)
     assert isinstance(model, Regression)
     if model.effects.terms:
-        return latent_of(model, rows, jacobian=jacobian).marginal()
+        return mixed_model_of(model, rows, jacobian=jacobian).marginal()
     if model.is_plain_linear:
         return least_squares_of(model).target(rows, jacobian=jacobian)
     return (FirthTarget if model.is_firth else RowTarget)(model, rows, jacobian=jacobian)
@@ -57,10 +57,10 @@ def has_normal_effects(model: Model) -> bool:
     return model.has_shrunk_slopes or bool(model.effects.terms and not model.why_no_derivatives)
 
 
-def latent_of(model: Model, rows: Rows, *, jacobian: bool) -> LatentRegression:
+def mixed_model_of(model: Model, rows: Rows, *, jacobian: bool) -> MixedRegression:
     if not (isinstance(model, Regression) and has_normal_effects(model)):
         raise Unsupported(NO_EFFECTS)
-    kind = shrunk.ShrunkRegression if model.has_shrunk_slopes else LatentRegression
+    kind = shrunk.ShrunkRegression if model.has_shrunk_slopes else MixedRegression
     return kind(model, rows, jacobian=jacobian)
 
 

@@ -15,8 +15,8 @@ from sklearn.preprocessing import scale
 import bayeslin as bl
 from bayeslin.data.encoding import learn
 from bayeslin.declare.model import presented_draws
-from bayeslin.engines.targets import latent_of
-from bayeslin.latent.joint import Joint
+from bayeslin.engines.targets import mixed_model_of
+from bayeslin.mixed.joint import Joint
 from bayeslin.priors import interpreted
 from bayeslin.regression.shrinkage import ridge
 from tests.agreement import assert_same_posterior
@@ -66,7 +66,7 @@ def words(rows=300, columns=250):
 )
 def test_the_latent_density_is_that_of_to_pymc(estimator):
     fit = estimator.set_params(method="map").fit(CARS)._fit
-    latent = latent_of(fit.model, fit.rows, jacobian=True)
+    latent = mixed_model_of(fit.model, fit.rows, jacobian=True)
     joint, rng = Joint(latent), np.random.default_rng(0)
     vectors = 0.3 * rng.standard_normal((5, joint.arrangement.size))
     hyper = latent.start[latent.fixed_count :] + 0.3 * rng.standard_normal((5, 1))

@@ -10,11 +10,11 @@ from sklearn.base import clone
 
 import bayeslin as bl
 from bayeslin.engines.sample.mixed import spectral as spectral_chain
-from bayeslin.engines.targets import latent_of
-from bayeslin.latent import spectral
-from bayeslin.latent.joint import Joint
-from bayeslin.latent.one_sd import OneSd
-from bayeslin.latent.spectral import SpectralMap, Spectrum
+from bayeslin.engines.targets import mixed_model_of
+from bayeslin.mixed import spectral
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.one_sd import OneSd
+from bayeslin.mixed.spectral import SpectralMap, Spectrum
 from tests.agreement import assert_same_posterior
 from tests.shrinkage.test_combinations import built
 
@@ -46,7 +46,7 @@ def leading_directions_only(monkeypatch):
 
 def map_and_points(name):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    latent = latent_of(model, rows, jacobian=True)
+    latent = mixed_model_of(model, rows, jacobian=True)
     latent.rough_type, rng = np.float64, np.random.default_rng(0)
     density = OneSd(latent)
     vectors, log_sd = 0.3 * rng.standard_normal((density.size, 4)), rng.standard_normal(4) / 2
@@ -95,7 +95,7 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
 def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monkeypatch):
     leading_directions_only(monkeypatch)
-    monkeypatch.setattr("bayeslin.regression.shrinkage.latent.DENSE_SPEED", 0)
+    monkeypatch.setattr("bayeslin.regression.shrinkage.as_term.DENSE_SPEED", 0)
     monkeypatch.setattr(spectral_chain, "_WORK_FOR_THREADS", 0)
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((8, 20)) * (rng.random((8, 20)) < 0.4), np.arange(8) % 2
@@ -128,7 +128,7 @@ def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monke
 @pytest.mark.filterwarnings("ignore:The data say little")
 def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    assert spectral_chain.suits(latent_of(model, rows, jacobian=True))
+    assert spectral_chain.suits(mixed_model_of(model, rows, jacobian=True))
     ours = clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS)
     monkeypatch.setattr(spectral_chain, "suits", lambda model: False)
     assert_same_posterior(ours, clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS))

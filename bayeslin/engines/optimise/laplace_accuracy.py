@@ -7,7 +7,7 @@ import numpy as np
 from bayeslin.engines.optimise.bounded import Bounded
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import complete
-from bayeslin.latent.laplace import LaplaceMarginal
+from bayeslin.mixed.laplace import LaplaceMarginal
 
 _SHIFT = 0.3  # in standard errors
 _STEP = 1e-3

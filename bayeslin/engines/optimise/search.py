@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, CollapseError, Mode, find_mode
 from bayeslin.errors import ConvergenceError
-from bayeslin.latent_protocol import LatentModel
+from bayeslin.mixed.model import MixedModel
 from bayeslin.protocols import Target
 
 _NEGLIGIBLE = 1e-4  # a share of the mass that 4,000 draws would seldom meet
@@ -20,7 +20,7 @@ _MAJOR = 0.01  # leaving out a smaller share moves no mean by a tenth of its sd
 class Modes:
     """The modes of a target that matter, best first."""
 
-    target: Target | LatentModel  # the latter where no target is cheap enough to search
+    target: Target | MixedModel  # the latter where no target is cheap enough to search
     found: tuple[Mode, ...]
     shares: np.ndarray  # of the mass by Laplace's method, or else in proportion to the heights
     unbounded: bool = False  # from some start, the density grew without limit

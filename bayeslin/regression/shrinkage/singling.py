@@ -18,7 +18,7 @@ from bayeslin.data.design import Design, NoRows, Rows
 from bayeslin.data.repeats import Repeats
 from bayeslin.posterior import Params
 from bayeslin.regression.identification import check_copies
-from bayeslin.regression.latent import LatentRegression
+from bayeslin.regression.mixed import MixedRegression
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.shrinkage.ridge import ridge_of
@@ -158,7 +158,7 @@ def _squares_about(values: Any, centre: np.ndarray, weights: np.ndarray) -> np.n
 def _mode(null: Regression, rows: Design) -> Params:
     """A rough one will do. With the Jacobian, no sd has its mode at zero."""
     has_terms = bool(null.effects.terms)
-    make: Callable[..., Any] = LatentRegression if has_terms else RowTarget
+    make: Callable[..., Any] = MixedRegression if has_terms else RowTarget
     made = make(null, rows, jacobian=True)
     target = made.marginal() if has_terms else made
 

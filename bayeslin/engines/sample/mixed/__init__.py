@@ -1,1 +1,1 @@
-"""The exact sampler for latent-normal models."""
+"""The exact sampler for mixed models."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayeslin.engines.sample.checks import QUARTER_TURN
 from bayeslin.engines.sample.mixed.proposal import Proposal
-from bayeslin.latent.stand_in import StandIn, Transport
+from bayeslin.mixed.stand_in import StandIn, Transport
 
 
 class Lanes:

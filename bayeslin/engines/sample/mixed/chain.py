@@ -9,7 +9,7 @@ from bayeslin.engines.sample.checks import DIVERGENCE, QUARTER_TURN, draws_in_la
 from bayeslin.engines.sample.mixed.blocked import ExactLanes, Lanes
 from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.sample.mixed.start import Peak, step_hyper
-from bayeslin.latent.stand_in import StandIn
+from bayeslin.mixed.stand_in import StandIn
 from bayeslin.posterior import Params
 
 _ROUNDS = (8, 12, 20)  # iterations between refits

@@ -47,7 +47,7 @@ class Latent(Engine):
         return None if has_normal_effects(problem.model) else NO_EFFECTS
 
     def run(self, problem: Problem) -> Posterior:
-        model = problem.latent
+        model = problem.mixed_model
         if spectral_chain.suits(model):
             return self._run_spectral(problem, lane_count(problem, _SPECTRAL_LANES))
         predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]

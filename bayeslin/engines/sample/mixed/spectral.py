@@ -10,9 +10,9 @@ import scipy
 
 from bayeslin.engines.sample.checks import QUARTER_TURN
 from bayeslin.engines.sample.mixed.start import Peak
-from bayeslin.latent.one_sd import OneSd
-from bayeslin.latent.spectral import SpectralMap, Spectrum, has_every_direction, sum_of_squares
-from bayeslin.latent_protocol import LatentModel
+from bayeslin.mixed.model import MixedModel
+from bayeslin.mixed.one_sd import OneSd
+from bayeslin.mixed.spectral import SpectralMap, Spectrum, has_every_direction, sum_of_squares
 from bayeslin.parallel import parallel_map
 
 _ROWS_PER_SLOPE = 10
@@ -25,7 +25,7 @@ _SHORT_REACH, _LONGEST_REACH = 0.7, 2.0
 _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
 
 
-def suits(model: LatentModel) -> bool:
+def suits(model: MixedModel) -> bool:
     if not model.has_one_sd or _is_bounded(model):
         return False
     (term,), rows = model.terms, model.terms[0].values.shape[0]
@@ -34,7 +34,7 @@ def suits(model: LatentModel) -> bool:
     return is_covered and rows < _ROWS_PER_SLOPE * term.count
 
 
-def _is_bounded(model: LatentModel) -> bool:
+def _is_bounded(model: MixedModel) -> bool:
     """Whether the sd's prior has a wall. HMC diverges there, where Metropolis just stays put."""
     ends = np.tile(model.start, (2, 1))
     ends[:, -1] += -30, 30

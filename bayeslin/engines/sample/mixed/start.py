@@ -14,13 +14,13 @@ from bayeslin.engines.optimise.search import Modes
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.sample.mixed.blocked import ExactLanes
 from bayeslin.errors import ConvergenceError
-from bayeslin.latent.joint import Joint
-from bayeslin.latent.laplace import LaplaceMarginal
-from bayeslin.latent.normal_joint import NormalJoint, saves_time
-from bayeslin.latent.profile import BATCH, heights, other_starts
-from bayeslin.latent.stand_in import StandIn, Transport
 from bayeslin.limits import require_scales
 from bayeslin.linalg.newton import Evaluation, Step, maximise
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.normal_joint import NormalJoint, saves_time
+from bayeslin.mixed.profile import BATCH, heights, other_starts
+from bayeslin.mixed.stand_in import StandIn, Transport
 
 _MOST_ROUNDS = 60
 _STEP = 1e-2
@@ -63,7 +63,7 @@ class Peak:
 
 def highest_peak(problem: Problem) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
-    model = problem.latent
+    model = problem.mixed_model
     require_scales(len(model.start) - model.fixed_count)
     joint = Joint(model)
     # An earlier engine may have searched the exact marginal already.

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bayeslin.latent.marginal import Marginal
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.cholesky import Cholesky
 from bayeslin.linalg.gram import Gram, Panels
 from bayeslin.linalg.normals import Normals
+from bayeslin.mixed.marginal import Marginal
+from bayeslin.mixed.model import MixedModel
 from bayeslin.parallel import spans
 
 _MOST_WORK = 2e6  # operations in one factorisation, for a sampler that needs one at every draw
@@ -30,7 +30,7 @@ class _Sums:
 class ExactMarginal(Marginal):
     resolution = 1e-15
 
-    def __init__(self, model: LatentModel) -> None:
+    def __init__(self, model: MixedModel) -> None:
         super().__init__(model)
         assert model.normal_count is not None
         self.count, self.width = model.normal_count, model.fixed_count

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.latent.one_sd import OneSd
+from bayeslin.mixed.one_sd import OneSd
 from bayeslin.parallel import spans
 
 _FEWEST_DIRECTIONS, _ALWAYS_WHOLE = 8, 256

@@ -10,11 +10,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from bayeslin.latent.joint import Joint
-from bayeslin.latent.wide import Wide
 from bayeslin.linalg.gram import positive_part
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.wide import Wide
 
 _OWN_STEP = 1e-3
 _VAGUE = 1e-6  # times the priors' precision, to see whether the stand-in is positive without them

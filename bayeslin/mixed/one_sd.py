@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.design import DesignOperator
 from bayeslin.linalg.gram import positive_part
+from bayeslin.mixed.model import MixedModel
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params
 
@@ -18,7 +18,7 @@ _BATCH_CELLS = 2**20
 class OneSd:
     """Vectors are (size, draws): the fixed coefficients, then the slopes."""
 
-    def __init__(self, model: LatentModel) -> None:
+    def __init__(self, model: MixedModel) -> None:
         self.model, (self.term,) = model, model.terms
         # With many more columns than rows, sparse products run faster column by column.
         values = self.term.values.tocsc() if self.term.is_sparse else self.term.values

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.limits import require_memory, require_scales
 from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.gram import Panels
 from bayeslin.linalg.normals import invert_lower, level_places
+from bayeslin.mixed.model import MixedModel
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target, difference_gradient
@@ -26,7 +26,7 @@ class Marginal(Target):
 
     cells: int  # in the largest array that one θ needs
 
-    def __init__(self, model: LatentModel) -> None:
+    def __init__(self, model: MixedModel) -> None:
         self.model, self.arrangement = model, Arrangement(model.terms)
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
         self.kinks, self.modes_meaning = model.kinks, model.modes_meaning

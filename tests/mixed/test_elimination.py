@@ -5,13 +5,13 @@ import pytest
 import scipy
 from scipy import sparse
 
-from bayeslin.latent import joint as joint_module
-from bayeslin.latent.joint import Joint
-from bayeslin.latent.laplace import LaplaceMarginal
-from bayeslin.latent.stand_in import StandIn, Transport
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg import tiles
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.mixed import joint as joint_module
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.model import MixedModel
+from bayeslin.mixed.stand_in import StandIn, Transport
 from bayeslin.parallel import spans
 from bayeslin.protocols import difference_gradient
 
@@ -48,7 +48,7 @@ class Counts:
         return np.einsum("kp,kq,kdr->pqdr", self.mix, self.mix, np.exp(self._eta(eta, own)))
 
 
-class Everything(LatentModel):
+class Everything(MixedModel):
     """Three nested factors, two crossed ones, a dense term and a sparse one."""
 
     own_count = 1

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.families.base import FAMILIES
-from tests.latent.quadrature import binary_groups
+from tests.mixed.quadrature import binary_groups
 from tests.models import FAMILY_CASES, each
 
 GLM = partial(bl.GeneralizedLinearModel, method="map")

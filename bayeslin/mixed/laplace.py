@@ -7,15 +7,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayeslin.latent.joint import Joint
-from bayeslin.latent.marginal import Marginal
-from bayeslin.latent.profile import other_starts
-from bayeslin.latent.stand_in import StandIn
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.cholesky import Cholesky
 from bayeslin.linalg.gram import Gram, positive_part
 from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.linalg.normals import Normals
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.marginal import Marginal
+from bayeslin.mixed.model import MixedModel
+from bayeslin.mixed.profile import other_starts
+from bayeslin.mixed.stand_in import StandIn
 from bayeslin.protocols import Expansion, difference_gradient
 
 _MOST_ITERATIONS = 100
@@ -40,7 +40,7 @@ class _Mode:
 
 
 class LaplaceMarginal(Marginal):
-    def __init__(self, model: LatentModel) -> None:
+    def __init__(self, model: MixedModel) -> None:
         super().__init__(model)
         self.require_memory()
         arrangement = self.arrangement

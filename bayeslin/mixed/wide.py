@@ -20,7 +20,7 @@ from bayeslin.linalg.normals import Normals
 from bayeslin.parallel import spans
 
 if TYPE_CHECKING:
-    from bayeslin.latent.stand_in import StandIn
+    from bayeslin.mixed.stand_in import StandIn
 
 _PROBES = 32
 _KRYLOV_DEPTH = 5

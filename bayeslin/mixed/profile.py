@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.latent.stand_in import StandIn, Transport
+from bayeslin.mixed.stand_in import StandIn, Transport
 from bayeslin.parallel import spans
 
 BATCH = 32

@@ -9,19 +9,19 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.limits import require_curvature
 from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.gram import Gram
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile, Tiles
+from bayeslin.mixed.model import MixedModel
 from bayeslin.posterior import Params
 
 _DENSE_WORK = 1e7  # operations for one factorisation, beyond which a block counts as wide
 
 
 class Joint:
-    def __init__(self, model: LatentModel) -> None:
+    def __init__(self, model: MixedModel) -> None:
         self.model = model
         self.arrangement = arrangement = Arrangement([*model.terms, *model.fixed], _DENSE_WORK)
         require_curvature(arrangement.predictors, arrangement.rows)

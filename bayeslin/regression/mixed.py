@@ -1,4 +1,4 @@
-"""A regression with terms, as the latent-normal model that the sampler and the marginals take."""
+"""A regression with terms, as the mixed model that the sampler and the marginals take."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import numpy as np
 import scipy
 
 from bayeslin.data.design import Rows
-from bayeslin.latent.exact import ExactMarginal
-from bayeslin.latent.laplace import LaplaceMarginal
-from bayeslin.latent.marginal import Marginal
-from bayeslin.latent_protocol import LatentModel, Profile
 from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.mixed.exact import ExactMarginal
+from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.marginal import Marginal
+from bayeslin.mixed.model import MixedModel, Profile
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 from bayeslin.regression.likelihood import RowLikelihood
@@ -40,11 +40,11 @@ _CORRELATION_AT_ONE = (
 
 def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
     """The target in whose best mode NUTS starts."""
-    latent = LatentRegression(model, rows, jacobian=jacobian)
-    if Arrangement(latent.terms, _GUIDE_WORK).wide:
+    mixed = MixedRegression(model, rows, jacobian=jacobian)
+    if Arrangement(mixed.terms, _GUIDE_WORK).wide:
         # The fixed coefficients alone, which at least get the units right.
         return RowTarget(model.with_prior("weak"), rows, jacobian=jacobian)
-    return latent.marginal()
+    return mixed.marginal()
 
 
 def complete_effects(
@@ -52,20 +52,20 @@ def complete_effects(
 ) -> Params:
     if params.keys() >= model.dims.keys() or not model.effects.terms:
         return params
-    latent = LatentRegression(model, rows, jacobian=False)
-    return {**params, **latent.report(latent.marginal().effects(latent.unconstrain(params), rng))}
+    mixed = MixedRegression(model, rows, jacobian=False)
+    return {**params, **mixed.report(mixed.marginal().effects(mixed.unconstrain(params), rng))}
 
 
 def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
     """With the effects moved from their conditional mode to about their conditional mean."""
     if model.is_normal or model.why_no_derivatives or not model.effects.terms:
         return params
-    latent = LatentRegression(model, rows, jacobian=False)
-    means = LaplaceMarginal(latent).effect_means(latent.unconstrain(params))
-    return {**params, **latent.report(means)}
+    mixed = MixedRegression(model, rows, jacobian=False)
+    means = LaplaceMarginal(mixed).effect_means(mixed.unconstrain(params))
+    return {**params, **mixed.report(means)}
 
 
-class LatentRegression(LatentModel):
+class MixedRegression(MixedModel):
     """θ is the plain regression's, and then each term's free scales."""
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:

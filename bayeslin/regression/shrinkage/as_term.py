@@ -1,4 +1,4 @@
-"""Slopes that share an sd, as one more term of the latent-normal model."""
+"""Slopes that share an sd, as one more term of the mixed model."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from bayeslin.data.design import Rows
 from bayeslin.linalg.design import DENSE_SPEED, ColumnBlock
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
-from bayeslin.regression.latent import LatentRegression, complete_effects
+from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.row_space import RowSpace
 from bayeslin.terms.shared_scale import standardised
@@ -32,13 +32,13 @@ def complete(
         return params
     if not params.keys() & {_THETA, _SPANNED}:  # only the other terms' effects are missing
         return complete_effects(model.with_prior("weak"), params, rows, rng)
-    latent = ShrunkRegression(model, rows, jacobian=False)
+    mixed = ShrunkRegression(model, rows, jacobian=False)
     if _SPANNED not in params:
-        params = latent.constrain(params[_THETA], latent.marginal().effects(params[_THETA], rng))
-    return latent.lifted(params, rng) if _SPANNED in params else params
+        params = mixed.constrain(params[_THETA], mixed.marginal().effects(params[_THETA], rng))
+    return mixed.lifted(params, rng) if _SPANNED in params else params
 
 
-class ShrunkRegression(LatentRegression):
+class ShrunkRegression(MixedRegression):
     """θ is that of the regression without these slopes, and then the log of their sd."""
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:

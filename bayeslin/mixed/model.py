@@ -1,4 +1,4 @@
-"""What a latent-normal model tells the algorithms that fit it."""
+"""What a mixed model tells the algorithms that fit it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from bayeslin.protocols import Kinks
 type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-class LatentModel(ABC):
+class MixedModel(ABC):
     """Fixed coefficients under any prior, and terms whose levels are independent normals.
 
     θ holds the fixed coefficients, block after block; the family's own parameters; and the

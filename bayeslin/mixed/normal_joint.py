@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from bayeslin.latent.joint import Joint
-from bayeslin.latent_protocol import LatentModel
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.model import MixedModel
 
 _PASS_COST = 6  # of a row's value in a pass, relative to an entry of the cross-products
 
 
-def saves_time(model: LatentModel) -> bool:
+def saves_time(model: MixedModel) -> bool:
     """Whether the response is normal, and the cross-products cost less than the rows."""
     if model.normal_count is None:
         return False
@@ -30,7 +30,7 @@ def saves_time(model: LatentModel) -> bool:
 class NormalJoint(Joint):
     """Squares are taken about `origin`, which must fit well if they are to keep their digits."""
 
-    def __init__(self, model: LatentModel, origin: np.ndarray) -> None:
+    def __init__(self, model: MixedModel, origin: np.ndarray) -> None:
         super().__init__(model)
         assert model.normal_count is not None
         self.origin, self.count = origin, model.normal_count

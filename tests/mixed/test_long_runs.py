@@ -11,8 +11,8 @@ import bayeslin as bl
 from tests.agreement import assert_same_draws, with_effects
 from tests.calibration import assert_uniform_ranks
 from tests.engines.test_calibration import KEPT, calibration_ranks
-from tests.latent.quadrature import binary_groups, exact_draws
-from tests.latent.test_marginal_mle import FROM_R
+from tests.mixed.quadrature import binary_groups, exact_draws
+from tests.mixed.test_marginal_mle import FROM_R
 from tests.models import CASES, Case
 
 pytestmark = pytest.mark.calibration

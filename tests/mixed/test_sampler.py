@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 import bayeslin as bl
 from bayeslin.declare.model import declare
 from bayeslin.engines.sample.mixed.blocked import Lanes
-from bayeslin.engines.targets import latent_of
-from bayeslin.latent import joint as joint_module
-from bayeslin.latent.joint import Joint
+from bayeslin.engines.targets import mixed_model_of
 from bayeslin.linalg import tiles
+from bayeslin.mixed import joint as joint_module
+from bayeslin.mixed.joint import Joint
 from tests.agreement import assert_same_draws, with_effects
 from tests.declared import Declaration
-from tests.latent.quadrature import binary_groups, exact_draws
+from tests.mixed.quadrature import binary_groups, exact_draws
 from tests.models import CASES, FAMILY_CASES, FEATURE_CASES
 from tests.test_declarations import assert_constant, jacobian_of
 
@@ -40,7 +40,7 @@ QUICK = ("ordinal-logit", "softmax")
 def test_the_joint_density_is_the_declarations(name):
     case, rng = DECLARED[name], np.random.default_rng(0)
     fit = case.make().fit(case.data(60), None, rng.integers(1, 3, 60))._fit
-    model, latent = fit.model, latent_of(fit.model, fit.rows, jacobian=True)
+    model, latent = fit.model, mixed_model_of(fit.model, fit.rows, jacobian=True)
     declaration, joint = Declaration(declare(model, fit.rows), model.dims), Joint(latent)
     points = declaration.points({}, 3)
     cuts = np.cumsum([value.size for value in points[0]])[:-1]
