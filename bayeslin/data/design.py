@@ -100,6 +100,15 @@ class Design:
         """Each row's weight in least squares."""
         return self.frequencies * self.extras.get(PRECISION, 1)
 
+    @property
+    def trials(self) -> np.ndarray | float:
+        """How many observations each row stands for."""
+        return self.extras.get("trials", 1.0)
+
+    def spans(self, size: int) -> list[slice]:
+        """Runs of about `size` rows, whose likelihoods add up to that of all the rows."""
+        return spans(len(self), size)
+
     def reduce[T](
         self, statistic: Callable[[Design], T], merge: Callable[[T, T], T], stretch: int = 1
     ) -> T:
@@ -112,7 +121,7 @@ class Design:
             size = stretch * max(min(_BLOCK_CELLS // width, 8192), 8 * width)
         if len(self) <= size:
             return statistic(self)
-        runs = spans(len(self), size)
+        runs = self.spans(size)
         results = parallel_map(lambda span: statistic(self[span]), runs)
         return reduce(merge, track(results, len(runs)))
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from bayeslin.data.design import Design, Rows
 from bayeslin.declare import declared_fixed, declaring
 from bayeslin.errors import Unsupported
+from bayeslin.families.abilities import LearnsFromRows, SeveralScores
 from bayeslin.families.base import Given
 from bayeslin.families.parameters import NOISE, with_precision
 from bayeslin.limits import require_memory
@@ -71,7 +72,7 @@ def _observe_rows(model: Regression, rows: Design, given: dict[str, Any], noise:
     import pytensor.tensor as pt
 
     family, etas, shares = model.family, [], []
-    replicates = rows.precisions * family._replicates(rows.extras)
+    replicates = rows.precisions * rows.trials
     for predictor in model.predictors:
         own = predictor.fixed
         own_noise = noise if own is model.main else pt.constant(1.0)
@@ -92,7 +93,7 @@ def _observe_rows(model: Regression, rows: Design, given: dict[str, Any], noise:
     if rows.offset is not None:
         eta += declaring.data("offset", rows.offset, ("row",))
     pairs = zip(model.response.predicted, further, strict=True)
-    given |= {parameter.name: parameter._declare_from(each) for parameter, each in pairs}
+    given |= {parameter.name: parameter.declare_from(each) for parameter, each in pairs}
     distribution, arguments = family.declare(eta, with_extras(given, rows))
     observed, dims = observed_response(model, rows, distribution.dist(**arguments))
     y = pm.Data("y_observed", observed, dims=dims)
@@ -112,7 +113,7 @@ def observed_response(
     model: Regression, rows: Design, like: Any
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """The response as a value of the PyMC variable `like`, and its dims."""
-    observed = model.family._observed(rows.response).astype(like.dtype)
+    observed = SeveralScores.of(model.family).observed(rows.response).astype(like.dtype)
     return observed, ("row", "class")[: observed.ndim]
 
 
@@ -128,7 +129,7 @@ def typical_noise(model: Regression) -> float:
 
 def typical_given(model: Regression) -> dict[str, np.ndarray]:
     """The family's parameters where optimisers start, and a typical value of each extra."""
-    typical = model.family._typical_extras
+    typical = LearnsFromRows.of(model.family).typical_extras
     given = {name: np.full(1, typical.get(name, 1.0)) for name in model.encoding.extras}
     for each in [*model.constants.parameters, *model.response.predicted]:
         given[each.name] = each.constrain(
@@ -152,7 +153,7 @@ def free_draws(model: Regression, params: Params, rows: Rows) -> dict[str, np.nd
                 design, noise = rows.in_memory(), np.ones(1)
                 if predictor.fixed is model.main:
                     noise = own[NOISE] if NOISE in own else noise * typical_noise(model)
-                replicates = design.precisions * model.family._replicates(design.extras)
+                replicates = design.precisions * design.trials
                 information = term.squares(design, replicates) / noise[:, None, None] ** 2
             free |= term.prior.free_draws(term.name, share, information)
     return free

@@ -12,6 +12,8 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.declare import declaration, declared_fixed, declaring
+from bayeslin.families.abilities import DeclaresMean
+from bayeslin.families.censored import uncensored
 from bayeslin.families.parameters import NOISE
 from bayeslin.model import Presented
 from bayeslin.posterior import Params
@@ -57,7 +59,7 @@ def present(model: Regression, rows: Design | None) -> Any:
                 eta += declaring.data("offset", rows.offset, ("row",))
             etas.append(pm.Deterministic(f"{stem}eta", eta, dims=("row", *own.scores.dims)))
         for parameter, eta in zip(model.response.predicted, etas[1:], strict=True):
-            value = parameter._declare_from(eta)
+            value = parameter.declare_from(eta)
             given[parameter.name] = pm.Deterministic(parameter.name, value, dims="row")
         _observe(model, rows, etas[0], given)
         if model.is_firth:
@@ -149,13 +151,13 @@ def _term(term: Term, own: Mapping[str, Any], rows: Design) -> Any:
 def _observe(model: Regression, rows: Design, eta: Any, own: dict[str, Any]) -> None:
     import pymc as pm
 
-    given, uncensored = declaration.with_extras(own, rows), model.family._uncensored
-    distribution, arguments = uncensored.declare(eta, given)
-    if (mean := uncensored._declare_mean(eta, given)) is None:
+    given, inner = declaration.with_extras(own, rows), uncensored(model.family)
+    distribution, arguments = inner.declare(eta, given)
+    if (mean := DeclaresMean.of(inner).declare_mean(eta, given)) is None:
         arguments = _with_named_mean(model, distribution, arguments)
     else:
         pm.Deterministic("mean", mean, dims="row")
-    if model.family is not uncensored:
+    if model.family is not inner:
         distribution, arguments = model.family.declare(eta, given)
     observed, dims = declaration.observed_response(model, rows, distribution.dist(**arguments))
     # The shape follows eta, so that new rows need no new response.

@@ -9,18 +9,12 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from bayeslin.data.encoding import Encoding
-from bayeslin.data.moments import Statistics
 from bayeslin.families.parameters import NOISE, Parameter
-from bayeslin.families.scores import ONE_SCORE, Scores
 
 type Given = Mapping[str, Any]  # the family's own parameters, and the response's extras
 
 FAMILIES: dict[str, dict[str, type[Family]]] = {}  # name -> link -> class; the first link leads
-# A user's class adds a link to one of these. Under any other name its link leads, since we may
-# have shipped that name only after the user's program was written.
-_FIRST_FAMILIES = {"gaussian", "student-t", "gamma", "poisson", "negative-binomial"}
-_FIRST_FAMILIES |= {"bernoulli", "binomial", "ordinal"}
+_RATIO_NAMES = {"logit": "Odds ratio", "log": "Ratio of means", "cloglog": "Hazard ratio"}
 
 
 class Family(ABC):
@@ -51,36 +45,15 @@ class Family(ABC):
     link: ClassVar[str]
     response: ClassVar[Literal["number", "class", "ordered"]] = "number"
     takes_trials: ClassVar[bool] = False
-    _has_jeffreys_prior: ClassVar[bool] = False
-    # The response is eta plus normal noise, which has closed forms.
-    _is_normal: ClassVar[bool] = False
-    # The misfits that it absorbs, of "tails", "skew", "overdispersion" and "zeros".
-    _allows: ClassVar[frozenset[str]] = frozenset()
-    # The largest |third derivative| of `log_density` in eta, for one trial. Allows subsampling.
-    _third_derivative_bound: ClassVar[float | None] = None
-    # y is eta plus noise with the parameters "sigma" and "nu", so outliers can make other modes.
-    _has_student_t_noise: ClassVar[bool] = False
-    # The response is a time to an event, which has a survival curve even if no row is censored.
-    _is_lifetime: ClassVar[bool] = False
-    _has_proportional_hazards: ClassVar[bool] = False
-    # What an exponentiated coefficient is called, if the link alone does not say.
-    _ratio_name: ClassVar[str | None] = None
-    # If some rows say nothing about eta, and so are in no inequality: a clause that says which.
-    _why_rows_are_ignored: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "link" not in vars(cls) or not hasattr(cls, "name"):
             return
-        if not cls._is_shipped():  # ours come first, so that they never replace it
+        if not is_shipped(cls):  # ours come first, so that they never replace it
             importlib.import_module("bayeslin.families")
         links = FAMILIES.setdefault(cls.name, {}) | {cls.link: cls}
-        if cls.name not in _FIRST_FAMILIES:
-            links = dict(sorted(links.items(), key=lambda each: each[1]._is_shipped()))
-        FAMILIES[cls.name] = links
-
-    @classmethod
-    def _is_shipped(cls) -> bool:
-        return cls.__module__.startswith("bayeslin.")
+        # A user's link leads, since we may have shipped the name after their program was written.
+        FAMILIES[cls.name] = dict(sorted(links.items(), key=lambda each: is_shipped(each[1])))
 
     def __init__(self, classes: int = 0) -> None:
         self.classes = classes
@@ -89,6 +62,16 @@ class Family(ABC):
     def title(self) -> str:
         """The model's name in printed output."""
         return f"{self.name.capitalize()} regression ({self.link} link)"
+
+    @property
+    def ratio_name(self) -> str:
+        """What an exponentiated coefficient is called."""
+        return _RATIO_NAMES.get(getattr(self, "link", "logit"), "exp(estimate)")
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        """The vectors that may come with the response, and that then appear in `given`."""
+        return ("trials",) if self.takes_trials else ()
 
     @abstractmethod
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
@@ -127,77 +110,10 @@ class Family(ABC):
         """+1 or -1 where a row fits ever better as eta goes to that infinity, else 0."""
         return np.zeros(len(y))
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
-        """When no row fits worse along a ray: row numbers, and for each a vector c with c·v ≥ 0.
-
-        v holds the change in each of the row's scores, then in each value of a level parameter.
-        """
-        return inequalities_of(self.escape(y, given))
-
-    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
-        """Like `escape`, for a parameter's own linear predictor. None if no row can escape."""
-        return None
-
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        """Vectors whose sums over the rows join the model's statistics."""
-        return {}
-
-    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
-        """Itself, or a copy that holds what it needs to know of the rows."""
-        return self
-
-    @property
-    def _typical_extras(self) -> Mapping[str, float]:
-        """Of those for which 1 is not typical."""
-        return {}
-
-    def _summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
-        """Further statistics of the response, which are not sums."""
-        return {}
-
-    @property
-    def _uncensored(self) -> Family:
-        return self
-
-    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
-        """For each parameter that these rows cannot estimate, whole sentences that say why."""
-        return {}
-
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
-        """`mean` as a graph, if PyMC lacks it or would draw it with needless arrows."""
-        return None
-
-    @property
-    def _extras(self) -> tuple[str, ...]:
-        """The vectors that may come with the response, and that then appear in `given`."""
-        return ("trials",) if self.takes_trials else ()
-
-    def _replicates(self, given: Given) -> np.ndarray | float:
-        """How many observations each row stands for."""
-        return given["trials"] if self.takes_trials else 1.0
-
-    def _check_classes(self, response: str, classes: Sequence[Any]) -> None:
-        """Refuse a number of classes that the family cannot describe."""
-        return
-
-    def _scores(self, classes: Sequence[Any]) -> Scores:
-        """The linear predictors, of which only multiclass families have several."""
-        return ONE_SCORE
-
-    def _observed(self, y: np.ndarray) -> np.ndarray:
-        """The response as the distribution from `declare` takes it."""
-        return y
-
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The normalised log density of each row under each draw."""
         frozen = self.distribution(eta, given)
         return frozen.logpmf(y) if hasattr(frozen.dist, "logpmf") else frozen.logpdf(y)
-
-    def _total(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
-    ) -> np.ndarray:
-        """`log_density` summed over rows, up to a constant. It may overwrite `eta`."""
-        return weighted_sum(self.log_density(y, eta, given), weights)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The derivative of `log_density` in eta."""
@@ -218,7 +134,7 @@ class Family(ABC):
 
     def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The derivative of `log_density` in the unconstrained value of a scalar parameter."""
-        free = own._unconstrain(given[own.name])
+        free = own.unconstrain(given[own.name])
         moved = ({**given, own.name: own.constrain(free + step)} for step in (1e-5, -1e-5))
         above, below = (self.log_density(y, eta, each) for each in moved)
         return (above - below) / 2e-5
@@ -228,33 +144,9 @@ class Family(ABC):
     ) -> np.ndarray | None:
         """(draws, values): the gradient in all the parameters, unconstrained, if it is known.
 
-        It is that of the weighted sum of `_log_tail`, or of `log_density` if `above` is None.
+        It is that of the weighted sum of `log_tail`, or of `log_density` if `above` is None.
         """
         return None
-
-    def _log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        """log P(response > y), or log P(response ≤ y)."""
-        frozen = self.distribution(eta, given)
-        with np.errstate(divide="ignore"):
-            return frozen.logsf(y) if above else frozen.logcdf(y)
-
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
-        """`_log_tail` as a graph."""
-        import pymc as pm
-
-        distribution, arguments = self.declare(eta, given)
-        return (pm.logccdf if above else pm.logcdf)(distribution.dist(**arguments), y)
-
-    def _tail_derivatives(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The `slope` and the `curvature` of `_log_tail`."""
-        step = 3e-3 * given.get(NOISE, 1.0)
-        at = {k: self._log_tail(y, eta + k * step, given, above) for k in range(-2, 3)}
-        # Five points allow a step so long that the rounding in SciPy's CDFs does not show.
-        with np.errstate(invalid="ignore"):
-            slope = (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * step)
-            return slope, (30 * at[0] - 16 * (at[1] + at[-1]) + at[2] + at[-2]) / (12 * step**2)
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """The expected response."""
@@ -278,6 +170,9 @@ class ClassFamily(Family):
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """(draws, rows, classes)"""
 
+    def check_classes(self, response: str, classes: Sequence[Any]) -> None:
+        """Refuse a number of classes that the family cannot describe."""
+
     def average_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """(rows, classes), over the draws. It may underflow, and may overwrite `eta`."""
         return np.exp(self.log_proba(eta, given)).mean(axis=0)
@@ -295,14 +190,8 @@ class ClassFamily(Family):
         return np.zeros(len(y), dtype=bool), "classes"
 
 
-def inequalities_of(escape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row that cannot escape must stay where it is, which takes two inequalities.
-
-    A row whose `escape` is NaN fits equally well anywhere, and is in none.
-    """
-    rising, falling = np.flatnonzero(escape >= 0), np.flatnonzero(escape <= 0)
-    signs = np.repeat([1.0, -1.0], [len(rising), len(falling)])
-    return np.r_[rising, falling], signs[:, None]
+def is_shipped(kind: type[Family]) -> bool:
+    return kind.__module__.startswith("bayeslin.")
 
 
 def weighted_sum(by_row: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from bayeslin.errors import DataError, listing
+from bayeslin.families.abilities import QuickTotal, Subsampled
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
 
 
@@ -55,7 +56,7 @@ def probit_slope(eta: np.ndarray) -> np.ndarray:
 class Bernoulli(ClassFamily):
     name = "bernoulli"
 
-    def _check_classes(self, response: str, classes: Sequence[Any]) -> None:
+    def check_classes(self, response: str, classes: Sequence[Any]) -> None:
         if len(classes) != 2:
             raise DataError(
                 f"This family needs two classes, but {response!r} has {listing(classes)}. "
@@ -66,11 +67,10 @@ class Bernoulli(ClassFamily):
         return 2.0 * y - 1
 
 
-class Logit(Bernoulli):
+class Logit(Bernoulli, QuickTotal, Subsampled):
     link = "logit"
     title = "Logistic regression"
-    _has_jeffreys_prior = True
-    _third_derivative_bound = 1 / (6 * np.sqrt(3))
+    third_derivative_bound = 1 / (6 * np.sqrt(3))
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -96,7 +96,7 @@ class Logit(Bernoulli):
         np.log1p(np.exp(rest, out=rest), out=rest)
         return np.subtract(np.minimum(margin, 0, out=margin), rest, out=rest)
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         events = weighted_sum(eta, y if weights is None else y * weights)

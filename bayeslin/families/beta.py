@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 from scipy.special import digamma, gammaln, logit, zeta
 
+from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
 from bayeslin.families.bernoulli import sigmoid
 from bayeslin.families.parameters import Parameter
@@ -27,9 +28,9 @@ def declare_shapes(eta: Any, given: Given) -> dict[str, Any]:
     return {"alpha": total * pm.math.sigmoid(eta), "beta": total * pm.math.sigmoid(-eta)}
 
 
-class Beta(Family):
+class Beta(Family, Absorbs):
     name, link = "beta", "logit"
-    _allows = frozenset({"skew"})
+    absorbs = frozenset({"skew"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm

@@ -1,6 +1,7 @@
 """Successes out of known trials, whose probability varies between rows as a beta."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,22 @@ import scipy
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families import beta
+from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Given
 from bayeslin.families.bernoulli import logistic_curvature, sigmoid
 from bayeslin.families.binomial import Binomial
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.rising import log_rising, rising_bend, rising_slope
+from bayeslin.families.tails import Tails
 
 _IMPOSSIBLE = -1e10  # a log probability; -inf would leave an empty tail with no gradient
 
 
-class BetaBinomial(Binomial):
+class BetaBinomial(Binomial, Tails, Absorbs):
     """Its log density is the binomial's, plus three terms that vanish with the dispersion."""
 
     name, link = "beta-binomial", "logit"
-    _allows = frozenset({"overdispersion"})
+    absorbs = frozenset({"overdispersion"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -29,7 +32,7 @@ class BetaBinomial(Binomial):
         trials = given["trials"].astype("int64")
         return pm.BetaBinomial, {"n": trials, **beta.declare_shapes(eta, given)}
 
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
         """A sum over the counts, since PyMC's CDF takes only one row."""
         import pymc as pm
         import pytensor.tensor as pt
@@ -46,12 +49,13 @@ class BetaBinomial(Binomial):
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         meaning = "The successes vary no more than a binomial's. Use family='binomial'."
-        return [beta.DISPERSION._with(_can_vanish=True, _edge_meaning=meaning)]
+        return [replace(beta.DISPERSION, can_vanish=True, edge_meaning=meaning)]
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {**super()._tallies(y, given), "mixed_rows": (y > 0) & (y < given["trials"])}
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        mixed = weights @ ((y > 0) & (y < given["trials"]))
+        return {**super().summarise(y, weights, given), "mixed_rows": np.asarray(mixed)}
 
-    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
+    def why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
         why = (
             "No row has both successes and failures, so the data put no upper bound on "
             "'dispersion'. With one trial in each row, use family='binomial'."

@@ -7,6 +7,8 @@ import numpy as np
 import scipy
 from scipy.special import betaln, expit, log_expit, log_ndtr, ndtr
 
+from bayeslin.data.moments import Statistics
+from bayeslin.families.abilities import LearnsFromRows, QuickTotal, Subsampled
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
 from bayeslin.families.bernoulli import (
     Logit,
@@ -18,7 +20,7 @@ from bayeslin.families.bernoulli import (
 )
 
 
-class Binomial(Family):
+class Binomial(Family, LearnsFromRows):
     name = "binomial"
     takes_trials = True
 
@@ -47,8 +49,11 @@ class Binomial(Family):
             "that have no trials, and for proportions with no totals use family='beta'"
         )
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {"successes": y, "failures": given["trials"] - y}
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {
+            "successes": np.asarray(weights @ y),
+            "failures": np.asarray(weights @ (given["trials"] - y)),
+        }
 
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return 1.0 * (y == given["trials"]) - (y == 0)
@@ -65,16 +70,16 @@ class Binomial(Family):
         return rng.binomial(given["trials"].astype(int), self.probability(eta)).astype(float)
 
 
-class BinomialLogit(Binomial):
+class BinomialLogit(Binomial, QuickTotal, Subsampled):
     link = "logit"
-    _third_derivative_bound = Logit._third_derivative_bound
+    third_derivative_bound = Logit.third_derivative_bound
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
 
         return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": eta}
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         each = 1.0 if weights is None else weights

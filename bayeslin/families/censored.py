@@ -7,6 +7,7 @@ Predictions and simulations are of the response itself, with no censoring.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,26 +17,25 @@ from bayeslin.data.design import BOUNDS
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import Unsupported
+from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
 
 KINDS = "exact", "right-censored", "left-censored", "interval-censored"
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
-# What the wrapper says of itself is what the family within says.
-_SHARED = (
-    *("name", "link", "takes_trials", "_allows", "_ratio_name", "_has_student_t_noise"),
-    *("_is_lifetime", "_has_proportional_hazards", "_why_rows_are_ignored"),
-)
 
 
-class Censored(Family):
+class Censored(Family, LearnsFromRows, Separable):
     def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
         super().__init__()
         self.inner, self.uncensored_share = inner, uncensored_share
-        vars(self).update({name: getattr(inner, name) for name in _SHARED})
+        vars(self).update(name=inner.name, link=inner.link, takes_trials=inner.takes_trials)
+        self.why_rows_are_ignored = Separable.of(inner).why_rows_are_ignored
         self._own = {each.name: each for each in inner.parameters(1.0)}
-        self._typical = given = dict.fromkeys(inner._extras, np.ones(1)) | {
+        self._typical = given = dict.fromkeys(inner.extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
             for name, each in self._own.items()
         }
@@ -45,23 +45,23 @@ class Censored(Family):
 
     @property
     def title(self) -> str:
-        return self.inner.title + " with censoring" * (not self._is_lifetime)
+        return self.inner.title + " with censoring" * (not isinstance(self.inner, Lifetime))
 
     @property
-    def _uncensored(self) -> Family:
-        return self.inner
+    def ratio_name(self) -> str:
+        return self.inner.ratio_name
 
     @property
-    def _extras(self) -> tuple[str, ...]:
-        return *self.inner._extras, *BOUNDS
+    def extras(self) -> tuple[str, ...]:
+        return *self.inner.extras, *BOUNDS
 
     @property
-    def _typical_extras(self) -> Mapping[str, float]:
-        return self.inner._typical_extras
+    def typical_extras(self) -> Mapping[str, float]:
+        return LearnsFromRows.of(self.inner).typical_extras
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         # Each moves the chance of passing a bound, so a point estimate's uncertainty must count it.
-        return [each._with(_shapes_mean=True) for each in self.inner.parameters(scale)]
+        return [replace(each, shapes_mean=True) for each in self.inner.parameters(scale)]
 
     # The bounds
 
@@ -95,31 +95,32 @@ class Censored(Family):
         # Rows that pile up at a bound hide how far the response spreads.
         return self.inner.weak_units(mean, sd / self.uncensored_share)
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        by_kind = dict(zip(KINDS, self.ends(given)[2], strict=True))
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        of_inner = LearnsFromRows.of(self.inner).summarise
         # A row that might be 0 counts as one that is.
-        return {**self.inner._tallies(np.maximum(given["lower"], 0), given), **by_kind}
+        found = dict(of_inner(np.maximum(given["lower"], 0), weights, given))
+        if isinstance(self.inner, Lifetime):  # whose knots lie among the events
+            ended = np.isfinite(given["upper"])
+            found = dict(of_inner(self._inside(y, given)[ended], weights[ended], {}))
+        kinds = zip(KINDS, self.ends(given)[2], strict=True)
+        return found | {kind: np.asarray(weights @ rows) for kind, rows in kinds}
 
-    def _summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
-        ended = np.isfinite(given["upper"])
-        return self.inner._summarise(self._inside(y, given)[ended], weights[ended], {})
-
-    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Censored:
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> Censored:
         closed = float(statistics["exact"] + statistics["interval-censored"])
         share = closed / float(statistics["count"]) if closed else 1.0
-        return Censored(self.inner._suited_to(encoding, statistics), share)
+        return Censored(LearnsFromRows.of(self.inner).suited_to(encoding, statistics), share)
 
-    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
+    def why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
         present = [kind for kind in KINDS if statistics[kind]]
         if present not in (["right-censored"], ["left-censored"]):
-            return self.inner._why_undetermined(statistics)
+            return LearnsFromRows.of(self.inner).why_undetermined(statistics)
         why = (
             f"Every row is {present[0]}, so the data bound the response on one side only and "
             "cannot estimate its distribution. Check which rows the formula's response censors."
         )
         return dict.fromkeys(list(self._own)[:1], why)
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         """Each bound holds eta back from its own side, where an exact response there would."""
         # The response falls with eta in some families, such as Cox's.
         quantiles = self.inner.distribution(np.array([[0.5, 1.5]]), self._typical).ppf(_SHARES)
@@ -127,14 +128,14 @@ class Censored(Family):
         for bound, side in (given["lower"], rises), (given["upper"], -rises):
             ends = np.where(np.isfinite(bound), bound, y)
             at = np.flatnonzero(np.isfinite(bound) & ~self.inner.invalid(ends, given)[0])
-            rows, signs = self.inner._inequalities(bound[at], self._among(given, at))
+            rows, signs = Separable.of(self.inner).inequalities(bound[at], self._among(given, at))
             found.append(at[rows[signs[:, 0] == side]])
         return np.concatenate(found), np.repeat([rises, -rises], [*map(len, found)])[:, None]
 
-    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
+    def escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
         # A row that might be 0 counts as one that is, unless it might be any count at all.
         least = np.maximum(given["lower"], 0)
-        if (escape := self.inner._escape_in(name, least, given)) is None:
+        if (escape := Separable.of(self.inner).escape_in(name, least, given)) is None:
             return None
         return np.where((least == 0) & np.isinf(given["upper"]), np.nan, escape)
 
@@ -174,7 +175,7 @@ class Censored(Family):
         """The log probability, its slope or its curvature, from whichever tails are the smaller."""
         found, outer_logs = [], []
         for above, ends in (True, (after, upper)), (False, (upper, after)):
-            outer, inner = (self.inner._log_tail(end, eta, given, above) for end in ends)
+            outer, inner = (Tails.of(self.inner).log_tail(end, eta, given, above) for end in ends)
             outer_logs.append(outer)
             with np.errstate(all="ignore"):
                 kept = -np.expm1(np.fmin(inner - outer, 0))
@@ -182,7 +183,7 @@ class Censored(Family):
                     found.append(outer + np.log(kept))
                     continue
                 (slope, bend), (inner_slope, inner_bend) = (
-                    self.inner._tail_derivatives(end, eta, given, above) for end in ends
+                    Tails.of(self.inner).tail_derivatives(end, eta, given, above) for end in ends
                 )
                 odds, gap = 1 / kept - 1, slope - inner_slope
                 change = gap if order == 1 else bend - inner_bend + gap**2 / kept
@@ -190,13 +191,13 @@ class Censored(Family):
         return np.where(np.less(*outer_logs), *found)
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        rules = self.inner.log_density, self.inner._log_tail, partial(self._between, 0)
+        rules = self.inner.log_density, Tails.of(self.inner).log_tail, partial(self._between, 0)
         return self._by_kind(y, eta, given, *rules)
 
     def _of_tail(
         self, order: int, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
     ) -> np.ndarray:
-        return self.inner._tail_derivatives(y, eta, given, above)[order - 1]
+        return Tails.of(self.inner).tail_derivatives(y, eta, given, above)[order - 1]
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         rules = self.inner.slope, partial(self._of_tail, 1), partial(self._between, 1)
@@ -222,7 +223,9 @@ class Censored(Family):
         total += of(upper, left, False) if len(left) else 0
         if len(between):
             at = eta[:, between], self._among(given, between), True
-            outer, inner = (self.inner._log_tail(end[between], *at) for end in (after, upper))
+            outer, inner = (
+                Tails.of(self.inner).log_tail(end[between], *at) for end in (after, upper)
+            )
             kept = -np.expm1(inner - outer)
             total += of(after, between, True, 1 / kept) + of(upper, between, True, 1 - 1 / kept)
         return total
@@ -250,7 +253,7 @@ class Censored(Family):
 
         def tail(end: Any, eta: Any, given: Given, above: bool) -> Any:
             try:
-                return self.inner._declare_tail(end, eta, given, above)
+                return Tails.of(self.inner).declare_tail(end, eta, given, above)
             except NotImplementedError:
                 raise Unsupported(f"PyMC has no CDF for the {self.name} family") from None
 
@@ -290,3 +293,7 @@ class Censored(Family):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return self.inner.simulate(eta, given, rng)
+
+
+def uncensored(family: Family) -> Family:
+    return family.inner if isinstance(family, Censored) else family

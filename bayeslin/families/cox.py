@@ -11,6 +11,7 @@ import numpy as np
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.data.quantiles import Quantiles
+from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Given
 from bayeslin.families.baseline import Baseline
 from bayeslin.families.custom import CustomDistribution
@@ -47,19 +48,19 @@ class Shapes(Parameter):
     def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
         return super().declare(name, prior, statistics, dims=self.dim, **where)
 
-    def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
+    def moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
         return estimate * np.exp(np.clip(np.nan_to_num(move) / estimate, -5, 5))
 
-    def _coords(self, classes: Sequence[Any]) -> list[str]:
+    def coords(self, classes: Sequence[Any]) -> list[str]:
         by_digits = ([f"{time:.{digits}g}" for time in self.times] for digits in range(4, 18))
         return next(labels for labels in by_digits if len(set(labels)) == self.size)
 
 
-class Cox(Lifetime):
+class Cox(Lifetime, LearnsFromRows):
     name, link, noise = "cox", "log", LogExponential()
     title = "Cox regression with a smooth baseline"
-    _ratio_name = "Hazard ratio"
-    _has_proportional_hazards = True
+    ratio_name = "Hazard ratio"
+    has_proportional_hazards = True
 
     def __init__(
         self, classes: int = 0, baseline: Baseline = _BEFORE_DATA, spread: float = 1
@@ -67,10 +68,10 @@ class Cox(Lifetime):
         super().__init__(classes)
         self.baseline, self.spread = baseline, spread  # the latter is the sd of the log times
 
-    def _summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
         return {"event_times": Quantiles.of(y, weights)}
 
-    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Cox:
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> Cox:
         """Each knot is the time of an event, which keeps the best shape there above 0."""
         events = statistics["event_times"]
         if not len(events.values):
@@ -85,9 +86,7 @@ class Cox(Lifetime):
     def parameters(self, scale: float) -> Sequence[Parameter]:
         weak = Prior("LogNormal", mu=np.log(1.5 / self.spread), sigma=1)
         times = tuple(np.exp(self.baseline.knots))
-        return [
-            Shapes("baseline", weak, times=times)._with(_shapes_mean=True, _edge_meaning=_NO_HAZARD)
-        ]
+        return [Shapes("baseline", weak, times=times, shapes_mean=True, edge_meaning=_NO_HAZARD)]
 
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return -np.log(y)
@@ -113,11 +112,11 @@ class Cox(Lifetime):
         log_cumulative, log_hazard = self._declare_logs(y, eta, given)
         return log_hazard - log_cumulative.exp()
 
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
         log_survival = -self._declare_logs(y, eta, given)[0].exp()
         return log_survival if above else (-log_survival.expm1()).log()
 
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
+    def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt
 
         return self.baseline.moment(1, eta[None], given["baseline"][None], pt)[0]
@@ -142,7 +141,7 @@ class Cox(Lifetime):
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
     ) -> np.ndarray:
         exact = above is None
-        of_tail = self._tail_derivatives(y, eta, given, exact or bool(above))[0]
+        of_tail = self.tail_derivatives(y, eta, given, exact or bool(above))[0]
         return self.baseline.slopes(y, given["baseline"], weights * of_tail, weights * exact)
 
 
@@ -158,7 +157,7 @@ class _Frozen:
         return self.dist.log_density(y, self.eta, self.given)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
-        return np.exp(self.dist._log_tail(np.ravel(y), self.eta, self.given, above=False))
+        return np.exp(self.dist.log_tail(np.ravel(y), self.eta, self.given, above=False))
 
     def ppf(self, share: np.ndarray) -> np.ndarray:
         return self.dist._time_at(np.log(-np.log1p(-share)), self.eta, self.given)

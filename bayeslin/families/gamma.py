@@ -7,14 +7,15 @@ import numpy as np
 import scipy
 from scipy.special import digamma, gammaln
 
+from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_DISPERSION
 
 
-class Gamma(Family):
+class Gamma(Family, Absorbs):
     name, link = "gamma", "log"
-    _allows = frozenset({"skew"})
+    absorbs = frozenset({"skew"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm

@@ -9,14 +9,11 @@ import scipy
 from bayeslin.families.base import Family, Given
 from bayeslin.families.noise import Derivatives, Normal
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
 from bayeslin.priors import WEAK_WIDTH, weak_sd
 
 
-class Gaussian(Family):
-    name, link = "gaussian", "identity"
-    title = "Linear regression"
-    _has_jeffreys_prior = _is_normal = True
-
+class NormalNoise(Family, Tails):
     def _sd(self, given: Given) -> Any:
         """The response's, from arrays or from graphs."""
         return given["sigma"]
@@ -50,10 +47,10 @@ class Gaussian(Family):
     def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return ((y - eta) / self._sd(given)) ** 2 - 1
 
-    def _log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         return Normal().log_tail((y - eta) / self._sd(given), above)
 
-    def _tail_derivatives(
+    def tail_derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
     ) -> Derivatives:
         sd = self._sd(given)
@@ -68,3 +65,10 @@ class Gaussian(Family):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(eta, self._sd(given))
+
+
+class Gaussian(NormalNoise):
+    """Its coefficients and effects can be integrated out in closed form."""
+
+    name, link = "gaussian", "identity"
+    title = "Linear regression"

@@ -1,6 +1,7 @@
 """Estimates with known standard errors, as in a meta-analysis: the variance is se² + sigma²."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.data.schema import BlockSchema
+from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Family, Given
-from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.gaussian import Gaussian, NormalNoise
 from bayeslin.families.parameters import Parameter
 
 _NO_HETEROGENEITY = (
@@ -25,20 +27,23 @@ def term_of_rows(encoding: Encoding, count: float) -> BlockSchema | None:
     return next((t for t in own if "Intercept" in t.effects and len(t.levels) >= count), None)
 
 
-class KnownErrors(Gaussian):
-    """It sets no `link` of its own, and so is not registered: `se=` chooses it."""
+class KnownErrors(NormalNoise, LearnsFromRows):
+    """Its class has no `link`, and so is not registered: `se=` chooses it."""
 
     title = "Linear regression with known standard errors"
-    _has_jeffreys_prior = _is_normal = False
-    _extras = ("se",)
+    extras = ("se",)
 
     typical_se: float | None = None  # until the rows have been seen
     has_sigma = True
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {"log_se": np.log(given["se"])}
+    def __init__(self, classes: int = 0) -> None:
+        super().__init__(classes)
+        vars(self).update(name=Gaussian.name, link=Gaussian.link)
 
-    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {"log_se": np.asarray(weights @ np.log(given["se"]))}
+
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
         if self.typical_se is not None:  # a refit to some of the rows is of the same model
             return self
         suited, count = KnownErrors(), float(statistics["count"])
@@ -47,12 +52,12 @@ class KnownErrors(Gaussian):
         return suited
 
     @property
-    def _typical_extras(self) -> Mapping[str, float]:
+    def typical_extras(self) -> Mapping[str, float]:
         return {"se": self.typical_se or 1.0}
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         (sigma,) = super().parameters(scale)
-        return [sigma._with(_can_vanish=True, _edge_meaning=_NO_HETEROGENEITY)] * self.has_sigma
+        return [replace(sigma, can_vanish=True, edge_meaning=_NO_HETEROGENEITY)] * self.has_sigma
 
     def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
         # A few estimates can lie close together by chance, and must not make the priors tight.

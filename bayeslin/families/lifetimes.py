@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy
 from scipy.special import gamma
 
 from bayeslin.errors import warn
+from bayeslin.families.abilities import Absorbs, DeclaresMean
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import CustomDistribution
 from bayeslin.families.noise import (
@@ -19,16 +21,17 @@ from bayeslin.families.noise import (
     Normal,
 )
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
 from bayeslin.priors import WEAK_WIDTH, weak_sd
 
-_SIGMA = Parameter("sigma", weak_sd(WEAK_WIDTH))._with(_shapes_mean=True)
+_SIGMA = Parameter("sigma", weak_sd(WEAK_WIDTH), shapes_mean=True)
 
 
-class Lifetime(Family):
+class Lifetime(Family, Tails, DeclaresMean):
     """An increasing function z of the time is standard noise, and eta shifts it."""
 
     noise: ClassVar[Noise]
-    _is_lifetime = True
+    has_proportional_hazards = False
 
     @abstractmethod
     def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray: ...
@@ -51,10 +54,10 @@ class Lifetime(Family):
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return self.noise.derivatives(self._z(y, eta, given))[1] * self._z_per_eta(given) ** 2
 
-    def _log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         return self.noise.log_tail(self._z(y, eta, given), above)
 
-    def _tail_derivatives(
+    def tail_derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
     ) -> Derivatives:
         slope, curvature = self.noise.tail_derivatives(self._z(y, eta, given), above)
@@ -65,8 +68,12 @@ class Lifetime(Family):
             return self._time_at(self.noise.draw(eta.shape, rng), eta, given)
 
 
+def has_proportional_hazards(family: Family) -> bool:
+    return isinstance(family, Lifetime) and family.has_proportional_hazards
+
+
 class AcceleratedTime(Lifetime):
-    _ratio_name = "Time ratio"
+    ratio_name = "Time ratio"
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [_SIGMA]
@@ -93,7 +100,7 @@ class AcceleratedTime(Lifetime):
 class Weibull(AcceleratedTime):
     name, link, noise = "weibull", "log", LogExponential()
     title = "Weibull regression"
-    _has_proportional_hazards = True
+    has_proportional_hazards = True
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -103,11 +110,11 @@ class Weibull(AcceleratedTime):
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.weibull_min(1 / given["sigma"], scale=np.exp(eta))
 
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
         log_survival = -((y.log() - eta) / given["sigma"]).exp()
         return log_survival if above else (-log_survival.expm1()).log()
 
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
+    def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt
 
         return eta.exp() * pt.gamma(1 + given["sigma"])
@@ -116,10 +123,10 @@ class Weibull(AcceleratedTime):
         return np.exp(eta) * gamma(1 + given["sigma"])
 
 
-class LogNormal(AcceleratedTime):
+class LogNormal(AcceleratedTime, Absorbs):
     name, link, noise = "lognormal", "log", Normal()
     title = "Lognormal regression"
-    _allows = frozenset({"skew"})
+    absorbs = frozenset({"skew"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -147,19 +154,19 @@ class LogLogistic(AcceleratedTime):
         return scipy.stats.fisk(1 / given["sigma"], scale=np.exp(eta))
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        return [_SIGMA._with(start=0.2)]  # where the mean and the variance are finite
+        return [replace(_SIGMA, start=0.2)]  # where the mean and the variance are finite
 
     def _declare_density(self, y: Any, eta: Any, given: Given) -> Any:
-        below, above = (self._declare_tail(y, eta, given, side) for side in (False, True))
+        below, above = (self.declare_tail(y, eta, given, side) for side in (False, True))
         return below + above - (given["sigma"] * y).log()
 
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
         import pytensor.tensor as pt
 
         z = (y.log() - eta) / given["sigma"]
         return -pt.softplus(z if above else -z)
 
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
+    def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt
 
         angle = np.pi * given["sigma"]

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 from scipy.special import log_expit
 
+from bayeslin.families.abilities import QuickTotal, Separable, SeveralScores
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
 from bayeslin.families.bernoulli import (
     log_sum,
@@ -19,7 +20,7 @@ from bayeslin.families.bernoulli import (
 from bayeslin.families.scores import Scores
 
 
-class Multiclass(ClassFamily):
+class Multiclass(ClassFamily, SeveralScores, Separable, QuickTotal):
     def indicators(self, y: np.ndarray, first: int, dtype: Any = float) -> np.ndarray:
         """(scores, 1, rows): whether each row is in each class, from class `first` on."""
         return (y == np.arange(first, self.classes)[:, None, None]).astype(dtype)
@@ -37,7 +38,7 @@ class Softmax(Multiclass):
 
     title = "Softmax regression"
 
-    def _scores(self, classes: Sequence[Any]) -> Scores:
+    def scores(self, classes: Sequence[Any]) -> Scores:
         identity = np.eye(self.classes)
         return Scores(
             to_classes=(identity - 1 / self.classes)[:, 1:],
@@ -62,7 +63,7 @@ class Softmax(Multiclass):
         first = (np.exp(-shift) / normaliser).mean(axis=0)
         return np.column_stack([first, (odds / normaliser).mean(axis=1).T])
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         observed = self._observed_scores(y, 1, eta, weights)
@@ -83,7 +84,7 @@ class Softmax(Multiclass):
         proba = _probabilities(eta)
         return np.eye(len(eta))[..., None, None] * proba - proba[:, None] * proba
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # A row's own class must gain on each of the others.
         row, other = np.nonzero(y[:, None] != np.arange(self.classes))
         score_of = np.eye(self.classes)[:, 1:]
@@ -123,7 +124,7 @@ class OneVsRest(Multiclass):
 
     title = "One-vs-rest logistic regression"
 
-    def _scores(self, classes: Sequence[Any]) -> Scores:
+    def scores(self, classes: Sequence[Any]) -> Scores:
         identity = np.eye(self.classes)
         return Scores(identity, identity, [f"{name} vs rest" for name in classes])
 
@@ -132,7 +133,7 @@ class OneVsRest(Multiclass):
 
         return pm.Bernoulli, {"logit_p": eta}
 
-    def _observed(self, y: np.ndarray) -> np.ndarray:
+    def observed(self, y: np.ndarray) -> np.ndarray:
         return np.eye(self.classes)[y]
 
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -141,7 +142,7 @@ class OneVsRest(Multiclass):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return log_expit((2 * self.indicators(y, 0) - 1) * eta).sum(axis=0)
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         return self._observed_scores(y, 0, eta, weights) - softplus_sum(eta, weights).sum(axis=0)
@@ -153,6 +154,6 @@ class OneVsRest(Multiclass):
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.eye(len(eta))[..., None, None] * logistic_curvature(eta)
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         row, score = np.divmod(np.arange(len(y) * self.classes), self.classes)
         return row, np.eye(self.classes)[score] * np.where(y[row] == score, 1, -1)[:, None]

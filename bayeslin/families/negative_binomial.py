@@ -7,21 +7,25 @@ import numpy as np
 import scipy
 from scipy.special import gammaln
 
+from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Given, weighted_sum
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, poisson_draws
 from bayeslin.families.rising import log_rising, rising_slope
 from bayeslin.priors import WEAK_DISPERSION
 
-DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.5)._with(
-    _can_vanish=True,
-    _edge_meaning="The counts vary no more than a Poisson's. Use family='poisson'.",
+DISPERSION = Parameter(
+    "dispersion",
+    WEAK_DISPERSION,
+    start=0.5,
+    can_vanish=True,
+    edge_meaning="The counts vary no more than a Poisson's. Use family='poisson'.",
 )
 
 
-class NegativeBinomial(Counts):
+class NegativeBinomial(Counts, Absorbs):
     name, link = "negative-binomial", "log"
-    _allows = frozenset({"overdispersion"})
+    absorbs = frozenset({"overdispersion"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -40,11 +44,11 @@ class NegativeBinomial(Counts):
         spread = np.log1p(dispersion * np.exp(eta))
         return _by_count(_log_orders, y, 1 / dispersion) + y * eta - (y + 1 / dispersion) * spread
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         if (dispersion := given["dispersion"]).shape[-1] != 1:
-            return super()._total(y, eta, given, weights)
+            return super().total(y, eta, given, weights)
         counts, which = np.unique(y, return_inverse=True)
         weighted = y if weights is None else y * weights
         total = _log_orders(counts, 1 / dispersion) @ np.bincount(which, weights) + eta @ weighted

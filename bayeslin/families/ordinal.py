@@ -13,6 +13,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
+from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import ClassFamily, Family, Given
 from bayeslin.families.bernoulli import logistic_curvature, sigmoid
 from bayeslin.families.parameters import Parameter
@@ -29,14 +30,14 @@ class Cutpoints(Parameter):
     count: int = 1
     anchor: int = 0
     support: str = field(default="real", kw_only=True)
-    dim, _is_level = "cutpoint", True
+    dim, is_level = "cutpoint", True
 
     @property
     def size(self) -> int:  # type: ignore[override]
         return self.count
 
     def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
-        return self._unconstrain(_marginal_cutpoints(statistics)[None])[0]
+        return self.unconstrain(_marginal_cutpoints(statistics)[None])[0]
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
         anchor, gaps = free[:, :1], np.exp(free[:, 1:])
@@ -44,7 +45,7 @@ class Cutpoints(Parameter):
         above = np.cumsum(gaps[:, self.anchor :], axis=1)
         return np.hstack([anchor - below, anchor, anchor + above])
 
-    def _unconstrain(self, values: np.ndarray) -> np.ndarray:
+    def unconstrain(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([values[:, self.anchor], np.log(np.diff(values, axis=1))])
 
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
@@ -64,17 +65,17 @@ class Cutpoints(Parameter):
         )
         return pt.sort(ordered)  # the transform orders posterior draws, but not prior ones
 
-    def _coords(self, classes: Sequence[Any]) -> list[str]:
+    def coords(self, classes: Sequence[Any]) -> list[str]:
         return [f"{below}|{above}" for below, above in pairwise(classes)]
 
-    def _check_prior(self, prior: Prior) -> None:
+    def check_prior(self, prior: Prior) -> None:
         if range_of(prior) != SUPPORTS["real"]:
             raise PriorError(
                 f"The prior {prior} for {self.name!r} allows only part of the line, but cutpoints "
                 "can lie anywhere on it. Use one such as Normal or StudentT."
             )
 
-    def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
+    def moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
         return np.sort(estimate + move, axis=1)
 
 
@@ -84,13 +85,13 @@ def _marginal_cutpoints(statistics: Statistics) -> np.ndarray:
     return np.log(below / (counts.sum() - below))
 
 
-class CumulativeLogit(ClassFamily):
+class CumulativeLogit(ClassFamily, LearnsFromRows, Separable):
     name, link = "ordinal", "logit"
     title = "Ordinal regression"
     response = "ordered"
     anchor = 0
 
-    def _suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> Family:
         # The most even cut is the best known. Measured from a rare class's cutpoint, the others
         # would have a curved posterior, which is slow to sample.
         suited = copy.copy(self)
@@ -112,7 +113,7 @@ class CumulativeLogit(ClassFamily):
         weak = Prior("Normal", mu=0, sigma=WEAK_WIDTH)
         return [Cutpoints("cutpoints", weak, count=self.classes - 1, anchor=self.anchor)]
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # eta must stay under the cutpoint above its class, and over the one below.
         gap = np.column_stack([-np.ones(self.classes - 1), np.eye(self.classes - 1)])
         under, over = np.flatnonzero(y < self.classes - 1), np.flatnonzero(y > 0)

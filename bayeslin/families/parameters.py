@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -47,6 +46,12 @@ class Parameter:
     support
         "positive", "real", or "unit" for between 0 and 1. Priors are cut to it. A formula for the
         parameter gives its log, its value or its log odds.
+    shapes_mean
+        True if the expected response depends on it, so that an MLE's intervals must count it.
+    can_vanish
+        True if it leaves a simpler family at 0, where the likelihood levels off.
+    edge_meaning
+        Whole sentences on what an estimate at the edge of its range means, and what to do.
 
     Examples
     --------
@@ -60,19 +65,16 @@ class Parameter:
     start: float | None = None
     flat_is_proper: bool = True
     support: str = field(default="positive", kw_only=True)
+    shapes_mean: bool = field(default=False, kw_only=True, repr=False)
+    can_vanish: bool = field(default=False, kw_only=True, repr=False)
+    edge_meaning: str = field(default="", kw_only=True, repr=False)
     # It has no formula, so `constrain` need not be its link.
     _is_constant: bool = field(default=False, init=False, repr=False, compare=False)
-    # At 0 it leaves a simpler family, so the likelihood levels off as its linear predictor falls.
-    _can_vanish: bool = field(default=False, init=False, repr=False)
-    # The expected response depends on it, so its uncertainty is part of a prediction's.
-    _shapes_mean: bool = field(default=False, init=False, repr=False)
-    # Whole sentences on what an estimate at the edge of its range means, and what to do.
-    _edge_meaning: str = field(default="", init=False, repr=False)
 
     size: ClassVar[int] = 1
     dim: ClassVar[str | None] = None
     # It lies on the scale of eta and takes the intercept's place, so centring shifts it.
-    _is_level: ClassVar[bool] = False
+    is_level: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_choice("support", self.support, ["positive"] if self.name == NOISE else SUPPORTS)
@@ -93,20 +95,19 @@ class Parameter:
         sizes = (each for each in [*scales, (upper - lower) / 4] if isinstance(each, int | float))
         return next(filter(np.isfinite, sizes), 1.0)
 
-    def _with(self, **fields: Any) -> Self:
-        """A copy with other values. Only this sets the private fields, which `replace` resets."""
-        other = copy.copy(self)
-        vars(other).update(fields)
-        return other
+    def as_constant(self) -> Self:
+        constant = replace(self)
+        object.__setattr__(constant, "_is_constant", True)
+        return constant
 
     @property
     def free_name(self) -> str:
         """Its name as a free variable of the declaration."""
-        return f"{self.name}_centred" if self._is_level else self.name
+        return f"{self.name}_centred" if self.is_level else self.name
 
     def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
         usual = {"positive": residual_sd, "real": 0.0, "unit": 0.5}[self.support]
-        return self._unconstrain(np.array([usual if self.start is None else self.start], float))
+        return self.unconstrain(np.array([usual if self.start is None else self.start], float))
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
         """(draws, size) -> (draws, size). It is also the inverse link of a formula for it."""
@@ -115,7 +116,7 @@ class Parameter:
         # Engines take a constant's coordinate to be like a log, in which no estimate is far away.
         return (self.start or 0) + self.unit * np.sinh(free) if self._is_constant else free
 
-    def _unconstrain(self, values: np.ndarray) -> np.ndarray:
+    def unconstrain(self, values: np.ndarray) -> np.ndarray:
         if self.support != "real":
             return np.log(values) if self.support == "positive" else logit(values)
         return np.arcsinh((values - (self.start or 0)) / self.unit) if self._is_constant else values
@@ -131,7 +132,7 @@ class Parameter:
         positive, below_one = self.support != "real", self.support == "unit"
         return declaring.variable(name, prior, positive=positive, below_one=below_one, **where)
 
-    def _declare_from(self, eta: Any) -> Any:
+    def declare_from(self, eta: Any) -> Any:
         """The inverse link as a graph."""
         import pymc as pm
 
@@ -139,11 +140,11 @@ class Parameter:
             return eta.exp() if self.support == "positive" else pm.math.sigmoid(eta)
         return eta
 
-    def _coords(self, classes: Sequence[Any]) -> list[str]:
+    def coords(self, classes: Sequence[Any]) -> list[str]:
         """The labels along `dim`."""
         return []
 
-    def _check_prior(self, prior: Prior) -> None:
+    def check_prior(self, prior: Prior) -> None:
         """Refuse a prior that `constrain` would not obey."""
         if prior.distribution == "Reciprocal" and self.support != "positive":
             raise PriorError(
@@ -151,11 +152,11 @@ class Parameter:
                 f"{'Beta' if self.support == 'unit' else 'Normal'}."
             )
 
-    def _moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
+    def moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
         """Under a normal around the MLE. It stays put, unless predictions need it to move."""
-        if not self._shapes_mean:
+        if not self.shapes_mean:
             return estimate + 0 * np.nan_to_num(move)
-        free = self._unconstrain(estimate[:, None])
+        free = self.unconstrain(estimate[:, None])
         step = np.nan_to_num(move) / np.exp(self.log_jacobian(free))
         # At the edge of its range the standard error on this scale is huge, and means nothing.
         return self.constrain(free + np.clip(step, -5, 5)[:, None])[:, 0]
@@ -167,17 +168,17 @@ class Constants:
     def __init__(
         self, parameters: Sequence[Parameter], classes: Sequence[Any], book: PriorBook
     ) -> None:
-        self.parameters = parameters = [each._with(_is_constant=True) for each in parameters]
+        self.parameters = parameters = [each.as_constant() for each in parameters]
         self.priors = {p.name: book.scalar([p.name], p.weak, p.support) for p in parameters}
         if book.choice == "jeffreys":
             self.priors = dict.fromkeys(self.priors, Prior("Reciprocal"))
         for each in parameters:
-            each._check_prior(self.priors[each.name])
-        self.level = next((each for each in parameters if each._is_level), None)
+            each.check_prior(self.priors[each.name])
+        self.level = next((each for each in parameters if each.is_level), None)
         ends = np.cumsum([0, *(each.size for each in parameters)]).tolist()
         self._spans, self.free_size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
         self.dims = {each.name: (each.dim,) if each.dim else () for each in parameters}
-        self.coords = {each.dim: each._coords(classes) for each in parameters if each.dim}
+        self.coords = {each.dim: each.coords(classes) for each in parameters if each.dim}
 
     @property
     def level_is_flat(self) -> bool:

@@ -8,17 +8,19 @@ import numpy as np
 import scipy
 from scipy.special import gammaln
 
+from bayeslin.data.moments import Statistics
+from bayeslin.families.abilities import LearnsFromRows, QuickTotal
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
 
 
-class Counts(Family):
+class Counts(Family, LearnsFromRows, QuickTotal):
     """What the count families share."""
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return not_counts(y), "counts (0, 1, 2, ...); for a rate, add offset(log(exposure))"
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {"counted": y}
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {"counted": np.asarray(weights @ y)}
 
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return -1.0 * (y == 0)
@@ -61,7 +63,7 @@ class Poisson(Counts):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return y * eta - np.exp(eta) - gammaln(y + 1)
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         events = weighted_sum(eta, y if weights is None else y * weights)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.data.design import Design
+from bayeslin.families.abilities import QuickTotal
 from bayeslin.families.base import Family, Given
 from bayeslin.families.parameters import Parameter, with_precision
 from bayeslin.families.scores import Scores
@@ -45,7 +46,9 @@ class Response:
 
     def total(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
         """(draws,), up to a constant. It may overwrite `eta`."""
-        return self.family._total(rows.response, *self.arguments(rows, eta, own), rows.weights)
+        return QuickTotal.of(self.family).total(
+            rows.response, *self.arguments(rows, eta, own), rows.weights
+        )
 
     def slope(
         self, rows: Design, eta: np.ndarray, own: Given, constants: Sequence[Parameter] = ()

@@ -7,16 +7,17 @@ import numpy as np
 import scipy
 from scipy.special import poch, stdtr
 
+from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
 from bayeslin.priors import WEAK_WIDTH, Prior, weak_sd
 
 
-class StudentT(Family):
+class StudentT(Family, Tails, Absorbs):
     name, link = "student-t", "identity"
     title = "Student-t regression"
-    _allows = frozenset({"tails"})
-    _has_student_t_noise = True
+    absorbs = frozenset({"tails"})
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -53,7 +54,7 @@ class StudentT(Family):
             return (y - eta) * self.slope(y, eta, given) - 1
         return super()._slope_in(own, y, eta, given)
 
-    def _log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(stdtr(given["nu"], (eta - y if above else y - eta) / given["sigma"]))
 

@@ -2,20 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bayeslin.data.moments import Statistics
+from bayeslin.families.abilities import Absorbs, DeclaresMean, LearnsFromRows, QuickTotal, Separable
 from bayeslin.families.base import Family, Given, weighted_sum
 from bayeslin.families.custom import CustomDistribution
 from bayeslin.families.negative_binomial import NegativeBinomial
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, Poisson
+from bayeslin.families.tails import Tails
 from bayeslin.priors import Prior
 
-_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit")._with(_shapes_mean=True)
+_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit", shapes_mean=True)
 _NONE = np.zeros(1)  # a count of 0 in every row
 
 
@@ -67,11 +69,11 @@ def _of_rows(given: Given, at: np.ndarray) -> Given:
     return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
 
 
-class _ZeroModified(Family):
+class _ZeroModified(Family, Separable, DeclaresMean, Absorbs):
     """Positive counts keep the proportions that `counts` gives them."""
 
     counts: ClassVar[Counts]
-    _ratio_name = "Ratio in the count part"
+    ratio_name = "Ratio in the count part"
 
     @property
     def title(self) -> str:
@@ -89,7 +91,7 @@ class _ZeroModified(Family):
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return self.counts.invalid(y, given)
 
-    def _escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
+    def escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
         return np.where(y == 0, 1.0, -1.0) if name == "zero" else None
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -104,7 +106,7 @@ class _ZeroModified(Family):
         return self._factor(eta, given) * np.exp(eta)
 
 
-class ZeroInflated(_ZeroModified):
+class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
     """With probability `zero` the response is 0. Otherwise it is a count, which may be 0 too."""
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
@@ -117,7 +119,7 @@ class ZeroInflated(_ZeroModified):
         }
         return inflated[counts], {"psi": 1 - given["zero"], **arguments}
 
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
+    def declare_mean(self, eta: Any, given: Given) -> Any:
         return self._factor(eta, given) * eta.exp()
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
@@ -128,13 +130,13 @@ class ZeroInflated(_ZeroModified):
         no_spread = (
             "The extra zeros account for all the spread. Use family='zero-inflated-poisson'."
         )
-        own = [each._with(_edge_meaning=no_spread) for each in self.counts.parameters(scale)]
-        return [*own, _ZERO._with(_can_vanish=True, _edge_meaning=no_excess)]
+        own = [replace(each, edge_meaning=no_spread) for each in self.counts.parameters(scale)]
+        return [*own, replace(_ZERO, can_vanish=True, edge_meaning=no_excess)]
 
-    def _tallies(self, y: np.ndarray, given: Given) -> Mapping[str, np.ndarray]:
-        return {"zero_count": y == 0}
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {"zero_count": np.asarray(weights @ (y == 0))}
 
-    def _why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
+    def why_undetermined(self, statistics: Statistics) -> Mapping[str, str]:
         why = (
             "No count is 0, so there are no extra zeros to estimate. Use "
             f"family={self.counts.name!r}, or 'hurdle-{self.counts.name}' if a 0 cannot occur."
@@ -154,14 +156,14 @@ class ZeroInflated(_ZeroModified):
             density[:, at] = np.log(_of_rows(given, at)["zero"] + np.exp(density[:, at]))
         return density
 
-    def _total(
+    def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         weights = np.ones(len(y)) if weights is None else weights
         zeros, rest = np.flatnonzero(y == 0), np.flatnonzero(y)
         of_zeros, of_rest = _of_rows(given, zeros), _of_rows(given, rest)
         by_chance = np.exp(self.counts.log_zero(eta.take(zeros, axis=1), of_zeros))
-        counted = self.counts._total(y[rest], eta.take(rest, axis=1), of_rest, weights[rest])
+        counted = self.counts.total(y[rest], eta.take(rest, axis=1), of_rest, weights[rest])
         with np.errstate(divide="ignore"):
             at_zero = np.log(of_zeros["zero"] + (1 - of_zeros["zero"]) * by_chance)
             let_through = np.broadcast_to(np.log1p(-of_rest["zero"]), (len(eta), len(rest)))
@@ -191,10 +193,10 @@ class ZeroInflated(_ZeroModified):
         return np.where(counted, self.counts.simulate(eta, given, rng), 0)
 
 
-class Hurdle(_ZeroModified):
+class Hurdle(_ZeroModified, Tails):
     """With probability `zero` the response is 0. Otherwise it is a count that is not 0."""
 
-    _why_rows_are_ignored = "only the positive counts inform a hurdle's main formula"
+    why_rows_are_ignored = "only the positive counts inform a hurdle's main formula"
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         # PyMC's own hurdles truncate through a CDF whose gradient is slow, and draw by rejection,
@@ -214,10 +216,10 @@ class Hurdle(_ZeroModified):
         )
         # As the dispersion grows, the positive counts settle on a logarithmic series.
         own = [
-            each._with(flat_is_proper=False, _shapes_mean=True, _edge_meaning=either_end)
+            replace(each, flat_is_proper=False, shapes_mean=True, edge_meaning=either_end)
             for each in self.counts.parameters(scale)
         ]
-        return [*own, _ZERO._with(_edge_meaning=no_zeros)]
+        return [*own, replace(_ZERO, edge_meaning=no_zeros)]
 
     def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return (given["zero"] - 1) / np.expm1(self.counts.log_zero(eta, given))
@@ -230,10 +232,10 @@ class Hurdle(_ZeroModified):
         counts = distribution.dist(**arguments)
         return counts, (given["zero"] - 1) / pm.logp(counts, 0).expm1()
 
-    def _declare_mean(self, eta: Any, given: Given) -> Any:
+    def declare_mean(self, eta: Any, given: Given) -> Any:
         return self._declare_factor(eta, given)[1] * eta.exp()
 
-    def _declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
         import pymc as pm
 
         counts, factor = self._declare_factor(eta, given)
@@ -247,10 +249,10 @@ class Hurdle(_ZeroModified):
         positive = pm.logp(counts, y) + factor.log()
         return pm.math.switch(pm.math.eq(y, 0), pm.math.log(given["zero"]), positive)
 
-    def _inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # Zeros say nothing of eta, and the least count that can escape downwards is 1.
         positive = np.flatnonzero(y > 0)
-        rows, signs = self.counts._inequalities(y[positive] - 1, given)
+        rows, signs = Separable.of(self.counts).inequalities(y[positive] - 1, given)
         return positive[rows], signs
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -283,19 +285,19 @@ class Hurdle(_ZeroModified):
 
 class ZeroInflatedPoisson(ZeroInflated):
     name, link, counts = "zero-inflated-poisson", "log", Poisson()
-    _allows = frozenset({"zeros"})
+    absorbs = frozenset({"zeros"})
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):
     name, link, counts = "zero-inflated-negative-binomial", "log", NegativeBinomial()
-    _allows = frozenset({"zeros", "overdispersion"})
+    absorbs = frozenset({"zeros", "overdispersion"})
 
 
 class HurdlePoisson(Hurdle):
     name, link, counts = "hurdle-poisson", "log", Poisson()
-    _allows = frozenset({"zeros"})
+    absorbs = frozenset({"zeros"})
 
 
 class HurdleNegativeBinomial(Hurdle):
     name, link, counts = "hurdle-negative-binomial", "log", NegativeBinomial()
-    _allows = frozenset({"zeros", "overdispersion"})
+    absorbs = frozenset({"zeros", "overdispersion"})

@@ -7,7 +7,8 @@ from weakref import WeakSet
 import numpy as np
 
 from bayeslin.errors import DataWarning, OptionError, warn
-from bayeslin.families.base import Family
+from bayeslin.families.base import Family, is_shipped
+from bayeslin.families.censored import uncensored
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import (
     SUPPORTS,
@@ -27,11 +28,11 @@ _agreed: WeakSet[type[Family]] = WeakSet()
 
 def require_agreement(model: Regression) -> None:
     """Once for each class. The tests do the same for the families that we ship."""
-    family = model.family._uncensored
+    family = uncensored(model.family)
     kind, parameters = type(family), [*model.constants.parameters, *model.response.predicted]
     for each in parameters:
         _warn_of_cut(each)
-    if kind._is_shipped() or kind in _agreed or family.response != "number":
+    if is_shipped(kind) or kind in _agreed or family.response != "number":
         return
     import pymc as pm
     import pytensor.tensor as pt

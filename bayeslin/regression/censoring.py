@@ -6,7 +6,9 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.families.base import Given
-from bayeslin.families.censored import Censored
+from bayeslin.families.censored import Censored, uncensored
+from bayeslin.families.lifetimes import Lifetime
+from bayeslin.families.tails import Tails
 from bayeslin.posterior import Params
 from bayeslin.regression.record import Regression
 
@@ -19,14 +21,14 @@ def intervals(model: Regression, rows: Design) -> tuple[np.ndarray, np.ndarray]:
 
 def log_survival(model: Regression, params: Params, rows: Design, times: np.ndarray) -> np.ndarray:
     """(draws, rows, times): log P(response > time). Each row may have times of its own."""
-    family = model.family._uncensored
-    least = 0 if family._is_lifetime else -np.inf
+    family = uncensored(model.family)
+    least = 0 if isinstance(family, Lifetime) else -np.inf
 
     def log_tails(eta: np.ndarray, given: Given) -> np.ndarray:
         found = []
         for time in np.broadcast_to(times, (len(rows), times.shape[-1])).T:
             inside = (least < time) & (time < np.inf)
-            tail = family._log_tail(np.where(inside, time, 1), eta, given, above=True)
+            tail = Tails.of(family).log_tail(np.where(inside, time, 1), eta, given, above=True)
             found.append(np.where(inside, tail, np.where(time > least, -np.inf, 0)))
         return np.stack(found, axis=-1)
 

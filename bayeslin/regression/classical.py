@@ -50,13 +50,13 @@ def normal_draws(model: Regression, point: Params, deviations: Params, noise: np
         draws[name] += np.tensordot(noise, deviations[name], 1)
     for each in model.constants.parameters:
         move = np.tensordot(noise, deviations[each.name], 1)
-        draws[each.name] = each._moved(point[each.name], move)
+        draws[each.name] = each.moved(point[each.name], move)
     return draws
 
 
 def has_classical_interval(model: Regression, kind: str) -> bool:
     """For a "mean" or an "observation". If not, `normal_draws` give the interval."""
-    others = any(each._is_level or each._shapes_mean for each in model.constants.parameters)
+    others = any(each.is_level or each.shapes_mean for each in model.constants.parameters)
     one_score = model.response.channels == 1 and not others
     return model.is_normal or (kind == "mean" and one_score)
 

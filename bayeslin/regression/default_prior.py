@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -83,6 +84,6 @@ def with_weak_level(parameters: Sequence[Parameter], statistics: Statistics) -> 
 
     def widened(level: Parameter) -> Parameter:
         marginal = level.constrain(level.first_guess(statistics, 1.0)[None])
-        return level._with(weak=Prior("Normal", mu=0, sigma=level_sd(WEAK_WIDTH, marginal)))
+        return replace(level, weak=Prior("Normal", mu=0, sigma=level_sd(WEAK_WIDTH, marginal)))
 
-    return [widened(each) if each._is_level else each for each in parameters]
+    return [widened(each) if each.is_level else each for each in parameters]

@@ -17,6 +17,9 @@ from bayeslin.errors import (
     listing,
     warn,
 )
+from bayeslin.families.abilities import LearnsFromRows
+from bayeslin.families.bernoulli import Logit
+from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE
 from bayeslin.priors import is_flat, is_hierarchical
 from bayeslin.regression.agreement import require_agreement
@@ -61,7 +64,7 @@ def check(model: Regression, method: str) -> None:
 
 
 def _check_priors(model: Regression, method: str) -> None:
-    if model.prior == "jeffreys" and not model.family._has_jeffreys_prior:
+    if model.prior == "jeffreys" and not isinstance(model.family, Gaussian | Logit):
         raise PriorError(
             "prior='jeffreys' is defined for linear and binary logistic regression, not for "
             f"{model.family.title.lower()}. Use prior='weak'."
@@ -78,7 +81,7 @@ def _check_parameters(model: Regression, method: str) -> None:
     constant, predicted = model.constants.parameters, model.response.predicted
     flat = {each.name: is_flat(model.constants.priors[each.name]) for each in constant}
     flat |= {p.name: any(f.flat) for p, f in zip(predicted, model.fixed[1:], strict=True)}
-    for name, why in model.family._why_undetermined(model.statistics).items():
+    for name, why in LearnsFromRows.of(model.family).why_undetermined(model.statistics).items():
         if flat[name]:
             raise DataError(why)
         warn(why, DataWarning)
@@ -89,7 +92,7 @@ def _check_parameters(model: Regression, method: str) -> None:
                 f"With {model.count:g} rows, flat priors on {NOISE!r} and the coefficients leave "
                 "the posterior improper. Use prior='weak'."
             )
-        falls = each._can_vanish and each in predicted
+        falls = each.can_vanish and each in predicted
         if flat[each.name] and (falls or not each.flat_is_proper):
             what = f"the coefficients of {each.name!r}" if each in predicted else repr(each.name)
             raise PriorError(

@@ -152,7 +152,7 @@ def _near_moments(
 
     def of_dense(some: Design) -> Moments:
         distance = _distance(model, fixed, params, fixed.apply(params, some))
-        weights = some.precisions * model.family._replicates(some.extras)
+        weights = some.precisions * some.trials
         weights = weights / (1 + (strength * distance / (_FAR * fixed.scale.unit)) ** 2)
         return Moments.beside(fixed.columns.of(some), distance, weights)
 

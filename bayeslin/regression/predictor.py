@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import FormulaError, listing
+from bayeslin.families.abilities import SeveralScores
 from bayeslin.families.base import Family
+from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Parameter
 from bayeslin.families.scores import ONE_SCORE
 from bayeslin.model import Specification, shown_names
@@ -63,8 +65,10 @@ def read_predictors(
         ]
 
     width = sd_width(getattr(family, "link", None), moments.sd[-1])
-    scale = Scale(family._scores(specification.classes), location, unit, sd_width=width)
-    terms, level = terms_of(scale), next((each for each in parameters if each._is_level), None)
+    scale = Scale(
+        SeveralScores.of(family).scores(specification.classes), location, unit, sd_width=width
+    )
+    terms, level = terms_of(scale), next((each for each in parameters if each.is_level), None)
     reserved = ["Intercept", "coef", *(each.name for each in parameters), *book.asked]
     names, intercept = shown_names(encoding.columns, reserved), encoding.intercept and not level
     centred = level.name not in book.given if level else intercept
@@ -80,13 +84,13 @@ def read_predictors(
         density=density,
         repeats=statistics.get("repeats"),
         is_sparse=is_sparse,
-        is_linear=family._is_normal,
+        is_linear=isinstance(family, Gaussian),
     )
     rule = main_rule(encoding, family, statistics, scale, has_level=intercept or level is not None)
     fixed = Fixed(columns, moments, scale, book, rule)
-    if family._is_normal and fixed.shared and fixed.shared.label:
+    if isinstance(family, Gaussian) and fixed.shared and fixed.shared.label:
         weak = prior_of_noise(statistics, fixed.width, noise_scale * fixed.shared.unexplained)
-        parameters = [p._with(weak=weak) if weak and p.name == NOISE else p for p in parameters]
+        parameters = [replace(p, weak=weak) if weak and p.name == NOISE else p for p in parameters]
     predictors = [Predictor(fixed, terms, slice(0, scale.scores.count))]
 
     predicted = [each for each in parameters if each.name in named]

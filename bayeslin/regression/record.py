@@ -17,7 +17,9 @@ from scipy.special import ndtri
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
 from bayeslin.families.base import ClassFamily, Family, Given
-from bayeslin.families.censored import KINDS, Censored
+from bayeslin.families.censored import KINDS, Censored, uncensored
+from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.lifetimes import Lifetime, has_proportional_hazards
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Model, PredictsClasses, Settled, Specification, WaldIntervals
@@ -34,8 +36,6 @@ from bayeslin.terms.fixed import Fixed
 from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.shared_scale import SharedScale
 
-_RATIO_NAMES = {"logit": "Odds ratio", "log": "Ratio of means", "cloglog": "Hazard ratio"}
-
 
 @dataclass(eq=False, repr=False)
 class Regression(Model, PredictsClasses, WaldIntervals):
@@ -51,8 +51,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         super().__init__(self.specification, self.statistics)
         family = self.family
         self.title, self.count = family.title, float(self.statistics["count"])
-        by_link = _RATIO_NAMES.get(getattr(family, "link", "logit"), self.ratio_name)
-        self.ratio_name = family._ratio_name or by_link
+        self.ratio_name = family.ratio_name
 
         self.fixed = [predictor.fixed for predictor in self.predictors]
         self.main = self.fixed[0]
@@ -68,12 +67,12 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     @property
     def mean_is_linear(self) -> bool:
         """In the parameters, so that their average gives its average."""
-        return self.family._is_normal
+        return isinstance(self.family, Gaussian)
 
     @property
     def is_normal(self) -> bool:
         """Whether the noise is normal with one sd, so that coefficients can be integrated out."""
-        return self.family._is_normal and not self.response.predicted
+        return isinstance(self.family, Gaussian) and not self.response.predicted
 
     @property
     def is_plain_linear(self) -> bool:
@@ -87,7 +86,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def is_firth(self) -> bool:
-        return self.prior == "jeffreys" and not self.family._is_normal
+        return self.prior == "jeffreys" and not isinstance(self.family, Gaussian)
 
     @property
     def hierarchical(self) -> bool:
@@ -97,20 +96,22 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     def has_flat_directions(self) -> bool:
         """Whether only a look at the rows can show that the posterior is proper."""
         flat = any(fixed.flat.any() for fixed in self.fixed)
-        return flat and not (self.family._is_normal or self.is_firth)
+        return flat and not (isinstance(self.family, Gaussian) or self.is_firth)
 
     @property
     def has_survival_curve(self) -> bool:
         """Whether the response is a time to an event, or can be censored."""
-        return self.family._is_lifetime or isinstance(self.family, Censored)
+        return isinstance(uncensored(self.family), Lifetime) or isinstance(self.family, Censored)
 
     @property
     def is_time_to_event(self) -> bool:
-        return self.family._is_lifetime or self.encoding.response.startswith("Surv(")
+        return isinstance(uncensored(self.family), Lifetime) or self.encoding.response.startswith(
+            "Surv("
+        )
 
     @property
     def has_proportional_hazards(self) -> bool:
-        return self.family._has_proportional_hazards and not self.response.predicted
+        return has_proportional_hazards(uncensored(self.family)) and not self.response.predicted
 
     @cached_property
     def why_no_derivatives(self) -> str | None:

@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
+from bayeslin.families.abilities import Subsampled
 from bayeslin.parallel import spans
 from bayeslin.protocols import Remainders
 from bayeslin.regression.standardised import Standardised
@@ -14,7 +15,8 @@ from bayeslin.regression.standardised import Standardised
 
 def remainders(vector: Standardised, every: Rows, mode: np.ndarray, root: np.ndarray) -> Remainders:
     family, fixed = vector.model.family, vector.model.main
-    assert family._third_derivative_bound is not None
+    bound = Subsampled.of(family).third_derivative_bound
+    assert bound is not None
     rows, directions = every.in_memory(), fixed.units[:, None] * root
 
     def describe(block: Design) -> list[np.ndarray]:
@@ -45,6 +47,6 @@ def remainders(vector: Standardised, every: Rows, mode: np.ndarray, root: np.nda
         quadratic = move @ near.gradient - ((move @ near.precision) * move).sum(axis=1) / 2
         return vector.log_prior(mode + move) - near.value - quadratic
 
-    replicates = rows.frequencies * family._replicates(rows.extras)
-    bounds = replicates * family._third_derivative_bound / 6 * width**3
+    replicates = rows.frequencies * rows.trials
+    bounds = replicates * bound / 6 * width**3
     return Remainders(bounds, of_rows, of_prior, float(width.max()))

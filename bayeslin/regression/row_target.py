@@ -11,6 +11,7 @@ import numpy as np
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
+from bayeslin.families.abilities import Subsampled
 from bayeslin.limits import require_memory
 from bayeslin.linalg.tiles import Tiles
 from bayeslin.posterior import Params
@@ -95,7 +96,11 @@ class RowTarget(Target):
         # Settling close calls takes further passes, which only rows in memory can afford.
         if self.vector.needs_no_differences and isinstance(rows, Design) and not model.is_firth:
             self.rough_log_density = self._rough_log_density
-        if model.family._third_derivative_bound and self.kinks is None and not model.is_firth:
+        if (
+            Subsampled.of(model.family).third_derivative_bound
+            and self.kinks is None
+            and not model.is_firth
+        ):
             self.remainders = partial(remainders, self.vector, rows)
 
     def _sum(self, work: Callable[[CentredRows], Any], merge: Callable[..., Any] = add) -> Any:

@@ -14,7 +14,7 @@ from scipy import sparse
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import SeparationError, listing
-from bayeslin.families.base import inequalities_of
+from bayeslin.families.abilities import Separable, inequalities_of
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
@@ -27,12 +27,14 @@ def refuse_separation(model: Regression, rows: Rows) -> None:
     any_row = np.ones(1), dict.fromkeys(model.encoding.extras, np.ones(1))
     for fixed in model.fixed:
         name = fixed.scale.parameter
-        can_escape = name is None or model.family._escape_in(name, *any_row) is not None
+        can_escape = (
+            name is None or Separable.of(model.family).escape_in(name, *any_row) is not None
+        )
         if can_escape and fixed.flat.any():
             _refuse_ray(model, fixed, rows)
             if name is not None:
                 _refuse_uninformed(model, fixed, rows, _MIGHT_BE_ANY)
-    if (why := model.family._why_rows_are_ignored) and not model.main.is_wide:
+    if (why := Separable.of(model.family).why_rows_are_ignored) and not model.main.is_wide:
         _refuse_uninformed(model, model.main, rows, why)
 
 
@@ -151,9 +153,9 @@ def _constraints(model: Regression, fixed: Fixed, block: Design) -> Any:
     """The matrix C for which a separating ray satisfies C·ray ≥ 0, in standardised units."""
     count, X = fixed.scores.count, fixed.columns.of(block)
     if (name := fixed.scale.parameter) is None:
-        row, by_score = model.family._inequalities(block.response, block.extras)
+        row, by_score = Separable.of(model.family).inequalities(block.response, block.extras)
     else:
-        escape = model.family._escape_in(name, block.response, block.extras)
+        escape = Separable.of(model.family).escape_in(name, block.response, block.extras)
         assert escape is not None
         row, by_score = inequalities_of(escape)
     # Centring changes nothing if the intercept is free to absorb it.

@@ -12,7 +12,10 @@ from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.variables.columns import row_name
 from bayeslin.errors import DataError, OptionError, listing
-from bayeslin.families.base import Family
+from bayeslin.families.abilities import LearnsFromRows
+from bayeslin.families.base import ClassFamily, Family, is_shipped
+from bayeslin.families.censored import uncensored
+from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Specification
@@ -28,9 +31,10 @@ class RegressionSpecification(Specification):
 
     def __post_init__(self) -> None:
         family, encoding = self.family, self.encoding
-        family._check_classes(encoding.response, self.classes)
+        if isinstance(family, ClassFamily):
+            family.check_classes(encoding.response, self.classes)
         self._check_weights()
-        if unused := [name for name in encoding.extras if name not in (*family._extras, PRECISION)]:
+        if unused := [name for name in encoding.extras if name not in (*family.extras, PRECISION)]:
             raise OptionError(
                 f"The response {encoding.response!r} comes with {listing(unused)}, which "
                 f"{family.title.lower()} does not take."
@@ -57,7 +61,7 @@ class RegressionSpecification(Specification):
 
     @property
     def own_family(self) -> str | None:
-        return None if self.family._uncensored._is_shipped() else self.family.name
+        return None if is_shipped(type(uncensored(self.family))) else self.family.name
 
     def summarise(self, rows: Design) -> Statistics:
         self.require_valid(rows)
@@ -71,14 +75,12 @@ class RegressionSpecification(Specification):
             "count": np.asarray(rows.frequencies.sum()),
             "moments": Moments.beside(rows.X, working, weights),
         }
-        for name, tally in self.family._tallies(y, rows.extras).items():
-            statistics[name] = np.asarray(rows.frequencies @ tally)
         if sparse.issparse(rows.X):
             stored = np.repeat(rows.frequencies, np.diff(rows.X.indptr)) * (rows.X.data != 0)
             statistics["nonzero"] = np.bincount(rows.X.indices, stored, rows.X.shape[1])
-        if self.family._is_normal:
+        if isinstance(self.family, Gaussian):
             statistics |= copies.summarise(rows, self.prior)
-        statistics |= self.family._summarise(y, rows.frequencies, rows.extras)
+        statistics |= LearnsFromRows.of(self.family).summarise(y, rows.frequencies, rows.extras)
         if self.family.classes:
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)
         by_kind: dict[str, list[np.ndarray]] = {}
@@ -101,7 +103,7 @@ class RegressionSpecification(Specification):
             )
 
     def build(self, statistics: Statistics) -> Regression:
-        family = self.family._suited_to(self.encoding, statistics)
+        family = LearnsFromRows.of(self.family).suited_to(self.encoding, statistics)
         book = PriorBook(self.prior, self.settled)
         predictors, predicted, constant = read_predictors(self, family, statistics, book)
         response = Response(family, predictors[0].fixed.scores, predicted)

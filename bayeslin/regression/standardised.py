@@ -190,7 +190,7 @@ class Standardised:
     def unconstrain(self, params: Params) -> np.ndarray:
         fixed, own = self.model.fixed, self.model.centred_own(params)
         parts = [np.hstack([*(each.centred(params) - each.origin) / each.units]) for each in fixed]
-        return np.hstack(parts + [p._unconstrain(own[p.name]) for p in self.constants.parameters])
+        return np.hstack(parts + [p.unconstrain(own[p.name]) for p in self.constants.parameters])
 
     def start(self) -> np.ndarray:
         starts, (residual, *_) = zip(*(part.start() for part in self.parts), strict=True)
@@ -209,7 +209,7 @@ class Standardised:
                 "coefficient runs to infinity. Simplify that formula, or use method='sample'.",
             )
         for each in self.constants.parameters:
-            meanings |= {at: each._edge_meaning} if each._edge_meaning else {}
+            meanings |= {at: each.edge_meaning} if each.edge_meaning else {}
             at += each.size
         return meanings
 

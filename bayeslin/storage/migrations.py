@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bayeslin.families import FAMILIES
+from bayeslin.families.base import is_shipped
+
 type Header = dict[str, Any]
+
+_FORMAT_1_LINKS = {  # each family's default
+    **dict.fromkeys(["gaussian", "student-t"], "identity"),
+    **dict.fromkeys(["gamma", "poisson", "negative-binomial"], "log"),
+    **dict.fromkeys(["bernoulli", "binomial", "ordinal"], "logit"),
+}
 
 
 def _rename_warnings(header: Header) -> None:
@@ -40,10 +49,18 @@ def _fill_in_new_entries(header: Header) -> None:
 def _recognise_own_family(header: Header) -> None:
     """A family or a link that was not shipped then was the user's own, whatever we ship now."""
     family, link = (header["parameters"].get(name) for name in ("family", "link"))
-    families = "gaussian", "student-t", "gamma", "poisson", "negative-binomial", "ordinal"
     links = None, "identity", "log", "logit", "probit"
-    if family not in (None, "bernoulli", "binomial", *families) or link not in links:
+    if family not in (None, *_FORMAT_1_LINKS) or link not in links:
         header["own_family"] = family
+
+
+def _keep_the_default_link(header: Header) -> None:
+    """A link that a user's class added to one of format 1's families did not become its default."""
+    parameters = header["parameters"]
+    if (family := parameters.get("family")) in _FORMAT_1_LINKS and parameters["link"] is None:
+        names = [family, "bernoulli"] if family == "binomial" else [family]
+        if not all(is_shipped(kind) for name in names for kind in FAMILIES[name].values()):
+            parameters["link"] = _FORMAT_1_LINKS[family]
 
 
 def _keep_the_order_of_classes(header: Header) -> None:
@@ -91,6 +108,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
     ),
     2: (
         _keep_the_formulas_meaning,
+        _keep_the_default_link,
         _keep_the_order_of_classes,
         _drop_the_overall_preset,
         _leave_priors_unsettled,

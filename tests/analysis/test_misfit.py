@@ -148,7 +148,7 @@ def test_a_family_is_advised_only_if_it_is_another_and_takes_these_data(family):
 
 def test_a_family_is_advised_as_soon_as_it_is_registered(monkeypatch):
     class Inflated(FAMILIES["negative-binomial"]["log"]):
-        _allows = frozenset({"overdispersion", "zeros"})
+        absorbs = frozenset({"overdispersion", "zeros"})
 
     monkeypatch.setitem(FAMILIES, "inflated", {"log": Inflated})
     model = glm(counts(zeros=0.25), "negative-binomial", method="map")

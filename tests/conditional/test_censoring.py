@@ -12,6 +12,7 @@ from bayeslin.data.quantiles import Quantiles
 from bayeslin.engines.targets import target_of
 from bayeslin.errors import recording
 from bayeslin.families import FAMILIES
+from bayeslin.families.censored import uncensored
 from bayeslin.regression.censoring import log_survival
 from tests.conditional.test_pymc import QUICK, assert_is_the_posterior
 from tests.models import FAMILY_CASES, each
@@ -53,7 +54,7 @@ def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives
         finite = np.isfinite(ends)
         return np.where(finite, frozen.cdf(np.where(finite, ends, 1)), ends > 0)
 
-    density = model.family._uncensored.log_density(rows.response, eta, given)
+    density = uncensored(model.family).log_density(rows.response, eta, given)
     expected = np.where(rows.censored, cdf(upper) - cdf(lower - is_count), np.exp(density))
     np.testing.assert_allclose(np.exp(model.log_likelihood(fit.point, rows)), expected, rtol=1e-7)
     assert rows.censored.sum() > 10

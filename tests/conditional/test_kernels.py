@@ -8,6 +8,7 @@ from pytensor.graph import rewrite_graph
 
 import bayeslin as bl
 from bayeslin.families import FAMILIES
+from bayeslin.families.abilities import QuickTotal, SeveralScores
 from bayeslin.families.base import ClassFamily
 from bayeslin.families.multiclass import OneVsRest, Softmax
 from bayeslin.terms.priors.independent import LocationScale
@@ -20,7 +21,7 @@ KINDS = [k for k in SHIPPED if k.__module__.startswith("bayeslin")] + [Softmax, 
 def inputs(kind, rows, spread, rng):
     classes = {"number": 0, "class": 2, "ordered": 4}[kind.response]
     family = kind(3 if kind in (Softmax, OneVsRest) else classes)
-    scores = family._scores(range(family.classes))
+    scores = SeveralScores.of(family).scores(range(family.classes))
     eta = scores.squeezed(spread * rng.uniform(-1, 1, (scores.count, 3, rows)))
     even = {"class_counts": np.ones(family.classes)}
     given = {
@@ -36,13 +37,13 @@ def inputs(kind, rows, spread, rng):
 
 def declared(family, y, eta, given):
     """(draws, rows) log densities by PyMC."""
-    scores, found = family._scores(range(family.classes)), []
+    scores, found = SeveralScores.of(family).scores(range(family.classes)), []
     for draw in range(3):
         own = {k: pt.as_tensor(v if v.ndim == 1 else v[draw].squeeze()) for k, v in given.items()}
         variable = pt.tensor(shape=(None,) * (eta.ndim - 1))
         by_class = (scores.to_classes @ variable).T if scores.several else variable
         distribution, arguments = family.declare(by_class, own)
-        density = pm.logp(distribution.dist(**arguments), family._observed(y))
+        density = pm.logp(distribution.dist(**arguments), SeveralScores.of(family).observed(y))
         density = density.sum(axis=1) if density.ndim == 2 else density
         if getattr(family, "link", "") == "cloglog":  # as when compiled, or 1 - p rounds to 0
             density = rewrite_graph(density, include=("canonicalize", "stabilize"))
@@ -61,7 +62,7 @@ def test_row_and_summed_densities_are_pymcs(kind, rows, spread):
     for weights in None, rng.uniform(0.5, 3, rows):
         total = expected @ (np.ones(rows) if weights is None else weights)
         for dtype, rtol in (float, 1e-8), (np.float32, 1e-4):
-            found = family._total(y, eta.astype(dtype), given, weights)
+            found = QuickTotal.of(family).total(y, eta.astype(dtype), given, weights)
             np.testing.assert_allclose(np.diff(found), np.diff(total), atol=rtol * abs(total).max())
 
 
@@ -69,7 +70,7 @@ def test_softmax_is_pymcs_where_its_odds_would_overflow():
     for spread in 12, 100:
         family, y, eta, given = inputs(Softmax, 203, spread, np.random.default_rng(0))
         total = declared(family, y, eta, given).sum(axis=1)
-        np.testing.assert_allclose(family._total(y, eta.copy(), given, None), total)
+        np.testing.assert_allclose(QuickTotal.of(family).total(y, eta.copy(), given, None), total)
 
 
 @pytest.mark.parametrize(

@@ -192,5 +192,4 @@ def test_a_users_family_keeps_a_name_that_we_ship(monkeypatch):
         monkeypatch.setitem(FAMILIES, name, dict(FAMILIES[name]))
         mine = type("Mine", (bl.Family,), {"name": name, "link": "identity", "__module__": "mine"})
         assert find_family(name, "identity") is mine
-        # Under a name from the first release it has always been one more link.
-        assert (find_family(name, None) is mine) == (name == "beta")
+        assert find_family(name, None) is mine

@@ -131,7 +131,7 @@ def test_engines(name, engine, options):
 @pytest.fixture
 def fixed_knots(monkeypatch):
     """The truths must mean the same in every replication, so Cox's knots cannot follow the data."""
-    monkeypatch.setattr(FAMILIES["cox"]["log"], "_suited_to", lambda family, *rows: family)
+    monkeypatch.setattr(FAMILIES["cox"]["log"], "suited_to", lambda family, *rows: family)
 
 
 @pytest.mark.calibration

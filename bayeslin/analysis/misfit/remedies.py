@@ -9,8 +9,9 @@ import numpy as np
 
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.families import FAMILIES
-from bayeslin.families.base import Family
-from bayeslin.families.censored import Censored
+from bayeslin.families.abilities import Absorbs
+from bayeslin.families.censored import Censored, uncensored
+from bayeslin.families.lifetimes import Lifetime
 from bayeslin.fit import Fit
 from bayeslin.regression.record import Regression
 
@@ -87,16 +88,18 @@ def for_pile(replicates: Replicates, limit: float, open_bound: str) -> str:
 
 
 def for_hazards(fit: Fit) -> str:
-    others = _lifetimes(fit, lambda kind: not kind._has_proportional_hazards)
+    others = _lifetimes(fit, lambda kind: not kind.has_proportional_hazards)
     return _sentence([*others, "fit each of its levels or ranges on its own"])
 
 
-def _lifetimes(fit: Fit, wanted: Callable[[type[Family]], bool]) -> list[str]:
+def _lifetimes(fit: Fit, wanted: Callable[[type[Lifetime]], bool]) -> list[str]:
     """The other families of times to an event."""
     assert isinstance(fit.model, Regression)
     kinds = {name: next(iter(links.values())) for name, links in FAMILIES.items()}
     del kinds[fit.model.family.name]
-    names = [repr(name) for name, kind in kinds.items() if kind._is_lifetime and wanted(kind)]
+    names = [
+        repr(name) for name, kind in kinds.items() if issubclass(kind, Lifetime) and wanted(kind)
+    ]
     return [f"try family={' or '.join(names)}"] if names else []
 
 
@@ -112,22 +115,25 @@ def _quoted(column: str) -> str:
 def _families(replicates: Replicates, misfit: str) -> list[str]:
     """The simplest registered families that allow this, and all that the fit's own allows."""
     model, rows = replicates.fit.model, replicates.rows
-    if isinstance(model, Regression) and model.family._is_lifetime:
+    if isinstance(model, Regression) and isinstance(uncensored(model.family), Lifetime):
         return _lifetimes(replicates.fit, lambda _: True)  # each has its own skew and tails
-    if not isinstance(model, Regression) or misfit in model.family._allows:
+    if not isinstance(model, Regression):
         return []
-    own, suited = model.family._uncensored, {}
+    own, suited = uncensored(model.family), {}
+    if misfit in (absorbed := Absorbs.of(own).absorbs):
+        return []
     wrap = (lambda family: family) if own is model.family else Censored
     for name, links in FAMILIES.items():
         kind = next(iter(links.values()))
         if (
-            kind._allows >= own._allows | {misfit}
+            issubclass(kind, Absorbs)
+            and kind.absorbs >= absorbed | {misfit}
             and kind.response == own.response
-            and set(kind()._extras) >= rows.extras.keys() & set(own._extras)
+            and set(kind().extras) >= rows.extras.keys() & set(own.extras)
             and kind.takes_trials == own.takes_trials
             and not wrap(kind()).invalid(rows.response, rows.extras)[0].any()
         ):
-            suited[name] = len(kind._allows)
+            suited[name] = len(kind.absorbs)
     simplest = [repr(name) for name, size in suited.items() if size == min(suited.values())]
     return [f"use GeneralizedLinearModel with family={' or '.join(simplest)}"] if simplest else []
 

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design, NoRows, Rows
 from bayeslin.data.repeats import Repeats
+from bayeslin.families.gaussian import Gaussian
 from bayeslin.posterior import Params
 from bayeslin.regression.identification import check_copies
 from bayeslin.regression.mixed import MixedRegression
@@ -53,7 +54,7 @@ def tuned(model: Regression, rows: Rows) -> Regression:
         found_scales = np.minimum(found_scales, np.ceil(widest / shared.typical))
     scales[at] = found_scales
     settled = {**specification.settled, scale.SCALES: scales}
-    if model.family._is_normal and not model.effects.terms:
+    if isinstance(model.family, Gaussian) and not model.effects.terms:
         settled[scale.UNEXPLAINED] = np.array(float(f"{found.unexplained:.2g}"))
     return model.with_settled(settled)
 
@@ -138,7 +139,7 @@ def _linearised(
     problem = Projected(roots @ values, roots @ responses, beside, precisions)
     squares = candidates.squares * (weights @ rows.frequencies) / fixed.moments.count
     candidates = replace(candidates, squares=squares)
-    if model.family._is_normal:
+    if isinstance(model.family, Gaussian):
         return problem, candidates
     sizes = np.vecdot(problem.residuals, problem.residuals) / rows.frequencies
     excess = np.maximum(sizes / np.average(sizes, weights=rows.frequencies) / _OUTLYING**2, 1)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
+from bayeslin.families.censored import uncensored
+from bayeslin.families.student_t import StudentT
 from bayeslin.regression.standardised import Coefficients, Standardised
 from bayeslin.regression.starts import outliers
 
@@ -20,7 +22,7 @@ _DEEPEST = 15
 
 def modes_meaning(vector: Standardised) -> str:
     """Empty if neither has heavy tails."""
-    sentences = [outliers.MEANING] * vector.model.family._has_student_t_noise
+    sentences = [outliers.MEANING] * isinstance(uncensored(vector.model.family), StudentT)
     heavy_prior = any(part.prior.inverse_nu.any() for part in vector.parts)
     return " ".join(sentences + [_PRIOR_MEANING] * heavy_prior)
 
@@ -28,7 +30,7 @@ def modes_meaning(vector: Standardised) -> str:
 def other_starts(vector: Standardised, rows: Rows, mode: np.ndarray) -> np.ndarray:
     starts = [_at_prior_centres(part, mode) for part in vector.parts]
     if (
-        vector.model.family._has_student_t_noise
+        isinstance(uncensored(vector.model.family), StudentT)
         and vector.model.main.width <= outliers.MOST_COLUMNS
     ):
         starts.append(_without_outliers(vector, rows))
