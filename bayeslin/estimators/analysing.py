@@ -24,6 +24,7 @@ from bayeslin.errors import Unsupported
 from bayeslin.estimators.fitted import Fitted, positive_integer
 from bayeslin.prediction.requests import Request
 from bayeslin.report.mle_check import MleCheck
+from bayeslin.report.notation import notation
 from bayeslin.report.text import fit_html, fit_text
 
 if TYPE_CHECKING:
@@ -291,4 +292,5 @@ class Analysing(Fitted):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
-        return {"text/plain": fit_text(self._fit), "text/html": fit_html(self._fit)}
+        fit = self._fit
+        return {"text/plain": fit_text(fit), "text/html": fit_html(fit, notation(fit))}

@@ -50,7 +50,7 @@ def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
 class Bernoulli(Shares, IndependentFeatures):
     """Each column is a run of two outcomes, 0 and 1, and the share of 1 is reported."""
 
-    name = "binary_probabilities"
+    name, distribution = "binary_probabilities", "Bernoulli"
 
     def __init__(
         self, setting: Setting, positions: np.ndarray, ones: np.ndarray, guessed: np.ndarray

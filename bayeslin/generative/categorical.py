@@ -44,7 +44,7 @@ def one_hot(X: Any, sizes: np.ndarray, names: Iterable[str]) -> Any:
 class Categorical(Shares, IndependentFeatures):
     """The levels of all the columns lie along one axis, with a run for each column."""
 
-    name = "level_probabilities"
+    name, distribution = "level_probabilities", "Categorical"
 
     def __init__(self, setting: Setting, positions: np.ndarray, counts: np.ndarray) -> None:
         self.positions = positions

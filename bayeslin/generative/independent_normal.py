@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 class IndependentNormal(NormalFeatures, IndependentFeatures):
     """The conjugate prior of each sd is InverseChi: sigma² = psi / χ²(nu)."""
 
+    distribution = "Normal"
+
     def __init__(self, setting: Setting, positions: np.ndarray, moments: Sequence[Moments]) -> None:
         super().__init__(setting, positions, moments)
         self.dims = dict.fromkeys(("means", "sigma"), ("class", "feature"))

@@ -36,6 +36,8 @@ _MOST_LISTED_ENTRIES = 5_000
 class JointNormal(NormalFeatures):
     """Covariances carry a group axis: one group of all the classes, or a group for each."""
 
+    distribution, by_column = "Normal", False
+
     def __init__(self, setting: Setting, moments: Sequence[Moments], *, shared: bool) -> None:
         size = len(setting.columns)
         self.shared = shared

@@ -42,7 +42,7 @@ def refuse_negative(X: Any, names: Iterable[str]) -> None:
 class Multinomial(Shares, IndependentFeatures):
     """The counts in the columns that are not missing are multinomial given their own total."""
 
-    name = "count_probabilities"
+    name, distribution, by_column = "count_probabilities", "Multinomial", False
 
     def __init__(
         self, setting: Setting, positions: np.ndarray, counts: np.ndarray, fractions: np.ndarray

@@ -88,6 +88,8 @@ class Features(Part):
     """The distribution of some columns given the class. Each `X` holds those columns alone."""
 
     positions: np.ndarray
+    distribution: str  # its name in the model's notation
+    by_column = True  # each column has that distribution on its own
 
     @abstractmethod
     def observations(self, model: Any) -> list[Observation]:

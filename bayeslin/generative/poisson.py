@@ -48,7 +48,7 @@ def refuse_non_counts(X: Any, names: Iterable[str]) -> None:
 class Poisson(IndependentFeatures):
     """The conjugate prior of each rate is Gamma(alpha, beta), which is flat at (1, 0)."""
 
-    name = "rates"
+    name, distribution = "rates", "Poisson"
 
     def __init__(self, setting: Setting, positions: np.ndarray, sums: np.ndarray) -> None:
         self.setting = setting

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import html
 from typing import Any
 
 from bayeslin.analysis import mle_check
-from bayeslin.report.text import format_table, table_text, wrapped
+from bayeslin.report.text import escaped, format_table, in_notebook, table_text, wrapped
 
 _MOST_ROWS = 60
 
@@ -61,7 +60,7 @@ class MleCheck(mle_check.MleCheck):
         return "\n".join([self.verdict, *reasons, "", table, "", *map(wrapped, self._footnotes())])
 
     def _repr_html_(self) -> str:
-        reasons = "".join(f"<li>{html.escape(reason)}</li>" for reason in self.reasons)
+        reasons = "".join(f"<li>{escaped(reason)}</li>" for reason in self.reasons)
         table = format_table(self.table[:_MOST_ROWS]).to_html(border=0)
-        notes = "<br>".join(map(html.escape, self._footnotes()))
-        return f"<div><h4>{self.verdict}</h4><ul>{reasons}</ul>{table}<p>{notes}</p></div>"
+        notes = "<br>".join(map(escaped, self._footnotes()))
+        return in_notebook(self.verdict, f"<ul>{reasons}</ul>{table}<p>{notes}</p>")

@@ -31,6 +31,7 @@ from bayeslin.report import plots
 from bayeslin.report.canvas import shared_settings, take_note
 from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.material import Sample
+from bayeslin.report.notation import notation
 from bayeslin.report.regions import plane
 from bayeslin.report.roles import explanatory_columns
 from bayeslin.report.text import facts, format_table, leading_rows, printable
@@ -135,6 +136,7 @@ def render(fit: Fit) -> str:
         title=fit.model.title,
         formula=fit.model.encoding.formula,
         facts=facts(fit),
+        notation=notation(fit),
         verdict=_verdict(found, diagnosis is not None, check),
         problems=found,
         warned=[note for note in dict.fromkeys(warned) if note not in found],

@@ -28,6 +28,11 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
+def escaped(text: object) -> str:
+    """Users' text, fit for HTML."""
+    return html.escape(printable(text))
+
+
 def facts(fit: Fit) -> dict[str, str]:
     """What was fitted, to which rows, how, and under which priors."""
     model, posterior, encoding = fit.model, fit.posterior, fit.model.encoding
@@ -174,11 +179,15 @@ def fit_text(fit: Fit) -> str:
     return "\n".join([fit.model.title, *head, "", table, "", *map(wrapped, _notes(fit))])
 
 
-def fit_html(fit: Fit) -> str:
-    head = "<br>".join(
-        f"<b>{name}:</b> {html.escape(text)}" for name, text in leading_facts(fit).items()
-    )
-    head += "".join(f"<br>{html.escape(text)}" for text in _warnings(fit))
+def fit_html(fit: Fit, notation: str) -> str:
+    head = [f"<b>{name}:</b> {escaped(text)}" for name, text in leading_facts(fit).items()]
+    head += map(escaped, _warnings(fit))
     table = format_table(leading_rows(fit, _MOST_ROWS)).to_html(border=0)
-    notes = "<br>".join(map(html.escape, _notes(fit)))
-    return f"<div><h4>{html.escape(fit.model.title)}</h4><p>{head}</p>{table}<p>{notes}</p></div>"
+    notes = "<br>".join(map(escaped, _notes(fit)))
+    body = f"<p>{'<br>'.join(head)}</p>{notation}{table}<p>{notes}</p>"
+    return in_notebook(fit.model.title, body)
+
+
+def in_notebook(title: str, body: str) -> str:
+    """The classes keep MathJax from reading what lies between two $ in users' names as TeX."""
+    return f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escaped(title)}</h4>{body}</div>'

@@ -115,6 +115,7 @@ def test_the_page_in_a_browser(browser, awkward, width):
     page.goto(awkward.as_uri())
     assert page.get_by_role("rowheader", name="<script>").first.is_visible()
     assert "z</dd><img src=x>" in page.inner_text("#model")
+    assert "<script>i" in page.inner_text("#notation")
     assert page.locator("script").count() == 0
     assert page.locator("#verdict").bounding_box()["y"] < 400
     assert page.evaluate("document.documentElement.scrollWidth") <= width
