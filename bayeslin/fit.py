@@ -1,7 +1,8 @@
-"""A fitted model, and the one path by which models get fitted."""
+"""The one path from a table to draws, `fit_table`, and the `Fit` that it ends in."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,25 +10,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin import progress
 from bayeslin.data.design import Design, NoRows, Rows
+from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
+from bayeslin.engines import pilot
 from bayeslin.engines.choice import candidates, solve
 from bayeslin.engines.exact import draws_on_demand, exact_posterior
-from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import complete
-from bayeslin.errors import ConvergenceWarning, LimitError, PriorError, Unsupported, recording, warn
+from bayeslin.errors import (
+    ConvergenceWarning,
+    LimitError,
+    PriorError,
+    Unsupported,
+    listing,
+    recording,
+    warn,
+)
+from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
-from bayeslin.model import Model, PredictsClasses
+from bayeslin.model import Model, PredictsClasses, Specification
 from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
-from bayeslin.protocols import Target
-from bayeslin.regression import classical, identification, pilot, variances, wide
+from bayeslin.regression import identification, variances, wide
+from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.prior_share import warn_of_prior_share
@@ -50,6 +62,7 @@ class Settings:
     chains: int = 4
     draws: int = 1000
     seed: int = 0
+    may_shrink: bool = False  # the user named no prior, so the slopes may get the adaptive one
 
     def __post_init__(self) -> None:
         # Chains have a limit of their own, since each warms up however few draws it keeps.
@@ -57,6 +70,127 @@ class Settings:
             raise LimitError(
                 f"chains={self.chains:,} is past the limit of {_MOST_CHAINS:,}. Ask for fewer "
                 "chains, and more draws in each: 4 chains of 1,000 serve most purposes."
+            )
+
+
+def fit_table(
+    recipe: Recipe,
+    specify: Callable[[Encoding], Specification],
+    table: tuple[Any, Any, Any],
+    settings: Settings,
+    decision: Decision,
+) -> Fit:
+    """From the user's X, y and weights."""
+    progress.stage("Reading the rows")
+    read = read_first(recipe, specify, *table)
+    decision = decision.among(read.model.encoding.classes)
+    return replace(
+        fit_model(read.model, read.rows, settings),
+        rows=read.kept,
+        index=read.index,
+        table=read.table,
+        dropped=read.dropped,
+        decision=decision,
+        extent=read.extent,
+    )
+
+
+def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
+    """Check the model, settle its priors, run an engine, and judge what it found."""
+    why_shrunk = model.why_shrink if settings.may_shrink else None
+    if why_shrunk:
+        model = model.with_prior("adaptive")
+    with recording() as data_warnings:
+        _check(model, rows, settings.method)
+        mode = None
+        if not _is_barred(model, rows, settings):
+            model, mode = settle_priors(model, rows)
+        posterior = _solve(model, rows, settings, mode)
+        if isinstance(model, Regression):
+            warn_of_prior_share(model, posterior)
+            warn_of_coarse_curves(model, rows, posterior.draws)
+            if model.encoding.recipe.weight_kind == "sampling":
+                posterior = design_based(model, rows.in_memory(), posterior)
+    if why_shrunk:
+        shrunk = (
+            f"With {why_shrunk}, the default prior is 'adaptive'. It shrinks the slopes of "
+            f"{listing(model.encoding.columns, 3)} towards zero, and supplies much of their "
+            "precision. Pass prior='adaptive' to accept that, or use fewer predictors."
+        )
+        warn(shrunk)
+        data_warnings.insert(0, shrunk)
+    for doubt in posterior.convergence_warnings:
+        warn(doubt, ConvergenceWarning)
+    return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+
+
+def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
+    """The model once the rows have revised its default priors, and its mode if that was found."""
+    if not isinstance(model, Regression):
+        return model, None
+    model, mode = pilot.settle(model, rows)
+    return tuned(model, rows), mode
+
+
+def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None) -> Posterior:
+    if settings.method != "map" and not draws_on_demand(model):
+        count = settings.chains * settings.draws
+        require_memory(
+            6 * count * model.draw_size,
+            f"{count:,} draws of {model.draw_size:,} parameters",
+            "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
+        )
+    # Fits of different data must not share their noise, or their difference would look certain.
+    seed = settings.seed ^ _fingerprint(model, rows)
+    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
+    if mode is not None and settings.method != "map":  # a MAP shows its whole path
+        problem.target.start = mode
+    return replace(solve(problem, settings.engine), seed=seed)
+
+
+def _check(model: Model, rows: Rows, method: str) -> None:
+    """Refuse a fit that is undefined, and warn about a doubtful one."""
+    warn_of_fractional(model.encoding.recipe.weight_kind, model.statistics)
+    if isinstance(model, GibbsPlane | GenerativeModel):
+        model.check(method)
+    if isinstance(model, GenerativeModel):
+        model.check_rows(rows)
+    if isinstance(model, Regression):
+        identification.check(model, method)
+        if model.is_plain_linear:
+            least_squares_of(model).check(method)
+        if model.main.is_wide and model.main.flat.any():
+            wide.check_flat_columns(model, rows.in_memory())
+        if model.effects.terms:
+            variances.check(model, rows.in_memory())
+    if method != "sample":
+        _require_mode(model, method)
+
+
+def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
+    """Whether the engine that was asked for will refuse, which is worth no pass over partitions."""
+    if settings.engine == "auto" or isinstance(rows, Design) or not isinstance(model, Regression):
+        return False
+    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
+    return all(
+        candidate.obstacle(problem) for candidate in candidates(settings.method, settings.engine)
+    )
+
+
+def _fingerprint(model: Model, rows: Rows) -> int:
+    """It reads the rows only where moments leave much untold: with groups or many classes."""
+    classes = model.encoding.classes
+    untold = model.encoding.groups or (classes is not None and len(classes) > 2)
+    return fingerprint(model.statistics, rows if untold and not model.sufficient else None)
+
+
+def _require_mode(model: Model, method: str) -> None:
+    for label, prior in model.priors.items():
+        if is_hierarchical(prior) and prior.distribution != ADAPTIVE.distribution:
+            raise PriorError(
+                f"method={method!r} is not defined under the prior {prior} on {label!r}: the joint "
+                "density has no peak, since it grows without limit as the prior's own scale "
+                "shrinks. Use method='sample', or prior='adaptive'."
             )
 
 
@@ -142,8 +276,10 @@ class Fit:
         """
         if not self.posterior.is_point:
             return self.params
-        rng = self._stream()
-        draws = self.normal_draws(self._standard_noise(rng))
+        deviations, rng = self.posterior.deviations, self._stream()
+        if deviations is None or not isinstance(self.model, Regression):
+            raise Unsupported("this point estimate has no covariance; use method='sample'")
+        draws = normal_draws(self.model, self.point, deviations, self._standard_noise(rng))
         return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
 
     @property
@@ -165,13 +301,6 @@ class Fit:
         omitted = effect_names(self.model)
         others = {name: values for name, values in params.items() if name not in omitted}
         return complete(self.model, others, self.rows, rng)
-
-    def normal_draws(self, noise: np.ndarray) -> Params:
-        """From the normal around a point estimate: one draw for each row of standard noise."""
-        deviations = self.posterior.deviations
-        if deviations is None or not isinstance(self.model, Regression):
-            raise Unsupported("this point estimate has no covariance; use method='sample'")
-        return classical.normal_draws(self.model, self.point, deviations, noise)
 
     def require_unpooled(self) -> None:
         """For work that starts from the model's statistics."""
@@ -196,90 +325,3 @@ class Fit:
 def effect_names(model: Model) -> list[str]:
     """The variables that hold the effects of groups, smooths and the like."""
     return [name for name in model.dims if name.endswith("_effects")]
-
-
-def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
-    with recording() as data_warnings:
-        warn_of_fractional(model.encoding.recipe.weight_kind, model.statistics)
-        _check(model, rows, settings.method)
-    if settings.method != "sample":
-        _require_mode(model, settings.method)
-    mode = None
-    if isinstance(model, Regression) and not _is_barred(model, rows, settings):
-        model, mode = pilot.settle(model, rows, _climb)
-        with recording() as of_copies:
-            model = tuned(model, rows)
-        data_warnings += of_copies
-    if settings.method != "map" and not draws_on_demand(model):
-        size = sum(
-            np.prod([len(model.coords[dim]) for dim in dims]) for dims in model.dims.values()
-        )
-        require_memory(
-            6 * settings.chains * settings.draws * size,
-            f"{settings.chains * settings.draws:,} draws of {size:,.0f} parameters",
-            "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
-        )
-    # Fits of different data must not share their noise, or their difference would look certain.
-    seed = settings.seed ^ _fingerprint(model, rows)
-    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
-    if mode is not None and settings.method != "map":  # a MAP shows its whole path
-        problem.target.start = mode
-    posterior = replace(solve(problem, settings.engine), seed=seed)
-    if isinstance(model, Regression):
-        with recording() as of_posterior:
-            warn_of_prior_share(model, posterior)
-            warn_of_coarse_curves(model, rows, posterior.draws)
-        data_warnings += of_posterior
-    if isinstance(model, Regression) and model.encoding.recipe.weight_kind == "sampling":
-        posterior = design_based(model, rows.in_memory(), posterior)
-    for doubt in posterior.convergence_warnings:
-        warn(doubt, ConvergenceWarning)
-    return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
-
-
-def _check(model: Model, rows: Rows, method: str) -> None:
-    """Refuse a fit that is undefined, and warn about a doubtful one."""
-    if isinstance(model, GibbsPlane | GenerativeModel):
-        model.check(method)
-    if isinstance(model, GenerativeModel):
-        model.check_rows(rows)
-    if isinstance(model, Regression):
-        identification.check(model, method)
-        if model.is_plain_linear:
-            least_squares_of(model).check(method)
-        if model.main.is_wide and model.main.flat.any():
-            wide.check_flat_columns(model, rows.in_memory())
-        if model.effects.terms:
-            variances.check(model, rows.in_memory())
-
-
-def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
-    """Whether the engine that was asked for will refuse, which is worth no pass over partitions."""
-    if settings.engine == "auto" or isinstance(rows, Design):
-        return False
-    problem = Problem(model, rows, settings.method, settings.chains, settings.draws, settings.seed)
-    return all(
-        candidate.obstacle(problem) for candidate in candidates(settings.method, settings.engine)
-    )
-
-
-def _climb(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mode = find_mode(target, tolerance=0.01, start=start)
-    return mode.theta, mode.root
-
-
-def _fingerprint(model: Model, rows: Rows) -> int:
-    """It reads the rows only where moments leave much untold: with groups or many classes."""
-    classes = model.encoding.classes
-    untold = model.encoding.groups or (classes is not None and len(classes) > 2)
-    return fingerprint(model.statistics, rows if untold and not model.sufficient else None)
-
-
-def _require_mode(model: Model, method: str) -> None:
-    for label, prior in model.priors.items():
-        if is_hierarchical(prior) and prior.distribution != ADAPTIVE.distribution:
-            raise PriorError(
-                f"method={method!r} is not defined under the prior {prior} on {label!r}: the joint "
-                "density has no peak, since it grows without limit as the prior's own scale "
-                "shrinks. Use method='sample', or prior='adaptive'."
-            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -136,6 +137,12 @@ class Model(ABC):
     @abstractmethod
     def priors(self) -> Mapping[str, Prior]:
         """The priors in use, by the label under which they are shown."""
+
+    @property
+    def draw_size(self) -> int:
+        """How many numbers one draw holds."""
+        coords = self.coords
+        return sum(math.prod(len(coords[dim]) for dim in dims) for dims in self.dims.values())
 
     @property
     def hierarchical(self) -> bool:

@@ -21,7 +21,7 @@ from bayeslin.analysis.table import table
 from bayeslin.decision import probability
 from bayeslin.declare.model import present
 from bayeslin.errors import Unsupported
-from bayeslin.estimators.fitted import Fitted, positive_integer
+from bayeslin.estimators.fitted import Fitted, copy_with, positive_integer
 from bayeslin.prediction.requests import Request
 from bayeslin.report.mle_check import MleCheck
 from bayeslin.report.notation import notation
@@ -284,7 +284,7 @@ class Analysing(Fitted):
         'pymc'
         """
         with self._using_fit("with_posterior") as fit:
-            return self._copy_with(with_draws(fit, tree, model))
+            return copy_with(self, with_draws(fit, tree, model))
 
     def __str__(self) -> str:
         return fit_text(self._fit) if self.__sklearn_is_fitted__() else repr(self)

@@ -5,33 +5,33 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
-from sklearn.utils.metaestimators import available_if
 
-from bayeslin import progress
 from bayeslin.atomic import replacing
-from bayeslin.data.design import Rows
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
-from bayeslin.decision import Decision, probability
+from bayeslin.decision import probability
 from bayeslin.engines.choice import METHODS, candidates
-from bayeslin.errors import OptionError, StorageError, listing, require_choice, warn
+from bayeslin.errors import OptionError, StorageError, require_choice
 from bayeslin.estimators.analysing import Analysing
-from bayeslin.estimators.fitted import positive_integer, seed_from
-from bayeslin.estimators.predicting import Predicting, is_soft_classifier
-from bayeslin.estimators.reading import read_first
-from bayeslin.fit import Fit, Settings, fit_model
-from bayeslin.model import Model, Specification
+from bayeslin.estimators.fitted import copy_with, positive_integer, seed_from, working
+from bayeslin.estimators.predicting import Predicting
+from bayeslin.fit import Settings, fit_table
+from bayeslin.model import Specification
 from bayeslin.prediction import compaction
 from bayeslin.prediction.requests import UNSEEN
 from bayeslin.priors import PriorChoice, read_choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from bayeslin.storage.container import Reader
+
+# Ours, by the names that saved fits hold, which therefore never change.
+ESTIMATORS: dict[str, type[Estimator]] = {}
 
 
 class Estimator(Predicting, Analysing, ABC):
@@ -68,7 +68,6 @@ class Estimator(Predicting, Analysing, ABC):
     True
     """
 
-    _saved_as: ClassVar[str]  # written to files, so it never changes
     _is_regression: ClassVar[bool] = False
 
     def __init__(
@@ -96,6 +95,11 @@ class Estimator(Predicting, Analysing, ABC):
         self.progress = progress
         self.weight_kind = weight_kind
 
+    def __init_subclass__(cls, saved_as: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if saved_as is not None:
+            ESTIMATORS[saved_as] = cls
+
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`. scikit-learn needs each argument spelled out there."""
         self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
@@ -120,20 +124,9 @@ class Estimator(Predicting, Analysing, ABC):
                 f"weight_kind={self.weight_kind!r} is defined for regressions, and "
                 f"{type(self).__name__} takes only frequencies. Use LogisticRegression."
             )
+        may_shrink = self.prior is None and self.method == "sample"
         sizes = positive_integer("chains", self.chains), positive_integer("draws", self.draws)
-        return Settings(self.method, self.engine, *sizes, seed_from(self.random_state))
-
-    def _fit_by_default(self, model: Model, rows: Rows, settings: Settings) -> Fit:
-        """Only the rows can settle the default prior under which a model is sampled."""
-        if self.prior is not None or self.method != "sample" or not model.why_shrink:
-            return fit_model(model, rows, settings)
-        fit = fit_model(model.with_prior(model.default_prior), rows, settings)
-        warn(
-            shrunk := f"With {model.why_shrink}, the default prior is 'adaptive'. It shrinks the "
-            f"slopes of {listing(model.encoding.columns, 3)} towards zero, and supplies much of "
-            "their precision. Pass prior='adaptive' to accept that, or use fewer predictors."
-        )
-        return replace(fit, data_warnings=(shrunk, *fit.data_warnings))
+        return Settings(self.method, self.engine, *sizes, seed_from(self.random_state), may_shrink)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. With a formula, X is a data frame and `sample_weight` may name a column.
@@ -147,48 +140,10 @@ class Estimator(Predicting, Analysing, ABC):
         array([0.8])
         """
         settings, prior = self._settings(), read_choice(self.prior, self.method)
-        with self._exclusively(), self._working("This fit"):
-            progress.stage("Reading the rows")
-            specify = partial(self._specification, prior=prior)
-            read = read_first(self._recipe(), specify, X, y, sample_weight)
-            decision = self._decision.among(read.model.encoding.classes)
-            fit = replace(
-                self._fit_by_default(read.model, read.rows, settings),
-                rows=read.kept,
-                decision=decision,
-                extent=read.extent,
-            )
-            self._adopt(replace(fit, index=read.index, table=read.table, dropped=read.dropped))
+        with self._exclusively(), working(self, "This fit"):
+            specify, table = partial(self._specification, prior=prior), (X, y, sample_weight)
+            self._adopt(fit_table(self._recipe(), specify, table, settings, self._decision))
         return self
-
-    @available_if(is_soft_classifier)
-    def with_decision(
-        self, *, threshold: float | None = None, costs: Any = None, prevalence: Any = None
-    ) -> Self:
-        """A copy that decides by another rule. Settings that are left out return to the default.
-
-        The rule stays through `fit`, `partial_fit` and scikit-learn's `clone`.
-
-        Parameters
-        ----------
-        threshold
-            Choose the event when its probability is above this.
-        costs
-            `costs[true][chosen]`, in the order of `levels_` or labelled. The class with the
-            least expected cost is chosen.
-        prevalence
-            The class shares where the model will be used: one number for the event, or one for
-            each class. It changes the probabilities too.
-
-        Examples
-        --------
-        >>> odds.with_decision(costs=[[0, 1], [10, 0]]).predict(trial.head(1))
-        array([1])
-        """
-        with self._using_fit("with_decision") as fit:
-            assert fit.model.encoding.classes is not None
-            decision = Decision.read(fit.model.encoding.classes, threshold, costs, prevalence)
-            return self._copy_with(replace(fit, decision=decision))
 
     def compact(self, draws: int = 200) -> Self:
         """A copy for serving: it has no training rows and few draws, so it is small and fast.
@@ -202,7 +157,7 @@ class Estimator(Predicting, Analysing, ABC):
         (1, 200, 1)
         """
         with self._using_fit("compact") as fit:
-            return self._copy_with(compaction.compact(fit, positive_integer("draws", draws)))
+            return copy_with(self, compaction.compact(fit, positive_integer("draws", draws)))
 
     def save(self, path: str | os.PathLike[str], include_data: bool = True) -> None:
         """Write the fit as one netCDF file, which `bl.load` and ArviZ open.
@@ -219,13 +174,14 @@ class Estimator(Predicting, Analysing, ABC):
         from bayeslin.storage.fits import write_fit
 
         with self._using_fit("save") as fit:
-            if "_saved_as" not in vars(type(self)):
+            names = {kind: name for name, kind in ESTIMATORS.items()}
+            if type(self) not in names:
                 raise StorageError(
                     f"{type(self).__name__} is your own class, and a saved fit holds no code to "
                     "rebuild it. Fit one of bayeslin's estimators, or use pickle."
                 )
             parameters = {**self._fitted_parameters, "unseen": self.unseen}
-            write_fit(path, fit, self._saved_as, parameters, include_data)
+            write_fit(path, fit, names[type(self)], parameters, include_data)
 
     def plot(
         self,
@@ -299,3 +255,13 @@ class Estimator(Predicting, Analysing, ABC):
         else:
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
+
+
+def restored(kind: type[Estimator], reader: Reader) -> Estimator:
+    """The estimator that `save` wrote."""
+    from bayeslin.storage.fits import read_fit, read_parameters
+
+    estimator = kind(**read_parameters(reader))
+    with working(estimator, "Loading this fit"):
+        estimator._adopt(read_fit(reader, estimator._specification))
+    return estimator

@@ -10,7 +10,14 @@ import pandas as pd
 from bayeslin.analysis import comparison, pooling
 from bayeslin.analysis.loo import MOST_ROWS
 from bayeslin.errors import OptionError, listing
-from bayeslin.estimators.fitted import Fitted, fit_of, positive_integer
+from bayeslin.estimators.fitted import (
+    Fitted,
+    copy_with,
+    fit_of,
+    parameters_of,
+    positive_integer,
+    working,
+)
 from bayeslin.fit import Fit
 from bayeslin.prediction.requests import Request
 
@@ -54,7 +61,7 @@ def compare(
     if not isinstance(fits, Mapping) or not fits:
         raise OptionError("Pass the fits by name, as in bl.compare({'small': fit, 'big': other}).")
     inner = _fits_of(fits)
-    with next(iter(fits.values()))._working("compare"):
+    with working(next(iter(fits.values())), "compare"):
         most = positive_integer("max_rows", max_rows)
         leniencies = {name: Request(unseen=each.unseen).leniency for name, each in fits.items()}
         return comparison.compare(inner, data, most, folds, by, leniencies)
@@ -80,15 +87,15 @@ def pool(fits: Iterable[Any]) -> Any:
     for number, other in enumerate(listed):
         if type(other) is not type(first):
             raise OptionError(f"Fits 0 and {number} are of different classes. Use one model.")
-        ours, theirs = first._fitted_parameters, other._fitted_parameters
+        ours, theirs = parameters_of(first), parameters_of(other)
         if unlike := [
             k for k in ours if k not in _FREE_TO_DIFFER and repr(ours[k]) != repr(theirs[k])
         ]:
             raise OptionError(
                 f"Fits 0 and {number} differ in {listing(unlike)}. Fit each imputation alike."
             )
-    with first._working("pool"):
-        return first._copy_with(pooling.pool(list(inner.values())))
+    with working(first, "pool"):
+        return copy_with(first, pooling.pool(list(inner.values())))
 
 
 def _fits_of(estimators: Mapping[Any, Any]) -> dict[Any, Fit]:

@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 from bayeslin.data.design import BOUNDS
 from bayeslin.data.encoding import Encoded, Encoding, Recipe, response_extras
 from bayeslin.errors import OptionError, require_choice
-from bayeslin.estimators import streaming
 from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.streaming import Streaming
 from bayeslin.estimators.surviving import Surviving
 from bayeslin.families import find_family
 from bayeslin.families.base import Family
@@ -66,7 +66,7 @@ def _intercept(formula: str | None, fit_intercept: object) -> bool:
     return bool(fit_intercept)
 
 
-class LinearRegression(_Regression, Surviving):
+class LinearRegression(_Regression, Streaming, Surviving, saved_as="linear"):
     """A numeric response with normal noise. Its default MAP is least squares.
 
     `fit_intercept` applies where there is no formula. `se` names a column of known standard
@@ -80,9 +80,7 @@ class LinearRegression(_Regression, Surviving):
     ['Intercept', 'x', 'sigma']
     """
 
-    _saved_as = "linear"
     se: str | None = None
-    partial_fit = streaming.partial_fit
 
     def __init__(
         self,
@@ -112,7 +110,7 @@ class LinearRegression(_Regression, Surviving):
         return replace(super()._recipe(), extras={} if self.se is None else {"se": self.se})
 
 
-class LogisticRegression(_Regression):
+class LogisticRegression(_Regression, saved_as="logistic"):
     """Classes whose log odds are linear. With two, the event is `levels_[1]`.
 
     With more, `multiclass` is `"softmax"` or `"ovr"` (one binary model for each class).
@@ -124,7 +122,6 @@ class LogisticRegression(_Regression):
     array([[2.0794]])
     """
 
-    _saved_as = "logistic"
     multiclass: str
     _family = Logit
 
@@ -153,7 +150,7 @@ class LogisticRegression(_Regression):
         return _specify(encoding, prior, Logit if binary else many[self.multiclass])
 
 
-class GeneralizedLinearModel(_Regression, Surviving):
+class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
     """Counts, proportions, positive amounts, outliers, and the probit link.
 
     Parameters
@@ -177,7 +174,6 @@ class GeneralizedLinearModel(_Regression, Surviving):
     1.32
     """
 
-    _saved_as = "glm"
     family: str
     link: str | None
     trials: str | None
@@ -221,7 +217,7 @@ class GeneralizedLinearModel(_Regression, Surviving):
         return replace(super()._recipe(), extras=extras, counts=tuple(extras))
 
 
-class OrdinalRegression(_Regression):
+class OrdinalRegression(_Regression, saved_as="ordinal"):
     """Ordered classes, by the cumulative logit: P(y ≤ k) = sigmoid(cutpoint k - x·coef).
 
     The response is numeric or a pandas Categorical, whose categories give the order.
@@ -232,12 +228,11 @@ class OrdinalRegression(_Regression):
     (4,)
     """
 
-    _saved_as = "ordinal"
     fit_intercept = True
     _family = CumulativeLogit
 
 
-class Perceptron(Estimator):
+class Perceptron(Estimator, saved_as="perceptron"):
     """A plane between two classes. It gives votes rather than probabilities.
 
     `method="map"` runs the classical update rule with a pocket. Sampling gives a Gibbs posterior
@@ -250,7 +245,6 @@ class Perceptron(Estimator):
     ['b']
     """
 
-    _saved_as = "perceptron"
     temperature: float
     fit_intercept: bool
     _probabilistic = False

@@ -63,18 +63,9 @@ class Fitted(BaseEstimator):
         return hasattr(self, "_fit")
 
     @contextmanager
-    def _working(self, task: str) -> Iterator[None]:
-        """Show progress, share the cores, and turn "does not apply" into the user's error."""
-        try:
-            with progress.showing(self.progress), single_threaded_blas():
-                yield
-        except Unsupported as why:
-            raise OptionError(f"{task} is not available here: {why}.") from None
-
-    @contextmanager
     def _using_fit(self, task: str) -> Iterator[Fit]:
         fit = fit_of(self)
-        with self._working(task):
+        with working(self, task):
             yield fit
 
     def _adopt(self, fit: Fit) -> None:
@@ -99,13 +90,6 @@ class Fitted(BaseEstimator):
             _decision=fit.decision,
             _waiting=None,
         )
-
-    def _copy_with(self, fit: Fit) -> Self:
-        """A copy that holds a fit derived from this one, and so made with the same parameters."""
-        other = copy.copy(self)
-        other._adopt(fit)
-        other._fitted_parameters = self._fitted_parameters
-        return other
 
     def _replace_fitted(self, encoding: Encoding, **attributes: Any) -> None:
         """Forget the last fit, and set these attributes and those that describe the data."""
@@ -135,6 +119,29 @@ def _attributes(fit: Fit) -> dict[str, Any]:
             names |= {"coef_", "intercept_"}
         found |= {name: found[name][order] for name in names & found.keys()}
     return found
+
+
+@contextmanager
+def working(estimator: Fitted, task: str) -> Iterator[None]:
+    """Show progress, share the cores, and turn "does not apply" into the user's error."""
+    try:
+        with progress.showing(estimator.progress), single_threaded_blas():
+            yield
+    except Unsupported as why:
+        raise OptionError(f"{task} is not available here: {why}.") from None
+
+
+def copy_with[E: Fitted](estimator: E, fit: Fit) -> E:
+    """A copy that holds a fit derived from its own, and so made with the same parameters."""
+    other = copy.copy(estimator)
+    other._adopt(fit)
+    other._fitted_parameters = estimator._fitted_parameters
+    return other
+
+
+def parameters_of(estimator: Fitted) -> Mapping[str, Any]:
+    """As they were when it was fitted."""
+    return estimator._fitted_parameters
 
 
 def fit_of(estimator: Fitted) -> Fit:

@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayeslin.data.encoding import Encoded, Encoding, Recipe
 from bayeslin.errors import DataError
-from bayeslin.estimators import streaming
-from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import positive_integer, seed_from
+from bayeslin.estimators.streaming import Streaming
 from bayeslin.fit import Fit
 from bayeslin.generative import fisher, gaussian, naive_bayes
 from bayeslin.model import Specification, log_sum_exp
@@ -24,9 +23,7 @@ from bayeslin.prediction.requests import spread_over
 from bayeslin.priors import PriorChoice
 
 
-class _Generative(Estimator):
-    partial_fit = streaming.partial_fit
-
+class _Generative(Streaming):
     def _recipe(self) -> Recipe:
         return Recipe(self.formula, "class", generative=True, weight_kind=self.weight_kind)
 
@@ -72,7 +69,7 @@ class _Generative(Estimator):
         return self._by_rows("score_samples", X, work)
 
 
-class GaussianDiscriminant(_Generative):
+class GaussianDiscriminant(_Generative, saved_as="gda"):
     """Each class is a multivariate normal.
 
     `covariance` is `"shared"` (LDA, which has `coef_` and `intercept_`) or `"class"` (QDA).
@@ -85,7 +82,6 @@ class GaussianDiscriminant(_Generative):
     (array([[4.]]), array([-12.]))
     """
 
-    _saved_as = "gda"
     covariance: str
 
     def __init__(
@@ -109,7 +105,7 @@ class GaussianDiscriminant(_Generative):
         return gaussian.GaussianSpecification(encoding, prior, self.covariance)
 
 
-class FisherDiscriminant(TransformerMixin, _Generative):
+class FisherDiscriminant(TransformerMixin, _Generative, saved_as="fisher"):
     """The directions that best separate the classes. It classifies as the shared-covariance model.
 
     `n_components` defaults to as many as exist. `Estimator` lists the other arguments.
@@ -122,7 +118,6 @@ class FisherDiscriminant(TransformerMixin, _Generative):
     (150, 2)
     """
 
-    _saved_as = "fisher"
     n_components: int | None
 
     def __init__(
@@ -176,7 +171,7 @@ class FisherDiscriminant(TransformerMixin, _Generative):
         return np.array(self._fit.model.coords["component"], dtype=object)
 
 
-class NaiveBayes(_Generative):
+class NaiveBayes(_Generative, saved_as="naive-bayes"):
     """Features that are independent given the class.
 
     `distribution` is `"gaussian"`, `"categorical"`, `"bernoulli"`, `"multinomial"`, `"poisson"`,
@@ -190,7 +185,6 @@ class NaiveBayes(_Generative):
     array([[0.8, 0.2]])
     """
 
-    _saved_as = "naive-bayes"
     distribution: str | Mapping[str, str]
 
     def __init__(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from sklearn.utils.metaestimators import available_if
 
 from bayeslin.data.encoding import Encoded
 from bayeslin.data.partitions.source import is_dask
-from bayeslin.decision import probability
+from bayeslin.decision import Decision, probability
 from bayeslin.errors import DataError, OptionError, require_choice, silenced
-from bayeslin.estimators.fitted import Fitted, seed_from
+from bayeslin.estimators.fitted import Fitted, copy_with, seed_from
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.prediction import classes, scoring
@@ -30,16 +30,14 @@ _KINDS = ("observation", "mean")
 _NOT_SENT = "they are not sent to workers"
 
 
-def _is_soft(estimator: Any) -> bool:
-    return bool(estimator._probabilistic)
-
-
-def is_soft_classifier(estimator: Any) -> bool:
-    return _is_soft(estimator) and bool(is_classifier(estimator))
-
-
 class Predicting(Fitted):
     _probabilistic = True
+
+    def _is_soft(self) -> bool:
+        return self._probabilistic
+
+    def _is_soft_classifier(self) -> bool:
+        return self._probabilistic and bool(is_classifier(self))
 
     def _by_rows(
         self, task: str, X: Any, work: Callable[[Fit, Encoded], Any], request: Request | None = None
@@ -116,7 +114,7 @@ class Predicting(Fitted):
         with self._using_fit("score") as fit:
             return scoring.score(without_rows(fit, _NOT_SENT), X, y, sample_weight, leniency)
 
-    @available_if(is_soft_classifier)
+    @available_if(_is_soft_classifier)
     def predict_log_proba(self, X: Any, *, groups: str = "own") -> np.ndarray:
         """The log of `predict_proba`, which stays finite where that underflows.
 
@@ -132,7 +130,7 @@ class Predicting(Fitted):
 
         return self._by_rows("predict_log_proba", X, work, Request(groups))
 
-    @available_if(is_soft_classifier)
+    @available_if(_is_soft_classifier)
     def predict_proba(self, X: Any, *, groups: str = "own") -> np.ndarray:
         """Each class's probability, averaged over the posterior, in the order of `classes_`.
 
@@ -275,7 +273,7 @@ class Predicting(Fitted):
 
         return self._by_rows("predict_uncertainty", X, work, request)
 
-    @available_if(is_soft_classifier)
+    @available_if(_is_soft_classifier)
     def decide(self, X: Any, *, groups: str = "own") -> pd.DataFrame:
         """For each row the `decision`, that class's `probability`, and the `confidence`.
 
@@ -298,3 +296,32 @@ class Predicting(Fitted):
             return pd.DataFrame(columns, rows.index)
 
         return self._by_rows("decide", X, work, Request(groups))
+
+    @available_if(_is_soft_classifier)
+    def with_decision(
+        self, *, threshold: float | None = None, costs: Any = None, prevalence: Any = None
+    ) -> Self:
+        """A copy that decides by another rule. Settings that are left out return to the default.
+
+        The rule stays through `fit`, `partial_fit` and scikit-learn's `clone`.
+
+        Parameters
+        ----------
+        threshold
+            Choose the event when its probability is above this.
+        costs
+            `costs[true][chosen]`, in the order of `levels_` or labelled. The class with the
+            least expected cost is chosen.
+        prevalence
+            The class shares where the model will be used: one number for the event, or one for
+            each class. It changes the probabilities too.
+
+        Examples
+        --------
+        >>> odds.with_decision(costs=[[0, 1], [10, 0]]).predict(trial.head(1))
+        array([1])
+        """
+        with self._using_fit("with_decision") as fit:
+            assert fit.model.encoding.classes is not None
+            decision = Decision.read(fit.model.encoding.classes, threshold, costs, prevalence)
+            return copy_with(self, replace(fit, decision=decision))

@@ -6,23 +6,14 @@ import os
 from typing import Any
 
 from bayeslin.errors import StorageError
-from bayeslin.estimators import conditional, generative
-from bayeslin.estimators.base import Estimator
+from bayeslin.estimators.base import ESTIMATORS, Estimator, restored
 
 
 def estimator_classes() -> dict[str, type[Estimator]]:
     """By the name under which each is saved."""
-    kinds = (
-        conditional.LinearRegression,
-        conditional.LogisticRegression,
-        conditional.GeneralizedLinearModel,
-        conditional.OrdinalRegression,
-        conditional.Perceptron,
-        generative.FisherDiscriminant,
-        generative.GaussianDiscriminant,
-        generative.NaiveBayes,
-    )
-    return {kind._saved_as: kind for kind in kinds}
+    from bayeslin.estimators import conditional, generative  # noqa: F401  (they register them)
+
+    return ESTIMATORS
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -35,12 +26,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     array([[0.8, 0.2]])
     """
     from bayeslin.storage.container import opened
-    from bayeslin.storage.fits import read_fit, read_parameters
 
     with opened(path) as reader:
         if (name := reader.header["estimator"]) not in estimator_classes():
             raise StorageError(f"This release has no estimator {name!r:.60}. Upgrade bayeslin.")
-        estimator = estimator_classes()[name](**read_parameters(reader))
-        with estimator._working("Loading this fit"):
-            estimator._adopt(read_fit(reader, estimator._specification))
-    return estimator
+        return restored(ESTIMATORS[name], reader)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -164,18 +163,13 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
         """The same, for what the statistics cannot show."""
 
     @property
-    def _draw_size(self) -> int:
-        coords = self.coords
-        return sum(math.prod(len(coords[dim]) for dim in dims) for dims in self.dims.values())
-
-    @property
     def conjugate(self) -> bool:
         """Whether the posterior, its mean and its predictions have closed forms."""
         return all(part.conjugate for part in self.parts)
 
     @property
     def is_too_wide_to_draw(self) -> bool:
-        return self._draw_size > _LARGEST_QUICK_DRAW
+        return self.draw_size > _LARGEST_QUICK_DRAW
 
     @property
     def crowding(self) -> float:
@@ -205,7 +199,7 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
 
     @property
     def draws_on_demand(self) -> bool:
-        return self._draw_size > _LARGEST_KEPT_DRAW
+        return self.draw_size > _LARGEST_KEPT_DRAW
 
     def complete(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Params:
         """Add any reported parameters that are functions of the others."""
@@ -228,8 +222,8 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
 
     def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
         require_memory(
-            4 * count * self._draw_size,
-            f"{count:,} draws of {self._draw_size:,} parameters",
+            4 * count * self.draw_size,
+            f"{count:,} draws of {self.draw_size:,} parameters",
             "Ask for fewer draws, or use fewer columns.",
         )
         return _union(part.draws(count, rng) for part in self.parts)

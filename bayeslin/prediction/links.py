@@ -9,10 +9,11 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
-from bayeslin.model import Model, WaldIntervals
+from bayeslin.model import Model
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import spread_by_row, uses_effects
+from bayeslin.regression.classical import link_interval
 from bayeslin.regression.record import Regression
 
 
@@ -51,23 +52,11 @@ def estimate(fit: Fit, rows: Design) -> np.ndarray:
 
 def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
     """(rows, ..., 2). The link scale has no noise, so each kind gives the mean's."""
-    model, deviations = fit.model, fit.posterior.deviations
-    if (
-        deviations is None
-        or not isinstance(model, WaldIntervals)
-        or uses_effects(model.encoding, rows)
-    ):
+    model, posterior, deviations = fit.model, fit.posterior, fit.posterior.deviations
+    if not (deviations and isinstance(model, Regression)) or uses_effects(model.encoding, rows):
         return _over_draws(fit, None, rows, lambda eta: equal_tails(eta, prob))
-    # The predictor is linear, so a step along each direction of the covariance gives its own.
-    directions = count_draws(deviations)
-    steps = fit.normal_draws(np.eye(directions + 1, directions))
-
-    def ends(eta: np.ndarray) -> np.ndarray:
-        sd = np.linalg.norm(moves := eta - eta[-1], axis=0)
-        dof = model.interval_dof(moves, sd, fit.posterior.imputations)
-        return np.moveaxis(eta[-1] + model.wald_reach(sd, prob, dof), 0, -1)
-
-    return _over_draws(fit, steps, rows, ends)
+    cells = (count_draws(deviations) + 1) * model.main.scores.count
+    return by_blocks(lambda at: link_interval(model, posterior, rows[at], prob).T, len(rows), cells)
 
 
 def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:

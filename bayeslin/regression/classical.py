@@ -61,13 +61,14 @@ def has_classical_interval(model: Regression, kind: str) -> bool:
     return model.is_normal or (kind == "mean" and one_score)
 
 
-def classical_interval(
-    model: Regression, posterior: Posterior, rows: Design, prob: float, kind: str
+def link_interval(
+    model: Regression, posterior: Posterior, rows: Design, prob: float, kind: str = "mean"
 ) -> np.ndarray:
-    """The interval for eta, with any normal noise, through the link. No term may have a part."""
+    """(2, ...): for the linear predictor, with any normal noise. No term may have a part."""
     assert posterior.deviations is not None
-    eta, given = model.arguments(posterior.draws, rows)
-    deviations = model.main.apply(posterior.deviations, rows)[0]
+    eta = model.linear_predictor(posterior.draws, rows)[..., 0, :]
+    deviations = model.main.scores.squeezed(model.main.apply(posterior.deviations, rows))
+    deviations = np.moveaxis(deviations, -2, 0)
     variance = (deviations**2).sum(axis=0)
     if kind == "observation":
         sigma = posterior.draws[NOISE]
@@ -75,7 +76,15 @@ def classical_interval(
         variance += noise / rows.extras.get(PRECISION, 1)
     sd = np.sqrt(variance)
     dof = model.interval_dof(deviations, sd, posterior.imputations)
-    ends = eta + model.wald_reach(sd, prob, dof)
+    return eta + model.wald_reach(sd, prob, dof)
+
+
+def classical_interval(
+    model: Regression, posterior: Posterior, rows: Design, prob: float, kind: str
+) -> np.ndarray:
+    """(2, rows) or (2, rows, classes): that interval, through the link."""
+    ends = link_interval(model, posterior, rows, prob, kind)
+    given = model.arguments(posterior.draws, rows)[1]
     if isinstance(model.family, ClassFamily):
         return np.sort(np.exp(model.family.log_proba(ends, given)), axis=0)
     return np.sort(model.family.mean(ends, given), axis=0)

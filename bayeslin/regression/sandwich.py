@@ -2,7 +2,7 @@
 
 In coordinates z where the fit's own covariance is the identity, let H be the likelihood's
 curvature, P the prior's and J the variance of the weighted scores. The sandwich is
-(H + P)⁻¹ (J + P) (H + P)⁻¹, so a direction that only the prior holds keeps its spread.
+(H + P)⁻¹ (J + P) (H + P)⁻¹, so the spread stays as it is wherever the prior alone sets it.
 """
 
 from __future__ import annotations
@@ -61,18 +61,26 @@ class Unbounded:
         return params | {k: back(params[k]) for k, (_, back, _) in self.links.items()}
 
 
+def _coordinates(
+    space: Unbounded, posterior: Posterior
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre, the draws' z and the root, such that the draws are centre + z·root."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        vectors = space.of(posterior.draws)
+        centre = vectors.mean(axis=0)
+        if posterior.deviations is None:
+            return centre, *_whitened(vectors - centre)
+        root = space.of_moves(posterior.deviations, posterior.draws)
+    return centre, np.zeros((1, len(root))), root
+
+
 def design_based(model: Regression, rows: Design, posterior: Posterior) -> Posterior:
     """The same centre and shape, with the sandwich's covariance."""
-    space, draws, deviations = Unbounded(model, posterior.draws), posterior.draws, None
-    with np.errstate(divide="ignore", invalid="ignore"):
-        vectors = space.of(draws)
-        centre = vectors.mean(axis=0)
-        if not posterior.is_point:
-            noise, root = _whitened(vectors - centre)
-        elif (deviations := posterior.deviations) is None:
-            return replace(posterior, errors=None)
-        else:
-            root = space.of_moves(deviations, draws)
+    draws, deviations = posterior.draws, posterior.deviations
+    if posterior.is_point and deviations is None:
+        return replace(posterior, errors=None)
+    space = Unbounded(model, draws)
+    centre, noise, root = _coordinates(space, posterior)
     if not (root.size and np.isfinite(root).all()):  # an exact fit has no spread to adjust
         return posterior
     _require_few(len(root))
@@ -91,14 +99,11 @@ def design_based(model: Regression, rows: Design, posterior: Posterior) -> Poste
         posterior = replace(posterior, deviations=moves)
     if not len(unseen):
         return posterior
-    return replace(
-        posterior,
-        convergence_warnings=(
-            *posterior.convergence_warnings,
-            f"Too few rows inform {_most_moved(model, space, centre, root, unseen)} for the "
-            "sandwich to see their scatter, so the intervals are too narrow. Merge rare levels.",
-        ),
+    doubt = (
+        f"Too few rows inform {_most_moved(model, space, centre, root, unseen)} for the "
+        "sandwich to see their scatter, so the intervals are too narrow. Merge rare levels."
     )
+    return replace(posterior, convergence_warnings=(*posterior.convergence_warnings, doubt))
 
 
 def scores_along_spread(
@@ -110,14 +115,7 @@ def scores_along_spread(
     There the sandwich's bread is the inverse square root of the scores' variance.
     """
     space = Unbounded(model, posterior.draws)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        vectors = space.of(posterior.draws)
-        centre = vectors.mean(axis=0)
-        if posterior.deviations is None:
-            noise, root = _whitened(vectors - centre)
-        else:
-            root = space.of_moves(posterior.deviations, posterior.draws)
-            noise = np.zeros((1, len(root)))
+    centre, noise, root = _coordinates(space, posterior)
     if not (np.isfinite(root).all() and root.any()):  # an exact fit
         return noise, lambda rows: np.zeros((len(root), len(rows)))
     moved = space.params(centre + _STEP * np.vstack([root, -root]))

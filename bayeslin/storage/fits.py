@@ -31,6 +31,15 @@ from bayeslin.storage.rows import read_rows, write_rows
 
 # The first of each name is the public class.
 _ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in reversed(ENGINES)}
+# A posterior's fields: those in the header, those that hold named arrays, and single arrays.
+_PLAIN: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("method", "engine", "reason"), str),
+    **dict.fromkeys(("seed", "imputations"), int),
+    **dict.fromkeys(("independent", "stopped_short", "frozen_stream"), bool),
+    **dict.fromkeys(("shape", "failed_checks", "convergence_warnings"), tuple),
+}
+_GROUPS = {"draws": "posterior"} | {name: name for name in ("sample_stats", "errors", "deviations")}
+_ARRAYS = "history", "path"
 
 
 def write_fit(
@@ -124,51 +133,25 @@ def _require_same_family(saved: str | None, present: str | None) -> None:
 
 
 def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
-    history, path = posterior.history, posterior.path
-    return {
-        "method": posterior.method,
-        "engine": posterior.engine,
-        "shape": list(posterior.shape),
-        "seed": posterior.seed,
-        "independent": posterior.independent,
-        "reason": posterior.reason,
-        "failed_checks": list(posterior.failed_checks),
-        "convergence_warnings": list(posterior.convergence_warnings),
-        "draws": _write_arrays(writer, "posterior", posterior.draws),
-        "sample_stats": _write_arrays(writer, "sample_stats", posterior.sample_stats),
-        "errors": _write_arrays(writer, "errors", posterior.errors),
-        "deviations": _write_arrays(writer, "deviations", posterior.deviations),
-        "history": None if history is None else writer.put("history", history),
-        "imputations": posterior.imputations,
-        "path": None if path is None else writer.put("path", path),
-        "stopped_short": posterior.stopped_short,
-        "frozen_stream": posterior.frozen_stream,
-    }
+    state = {name: getattr(posterior, name) for name in _PLAIN}
+    for name, group in _GROUPS.items():
+        state[name] = _write_arrays(writer, group, getattr(posterior, name))
+    for name in _ARRAYS:
+        array = getattr(posterior, name)
+        state[name] = None if array is None else writer.put(name, array)
+    return state
 
 
 def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
     require_choice("method", state["method"], METHODS)
     chains, draws = state["shape"]
-    errors, deviations, history = state["errors"], state["deviations"], state["history"]
-    return Posterior(
-        method=state["method"],
-        engine=state["engine"],
-        shape=(chains, draws),
-        seed=state["seed"],
-        independent=state["independent"],
-        reason=state["reason"],
-        failed_checks=tuple(state["failed_checks"]),
-        convergence_warnings=tuple(state["convergence_warnings"]),
-        draws=_read_arrays(reader, state["draws"]),
-        sample_stats=_read_arrays(reader, state["sample_stats"]),
-        errors=None if errors is None else _read_arrays(reader, errors),
-        deviations=None if deviations is None else _read_arrays(reader, deviations),
-        history=None if history is None else reader.get(history),
-        imputations=int(state["imputations"]),
-        path=None if state["path"] is None else reader.get(state["path"]),
-        stopped_short=bool(state["stopped_short"]),
-        frozen_stream=bool(state["frozen_stream"]),
-    )
+    fields: dict[str, Any] = {name: kind(state[name]) for name, kind in _PLAIN.items()}
+    fields |= {
+        name: _read_arrays(reader, state[name]) for name in _GROUPS if state[name] is not None
+    }
+    fields |= {name: reader.get(state[name]) for name in _ARRAYS if state[name] is not None}
+    fields["shape"] = chains, draws
+    return Posterior(**fields)
 
 
 def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:
@@ -179,12 +162,7 @@ def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:
             return {"repeats": _write_arrays(writer, name, vars(value))}
         if not isinstance(value, Moments):
             return writer.put(name, value)
-        parts = {
-            "count": value.count,
-            "origin": value.origin,
-            "shift": value.shift,
-            "root": value.root,
-        }
+        parts = {part: getattr(value, part) for part in ("count", "origin", "shift", "root")}
         return {"moments": _write_arrays(writer, name, parts)}
 
     return {name: write(f"statistics/{name}", value) for name, value in statistics.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.data.design import Design, Rows
+from bayeslin.data.design import Rows
 from bayeslin.families.censored import uncensored
 from bayeslin.families.student_t import StudentT
 from bayeslin.regression.standardised import Coefficients, Standardised
@@ -57,14 +57,7 @@ def _at_prior_centres(part: Coefficients, mode: np.ndarray) -> np.ndarray:
 
 def _without_outliers(vector: Standardised, rows: Rows) -> np.ndarray:
     main, usual = vector.model.main, vector.start()
-
-    def table(block: Design) -> np.ndarray:
-        y = block.response - main.origin.sum() - (0 if block.offset is None else block.offset)
-        X = main.matrix(block).apply(np.diag(main.units)).T
-        return np.column_stack([X, y, block.frequencies])
-
-    sample = outliers.sample_of(rows, table)
-    fits = outliers.outlier_fits(sample[:, :-2], sample[:, -2], sample[:, -1])
+    fits = outliers.outlier_fits(*outliers.sample_of(rows, main)[:3])
     starts = np.tile(usual, (len(fits.sigma), 1))
     starts[:, : main.width] = fits.coefficients
     logs = {"sigma": np.log(fits.sigma), "nu": np.log(fits.nu)}

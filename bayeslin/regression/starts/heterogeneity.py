@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.data.design import Design, Rows
+from bayeslin.data.design import Rows
 from bayeslin.families.parameters import NOISE
 from bayeslin.regression.standardised import Standardised
 from bayeslin.regression.starts import outliers
@@ -28,14 +28,7 @@ def other_starts(vector: Standardised, rows: Rows, mode: np.ndarray) -> np.ndarr
     if not modes_meaning(vector):
         return np.zeros((0, len(mode)))
     main = vector.model.main
-
-    def table(block: Design) -> np.ndarray:
-        y = block.response - main.origin.sum() - (0 if block.offset is None else block.offset)
-        X = main.matrix(block).apply(np.diag(main.units)).T
-        return np.column_stack([X, y, block.extras["se"], block.frequencies])
-
-    sample = outliers.sample_of(rows, table)
-    X, (y, se, counts) = sample[:, :-3], sample[:, -3:].T
+    X, y, counts, se = outliers.sample_of(rows, main)
     counts = counts * vector.model.count / counts.sum()
     grid = np.arange(np.log(se.min()) - _BELOW, np.log(np.abs(y).max() + se.max()) + 1, _STEP)
     thetas, heights = np.tile(mode, (len(grid), 1)), np.empty(len(grid))

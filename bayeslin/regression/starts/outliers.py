@@ -7,12 +7,12 @@ An exact fit to a few random rows is often free of every outlier, however far ou
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
+from bayeslin.terms.fixed import Fixed
 
 MEANING = (
     "Student-t noise has a mode for each set of rows that it can treat as outliers. Look for "
@@ -36,8 +36,11 @@ class Fits:
     nu: np.ndarray
 
 
-def sample_of(rows: Rows, table: Callable[[Design], np.ndarray]) -> np.ndarray:
-    """Random rows of `table`, in one pass. The same blocks give the same sample."""
+def sample_of(rows: Rows, fixed: Fixed) -> tuple[np.ndarray, ...]:
+    """The standardised X, y, weights and any known standard errors of some random rows.
+
+    It takes one pass, and the same blocks give the same sample.
+    """
 
     def lowest_keys(keyed: np.ndarray) -> np.ndarray:
         return keyed[np.argsort(keyed[:, 0])[:_SAMPLE_ROWS]]
@@ -45,9 +48,14 @@ def sample_of(rows: Rows, table: Callable[[Design], np.ndarray]) -> np.ndarray:
     def of_block(block: Design) -> np.ndarray:
         keys = np.random.default_rng(zlib.crc32(block.response.tobytes())).random(len(block))
         chosen = np.argsort(keys)[:_SAMPLE_ROWS]
-        return np.column_stack([keys[chosen], table(block[chosen])])
+        some = block[chosen]
+        X = fixed.matrix(some).apply(np.diag(fixed.units)).T
+        y = some.response - fixed.origin.sum() - (0 if some.offset is None else some.offset)
+        se = some.extras.get("se", np.zeros(len(y)))
+        return np.column_stack([keys[chosen], X, y, some.frequencies, se])
 
-    return rows.reduce(of_block, lambda left, right: lowest_keys(np.vstack([left, right])))[:, 1:]
+    table = rows.reduce(of_block, lambda left, right: lowest_keys(np.vstack([left, right])))
+    return table[:, 1:-3], *table[:, -3:].T
 
 
 def outlier_fits(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fits:

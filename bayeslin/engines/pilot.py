@@ -17,6 +17,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Moments
+from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.families.parameters import NOISE
 from bayeslin.parallel import spans
@@ -28,9 +29,6 @@ from bayeslin.regression.row_target import WIDEST_SPARSE_HESSIAN, RowTarget
 from bayeslin.terms.fixed import Fixed
 from bayeslin.terms.weak_prior import level_sd, ramp
 
-# From a target and a start: its mode, and a root of the covariance there.
-type Climb = Callable[[Target, np.ndarray], tuple[np.ndarray, np.ndarray]]
-
 _MOST_REVISIONS = 6
 # A prior needs no revision if it moves the mode less than this many standard errors, and gives
 # less than this share of the precision. One that a revision has moved less than that is final.
@@ -40,7 +38,7 @@ _FAR = 4  # a row counts half if its eta is this many units from the prior's cen
 _SCARCE, _AMPLE = 2, 6
 
 
-def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.ndarray | None]:
+def settle(model: Regression, rows: Rows) -> tuple[Regression, np.ndarray | None]:
     """The model under its final weak prior; and if that is the pilot itself, the mode."""
     uses_weak = any(fixed.weak.is_used for fixed in model.fixed) or model.prior == "weak"
     if not uses_weak or model.main.weak.names[0] in model.specification.settled:
@@ -52,7 +50,7 @@ def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.
     pilot, mode = model if model.prior == "weak" else model.with_prior("weak"), None
     try:
         target = RowTarget(pilot, rows, jacobian=True)
-        mode, root = climb(target, target.start)
+        mode, root = _climb(target, target.start)
         trust = np.zeros(len(model.fixed))
         for _ in range(0 if _needs_no_revision(target, mode, root) else _MOST_REVISIONS):
             params = target.constrain(mode[None])
@@ -61,7 +59,7 @@ def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.
                 break
             target = RowTarget(_revised(pilot, rows, params, trust), rows, jacobian=True)
             start = target.vector.unconstrain(params)[0]
-            (mode, root), pilot = climb(target, start), target.model
+            (mode, root), pilot = _climb(target, start), target.model
             if np.linalg.norm(np.linalg.solve(root, mode - start)) < _MOVE:
                 break
     except (ConvergenceError, Unsupported):  # the fit itself will meet this, and say so
@@ -69,6 +67,12 @@ def settle(model: Regression, rows: Rows, climb: Climb) -> tuple[Regression, np.
     if model.prior == "weak":
         return pilot, None if model.effects.terms else mode
     return pilot.with_prior(model.prior), None
+
+
+def _climb(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mode, and a root of the covariance there."""
+    mode = find_mode(target, tolerance=0.01, start=start)
+    return mode.theta, mode.root
 
 
 def _with_cross_products(model: Regression, rows: Rows) -> Regression:
