@@ -20,7 +20,7 @@ from bayeslin.data.weights import row_counts
 from bayeslin.errors import OptionError
 from bayeslin.model import Model, Specification
 
-type _Survey = tuple[Statistics, Extent]
+type _Totals = tuple[Statistics, Extent]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def read_first(
     encoding, rows, (statistics, extent) = partitioned.learn(
         recipe,
         source,
-        lambda encoding: partial(_survey, specify(encoding)),
+        lambda encoding: partial(_totals, specify(encoding)),
         _merge,
         lambda encoding: specify(encoding).require_possible,
     )
@@ -65,16 +65,16 @@ def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> Rea
         return _in_memory(specification, encoding.encode_labelled(X, y, weights))
     from bayeslin.data import partitioned
 
-    rows, surveyed = partitioned.read(
+    rows, totals = partitioned.read(
         encoding,
         source,
-        partial(_survey, specification),
+        partial(_totals, specification),
         _merge,
         check=specification.require_possible,
     )
     if not rows.tally.used:
-        surveyed = _survey(specification, Design(np.empty((0, len(encoding.columns))), np.empty(0)))
-    statistics, extent = surveyed
+        totals = _totals(specification, Design(np.empty((0, len(encoding.columns))), np.empty(0)))
+    statistics, extent = totals
     return Reading(
         specification.build(statistics), rows, rows.released(), rows.tally.dropped, extent
     )
@@ -91,7 +91,7 @@ def _refuse_sampling_weights(recipe: Recipe) -> None:
 def _in_memory(specification: Specification, training: Training) -> Reading:
     specification.require_possible(training)
     rows = training.design
-    statistics, extent = rows.reduce(partial(_survey, specification), _merge)
+    statistics, extent = rows.reduce(partial(_totals, specification), _merge)
     model = specification.build(statistics)
     kept: Rows = rows
     if model.encoding.recipe.borrows(rows.X):
@@ -99,7 +99,7 @@ def _in_memory(specification: Specification, training: Training) -> Reading:
     return Reading(model, rows, kept, training.dropped, extent, training.index, training.table)
 
 
-def _survey(specification: Specification, rows: Design) -> _Survey:
+def _totals(specification: Specification, rows: Design) -> _Totals:
     return _summarise(specification, rows), Extent.of(rows)
 
 
@@ -107,5 +107,5 @@ def _summarise(specification: Specification, rows: Design) -> Statistics:
     return {**specification.summarise(rows), **row_counts(rows)}
 
 
-def _merge(left: _Survey, right: _Survey) -> _Survey:
+def _merge(left: _Totals, right: _Totals) -> _Totals:
     return merge_statistics(left[0], right[0]), left[1] + right[1]

@@ -17,7 +17,7 @@ from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.model import shown_names
 from bayeslin.prediction.requests import Request
-from bayeslin.regression.classical import LINKS
+from bayeslin.regression.classical import TRANSFORMS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,7 +48,7 @@ class Answer:
     quantity: str  # in words
     averaged_over: str  # in words
     logs: bool = False  # the quantities are the logs of ratios
-    support: str | None = None  # a key of `LINKS`, if they are bounded
+    support: str | None = None  # a key of `TRANSFORMS`, if they are bounded
 
     def _labelled[T: pd.DataFrame | xr.DataArray](self, result: T, *notes: str) -> T:
         caveats = naming.caveats(self.fit, self.request.scale, self.logs)
@@ -92,7 +92,7 @@ class Answer:
 
 def _within_range(table: pd.DataFrame, support: str) -> np.ndarray:
     """(quantities, 2): the delta method's interval, made on a scale that has no bounds."""
-    link, inverse, stretch = LINKS[support]
+    link, inverse, stretch = TRANSFORMS[support]
     estimate, ends = table[["estimate"]].to_numpy(), table[["lower", "upper"]].to_numpy()
     with np.errstate(all="ignore"):
         moved = inverse(link(estimate) + (ends - estimate) / stretch(estimate))

@@ -27,7 +27,7 @@ from bayeslin.fit import Fit, Settings, effect_names, fit_model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import is_hierarchical
 from bayeslin.regression.record import Regression
-from bayeslin.regression.sandwich import Unbounded
+from bayeslin.regression.sandwich import Unconstrained
 from bayeslin.streams import stream
 
 _FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped
@@ -173,7 +173,7 @@ def _stretcher(m: int, posterior: Posterior) -> Stretch:
 
 def _stretched_regression(model: Regression, params: Params, stretch: Stretch) -> Params:
     """On scales that have no bounds. A draw that a prior's own bounds rule out stays as it was."""
-    space, effects = Unbounded(model, params), model.effects
+    space, effects = Unconstrained(model, params), model.effects
     moved = {**params, **space.params(stretch(space.of(params)))}
     if effects.terms:
         moved |= effects.constrain(stretch(effects.unconstrain(params)))

@@ -21,25 +21,23 @@ from bayeslin.regression.shrinkage import sparse_ridge
 from bayeslin.regression.shrinkage.ridge import ridge_of
 
 
-def why_inexact(model: Model, what: str = "posterior") -> str | None:
-    """Why the model's posterior, or its "mode", has no closed form."""
+def why_inexact(model: Model, *, mode: bool = False) -> str | None:
+    """Why the model's posterior, or only its mode, has no closed form."""
     if isinstance(model, GenerativeModel):
         return None if model.conjugate else "the prior is not conjugate"
-    if not isinstance(model, Regression):
-        return f"the {what} has no closed form"
-    if model.why_no_derivatives:
+    if isinstance(model, Regression) and model.why_no_derivatives:
         return None if ridge_of(model) else model.why_no_derivatives
-    if not model.is_plain_linear:
-        return f"the {what} has no closed form"
+    if not (isinstance(model, Regression) and model.is_plain_linear):
+        return f"the {'mode' if mode else 'posterior'} has no closed form"
     if not model.main.has_normal_prior:
         return "the coefficients' priors are not all normal or flat"
-    if model.main.is_wide and what != "mode":  # an exact fit can be found by products alone
+    if model.main.is_wide and not mode:  # an exact fit can be found by products alone
         return "a factorisation would make the sparse columns dense"
     return None
 
 
-def exact_posterior(model: Model, what: str = "posterior") -> ExactPosterior:
-    if why := why_inexact(model, what):
+def exact_posterior(model: Model, *, mode: bool = False) -> ExactPosterior:
+    if why := why_inexact(model, mode=mode):
         raise Unsupported(why)
     if isinstance(model, Regression):
         return ridge_of(model) or least_squares_of(model)
@@ -66,7 +64,7 @@ class ClosedForm(Engine):
 
     def obstacle(self, problem: Problem) -> str | None:
         model = problem.model
-        if not isinstance(model, GibbsPlane) and (why := why_inexact(model, "mode")):
+        if not isinstance(model, GibbsPlane) and (why := why_inexact(model, mode=True)):
             return why
         if not isinstance(model.prior, str):
             scales = compress(model.labels, ~model.coefficient_rows)
@@ -76,7 +74,7 @@ class ClosedForm(Engine):
 
     def run(self, problem: Problem) -> Posterior:
         model = problem.model
-        solver = model if isinstance(model, GibbsPlane) else exact_posterior(model, "mode")
+        solver = model if isinstance(model, GibbsPlane) else exact_posterior(model, mode=True)
         point = solver.closed_form(problem.rows)
         return Posterior.at(point, point.rule or self.name)
 

@@ -19,7 +19,7 @@ from bayeslin.fit import Fit
 from bayeslin.generative import fisher, gaussian, naive_bayes
 from bayeslin.model import Specification, log_sum_exp
 from bayeslin.prediction import classes, generation
-from bayeslin.prediction.requests import spread_over
+from bayeslin.prediction.requests import over_all_rows
 from bayeslin.priors import PriorChoice
 
 
@@ -64,7 +64,7 @@ class _Generative(Streaming):
         """
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
-            return spread_over(rows, log_sum_exp(classes.log_joint(fit, rows.design), axis=1))
+            return over_all_rows(rows, log_sum_exp(classes.log_joint(fit, rows.design), axis=1))
 
         return self._by_rows("score_samples", X, work)
 
@@ -152,7 +152,7 @@ class FisherDiscriminant(TransformerMixin, _Generative, saved_as="fisher"):
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
             assert isinstance(fit.model, fisher.Fisher)
-            return spread_over(rows, fit.model.project(fit.point, rows.design))
+            return over_all_rows(rows, fit.model.project(fit.point, rows.design))
 
         return self._by_rows("transform", X, work)
 

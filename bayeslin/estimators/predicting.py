@@ -20,7 +20,7 @@ from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.prediction import classes, scoring
 from bayeslin.prediction.compaction import without_rows
-from bayeslin.prediction.requests import Request, frame_over, labels_over, spread_over
+from bayeslin.prediction.requests import Request, frame_over, labels_over, over_all_rows
 from bayeslin.prediction.survival import warn_if_means_extrapolate
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Predicting(Fitted):
             undo, values = request.rescaling(fit), request.estimate(fit, rows)
             if request.chooses_classes(fit):
                 return labels_over(fit, rows, fit.decision.choose(values))
-            return undo(spread_over(rows, values))
+            return undo(over_all_rows(rows, values))
 
         def sd(fit: Fit, rows: Encoded) -> np.ndarray:
             if request.chooses_classes(fit) or scale == "original":
@@ -94,7 +94,7 @@ class Predicting(Fitted):
                     "or with scale='link'. Use predict_interval."
                 )
             variances = request.predictor(fit).uncertainty(fit, rows.design)
-            return spread_over(rows, np.sqrt(variances.sum(axis=-1)))
+            return over_all_rows(rows, np.sqrt(variances.sum(axis=-1)))
 
         estimate = self._by_rows("predict", X, work, request)
         if not return_std:
@@ -126,7 +126,7 @@ class Predicting(Fitted):
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
             logs = classes.log_proba(fit, rows.design)
-            return spread_over(rows, logs.take(fit.model.encoding.class_order, axis=1))
+            return over_all_rows(rows, logs.take(fit.model.encoding.class_order, axis=1))
 
         return self._by_rows("predict_log_proba", X, work, Request(groups))
 
@@ -157,7 +157,7 @@ class Predicting(Fitted):
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
             found, order = margins(fit, rows), fit.model.encoding.class_order
             found = found.take(order, axis=1) if found.ndim == 2 else found if order[1] else -found
-            return spread_over(rows, found)
+            return over_all_rows(rows, found)
 
         return self._by_rows("decision_function", X, work, Request(groups))
 
@@ -241,7 +241,9 @@ class Predicting(Fitted):
                 warn_if_means_extrapolate(fit, scale)
             seed = fit.posterior.seed if random_state is None else seed_from(random_state)
             values = request.predictor(fit).draws(fit, rows.design, kind, seed)
-            values = labels_over(fit, rows, values) if outcomes else undo(spread_over(rows, values))
+            values = (
+                labels_over(fit, rows, values) if outcomes else undo(over_all_rows(rows, values))
+            )
             coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
             coords |= {"row": rows.index.to_flat_index().to_numpy()} | by_class
             by_chain = fit.posterior.by_chain(values.swapaxes(0, 1))
@@ -290,8 +292,8 @@ class Predicting(Fitted):
             chosen = fit.decision.choose(proba)
             columns = {
                 "decision": labels_over(fit, rows, chosen),
-                "probability": spread_over(rows, proba[np.arange(len(chosen)), chosen]),
-                "confidence": spread_over(rows, classes.confidence(fit, rows.design, chosen)),
+                "probability": over_all_rows(rows, proba[np.arange(len(chosen)), chosen]),
+                "confidence": over_all_rows(rows, classes.confidence(fit, rows.design, chosen)),
             }
             return pd.DataFrame(columns, rows.index)
 

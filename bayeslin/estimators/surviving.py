@@ -13,7 +13,7 @@ from bayeslin.errors import DataError
 from bayeslin.estimators.predicting import Predicting
 from bayeslin.limits import require_memory
 from bayeslin.prediction import survival
-from bayeslin.prediction.requests import Request, spread_over
+from bayeslin.prediction.requests import Request, over_all_rows
 
 
 class Surviving(Predicting):
@@ -45,7 +45,7 @@ class Surviving(Predicting):
                 f"{len(times):,} times for each of {len(rows.index):,} rows",
                 "Pass fewer rows or times.",
             )
-            values = spread_over(rows, survival.curves(fit, rows.design, times, prob))
+            values = over_all_rows(rows, survival.curves(fit, rows.design, times, prob))
             repeated = rows.index.repeat(len(times))
             levels = [repeated.get_level_values(at) for at in range(repeated.nlevels)]
             names = ["row"] if repeated.names == [None] else repeated.names

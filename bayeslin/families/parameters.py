@@ -15,8 +15,8 @@ from bayeslin.data.moments import Statistics
 from bayeslin.declare import declaring
 from bayeslin.errors import OptionError, PriorError, require_choice
 from bayeslin.posterior import Params, count_draws
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import SUPPORTS, Prior, is_flat, log_density_function, range_of
-from bayeslin.terms.prior_book import PriorBook
 
 NOISE = "sigma"  # a parameter of this name is the spread of the response on the scale of eta
 

@@ -21,6 +21,7 @@ from bayeslin.model import Model, PredictsClasses, Presented, Specification, sho
 from bayeslin.perceptron.plane_target import LENGTH_POWER, PlaneTarget
 from bayeslin.perceptron.pocket import MistakesTarget, pocket_plane
 from bayeslin.posterior import Params, Point
+from bayeslin.prior_book import slope_keys
 from bayeslin.priors import (
     FLAT,
     WEAK_WIDTH,
@@ -32,7 +33,6 @@ from bayeslin.priors import (
     pymc_distribution,
 )
 from bayeslin.protocols import Target
-from bayeslin.terms.prior_book import slope_keys
 
 _OFFSET = "standardised offset"
 

@@ -84,20 +84,20 @@ class Request:
         return result
 
 
-def spread_over(rows: Encoded, values: np.ndarray) -> np.ndarray:
+def over_all_rows(rows: Encoded, values: np.ndarray) -> np.ndarray:
     """Values of the complete rows, with a missing value in each other row."""
     if rows.complete.all():
         return values
     numeric = values.dtype.kind == "f"
     shape = len(rows.complete), *values.shape[1:]
-    spread = np.full(shape, np.nan if numeric else None, float if numeric else object)
-    spread[rows.complete] = values
-    return spread
+    padded = np.full(shape, np.nan if numeric else None, float if numeric else object)
+    padded[rows.complete] = values
+    return padded
 
 
 def labels_over(fit: Fit, rows: Encoded, positions: np.ndarray) -> np.ndarray:
     assert fit.model.encoding.classes is not None
-    return spread_over(rows, fit.model.encoding.classes[positions])
+    return over_all_rows(rows, fit.model.encoding.classes[positions])
 
 
 def frame_over(rows: Encoded, values: np.ndarray, labels: Any, fields: list[str]) -> pd.DataFrame:
@@ -106,5 +106,5 @@ def frame_over(rows: Encoded, values: np.ndarray, labels: Any, fields: list[str]
     if labels is not None:
         columns = pd.MultiIndex.from_product([labels, fields], names=["class", "field"])
     return pd.DataFrame(
-        spread_over(rows, values.reshape(len(values), len(columns))), rows.index, columns
+        over_all_rows(rows, values.reshape(len(values), len(columns))), rows.index, columns
     )

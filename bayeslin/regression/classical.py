@@ -17,7 +17,7 @@ from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
 
 # For each bounded support: a map to the whole line, its inverse, and one over its derivative.
-LINKS: dict[str, tuple[Callable[[Any], Any], ...]] = {
+TRANSFORMS: dict[str, tuple[Callable[[Any], Any], ...]] = {
     "positive": (np.log, np.exp, lambda x: x),
     "unit": (logit, expit, lambda x: x * (1 - x)),
     "correlation": (np.arctanh, np.tanh, lambda x: 1 - x**2),
@@ -29,10 +29,10 @@ def point_intervals(
 ) -> np.ndarray:
     """A bounded parameter gets its interval on a scale that has no bounds."""
     ends = estimate + model.wald_reach(sd, prob)
-    for support, (link, inverse, stretch) in LINKS.items():
+    for support, (forward, inverse, stretch) in TRANSFORMS.items():
         at = model.supports == support
         reach = model.wald_reach(sd[at] / stretch(estimate[at]), prob)
-        ends[:, at] = inverse(link(estimate[at]) + reach)
+        ends[:, at] = inverse(forward(estimate[at]) + reach)
     if model.is_classical:
         # A standard error other than the textbook's, as a sandwich's is, counts as other rows.
         variance = least_squares_of(model).noise_variance(estimate[-1])

@@ -12,8 +12,8 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.families.base import Family
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_WIDTH, Prior
+from bayeslin.regression.copies import count_copies
 from bayeslin.regression.outcomes import Outcomes
-from bayeslin.regression.shrinkage.copies import count_copies
 from bayeslin.terms.base import Scale
 from bayeslin.terms.weak_prior import WeakRule, level_sd, ramp
 

@@ -23,11 +23,11 @@ from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE
 from bayeslin.priors import is_flat, is_hierarchical
 from bayeslin.regression.agreement import require_agreement
+from bayeslin.regression.copies import count_copies
 from bayeslin.regression.default_prior import count_predictors
 from bayeslin.regression.outcomes import Outcomes
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import WIDEST_SPARSE_HESSIAN
-from bayeslin.regression.shrinkage.copies import count_copies
 from bayeslin.terms.fixed import Fixed
 
 _MANY_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 50, 5
@@ -55,8 +55,9 @@ def check(model: Regression, method: str) -> None:
     # Slopes that share a learnt scale are meant to split what their columns have in common.
     unshrunk = model.unshrunk if model.main.shared else model
     for fixed in unshrunk.fixed:
-        stand_in = fixed is unshrunk.main and model.constants.level is not None
-        _check_columns(fixed, model.count, model.constants.level_is_flat if stand_in else None)
+        has_cutpoints = fixed is unshrunk.main and model.constants.level is not None
+        are_flat = model.constants.level_is_flat if has_cutpoints else None
+        _check_columns(fixed, model.count, are_flat)
     for term in model.effects.terms:
         term.check(model.count, has_noise=model.is_normal and NOISE in model.constants.dims)
     if model.effects.terms:
@@ -142,15 +143,15 @@ def _check_scales(model: Regression, method: str) -> None:
             )
 
 
-def _check_columns(fixed: Fixed, rows: float, stand_in_is_flat: bool | None) -> None:
+def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None) -> None:
     """Refuse dependent columns that only flat priors hold, and warn about any others."""
     if fixed.is_wide:
         return
     root, flat, names = fixed.moments.uncentred_root()[:, :-1], fixed.flat, fixed.names
-    if stand_in_is_flat is None:
+    if cutpoints_are_flat is None:
         root = root[:, 1 - fixed.first :]
     else:
-        flat, names = np.r_[stand_in_is_flat, flat], ["Intercept", *names]
+        flat, names = np.r_[cutpoints_are_flat, flat], ["Intercept", *names]
     sizes = np.linalg.norm(root, axis=0)
     if fixed.centre.any() and (flat[0] or not flat.any()):
         root[0, 1:] = 0  # centred columns span the same space, and blame only the right ones

@@ -19,10 +19,10 @@ from bayeslin.posterior import Params, Point
 from bayeslin.priors import is_flat
 from bayeslin.protocols import ExactPosterior, Expansion, Target
 from bayeslin.regression import wide
+from bayeslin.regression.copies import count_copies
 from bayeslin.regression.normal_system import NormalSystem
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
-from bayeslin.regression.shrinkage.copies import count_copies
 from bayeslin.regression.shrinkage.ridge import ridge_of
 
 _WIDEST_COVARIANCE = 8000

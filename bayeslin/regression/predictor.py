@@ -18,12 +18,12 @@ from bayeslin.families.parameters import NOISE, Parameter
 from bayeslin.families.scores import ONE_SCORE
 from bayeslin.model import Specification, shown_names
 from bayeslin.posterior import Params
+from bayeslin.prior_book import PriorBook, slope_keys
+from bayeslin.regression.copies import prior_of_noise
 from bayeslin.regression.default_prior import further_rule, main_rule, with_weak_level
-from bayeslin.regression.shrinkage.copies import prior_of_noise
 from bayeslin.terms.base import Scale, Term, sd_width
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed, FixedColumns
-from bayeslin.terms.prior_book import PriorBook, slope_keys
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Model, PredictsClasses, Settled, Specification, WaldIntervals
 from bayeslin.posterior import Params, count_draws
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior, is_hierarchical
-from bayeslin.protocols import Lacking
 from bayeslin.regression import group_average, jeffreys
 from bayeslin.regression.default_prior import why_shrink
 from bayeslin.regression.group_average import Quantity, is_averaged
@@ -33,7 +33,6 @@ from bayeslin.regression.predictor import Predictor, noise_unit
 from bayeslin.streams import stream
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.shared_scale import SharedScale
 
 
@@ -105,9 +104,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def is_time_to_event(self) -> bool:
-        return isinstance(uncensored(self.family), Lifetime) or self.encoding.response.startswith(
-            "Surv("
-        )
+        is_lifetime = isinstance(uncensored(self.family), Lifetime)
+        return is_lifetime or self.encoding.response.startswith("Surv(")
 
     @property
     def has_proportional_hazards(self) -> bool:
@@ -117,8 +115,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     def why_no_derivatives(self) -> str | None:
         """Why the priors' density and derivatives can come only from PyMC, if so."""
         for fixed in self.fixed:
-            if isinstance(prior := fixed.quick_prior, Lacking):
-                return prior.reason
+            if fixed.quick_prior is None:
+                return fixed.why_no_quick_prior
         for each in {**self.constants.priors, **self.effects.priors}.values():
             if is_hierarchical(each):
                 return f"the prior {each} has parameters of its own to sample"

@@ -17,7 +17,7 @@ from bayeslin.data.design import Design
 from bayeslin.errors import LimitError, PriorError, listing
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Posterior, count_draws
-from bayeslin.regression.classical import LINKS
+from bayeslin.regression.classical import TRANSFORMS
 from bayeslin.regression.record import Regression
 
 _MOST_PARAMETERS = 300
@@ -27,13 +27,15 @@ _BATCH_CELLS = 2**18
 _LEAST_SCATTER = 0.01  # of the scores, as a share of what the model expects
 
 
-class Unbounded:
+class Unconstrained:
     """The coefficients and the family's constants as one vector that has no bounds."""
 
     def __init__(self, model: Regression, like: Params) -> None:
         parameters = model.constants.parameters
         self.names = [*(name for part in model.fixed for name in part.dims), *model.constants.dims]
-        self.links = {p.name: LINKS[p.support] for p in parameters if p.support in LINKS}
+        self.transforms = {
+            p.name: TRANSFORMS[p.support] for p in parameters if p.support in TRANSFORMS
+        }
         self.shapes = [like[name].shape[1:] for name in self.names]
         self.level = model.constants.level
 
@@ -47,22 +49,22 @@ class Unbounded:
 
     def of(self, params: Params) -> np.ndarray:
         return self._joined(
-            {**params, **{k: to(params[k]) for k, (to, _, _) in self.links.items()}}
+            {**params, **{k: to(params[k]) for k, (to, _, _) in self.transforms.items()}}
         )
 
     def of_moves(self, moves: Params, point: Params) -> np.ndarray:
-        scaled = {k: moves[k] / stretch(point[k]) for k, (_, _, stretch) in self.links.items()}
+        scaled = {k: moves[k] / stretch(point[k]) for k, (_, _, stretch) in self.transforms.items()}
         return self._joined({**moves, **scaled})
 
     def params(self, vectors: np.ndarray) -> Params:
         params = self._split(vectors)
         if self.level is not None:
             params[self.level.name] = np.sort(params[self.level.name], axis=1)
-        return params | {k: back(params[k]) for k, (_, back, _) in self.links.items()}
+        return params | {k: back(params[k]) for k, (_, back, _) in self.transforms.items()}
 
 
 def _coordinates(
-    space: Unbounded, posterior: Posterior
+    space: Unconstrained, posterior: Posterior
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The centre, the draws' z and the root, such that the draws are centre + z·root."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -79,7 +81,7 @@ def design_based(model: Regression, rows: Design, posterior: Posterior) -> Poste
     draws, deviations = posterior.draws, posterior.deviations
     if posterior.is_point and deviations is None:
         return replace(posterior, errors=None)
-    space = Unbounded(model, draws)
+    space = Unconstrained(model, draws)
     centre, noise, root = _coordinates(space, posterior)
     if not (root.size and np.isfinite(root).all()):  # an exact fit has no spread to adjust
         return posterior
@@ -114,7 +116,7 @@ def scores_along_spread(
 
     There the sandwich's bread is the inverse square root of the scores' variance.
     """
-    space = Unbounded(model, posterior.draws)
+    space = Unconstrained(model, posterior.draws)
     centre, noise, root = _coordinates(space, posterior)
     if not (np.isfinite(root).all() and root.any()):  # an exact fit
         return noise, lambda rows: np.zeros((len(root), len(rows)))
@@ -199,7 +201,7 @@ def _sandwich_root(
 
 
 def _most_moved(
-    model: Regression, space: Unbounded, centre: np.ndarray, root: np.ndarray, z: np.ndarray
+    model: Regression, space: Unconstrained, centre: np.ndarray, root: np.ndarray, z: np.ndarray
 ) -> str:
     """The coefficients whose variance lies largely along these directions."""
     here = model.main.tabulate(space.params(centre[None]))

@@ -19,10 +19,10 @@ from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Specification
+from bayeslin.prior_book import PriorBook
+from bayeslin.regression import copies
 from bayeslin.regression.predictor import read_predictors
 from bayeslin.regression.record import Regression
-from bayeslin.regression.shrinkage import copies
-from bayeslin.terms.prior_book import PriorBook
 
 
 @dataclass(frozen=True)

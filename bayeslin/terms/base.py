@@ -16,9 +16,9 @@ from bayeslin.declare import declaring
 from bayeslin.families.scores import Scores
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import WEAK_WIDTH
 from bayeslin.streams import stream
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
 from bayeslin.terms.priors.penalty import Penalty
 

@@ -18,6 +18,7 @@ from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params, count_draws
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import (
     ADAPTIVE,
     FLAT,
@@ -25,9 +26,7 @@ from bayeslin.priors import (
     is_flat,
     log_density_function,
 )
-from bayeslin.protocols import Lacking
 from bayeslin.terms.base import Scale
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.base import ColumnPrior
 from bayeslin.terms.priors.independent import LocationScale
 from bayeslin.terms.shared_scale import SharedScale, Slopes, shared_scale
@@ -194,8 +193,13 @@ class Fixed:
         return priors[: self.first] + self.joint.independent_priors if self.joint else priors
 
     @cached_property
-    def quick_prior(self) -> LocationScale | Lacking:
+    def quick_prior(self) -> LocationScale | None:
         return LocationScale.of(self._seen_priors)
+
+    @property
+    def why_no_quick_prior(self) -> str:
+        other = next(each for each in self._seen_priors if LocationScale.of([each]) is None)
+        return f"the prior {other} is not flat, normal, Student-t or Laplace"
 
     @property
     def has_normal_prior(self) -> bool:

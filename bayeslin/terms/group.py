@@ -9,8 +9,8 @@ import numpy as np
 
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError, DataWarning, warn
+from bayeslin.prior_book import PriorBook
 from bayeslin.terms.base import Term
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
 from bayeslin.terms.priors.correlated import Correlated
 from bayeslin.terms.priors.whitened import (

@@ -12,8 +12,8 @@ from scipy import sparse
 from bayeslin.data.moments import Moments
 from bayeslin.data.repeats import Repeats
 from bayeslin.posterior import Params, count_draws
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import WEAK_WIDTH, Prior, is_hierarchical, log_density_function
-from bayeslin.terms.prior_book import PriorBook
 
 # Among a model's settled numbers: each column's unit, the scale of each slope if the data single
 # some out, and the share of the response's sd that those leave.

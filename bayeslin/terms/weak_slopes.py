@@ -10,9 +10,8 @@ import numpy as np
 import scipy
 
 from bayeslin.errors import PriorError
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior
-from bayeslin.protocols import Lacking
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.independent import LocationScale
 from bayeslin.terms.weak_prior import WeakRule
 
@@ -85,6 +84,6 @@ class WeakSlopes:
         if not self.is_named:
             return JointNormal(self.means, self._root) if self.applies.all() else None
         given = LocationScale.of(priors)
-        if isinstance(given, Lacking) or not (given.is_normal and given.precision.all()):
+        if given is None or not (given.is_normal and given.precision.all()):
             raise PriorError(f"{self.key!r} needs a normal prior on every slope.")
         return JointNormal(given.mu, self._root * (given.precision**-0.5 / self.sds)[:, None])

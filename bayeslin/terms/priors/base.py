@@ -13,8 +13,8 @@ import numpy as np
 from bayeslin.declare import declaring
 from bayeslin.families.scores import Scores
 from bayeslin.posterior import Params
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior, check_scalar_prior, log_density_function, weak_sd
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.shared_scale import SharedScale
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
 
 _WEAK_LKJ = 2

@@ -18,7 +18,6 @@ from bayeslin.priors import (
     pymc_distribution,
     quick_arguments,
 )
-from bayeslin.protocols import Lacking
 from bayeslin.terms.priors.base import ColumnPrior, Units
 
 
@@ -60,11 +59,10 @@ class LocationScale:
     rate: np.ndarray  # 1/b where Laplace, else 0
 
     @classmethod
-    def of(cls, priors: Sequence[Prior]) -> LocationScale | Lacking:
+    def of(cls, priors: Sequence[Prior]) -> LocationScale | None:
         described = [_describe(prior) for prior in priors]
         if None in described:
-            other = priors[described.index(None)]
-            return Lacking(f"the prior {other} is not flat, normal, Student-t or Laplace")
+            return None
         return cls(*np.array(described, dtype=float).reshape(-1, 4).T)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.declare import declaring
-from bayeslin.terms.prior_book import PriorBook
+from bayeslin.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
 
 

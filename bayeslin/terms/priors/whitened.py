@@ -17,8 +17,8 @@ from bayeslin.data.moments import Moments, dependent_columns
 from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
+from bayeslin.prior_book import PriorBook
 from bayeslin.priors import is_hierarchical
-from bayeslin.terms.prior_book import PriorBook
 from bayeslin.terms.priors.correlated import Correlated
 
 NO_BASIS = np.zeros(0)  # the priors are on the effects as they are reported
