@@ -11,6 +11,7 @@ from bayeslin.errors import Unsupported
 
 type Params = Mapping[str, np.ndarray]  # each array's first axis runs over draws
 
+MOST_PATH_CELLS = 2_000_000  # an optimiser's longer path is not kept
 BY_HAND = "pymc"  # the engine of draws that the user sampled, under priors that we do not know
 
 

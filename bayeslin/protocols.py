@@ -121,7 +121,7 @@ class Target(ABC):
     rough_log_density: Callable[[np.ndarray], np.ndarray] | Lacking = Lacking(
         "single precision would save nothing"
     )
-    # (thetas, batch, the batch's share of the rows) -> the gradient as estimated from the batch.
+    # (thetas, some rows, their share of all) -> their gradient, with that share of the prior's.
     batch_gradient: Callable[[np.ndarray, Design, float], np.ndarray] | Lacking = Lacking(
         "the log density is not a sum over rows"
     )

@@ -13,6 +13,8 @@ from bayeslin.errors import Unsupported
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.model import Model
 from bayeslin.perceptron.model import GibbsPlane
+from bayeslin.perceptron.plane_target import PlaneTarget
+from bayeslin.perceptron.rule import MistakesTarget
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 from bayeslin.regression.firth import FirthTarget
@@ -41,7 +43,8 @@ def target_of(model: Model, rows: Rows, *, jacobian: bool) -> Target:
     if why := why_no_target(model):
         raise Unsupported(why)
     if isinstance(model, GibbsPlane):
-        return model.target(rows, jacobian=jacobian)
+        # An optimiser gets the classical loss, whose least value is no mode of the posterior.
+        return PlaneTarget(model, rows) if jacobian else MistakesTarget(rows, model.encoding)
     assert isinstance(model, Regression)
     if model.effects.terms:
         return mixed_model_of(model, rows, jacobian=jacobian).marginal()

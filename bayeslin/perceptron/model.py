@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,7 @@ from bayeslin.data.moments import Moments, Statistics
 from bayeslin.declare import declaring
 from bayeslin.errors import DataError, OptionError, PriorError, Unsupported, listing
 from bayeslin.model import Model, PredictsClasses, Presented, Specification, shown_names
-from bayeslin.perceptron.plane_target import LENGTH_POWER, PlaneTarget
-from bayeslin.perceptron.pocket import MistakesTarget, pocket_plane
+from bayeslin.perceptron.rule import pocket_planes, with_unit_length
 from bayeslin.posterior import Params, Point
 from bayeslin.prior_book import slope_keys
 from bayeslin.priors import (
@@ -32,9 +32,11 @@ from bayeslin.priors import (
     log_density_function,
     pymc_distribution,
 )
-from bayeslin.protocols import Target
 
 _OFFSET = "standardised offset"
+# Only the direction of the weights matters. This power of their length keeps that length near
+# 1, away from the origin, where every direction meets in a funnel.
+LENGTH_POWER = 16
 
 
 @dataclass(frozen=True)
@@ -189,15 +191,13 @@ class GibbsPlane(Model, PredictsClasses):
         ones = np.ones((len(rows), int(self.encoding.intercept)))
         return np.hstack([self.standard(rows.X), ones]) * (2 * rows.response - 1)[:, None]
 
-    def reported(self, planes: np.ndarray) -> Params:
-        """Standardised planes on the data's own scale, with ‖coef‖ = 1."""
+    def _in_own_units(self, planes: np.ndarray) -> np.ndarray:
+        """Standardised planes as any intercept, and then the weights of the columns as given."""
         raw = planes[:, : len(self.names)] / self.scale
-        size = np.linalg.norm(raw, axis=1)
-        size[size == 0] = 1
-        params = {"coef": raw / size[:, None]}
-        if self.encoding.intercept:
-            params["intercept"] = (planes[:, -1] - raw @ self.centre) / size
-        return params
+        return np.hstack([planes[:, len(self.names) :] - (raw @ self.centre)[:, None], raw])
+
+    def reported(self, planes: np.ndarray) -> Params:
+        return with_unit_length(self._in_own_units(planes), int(self.encoding.intercept))
 
     @property
     def why_no_derivatives(self) -> str | None:
@@ -205,24 +205,29 @@ class GibbsPlane(Model, PredictsClasses):
 
     def closed_form(self, rows: Rows) -> Point:
         design = rows.in_memory()
-        plane, history, convergence_warnings = pocket_plane(self.signed(design), design.frequencies)
+        planes, history, convergence_warnings = pocket_planes(
+            self.signed(design), design.frequencies
+        )
         return Point(
-            self.reported(plane[None]),
+            self.reported(planes[-1:]),
             history=history,
+            path=None if planes[0].any() else self._in_own_units(planes),
             rule="pocket",
             convergence_warnings=convergence_warnings,
         )
 
-    def target(self, rows: Rows, *, jacobian: bool) -> Target:
-        """An optimiser gets the classical loss, whose least value is no mode of the posterior."""
-        return PlaneTarget(self, rows) if jacobian else MistakesTarget(rows, self.encoding)
+    def mean_difference(self, rows: Rows) -> np.ndarray:
+        """A standardised plane through the centre, which faces from one class to the other."""
+        pull, width = rows.reduce(lambda b: b.frequencies @ self.signed(b), add), len(self.names)
+        direction = pull[:width] if pull[:width].any() else np.ones(width)
+        return np.r_[direction / np.linalg.norm(direction), np.zeros(len(pull) - width)]
 
     @property
     def hierarchical(self) -> bool:
         return True  # the weights' length is free, and the kinks leave no Hessian
 
     def rough_draws(self, rows: Rows) -> Params:
-        start = PlaneTarget(self, rows).start
+        start = self.mean_difference(rows)
         noise = np.random.default_rng(0).normal(0, 0.1, (400, len(start)))
         draws, width = start + noise / np.sqrt(len(start)), len(self.names)
         return {"weights": draws[:, :width], "offset": draws[:, -1]}

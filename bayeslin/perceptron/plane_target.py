@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.parallel import spans
+from bayeslin.perceptron.model import LENGTH_POWER, GibbsPlane
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 
-if TYPE_CHECKING:
-    from bayeslin.perceptron.model import GibbsPlane
-
-# Only the direction of the weights matters. This power of their length keeps that length near
-# 1, away from the origin, where every direction meets in a funnel.
-LENGTH_POWER = 16
 _STARTS = 64
 
 
@@ -29,9 +23,7 @@ class PlaneTarget(Target):
     def __init__(self, model: GibbsPlane, rows: Rows) -> None:
         self.model, self.rows, self.width = model, rows, len(model.names)
         self._cached: tuple[Design, np.ndarray] | None = None
-        pull = rows.reduce(lambda block: block.frequencies @ model.signed(block), add)
-        direction = pull[: self.width] if pull[: self.width].any() else np.ones(self.width)
-        self.start = np.r_[direction / np.linalg.norm(direction), np.zeros(len(pull) - self.width)]
+        self.start = model.mean_difference(rows)
 
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
         return np.random.default_rng(0).normal(0, len(mode) ** -0.5, (_STARTS, len(mode)))

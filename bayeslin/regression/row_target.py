@@ -167,7 +167,7 @@ class RowTarget(Target):
 
     def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
         gradient = CentredRows(self.vector, batch).gradient(thetas)
-        return gradient / share + self.vector.prior_gradient(thetas)
+        return gradient + share * self.vector.prior_gradient(thetas)
 
 
 def add_expansions(left: Expansion, right: Expansion) -> Expansion:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from bayeslin.engines.optimise.search import search
 from bayeslin.engines.targets import target_of
-from bayeslin.engines.textbook.surface import textbook_surface
+from bayeslin.engines.textbook.loss import CoefficientLoss, textbook_loss
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
 from bayeslin.report import canvas
@@ -76,11 +76,11 @@ def _span(values: np.ndarray) -> np.ndarray:
 def _losses(fit: Fit, last: np.ndarray, shown: list[int], values: np.ndarray) -> np.ndarray:
     """With the shown coefficients at `values`, and any scales at their best."""
     target = target_of(fit.model, fit.rows, jacobian=False)
-    surface = textbook_surface(target, fit.rows, standardise=False)
-    points = np.tile(surface.point_at(last), (len(values), 1))
+    loss = textbook_loss(target, fit.rows, standardise=False)
+    points = np.tile(loss.point_at(last), (len(values), 1))
     points[:, shown] = values
-    if points.shape[1] > len(last) and not target.is_least_squares:
+    if type(loss) is CoefficientLoss and points.shape[1] > len(last):
         rest = slice(len(last), None)
-        points[:, rest] = search(target, by_mass=False).best.theta @ surface.basis[:, rest]
+        points[:, rest] = search(target, by_mass=False).best.theta @ loss.basis[:, rest]
     with np.errstate(all="ignore"):
-        return surface.loss(points)
+        return loss.value(points)

@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 from sklearn.datasets import load_iris
 
 import bayeslin as bl
-from bayeslin.engines import SGD, GradientDescent
+from bayeslin.engines import SGD, GradientDescent, Newton
 from tests.models import CASES, each
 
 CORNERS, SIDES = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
@@ -88,6 +88,43 @@ def test_newtons_steps(binary):
     assert_allclose(path[-1], np.log([1 / 4, 8]))
 
 
+def test_newton_from_a_start_reaches_the_optimum_with_its_errors(binary):
+    ours, best = logistic(Newton(start=[1, -1]), binary), logistic("newton", binary)
+    assert_allclose(ours.path_[0], [1, -1])
+    assert_allclose(ours.summary(), best.summary(), rtol=1e-5)
+    assert logistic(Newton(steps=2), binary).summary()["sd"].isna().all()
+
+
+def test_newtons_steps_for_softmax():
+    X, y = load_iris(return_X_y=True)
+    A, weights = with_ones(X[:, :1]), np.zeros((3, 2))
+    fit = bl.LogisticRegression(method="map", engine=Newton(steps=3)).fit(X[:, :1], y)
+    assert len(fit.path_) == 4
+    for found in fit.path_[1:]:
+        p = softmax(A @ weights.T, axis=1)
+        hessian = np.einsum("nkl,ni,nj->kilj", p[..., None] * (np.eye(3) - p[:, None]), A, A)
+        step = np.linalg.pinv(hessian.reshape(6, 6), 1e-10) @ ((np.eye(3)[y] - p).T @ A).ravel()
+        weights += step.reshape(3, 2)
+        assert_allclose(found, weights, atol=1e-9)
+
+
+def test_newton_from_too_far_says_that_it_diverges(binary):
+    with pytest.warns(bl.ConvergenceWarning, match="diverges from this start: the loss rose"):
+        assert len(logistic(Newton(start=[4, 0], steps=1), binary).path_) == 2
+    with pytest.raises(bl.ConvergenceError, match="diverges from this start"):
+        logistic(Newton(start=[4, 0]), binary)
+
+
+def test_newtons_textbook_steps_are_refused_without_a_hessian(binary):
+    lasso = bl.LogisticRegression(
+        "y ~ x", method="map", prior={"x": bl.Prior("Laplace", mu=0, b=1)}
+    )
+    with pytest.raises(bl.OptionError, match="Laplace prior has no gradient"):
+        lasso.set_params(engine=Newton(steps=1)).fit(binary)
+    with pytest.raises(bl.OptionError, match="no second derivatives"):
+        bl.Perceptron("y ~ x", method="map", engine=Newton(steps=1)).fit(binary)
+
+
 @pytest.mark.parametrize(("multiclass", "link"), [("softmax", softmax), ("ovr", expit)])
 def test_each_class_has_its_own_vector(multiclass, link):
     X, y = load_iris(return_X_y=True)
@@ -114,6 +151,32 @@ def test_the_perceptron_by_sgd():
     assert_allclose(fit.path_[:4], [[0, 0, 0], [1, 3, 3], [1, 3, 3], [0, 2, 2]], atol=1e-12)
     assert_allclose(fit.path_[-1], [-3, 1, 1])
     assert fit.score(CORNERS, SIDES) == 1
+
+
+def test_a_row_on_the_plane_is_a_mistake():
+    # After four steps (b, w) is (0, 3, 0), and the first row lies on that plane.
+    model = bl.Perceptron(method="map", engine=SGD(rate=1, steps=5))
+    fit = model.fit([[0, 2], [2, 4], [0, 5], [3, 2]], [-1, -1, -1, 1])
+    assert_array_equal(fit.path_[4:], [[0, 3, 0], [-1, 3, -2]])
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("first", [0, 50])
+@pytest.mark.filterwarnings("ignore:No plane separates")
+def test_the_pockets_path_adds_one_misclassified_row_at_each_step(intercept, first):
+    X, y = (each[first : first + 100] for each in load_iris(return_X_y=True))
+    fit = bl.Perceptron(method="map", fit_intercept=intercept).fit(X, y)
+    rows = (with_ones(X) if intercept else X) * np.where(y == y.max(), 1, -1)[:, None]
+    # Adding a standardised row moves the plane in the data's units by this much.
+    unit = np.diag(1 / X.std(axis=0))
+    if intercept:
+        unit = np.block([[1, -X.mean(axis=0) @ unit], [np.zeros((4, 1)), unit]])
+    assert not fit.path_[0].any()
+    for before, after in pairwise(fit.path_[:200]):
+        added = np.isclose(rows @ unit @ unit.T, after - before).all(axis=1)
+        assert (rows[added] @ before <= 1e-9).any()
+    last = fit.path_[-1] / np.linalg.norm(fit.path_[-1, -4:])
+    assert_allclose(last, np.r_[fit.intercept_[:intercept], fit.coef_[0]])
 
 
 @pytest.mark.parametrize("engine", ["gradient", "sgd"])
@@ -200,8 +263,9 @@ def test_bad_options_are_named(line, options):
         least_squares(GradientDescent(**options), line)
 
 
-def test_the_path_is_saved_and_drawn(binary, tmp_path):
-    fit = logistic(GradientDescent(rate=0.5, start=[1, -1], steps=5), binary)
+@pytest.mark.parametrize("engine", [GradientDescent(rate=0.5, steps=5), Newton(start=[1, -1])])
+def test_the_path_is_saved_and_drawn(binary, tmp_path, engine):
+    fit = logistic(engine, binary)
     fit.save(tmp_path / "fit.nc")
     opened = bl.load(tmp_path / "fit.nc")
     assert opened.engine == fit.engine

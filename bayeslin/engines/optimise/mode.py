@@ -15,12 +15,11 @@ from bayeslin import progress
 from bayeslin.engines.optimise.proximal import proximal_step
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.linalg.newton import Evaluation, Step, maximise
-from bayeslin.posterior import Point
+from bayeslin.posterior import MOST_PATH_CELLS, Point
 from bayeslin.protocols import Expansion, Target
 
 TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
-MOST_PATH_CELLS = 2_000_000  # a longer path is not kept
 _COLLAPSE = 22  # a scale that shrinks by e to this power is on its way to zero
 _LEVEL = 1e-4  # slope and curvature below which a transformed coordinate has reached its edge
 

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from bayeslin.engines.declared import DeclaredTarget
 from bayeslin.engines.optimise.bounded import Bounded
 from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, Mode, point_at
-from bayeslin.engines.problem import Engine, Problem
+from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import complete
+from bayeslin.engines.textbook.descent import Descent, Pass, TextbookEngine
+from bayeslin.engines.textbook.loss import CoefficientLoss, Loss, textbook_loss
 from bayeslin.posterior import Posterior
 from bayeslin.priors import is_at_bound, ranges_of
 from bayeslin.protocols import why_lacking
@@ -20,29 +24,60 @@ _AT_BOUND = "If that is a bound of its prior, the data point beyond it, so widen
 
 
 @dataclass(frozen=True)
-class Newton(Engine):
+class Newton(TextbookEngine):
     """Newton's method with a line search; proximal under Laplace priors, matrix-free when wide.
 
     It stops when the next step is shorter than `tolerance` standard errors.
 
+    Parameters
+    ----------
+    start, steps
+        As for `GradientDescent`. With either, each step is the textbook's w ← w - H⁻¹ · gradient,
+        never shortened, and the default start is zero.
+
     Examples
     --------
     >>> import bayeslin as bl
-    >>> model = bl.LogisticRegression(method="map", engine=bl.engines.Newton(max_iterations=50))
+    >>> engine = bl.engines.Newton(start=[0, 0], steps=1)
+    >>> fit = bl.LogisticRegression("cured ~ dose", method="map", engine=engine).fit(trial)
+    >>> fit.path_[1].round(2)
+    array([-1.2 ,  1.87])
     """
 
     tolerance: float = TOLERANCE
     max_iterations: int = MAX_ITERATIONS
+    start: Any = None
+    steps: int | None = None
 
-    name, method = "newton", "map"
+    name = "newton"
     merit = "it reaches the mode in a few passes over the rows"
 
+    @property
+    def _is_textbook(self) -> bool:
+        return self.start is not None or self.steps is not None
+
     def obstacle(self, problem: Problem) -> str | None:
-        return problem.why_no_mode or why_lacking(problem.any_target.expand)
+        why = super().obstacle(problem) if self._is_textbook else problem.why_no_mode
+        return why or why_lacking(problem.any_target.expand)
+
+    def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]:
+        assert isinstance(loss, CoefficientLoss)
+        while True:
+            yield (here := Pass.through(loss, here.points[0] - loss.newton_step(here.points[0])))
+
+    def why_rising(self, verb: str, what: str) -> str:
+        return (
+            f"Newton's method {verb} from this start: the loss {what}. Start nearer, or leave out "
+            "start= and steps= to have such steps shortened."
+        )
 
     def run(self, problem: Problem) -> Posterior:
+        if self._is_textbook:
+            loss = textbook_loss(self.measurable_target(problem), problem.rows, standardise=True)
+            return Descent(self, problem, loss).follow()
         target = problem.any_target
-        modes = problem.own_modes() if self == Newton() else problem.search(target, **asdict(self))
+        options = {"tolerance": self.tolerance, "max_iterations": self.max_iterations}
+        modes = problem.own_modes() if self == Newton() else problem.search(target, **options)
         mode = modes.best
         posterior = Posterior.at(point_at(target, mode), self.name)
         if mode.path is not None and "coef" in posterior.draws:

@@ -1,21 +1,24 @@
-"""Following a first-order optimiser: when to stop it, and what to say of where it ended.
+"""Following a textbook's optimiser: when to stop it, and what to say of where it ended.
 
-The Hessian serves only to measure the distance left, so that no run stops short unnoticed.
+The Hessian measures the distance left, so that no run stops short unnoticed.
 """
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.optimise.mode import MOST_PATH_CELLS, Mode, inverse_root, point_at
-from bayeslin.engines.problem import Problem
-from bayeslin.engines.textbook.surface import SquaresSurface, Surface
-from bayeslin.errors import ConvergenceError
-from bayeslin.posterior import Point, Posterior
+from bayeslin.engines.optimise.mode import Mode, inverse_root, point_at
+from bayeslin.engines.problem import Engine, Problem
+from bayeslin.engines.textbook.loss import Loss, SquaredError
+from bayeslin.errors import ConvergenceError, OptionError, Unsupported
+from bayeslin.posterior import MOST_PATH_CELLS, Point, Posterior
+from bayeslin.protocols import Target, why_lacking
 
 # A run whose steps are noisy ends when neither this many steps nor this many passes improve it.
 _PATIENT_STEPS, _PATIENT_PASSES = 1000, 10
@@ -31,61 +34,121 @@ class Pass:
     losses: np.ndarray
     gradient: np.ndarray  # at the last point
 
+    @classmethod
+    def through(cls, loss: Loss, *points: np.ndarray) -> Pass:
+        visited = np.array(points)
+        return cls(visited, loss.value(visited), loss.gradient(visited[-1:])[0])
+
+
+class TextbookEngine(Engine):
+    """An optimiser that can begin at the user's `start`, and stop after so many `steps`."""
+
+    tolerance: float
+    max_iterations: int
+    start: Any
+    steps: int | None
+
+    method = "map"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.start is None:
+            return
+        try:
+            start = np.asarray(self.start, dtype=float)
+        except (TypeError, ValueError):
+            start = np.array(np.nan)
+        if not np.isfinite(start).all() or start.ndim > 2:
+            raise OptionError(
+                f"{type(self).__name__}(start={self.start!r:.60}) is not valid. Use finite "
+                "numbers: any intercept, then a slope for each column."
+            )
+        object.__setattr__(self, "start", _as_tuples(start))  # so that engines can be compared
+
+    @property
+    def needs_optimum(self) -> bool:
+        return self.steps is None
+
+    def obstacle(self, problem: Problem) -> str | None:
+        if why := problem.why_no_target:
+            return why
+        if problem.target.kinks is not None:
+            return "a Laplace prior has no gradient at its kink"
+        return None if problem.target.mistakes else why_lacking(problem.target.expand)
+
+    def measurable_target(self, problem: Problem) -> Target:
+        target = problem.target
+        with np.errstate(all="ignore"):
+            if not target.mistakes and target.expand(target.start).precision is None:
+                raise Unsupported("the model is too wide to measure the distance left")
+        return target
+
+    @abstractmethod
+    def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]: ...
+
+    @abstractmethod
+    def why_rising(self, verb: str, what: str) -> str:
+        """The message for a loss that rose, or "" if the steps adapt and so cannot be too long."""
+
+
+def _as_tuples(values: np.ndarray) -> Any:
+    return tuple(map(_as_tuples, values)) if values.ndim else float(values)
+
 
 @dataclass
 class Descent:
+    engine: TextbookEngine
     problem: Problem
-    surface: Surface
-    name: str
-    tolerance: float
-    max_iterations: int
-    rate: float | None
-    steps: int | None
+    loss: Loss
+    rate: float | None = None
+    noisy: bool = False  # steps can raise the loss at any rate, and so need never settle
     _history: list[float] = field(default_factory=list, init=False)
+    _path: list[np.ndarray] = field(default_factory=list, init=False)
     _root: np.ndarray | None = field(default=None, init=False)  # of the covariance
     _per_gradient: float = field(default=0.0, init=False)  # standard errors
-    _path: list[np.ndarray] = field(default_factory=list, init=False)
 
-    def follow(self, start: np.ndarray, passes: Iterator[Pass], *, noisy: bool) -> Posterior:
-        """`noisy` steps can raise the loss at any rate, and so need never settle."""
+    def follow(self) -> Posterior:
         progress.stage("Descending")
-        surface, mistakes = self.surface, self.surface.target.mistakes
-        patient = (noisy or bool(mistakes)) and self.steps is None
+        engine, loss, mistakes = self.engine, self.loss, self.loss.target.mistakes
+        patient = (self.noisy or bool(mistakes)) and engine.steps is None
+        start = loss.zero if engine.start is None else loss.point_at(np.array(engine.start))
         with np.errstate(all="ignore"):
-            latest = Pass(start[None], surface.loss(start[None]), surface.gradient(start[None])[0])
+            latest = Pass.through(loss, start)
+            passes = engine.passes(self.problem, loss, latest)
             least, best, number = np.inf, (start, 0, 0), 0
             while True:
                 point, taken = latest.points[-1], self._record(latest)
-                if isinstance(surface, SquaresSurface) and not latest.losses[-1]:
+                if isinstance(loss, SquaredError) and not latest.losses[-1]:
                     return self._posterior(self._plain(point), taken)  # every row is fitted
                 left = self._left(point, latest.gradient, number)
-                if left < (1e-300 if mistakes else self.tolerance):
-                    return self._converged(point)
-                if taken == self.steps:
-                    return self._cut_short(point, noisy)
+                # Noisy steps move on from the optimum, so all that were asked for are taken.
+                goes_on = self.noisy and not mistakes and taken < (engine.steps or 0)
+                if left < (1e-300 if mistakes else engine.tolerance) and not goes_on:
+                    return self._converged(point, taken)
+                if taken == engine.steps:
+                    return self._posterior(self._plain(point, self._rise()), taken, short=True)
                 if (score := left if mistakes else self._history[-1]) < least - 1e-12 * abs(score):
                     least, best = score, (point, taken, number)
                 stalled = taken - best[1] > _PATIENT_STEPS and number - best[2] > _PATIENT_PASSES
                 if patient and (stalled or taken >= _MOST_NOISY_STEPS):
                     return self._unsettled(*best[:2])
-                oscillates = stalled and self._rise(noisy)
-                if (oscillates or number == self.max_iterations) and self.steps is None:
+                spent = number == engine.max_iterations or (stalled and self._rise())
+                if spent and engine.steps is None:
                     if mistakes:
                         return self._unsettled(*best[:2])
-                    raise self._not_converged(left, noisy)
+                    raise ConvergenceError(self._rise() or self._why_slow(left))
                 latest, number = next(passes), number + 1
 
     def _record(self, latest: Pass) -> int:
         """Returns the number of steps so far."""
         if not (np.isfinite(latest.losses).all() and np.isfinite(latest.gradient).all()):
-            if self.rate is None or not self._history:
-                raise ConvergenceError(
-                    f"The loss is not finite where the {self.name!r} engine "
-                    f"{'went' if self._history else 'starts'}. Use another start=, or "
-                    "engine='newton'."
-                )
             taken = len(self._history) + int(np.isfinite(latest.losses).sum())
-            raise ConvergenceError(self._too_fast("diverges", f"overflowed by step {taken:,}"))
+            too_long = self.engine.why_rising("diverges", f"overflowed by step {taken:,}")
+            raise ConvergenceError(
+                too_long * bool(self._history)
+                or f"The loss is not finite where the {self.engine.name!r} engine "
+                f"{'went' if self._history else 'starts'}. Use another start=, or engine='newton'."
+            )
         self._history += latest.losses.tolist()
         if len(self._history) * latest.points.shape[1] <= MOST_PATH_CELLS:
             self._path += [*latest.points]
@@ -93,14 +156,14 @@ class Descent:
 
     def _left(self, point: np.ndarray, gradient: np.ndarray, number: int) -> float:
         """The standard errors to the optimum, or the weight of the misclassified rows."""
-        surface, target = self.surface, self.surface.target
+        target = self.loss.target
         if target.mistakes:
-            return target.mistakes(surface.thetas(point[None])[0])
+            return target.mistakes(self.loss.thetas(point[None])[0])
         # In between, the distance is taken to shrink as the gradient does.
         size = float(np.linalg.norm(gradient))
-        if number % _REFRESH and (guess := self._per_gradient * size) >= self.tolerance:
+        if number % _REFRESH and (guess := self._per_gradient * size) >= self.engine.tolerance:
             return guess
-        near = target.expand(surface.thetas(point[None])[0])
+        near = target.expand(self.loss.thetas(point[None])[0])
         assert near.precision is not None
         if not np.isfinite(near.precision).all():
             self._per_gradient = np.inf
@@ -113,49 +176,45 @@ class Descent:
     def _posterior(self, point: Point, taken: int, *, short: bool = False) -> Posterior:
         path = None
         if len(self._path) > taken:
-            thetas = self.surface.thetas(np.array(self._path[: taken + 1]))
-            path = self.surface.target.coefficient_table(thetas)
+            thetas = self.loss.thetas(np.array(self._path[: taken + 1]))
+            path = self.loss.target.coefficient_table(thetas)
         point = replace(point, history=np.array(self._history[: taken + 1]), path=path)
-        return replace(Posterior.at(point, self.name), stopped_short=short)
+        return replace(Posterior.at(point, self.engine.name), stopped_short=short)
 
-    def _plain(self, point: np.ndarray, *warnings: str) -> Point:
+    def _plain(self, point: np.ndarray, warning: str = "") -> Point:
         """With no standard errors, which hold only at an optimum."""
-        values = self.surface.target.constrain(self.surface.thetas(point[None]))
-        return Point(values, convergence_warnings=warnings)
+        values = self.loss.target.constrain(self.loss.thetas(point[None]))
+        return Point(values, convergence_warnings=(warning,) if warning else ())
 
-    def _converged(self, point: np.ndarray) -> Posterior:
-        problem, target, taken = self.problem, self.surface.target, len(self._history) - 1
+    def _converged(self, point: np.ndarray, taken: int) -> Posterior:
+        problem, target = self.problem, self.loss.target
         if target.mistakes:
             return self._posterior(self._plain(point), taken)
-        if self.steps is not None:
+        if self.engine.steps is not None:
             problem.require_proper()  # a loss with no least value also levels off
-        theta = self.surface.thetas(point[None])[0]
+        theta = self.loss.thetas(point[None])[0]
         found = point_at(target, Mode(theta, np.zeros(1), np.zeros_like(theta), self._root))
         if target.modes_meaning:
             gap = problem.mode().height - target.log_density(theta[None])[0]
-            if gap > 0.1 + self.tolerance**2:
+            if gap > 0.1 + self.engine.tolerance**2:
                 warning = (
-                    f"The {self.name!r} engine stopped at a mode that is {gap:.1f} log units "
-                    f"below the highest. {target.modes_meaning} engine='newton' finds the highest."
+                    f"The {self.engine.name!r} engine stopped at a mode that is {gap:.1f} log "
+                    f"units below the highest. {target.modes_meaning} engine='newton' finds the "
+                    "highest."
                 )
                 found = replace(found, convergence_warnings=(warning,))
         return self._posterior(found, taken)
 
-    def _cut_short(self, point: np.ndarray, noisy: bool) -> Posterior:
-        taken = len(self._history) - 1
-        warnings = [rise] if (rise := self._rise(noisy)) else []
-        return self._posterior(self._plain(point, *warnings), taken, short=True)
-
     def _unsettled(self, point: np.ndarray, taken: int) -> Posterior:
-        target, total = self.surface.target, len(self._history) - 1
-        if rise := self._rise(noisy=True):
+        target, total = self.loss.target, len(self._history) - 1
+        if rise := self._rise():
             raise ConvergenceError(rise)
         left = self._left(point, np.ones(1), 0)
         if target.mistakes:
             warning = (
-                f"The {self.name!r} engine met no plane that separates the classes in {total:,} "
-                f"steps, and kept the best, which misclassifies {left:g} rows. engine='auto' "
-                "settles whether there is one."
+                f"The {self.engine.name!r} engine met no plane that separates the classes in "
+                f"{total:,} steps, and kept the best, which misclassifies {left:g} rows. "
+                "engine='auto' settles whether there is one."
             )
         else:
             warning = (
@@ -165,10 +224,10 @@ class Descent:
             )
         return self._posterior(self._plain(point, warning), taken, short=True)
 
-    def _rise(self, noisy: bool) -> str:
-        """The message, if the loss grew in a way that shows the rate to be too large."""
-        losses = self._history
-        if self.rate is None or self.surface.target.mistakes:
+    def _rise(self) -> str:
+        """The message, if the loss grew in a way that shows the steps to be too long."""
+        losses, noisy, why = self._history, self.noisy, self.engine.why_rising
+        if self.loss.target.mistakes:
             return ""
         # Noise alone may add a little to the loss, but does not multiply it.
         slack = max(abs(losses[0]), 1) if noisy else 1e-9 * abs(losses[0])
@@ -177,22 +236,14 @@ class Descent:
                 digits = next(n for n in range(4, 18) if f"{peak:.{n}g}" != f"{losses[at]:.{n}g}")
                 low, high = f"{losses[at]:.{digits}g}", f"{peak:.{digits}g}"
                 if not at:
-                    return self._too_fast("diverges", f"rose from {low} to {high}")
-                return self._too_fast("overshoots", f"fell to {low}, but then rose to {high}")
+                    return why("diverges", f"rose from {low} to {high}")
+                return why("overshoots", f"fell to {low}, but then rose to {high}")
         return ""
 
-    def _too_fast(self, verb: str, what: str) -> str:
-        return (
-            f"The {self.name!r} engine {verb} at rate={self.rate:g}: the loss {what}. Use a "
-            "smaller rate, or standardise=True. The loss is a sum, so more rows need less."
-        )
-
-    def _not_converged(self, left: float, noisy: bool) -> ConvergenceError:
-        if rise := self._rise(noisy):
-            return ConvergenceError(rise)
+    def _why_slow(self, left: float) -> str:
         faster = "max_iterations" if self.rate is None else "max_iterations or rate, give steps="
-        return ConvergenceError(
-            f"The {self.name!r} engine did not converge in {self.max_iterations:,} iterations; it "
-            f"was still about {left:.2g} standard errors from the optimum. Raise {faster}, or use "
-            "engine='newton'."
+        return (
+            f"The {self.engine.name!r} engine did not converge in {self.engine.max_iterations:,} "
+            f"iterations; it was still about {left:.2g} standard errors from the optimum. Raise "
+            f"{faster}, or use engine='newton'."
         )

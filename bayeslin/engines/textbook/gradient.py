@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -10,84 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.textbook.descent import Descent, Pass
-from bayeslin.engines.textbook.surface import Surface, textbook_surface
-from bayeslin.errors import OptionError, Unsupported
+from bayeslin.data.design import Design
+from bayeslin.engines.problem import Problem
+from bayeslin.engines.textbook.descent import Descent, Pass, TextbookEngine
+from bayeslin.engines.textbook.loss import Loss, textbook_loss
 from bayeslin.parallel import spans
+from bayeslin.perceptron.rule import without_residue
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import why_lacking
 
 
-class _FirstOrder(Engine):
-    tolerance: float
-    max_iterations: int
+class _FirstOrder(TextbookEngine):
     rate: float | None
-    start: Any
-    steps: int | None
     standardise: bool | None
 
-    method = "map"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.start is None:
-            return
-        try:
-            start = np.asarray(self.start, dtype=float)
-        except (TypeError, ValueError):
-            start = np.array(np.nan)
-        if not np.isfinite(start).all() or start.ndim > 2:
-            raise OptionError(
-                f"{type(self).__name__}(start={self.start!r:.60}) is not valid. Use finite "
-                "numbers: any intercept, then a slope for each column."
-            )
-        object.__setattr__(self, "start", _as_tuples(start))  # so that engines can be compared
-
-    @property
-    def needs_optimum(self) -> bool:
-        return self.steps is None
-
-    def obstacle(self, problem: Problem) -> str | None:
-        if why := problem.why_no_target:
-            return why
-        if not (problem.target.expand or problem.target.mistakes):
-            return why_lacking(problem.target.expand)
-        if problem.target.kinks is not None:
-            return "a Laplace prior has no gradient at its kink"
-        return None
-
     def run(self, problem: Problem) -> Posterior:
-        target, rate = problem.target, self.rate
-        if target.mistakes:
-            rate = rate or 1.0  # from zero, the rate only scales the plane
-        else:
-            with np.errstate(all="ignore"):
-                if target.expand(target.start).precision is None:
-                    raise Unsupported("the model is too wide to measure the distance left")
+        rate, loss = self._rate(problem), Loss(self.measurable_target(problem))
         standardise = self.rate is None if self.standardise is None else self.standardise
-        surface = Surface(target)
         if rate or not standardise:
-            surface = textbook_surface(target, problem.rows, standardise=standardise)
-        start = surface.zero if self.start is None else surface.point_at(np.array(self.start))
-        if rate:
-            passes = self._at_rate(problem, surface, start, rate)
-        else:
-            passes = self._adaptive(problem, surface, start)
-        descent = Descent(
-            problem, surface, self.name, self.tolerance, self.max_iterations, self.rate, self.steps
+            loss = textbook_loss(loss.target, problem.rows, standardise=standardise)
+        noisy = bool(rate) and isinstance(self, SGD)
+        return Descent(self, problem, loss, self.rate, noisy).follow()
+
+    def _rate(self, problem: Problem) -> float | None:
+        """From zero, the perceptron's rate only scales its plane."""
+        return self.rate or (1.0 if problem.target.mistakes else None)
+
+    def why_rising(self, verb: str, what: str) -> str:
+        if self.rate is None:
+            return ""
+        return (
+            f"The {self.name!r} engine {verb} at rate={self.rate:g}: the loss {what}. Use a "
+            "smaller rate, or standardise=True. The loss is a sum, so more rows need less."
         )
-        return descent.follow(start, passes, noisy=bool(rate) and isinstance(self, SGD))
-
-    @abstractmethod
-    def _at_rate(
-        self, problem: Problem, surface: Surface, point: np.ndarray, rate: float
-    ) -> Iterator[Pass]: ...
-
-    @abstractmethod
-    def _adaptive(
-        self, problem: Problem, surface: Surface, point: np.ndarray
-    ) -> Iterator[Pass]: ...
 
 
 @dataclass(frozen=True)
@@ -126,28 +80,21 @@ class GradientDescent(_FirstOrder):
 
     name = "gradient"
 
-    def _at_rate(
-        self, problem: Problem, surface: Surface, point: np.ndarray, rate: float
-    ) -> Iterator[Pass]:
-        gradient = surface.gradient(point[None])[0]
-        while True:
-            point, loss, gradient = _evaluate(surface, point - rate * gradient)
-            yield Pass(point[None], np.array([loss]), gradient)
-
-    def _adaptive(self, problem: Problem, surface: Surface, point: np.ndarray) -> Iterator[Pass]:
-        point, loss, gradient = _evaluate(surface, point)
-        length = 0.1 / (np.linalg.norm(gradient) + 1e-300)
+    def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]:
+        rate = self._rate(problem)
+        while rate:
+            yield (here := Pass.through(loss, _stepped(here.points[0], rate * here.gradient)))
+        length = 0.1 / (np.linalg.norm(here.gradient) + 1e-300)
         while True:
             for _ in range(60):
-                moved, new_loss, new_gradient = _evaluate(surface, point - length * gradient)
-                if new_loss <= loss + 1e-13 * abs(loss):
+                there = Pass.through(loss, here.points[0] - length * here.gradient)
+                if there.losses <= here.losses + 1e-13 * abs(here.losses):
                     break
                 length /= 2
-            turn = new_gradient - gradient
-            guess = (moved - point) @ turn / (turn @ turn)
+            turn = there.gradient - here.gradient
+            guess = (there.points - here.points)[0] @ turn / (turn @ turn)
             length = guess if guess > 0 else 2 * length
-            point, loss, gradient = moved, new_loss, new_gradient
-            yield Pass(point[None], np.array([loss]), gradient)
+            yield (here := there)
 
 
 @dataclass(frozen=True)
@@ -186,46 +133,40 @@ class SGD(_FirstOrder):
     def obstacle(self, problem: Problem) -> str | None:
         return super().obstacle(problem) or why_lacking(problem.target.batch_gradient)
 
-    def _at_rate(
-        self, problem: Problem, surface: Surface, point: np.ndarray, rate: float
-    ) -> Iterator[Pass]:
-        rows = problem.rows.in_memory()
+    def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]:
+        rows, rate = problem.rows.in_memory(), self._rate(problem)
+        if not rate:
+            return self._variance_reduced(rows, loss, here, problem.rng)
+        return self._at_rate(rows, loss, here.points[0], rate)
+
+    def _at_rate(self, rows: Design, loss: Loss, point: np.ndarray, rate: float) -> Iterator[Pass]:
         epoch = spans(len(rows), self.batch_size or 1)
-        batches = islice(cycle(epoch), self.steps)
+        batches = (rows[span] for span in islice(cycle(epoch), self.steps))
         while True:
             points = []
-            for span in islice(batches, len(epoch)):
-                batch = rows[span]
-                share = len(batch) / len(rows)
-                point = point - rate * share * surface.batch_gradient(point[None], batch, share)[0]
-                points.append(point)
-            visited = np.array(points)
-            yield Pass(visited, surface.loss(visited), surface.gradient(point[None])[0])
+            for batch in islice(batches, len(epoch)):
+                gradient = loss.gradient(point[None], (batch, len(batch) / len(rows)))[0]
+                points.append(point := _stepped(point, rate * gradient))
+            yield Pass.through(loss, *points)
 
-    def _adaptive(self, problem: Problem, surface: Surface, point: np.ndarray) -> Iterator[Pass]:
-        rows = problem.rows.in_memory()
+    def _variance_reduced(
+        self, rows: Design, loss: Loss, anchor: Pass, rng: np.random.Generator
+    ) -> Iterator[Pass]:
         batches = spans(len(rows), self.batch_size or max(32, len(rows) // 1000))
-        anchor, loss, gradient = _evaluate(surface, point)
-        rate = 0.1 / rows.frequencies.sum()
+        # The last batch may be short; weighing it as a full one only shortens its step.
+        rate, share = 0.1 / rows.frequencies.sum(), batches[0].stop / len(rows)
         while True:
-            point, order = anchor, problem.rng.permutation(len(rows))
+            point, order = anchor.points[0], rng.permutation(len(rows))
             for span in batches:
-                batch = rows[order[span]]
-                # The last batch may be short; weighing it as a full one only shortens its step.
-                share = batches[0].stop / len(rows)
-                here, there = surface.batch_gradient(np.array([point, anchor]), batch, share)
-                point = point - rate * (here - there + gradient)
-            epoch = _evaluate(surface, point)
-            if epoch[1] <= loss:
-                (anchor, loss, gradient), rate = epoch, rate * 1.2
+                both = np.vstack([point, anchor.points])
+                here, there = loss.gradient(both, (rows[order[span]], share)) / share
+                point = point - rate * (here - there + anchor.gradient)
+            if (epoch := Pass.through(loss, point)).losses <= anchor.losses:
+                anchor, rate = epoch, rate * 1.2
             else:
                 rate /= 2
-            yield Pass(anchor[None], np.array([loss]), gradient)
+            yield anchor
 
 
-def _evaluate(surface: Surface, point: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-    return point, float(surface.loss(point[None])[0]), surface.gradient(point[None])[0]
-
-
-def _as_tuples(values: np.ndarray) -> Any:
-    return tuple(map(_as_tuples, values)) if values.ndim else float(values)
+def _stepped(point: np.ndarray, change: np.ndarray) -> np.ndarray:
+    return without_residue(point - change, np.abs(change))

@@ -1,4 +1,4 @@
-"""A target as a loss over the vector that a first-order optimiser steps."""
+"""A target as a loss over the vector that a textbook's optimiser steps."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ import scipy
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Moments
+from bayeslin.engines.optimise.mode import inverse_root
 from bayeslin.errors import OptionError
 from bayeslin.protocols import Target
 
+type Batch = tuple[Design, float]  # some rows, and their share of them all
 
-class Surface:
-    """Minus the log density, over the target's own θ. Each method takes (points, size)."""
+
+class Loss:
+    """Minus the log density, over the target's own θ. Points are (points, size)."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.zero = target, np.zeros_like(target.start)
@@ -22,15 +25,16 @@ class Surface:
     def thetas(self, points: np.ndarray) -> np.ndarray:
         return points
 
-    def loss(self, points: np.ndarray) -> np.ndarray:
-        return -self.target.log_density(points)
+    def value(self, points: np.ndarray) -> np.ndarray:
+        return -self.target.log_density(self.thetas(points))
 
-    def gradient(self, points: np.ndarray) -> np.ndarray:
-        return -self.target.gradient(points)
+    def gradient(self, points: np.ndarray, batch: Batch | None = None) -> np.ndarray:
+        """Summed over all the rows, or over `batch` with its share of the prior."""
+        return self._in_theta(points, batch)
 
-    def batch_gradient(self, points: np.ndarray, batch: Design, share: float) -> np.ndarray:
-        """`gradient` as estimated from `batch`, which is this share of the rows."""
-        return -self.target.batch_gradient(points, batch, share)
+    def _in_theta(self, thetas: np.ndarray, batch: Batch | None) -> np.ndarray:
+        target = self.target
+        return -(target.batch_gradient(thetas, *batch) if batch else target.gradient(thetas))
 
     def point_at(self, coefficients: np.ndarray) -> np.ndarray:
         at_zero, slopes = _affine_map(self.target)
@@ -39,13 +43,13 @@ class Surface:
         return np.linalg.lstsq(slopes / sizes[:, None], wanted / sizes)[0]
 
 
-class TextbookSurface(Surface):
+class CoefficientLoss(Loss):
     """Over the coefficients, of the raw or the standardised predictors, then the rest of θ.
 
     Softmax has a vector for every class, as in the textbooks, although θ has one fewer.
     """
 
-    def __init__(self, target: Target, rows: Rows, *, standardise: bool) -> None:
+    def __init__(self, target: Target, rows: Rows, standardise: bool) -> None:
         at_zero, slopes = _affine_map(target)
         moments = rows.reduce(lambda b: Moments.beside(b.X, b.response, b.weights), add)
         centre, scale = moments.mean[:-1], moments.scale[:-1]
@@ -66,51 +70,47 @@ class TextbookSurface(Surface):
     def thetas(self, points: np.ndarray) -> np.ndarray:
         return self.origin + points @ self.basis.T
 
-    def loss(self, points: np.ndarray) -> np.ndarray:
-        return super().loss(self.thetas(points))
+    def gradient(self, points: np.ndarray, batch: Batch | None = None) -> np.ndarray:
+        return self._in_theta(self.thetas(points), batch) @ self.basis
 
-    def gradient(self, points: np.ndarray) -> np.ndarray:
-        return super().gradient(self.thetas(points)) @ self.basis
-
-    def batch_gradient(self, points: np.ndarray, batch: Design, share: float) -> np.ndarray:
-        return super().batch_gradient(self.thetas(points), batch, share) @ self.basis
+    def newton_step(self, point: np.ndarray) -> np.ndarray:
+        """H⁻¹∇L, or the shortest such step where several points give one θ."""
+        near, free = self.target.expand(self.thetas(point[None])[0]), self.basis.any(axis=1)
+        if near.precision is None or not np.isfinite(near.precision).all():
+            return point * np.nan
+        root = inverse_root(near.precision[free][:, free])
+        return -np.linalg.pinv(self.basis[free]) @ root @ (root.T @ near.gradient[free])
 
     def point_at(self, coefficients: np.ndarray) -> np.ndarray:
         stepped = self.from_raw @ _checked(coefficients, self.at_zero).ravel()
         return np.r_[stepped, self.zero[len(stepped) :]]
 
 
-class SquaresSurface(TextbookSurface):
+class SquaredError(CoefficientLoss):
     """Half the residual sum of squares. Sigma is not stepped, but follows from that sum."""
 
-    def _at_any_sigma(self, points: np.ndarray) -> tuple[np.ndarray, float]:
-        """θ at the starting sigma, and the variance that this stands for."""
-        thetas = super().thetas(points)
-        return thetas, np.exp(2 * self.target.start[-1])
+    def __init__(self, target: Target, rows: Rows, standardise: bool) -> None:
+        super().__init__(target, rows, standardise)
+        self.basis[-1], self.origin[-1] = 0, target.start[-1]
+        self.variance = np.exp(2 * target.start[-1])  # any one serves
 
     def thetas(self, points: np.ndarray) -> np.ndarray:
-        thetas, variance = self._at_any_sigma(points)
-        mean_squares = np.maximum(2 * self.loss(points) / self.count, 1e-16 * variance)
-        return np.column_stack([thetas[:, :-1], np.log(mean_squares) / 2])
+        mean_squares = np.maximum(2 * self.value(points) / self.count, 1e-16 * self.variance)
+        return np.column_stack([super().thetas(points)[:, :-1], np.log(mean_squares) / 2])
 
-    def loss(self, points: np.ndarray) -> np.ndarray:
+    def value(self, points: np.ndarray) -> np.ndarray:
         # The log likelihood's slope in log sigma is RSS / sigma² - n.
-        thetas, variance = self._at_any_sigma(points)
-        return np.maximum(self.target.gradient(thetas)[:, -1] + self.count, 0) * variance / 2
+        slope = self.target.gradient(super().thetas(points))[:, -1]
+        return np.maximum(slope + self.count, 0) * self.variance / 2
 
-    def gradient(self, points: np.ndarray) -> np.ndarray:
-        thetas, variance = self._at_any_sigma(points)
-        return -variance * self.target.gradient(thetas)[:, :-1] @ self.basis[:-1]
-
-    def batch_gradient(self, points: np.ndarray, batch: Design, share: float) -> np.ndarray:
-        thetas, variance = self._at_any_sigma(points)
-        slopes = self.target.batch_gradient(thetas, batch, share)
-        return -variance * slopes[:, :-1] @ self.basis[:-1]
+    def gradient(self, points: np.ndarray, batch: Batch | None = None) -> np.ndarray:
+        return self.variance * self._in_theta(super().thetas(points), batch) @ self.basis
 
 
-def textbook_surface(target: Target, rows: Rows, *, standardise: bool) -> TextbookSurface:
-    kind = SquaresSurface if target.is_least_squares else TextbookSurface
-    return kind(target, rows, standardise=standardise)
+def textbook_loss(target: Target, rows: Rows, *, standardise: bool) -> Loss:
+    if target.mistakes and not standardise:  # its θ is the weights, and rounding would break ties
+        return Loss(target)
+    return (SquaredError if target.is_least_squares else CoefficientLoss)(target, rows, standardise)
 
 
 def _affine_map(target: Target) -> tuple[np.ndarray, np.ndarray]:

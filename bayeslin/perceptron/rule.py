@@ -10,13 +10,19 @@ import scipy
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding
 from bayeslin.parallel import spans
-from bayeslin.posterior import Params
+from bayeslin.posterior import MOST_PATH_CELLS, Params
 from bayeslin.protocols import Target
 
 _MOST_EPOCHS = 1000
 _MOST_UPDATES = 20_000  # checked between epochs
 _LOOK_AHEAD = 64
 _ROUNDING = 1e-12
+_ON_PLANE = 1e-9  # for standardised rows
+
+
+def without_residue(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Zero where terms of these sizes cancel but for rounding, as in 0.1 + 0.2 - 0.3."""
+    return np.where(np.abs(sums) < _ROUNDING * sizes, 0, sums)
 
 
 class MistakesTarget(Target):
@@ -34,13 +40,12 @@ class MistakesTarget(Target):
         ones = np.ones((len(block), 1))
         signed = np.hstack([ones[:, : self.first], block.X]) * (2 * block.response - 1)[:, None]
         summed = np.hstack([signed, ones]) * block.frequencies[:, None]
-        return np.vstack(
-            [
-                (thetas[some] @ signed.T <= _ROUNDING * np.abs(thetas[some]) @ np.abs(signed.T))
-                @ summed
-                for some in spans(len(thetas), 2**17 // max(len(block), 1))
-            ]
-        )
+        totals = np.empty((len(thetas), summed.shape[1]))
+        for some in spans(len(thetas), 2**17 // max(len(block), 1)):
+            sizes = np.abs(thetas[some]) @ np.abs(signed.T)
+            wrong = 1.0 * (thetas[some] @ signed.T <= _ROUNDING * sizes)
+            totals[some] = without_residue(wrong @ summed, wrong @ np.abs(summed))
+        return totals
 
     def _over_rows(self, thetas: np.ndarray) -> np.ndarray:
         return self.rows.reduce(lambda block: self._totals(thetas, block), add)
@@ -52,7 +57,7 @@ class MistakesTarget(Target):
         return self._over_rows(thetas)[:, :-1]
 
     def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
-        return self._totals(thetas, batch)[:, :-1] / share
+        return self._totals(thetas, batch)[:, :-1]
 
     def mistakes(self, theta: np.ndarray) -> float:
         return float(self._over_rows(theta[None])[0, -1])
@@ -61,17 +66,23 @@ class MistakesTarget(Target):
         return thetas
 
     def constrain(self, thetas: np.ndarray) -> Params:
-        length = np.linalg.norm(thetas[:, self.first :], axis=1, keepdims=True)
-        planes = thetas / np.where(length > 0, length, 1)
-        return {"coef": planes[:, self.first :]} | (
-            {"intercept": planes[:, 0]} if self.first else {}
-        )
+        return with_unit_length(thetas, self.first)
 
 
-def pocket_plane(
+def with_unit_length(planes: np.ndarray, first: int) -> Params:
+    """As reported, with ‖coef‖ = 1. `first` is 1 if each plane begins with an intercept."""
+    length = np.linalg.norm(planes[:, first:], axis=1, keepdims=True)
+    planes = planes / np.where(length > 0, length, 1)
+    return {"coef": planes[:, first:]} | ({"intercept": planes[:, 0]} if first else {})
+
+
+def pocket_planes(
     signed: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """The best plane found with signed·plane > 0, its loss by epoch, and any warnings."""
+    """The planes from zero to the best with signed·plane > 0, the loss by epoch, and any warnings.
+
+    Where those planes are too many to keep, only the best is given.
+    """
     # Merging repeats and sorting make the result independent of how the rows were listed.
     signed, which = np.unique(signed, axis=0, return_inverse=True)
     weights = np.bincount(which.ravel(), weights)
@@ -79,38 +90,41 @@ def pocket_plane(
     signed, weights, rng = signed[order], weights[order], np.random.default_rng(0)
 
     plane = pocket = np.zeros(signed.shape[1])
-    fewest, longest, updates = np.inf, 0, 0
-    history: list[float] = []
-    while len(history) < _MOST_EPOCHS and updates < _MOST_UPDATES and fewest > 0:
-        rows, at, last = signed[rng.permutation(len(signed))], 0, 0
+    fewest, longest, kept = np.inf, 0, 0
+    history, added = list[float](), list[int]()
+    while len(history) < _MOST_EPOCHS and len(added) < _MOST_UPDATES and fewest > 0:
+        order = rng.permutation(len(signed))
+        rows, at, last = signed[order], 0, 0
         while at < len(rows):
-            wrong = rows[at : at + _LOOK_AHEAD] @ plane <= 1e-9
+            wrong = rows[at : at + _LOOK_AHEAD] @ plane <= _ON_PLANE
             if not wrong.any():
                 at += _LOOK_AHEAD
                 continue
             at += int(wrong.argmax())
             # A long run without a mistake is a cheap sign that a full count is worth making.
-            if (
-                2 * (at - last) >= longest
-                and (errors := weights @ (signed @ plane <= 1e-9)) < fewest
-            ):
-                pocket, fewest, longest = plane, errors, at - last
-            plane, updates, at, last = plane + rows[at], updates + 1, at + 1, at
+            is_long = 2 * (at - last) >= longest
+            if is_long and (errors := weights @ (signed @ plane <= _ON_PLANE)) < fewest:
+                pocket, kept, fewest, longest = plane, len(added), errors, at - last
+            added.append(order[at])
+            plane, at, last = plane + rows[at], at + 1, at
         margins = signed @ plane
-        if (errors := weights @ (margins <= 1e-9)) < fewest:
-            pocket, fewest = plane, errors
+        if (errors := weights @ (margins <= _ON_PLANE)) < fewest:
+            pocket, kept, fewest = plane, len(added), errors
         history.append(weights @ np.maximum(-margins, 0) / (np.linalg.norm(plane) or 1))
+    is_short = (kept + 2) * len(pocket) <= MOST_PATH_CELLS
+    planes = np.vstack([0 * pocket, signed[added[:kept]]]).cumsum(0) if is_short else pocket[None]
     if fewest == 0:
-        return pocket, np.array(history), ()
+        return planes, np.array(history), ()
     # A thin margin can need millions of updates, so settle the question exactly.
     if (separating := _separating_plane(signed, pocket)) is not None:
-        return separating, np.array([*history, 0.0]), ()
+        planes = np.vstack([planes[: is_short * len(planes)], separating])
+        return planes, np.array([*history, 0.0]), ()
     doubt = (
         f"No plane separates the classes, so the perceptron stopped after {len(history):,} epochs "
         f"with the best plane it had met, which misclassifies {fewest:g} of {weights.sum():g} "
         "rows. Use method='sample' or LogisticRegression for overlapping classes."
     )
-    return pocket, np.array(history), (doubt,)
+    return planes, np.array(history), (doubt,)
 
 
 def _separating_plane(signed: np.ndarray, plane: np.ndarray) -> np.ndarray | None:
