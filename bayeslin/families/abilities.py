@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
@@ -13,7 +14,7 @@ from bayeslin.families.base import Family, Given, weighted_sum
 from bayeslin.families.scores import ONE_SCORE, Scores
 
 
-class Ability:
+class Ability(ABC):  # noqa: B024
     """Each method has a default that suits any family, so callers need not ask which it is."""
 
     @classmethod

@@ -126,28 +126,6 @@ class Family(ABC):
         step = 1e-4 * given.get(NOISE, 1.0)
         return (self.slope(y, eta - step, given) - self.slope(y, eta + step, given)) / (2 * step)
 
-    def _slopes(
-        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[np.ndarray]:
-        """`slope`, then `_slope_in` each of these. A family may share work between them."""
-        return [self.slope(y, eta, given), *(self._slope_in(p, y, eta, given) for p in parameters)]
-
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        """The derivative of `log_density` in the unconstrained value of a scalar parameter."""
-        free = own.unconstrain(given[own.name])
-        moved = ({**given, own.name: own.constrain(free + step)} for step in (1e-5, -1e-5))
-        above, below = (self.log_density(y, eta, each) for each in moved)
-        return (above - below) / 2e-5
-
-    def _own_slopes(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
-    ) -> np.ndarray | None:
-        """(draws, values): the gradient in all the parameters, unconstrained, if it is known.
-
-        It is that of the weighted sum of `log_tail`, or of `log_density` if `above` is None.
-        """
-        return None
-
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """The expected response."""
         return self.distribution(eta, given).mean()

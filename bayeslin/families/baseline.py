@@ -7,11 +7,14 @@ the first knot the shape is constant, and after the last the hazard is.
 `shapes` is (draws, knots). Methods with `xp` work on arrays or, given PyTensor, on graphs.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+from bayeslin.families.derivatives import Derivatives, pairs
 
 _NODES = 5  # of quadrature, between two knots
 _EARLY_EDGES = np.array([-9.0, -3.0, -1.0])  # of further panels, in log time from the first knot
@@ -40,22 +43,42 @@ class Baseline:
 
     def logs(self, time: Any, shapes: Any, xp: Any = np) -> tuple[Any, Any]:
         """(draws, rows): the log cumulative hazard, and the log hazard."""
+        within, hats, _, cumulative, later = self._parts(time, shapes, xp)
+        return cumulative + xp.log1p(later), cumulative + xp.log(shapes @ hats.T) - within
+
+    def _parts(self, time: Any, shapes: Any, xp: Any) -> tuple[Any, ...]:
+        """Up to the last knot: the log time, `_bases` and the log cumulative hazard. Then the
+        share by which the cumulative hazard grows after it."""
         within = xp.minimum(log_time := xp.log(time), self.knots[-1])
         (hats, integrals), (middle, at_middle) = self._bases(within, xp), self._middle
-        cumulative = middle + shapes @ (integrals - at_middle).T
-        later = xp.log1p(shapes[:, -1, None] * xp.expm1(log_time - within))
-        return cumulative + later, cumulative + xp.log(shapes @ hats.T) - within
+        integrals, later = integrals - at_middle, shapes[:, -1, None] * xp.expm1(log_time - within)
+        return within, hats, integrals, middle + shapes @ integrals.T, later
 
-    def slopes(
-        self, time: np.ndarray, shapes: np.ndarray, of_cumulative: np.ndarray, of_hazard: np.ndarray
-    ) -> np.ndarray:
-        """(draws, knots): a gradient with respect to `logs`, as one in the log shapes."""
-        within = np.minimum(log_time := np.log(time), self.knots[-1])
-        (hats, integrals), later = self._bases(within, np), np.expm1(log_time - within)
-        slopes = (of_cumulative + of_hazard) @ (integrals - self._middle[1])
-        slopes += of_hazard / (shapes @ hats.T) @ hats
-        slopes[:, -1] += (of_cumulative / (1 + shapes[:, -1, None] * later)) @ later
-        return slopes * shapes
+    def derivatives(
+        self, time: np.ndarray, shapes: np.ndarray, in_shapes: bool
+    ) -> tuple[np.ndarray, Derivatives, Callable[[], Derivatives]]:
+        """The first of `logs`, then the derivatives of eta plus each: in eta and the log shapes."""
+        _, hats, integrals, cumulative, later = self._parts(time, shapes, np)
+        if not in_shapes:
+            in_eta = Derivatives([1], lambda: [0])
+            return cumulative + np.log1p(later), in_eta, lambda: in_eta
+        linear, late = shapes.T[..., None] * integrals.T.copy()[:, None], later / (1 + later)
+        places = pairs(len(linear) + 1)
+
+        def diagonal(second: Sequence[np.ndarray]) -> list[Any]:
+            return [-second[i - 1] if i == j > 0 else 0 for i, j in places]
+
+        def of_hazard() -> Derivatives:
+            shares = shapes.T[..., None] * hats.T.copy()[:, None] / (shapes @ hats.T)
+            slopes = [*linear + shares]
+            squares = Derivatives([0, *shares], list).products
+            return Derivatives([1, *slopes], lambda: [*map(np.add, diagonal(slopes), squares())])
+
+        of_cumulative = Derivatives(
+            [1, *linear[:-1], linear[-1] + late],
+            lambda: diagonal([*linear[:-1], linear[-1] + late * (1 - late)]),
+        )
+        return cumulative + np.log1p(later), of_cumulative, of_hazard
 
     def time_at(self, log_cumulative: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """(draws, rows): the inverse of the first of `logs`."""

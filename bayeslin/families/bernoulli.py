@@ -1,14 +1,14 @@
-"""Two classes, with the logit or the probit link."""
+"""Two classes, with the logit, the probit or the complementary log-log link."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from bayeslin.errors import DataError, listing
 from bayeslin.families.abilities import QuickTotal, Subsampled
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
+from bayeslin.families.noise import LogExponential, Logistic, Noise, Normal, logistic_curvature
 
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -35,26 +35,11 @@ def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return weighted_sum(np.log(products, out=products), None) + rest
 
 
-def sigmoid(eta: np.ndarray) -> np.ndarray:
-    """`expit` from NumPy's vectorised kernels, which are several times faster."""
-    with np.errstate(over="ignore"):
-        result = np.exp(-eta)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
-def logistic_curvature(eta: np.ndarray) -> np.ndarray:
-    small = np.exp(-np.abs(eta))
-    return small / (1 + small) ** 2
-
-
-def probit_slope(eta: np.ndarray) -> np.ndarray:
-    """The derivative of log Φ."""
-    return np.exp(-0.5 * eta**2 - 0.5 * np.log(2 * np.pi) - log_ndtr(eta))
-
-
 class Bernoulli(ClassFamily):
+    """The event happens where the noise falls below eta."""
+
     name = "bernoulli"
+    noise: ClassVar[Noise]
 
     def check_classes(self, response: str, classes: Sequence[Any]) -> None:
         if len(classes) != 2:
@@ -66,9 +51,24 @@ class Bernoulli(ClassFamily):
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return 2.0 * y - 1
 
+    def _of_tails(self, function: Callable, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.where(y, function(eta, above=False), function(eta, above=True))
+
+    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return np.stack([self.noise.log_tail(eta, above) for above in (True, False)], axis=-1)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._of_tails(self.noise.log_tail, y, eta)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._of_tails(self.noise.tail_slope, y, eta)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._of_tails(self.noise.tail_curvature, y, eta)
+
 
 class Logit(Bernoulli, QuickTotal, Subsampled):
-    link = "logit"
+    link, noise = "logit", Logistic()
     title = "Logistic regression"
     third_derivative_bound = 1 / (6 * np.sqrt(3))
 
@@ -115,7 +115,7 @@ class Logit(Bernoulli, QuickTotal, Subsampled):
 
 
 class Probit(Bernoulli):
-    link = "probit"
+    link, noise = "probit", Normal()
     title = "Probit regression"
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
@@ -123,18 +123,28 @@ class Probit(Bernoulli):
 
         return pm.Bernoulli, {"logit_p": probit_log_odds(eta)}
 
-    def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
-        return np.stack([log_ndtr(-eta), log_ndtr(eta)], axis=-1)
+    # The noise is symmetric, so one tail serves both classes.
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return log_ndtr((2 * y - 1) * eta)
+        return self.noise.log_tail((2 * y - 1) * eta, above=False)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return (2 * y - 1) * probit_slope((2 * y - 1) * eta)
+        return (2 * y - 1) * self.noise.tail_slope((2 * y - 1) * eta, above=False)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        slope = self.slope(y, eta, given)
-        return slope * (slope + eta)
+        return self.noise.tail_curvature((2 * y - 1) * eta, above=False)
+
+
+class Cloglog(Bernoulli):
+    """P(event) = 1 - exp(-exp(eta)), where exp(eta) is a hazard."""
+
+    link, noise = "cloglog", LogExponential()
+    title = "Complementary log-log regression"
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Bernoulli, {"logit_p": cloglog_log_odds(eta)}
 
 
 def probit_log_odds(eta: Any) -> Any:
@@ -143,3 +153,9 @@ def probit_log_odds(eta: Any) -> Any:
 
     normal = pm.Normal.dist()
     return pm.logcdf(normal, eta) - pm.logcdf(normal, -eta)
+
+
+def cloglog_log_odds(eta: Any) -> Any:
+    import pytensor.tensor as pt
+
+    return pt.exp(eta) + pt.log1mexp(-pt.exp(eta))

@@ -9,7 +9,8 @@ from scipy.special import digamma, gammaln, logit, zeta
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
-from bayeslin.families.bernoulli import sigmoid
+from bayeslin.families.derivatives import Derivatives, Differentiable
+from bayeslin.families.noise import sigmoid
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_DISPERSION
 
@@ -28,7 +29,7 @@ def declare_shapes(eta: Any, given: Given) -> dict[str, Any]:
     return {"alpha": total * pm.math.sigmoid(eta), "beta": total * pm.math.sigmoid(-eta)}
 
 
-class Beta(Family, Absorbs):
+class Beta(Family, Differentiable, Absorbs):
     name, link = "beta", "logit"
     absorbs = frozenset({"skew"})
 
@@ -68,10 +69,22 @@ class Beta(Family, Absorbs):
         information = (a * b * dispersion) ** 2 * (zeta(2, a) + zeta(2, b))
         return information + (a - b) * dispersion * self.slope(y, eta, given)
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        a, b = shapes(eta, given)
-        shared = digamma(1 / given["dispersion"])
-        return a * (digamma(a) - shared - np.log(y)) + b * (digamma(b) - shared - np.log1p(-y))
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        (a, b), total = shapes(eta, given), 1 / given["dispersion"]
+        of_a, of_b = np.log(y) - digamma(a), np.log1p(-y) - digamma(b)
+        slope, own = a * b / total * (of_a - of_b), -(a * of_a + b * of_b + total * digamma(total))
+
+        def curvatures() -> list[np.ndarray]:
+            bend_a, bend_b = a * zeta(2, a), b * zeta(2, b)
+            return [
+                (a * b * (b * bend_a + a * bend_b) / total + (a - b) * slope) / total,
+                slope - a * b / total * (bend_a - bend_b),
+                own + a * bend_a + b * bend_b - total**2 * zeta(2, total),
+            ]
+
+        return Derivatives([slope, own], curvatures)
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return sigmoid(eta)

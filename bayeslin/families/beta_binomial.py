@@ -1,7 +1,8 @@
 """Successes out of known trials, whose probability varies between rows as a beta."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ from bayeslin.data.moments import Statistics
 from bayeslin.families import beta
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Given
-from bayeslin.families.bernoulli import logistic_curvature, sigmoid
 from bayeslin.families.binomial import Binomial
+from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
+from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.rising import log_rising, rising_bend, rising_slope
-from bayeslin.families.tails import Tails
+from bayeslin.parallel import spans
 
 _IMPOSSIBLE = -1e10  # a log probability; -inf would leave an empty tail with no gradient
+_CELLS = 2**16  # of a tail's terms at a time
 
 
-class BetaBinomial(Binomial, Tails, Absorbs):
+class BetaBinomial(Binomial, Differentiable, Absorbs):
     """Its log density is the binomial's, plus three terms that vanish with the dispersion."""
 
     name, link = "beta-binomial", "logit"
@@ -83,10 +86,65 @@ class BetaBinomial(Binomial, Tails, Absorbs):
         bend += rising_bend(given["trials"] - y, b) * sigmoid(eta) ** 2
         return (up + down) * logistic_curvature(eta) - bend
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        (a, b), trials = beta.shapes(eta, given), given["trials"]
-        whole = rising_slope(trials, 1 / given["dispersion"])
-        return whole - rising_slope(y, a) - rising_slope(trials - y, b)
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        (a, b), trials, total = beta.shapes(eta, given), given["trials"], 1 / given["dispersion"]
+        up, down = self._pulls(y, eta, given)
+
+        def curvatures() -> list[np.ndarray]:
+            of_a, of_b = rising_bend(y, a), rising_bend(trials - y, b)
+            crossed = of_a * sigmoid(-eta) - of_b * sigmoid(eta)
+            return [
+                self.curvature(y, eta, given),
+                crossed,
+                rising_bend(trials, total) - of_a - of_b,
+            ]
+
+        own = rising_slope(trials, total) + trials - up - down
+        return Derivatives([up * sigmoid(-eta) - down * sigmoid(eta), own], curvatures)
+
+    def _terms(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A tail's counts along a new first axis, some at a time, and their log probabilities."""
+        trials = given["trials"]
+        first, last = (np.floor(y).clip(-1) + 1, trials) if above else (0, np.minimum(y, trials))
+        for some in spans(int(np.max(last - first, initial=0)) + 1, _CELLS // max(eta.size, 1)):
+            counts = first + np.arange(some.start, some.stop)[:, None, None]
+            possible = np.minimum(counts, trials)
+            yield (
+                possible,
+                np.where(counts <= last, self.log_density(possible, eta, given), -np.inf),
+            )
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        sums = (np.logaddexp.reduce(logs) for _, logs in self._terms(y, eta, given, above))
+        return reduce(np.logaddexp, sums)
+
+    def tail_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> Derivatives:
+        whole = self.log_tail(y, eta, given, above)
+
+        def average(part: Callable[[Derivatives], Any]) -> np.ndarray:
+            total: Any = 0
+            for counts, logs in self._terms(y, eta, given, above):
+                values = np.array(part(differentiate(self, counts, eta, given, parameters)))
+                total = total + (np.exp(logs - whole) * values).sum(axis=1)
+            return total
+
+        def curvatures() -> list[np.ndarray]:
+            within = average(lambda each: np.subtract(each.curvatures(), each.products()))
+            return [*within + found.products()]
+
+        found = Derivatives([*average(lambda each: each.slopes)], curvatures)
+        return found
 
     def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
         trials, dispersion = given["trials"], given["dispersion"]

@@ -1,37 +1,29 @@
 """Successes out of a known number of trials."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
-from scipy.special import betaln, expit, log_expit, log_ndtr, ndtr
+from scipy.special import betaln, expit, ndtr
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import LearnsFromRows, QuickTotal, Subsampled
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
-from bayeslin.families.bernoulli import (
-    Logit,
-    logistic_curvature,
-    probit_log_odds,
-    probit_slope,
-    sigmoid,
-    softplus_sum,
-)
+from bayeslin.families.bernoulli import Logit, cloglog_log_odds, probit_log_odds, softplus_sum
+from bayeslin.families.noise import LogExponential, Logistic, Noise, Normal, logistic_curvature
+from bayeslin.families.tails import TailsFromDensity
 
 
-class Binomial(Family, LearnsFromRows):
+class Binomial(Family, LearnsFromRows, TailsFromDensity):
+    """A trial succeeds where the noise falls below eta."""
+
     name = "binomial"
     takes_trials = True
+    noise: ClassVar[Noise] = Logistic()
 
     def probability(self, eta: np.ndarray) -> np.ndarray:
         return expit(eta)
-
-    def log_probability(self, eta: np.ndarray) -> np.ndarray:
-        return log_expit(eta)
-
-    def log_complement(self, eta: np.ndarray) -> np.ndarray:
-        return self.log_probability(-eta)
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.binom(given["trials"].astype(int), self.probability(eta))
@@ -58,10 +50,23 @@ class Binomial(Family, LearnsFromRows):
     def escape(self, y: np.ndarray, given: Given) -> np.ndarray:
         return 1.0 * (y == given["trials"]) - (y == 0)
 
+    def _of_tails(self, function: Callable, y: np.ndarray, eta: np.ndarray, given: Given) -> Any:
+        return y * function(eta, above=False) + (given["trials"] - y) * function(eta, above=True)
+
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        failures = given["trials"] - y
-        orders = -np.log1p(given["trials"]) - betaln(y + 1, failures + 1)
-        return orders + y * self.log_probability(eta) + failures * self.log_complement(eta)
+        orders = -np.log1p(given["trials"]) - betaln(y + 1, given["trials"] - y + 1)
+        return orders + self._of_tails(self.noise.log_tail, y, eta, given)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._of_tails(self.noise.tail_slope, y, eta, given)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self._of_tails(self.noise.tail_curvature, y, eta, given)
+
+    def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
+        rise = self.noise.tail_slope(eta, above=False)
+        log_rate = np.log((y + 1) * rise) + self.log_density(y + 1, eta, given)
+        return log_rate, self.slope(y + 1, eta, given) + self.noise.slope(eta) - rise
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return given["trials"] * self.probability(eta)
@@ -85,15 +90,12 @@ class BinomialLogit(Binomial, QuickTotal, Subsampled):
         each = 1.0 if weights is None else weights
         return weighted_sum(eta, y * each) - softplus_sum(eta, given["trials"] * each)
 
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return y * sigmoid(-eta) - (given["trials"] - y) * sigmoid(eta)
-
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return given["trials"] * logistic_curvature(eta)
 
 
 class BinomialProbit(Binomial):
-    link = "probit"
+    link, noise = "probit", Normal()
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
@@ -103,8 +105,17 @@ class BinomialProbit(Binomial):
     def probability(self, eta: np.ndarray) -> np.ndarray:
         return ndtr(eta)
 
-    def log_probability(self, eta: np.ndarray) -> np.ndarray:
-        return log_ndtr(eta)
 
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return y * probit_slope(eta) - (given["trials"] - y) * probit_slope(-eta)
+class BinomialCloglog(Binomial):
+    link, noise = "cloglog", LogExponential()
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": cloglog_log_odds(eta)}
+
+    def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
+        return np.log(-np.log1p(-(y + 0.5) / (given["trials"] + 1)))
+
+    def probability(self, eta: np.ndarray) -> np.ndarray:
+        return -np.expm1(self.noise.log_tail(eta, above=True))

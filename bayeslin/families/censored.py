@@ -20,20 +20,22 @@ from bayeslin.errors import Unsupported
 from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.derivatives import Derivatives, Wrapper, differentiate, pairs
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.tails import Tails
+from bayeslin.families.tails import Tails, log_of
 
 KINDS = "exact", "right-censored", "left-censored", "interval-censored"
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 
 
-class Censored(Family, LearnsFromRows, Separable):
+class Censored(Wrapper, Family, LearnsFromRows, Separable):
     def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
         super().__init__()
         self.inner, self.uncensored_share = inner, uncensored_share
         vars(self).update(name=inner.name, link=inner.link, takes_trials=inner.takes_trials)
         self.why_rows_are_ignored = Separable.of(inner).why_rows_are_ignored
+        self._tails = Tails.of(inner)
         self._own = {each.name: each for each in inner.parameters(1.0)}
         self._typical = given = dict.fromkeys(inner.extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
@@ -147,88 +149,72 @@ class Censored(Family, LearnsFromRows, Separable):
 
         return {name: each[..., at] if is_by_row(name) else each for name, each in given.items()}
 
-    def _by_kind(
+    def _by_kind[T](
         self,
         y: np.ndarray,
         eta: np.ndarray,
         given: Given,
-        exact: Callable,
-        tail: Callable,
-        between: Callable,
-    ) -> np.ndarray:
+        exact: Callable[..., T],
+        tail: Callable[..., T],
+        between: Callable[..., T],
+    ) -> list[tuple[np.ndarray, T]]:
+        """The rows of each kind that occurs, and its rule's result there."""
         after, upper, kinds = self.ends(given)
-        rules: Sequence[tuple[Callable, list[Any]]] = (
-            (exact, [y]),
-            (partial(tail, above=True), [after]),
-            (partial(tail, above=False), [upper]),
-            (between, [after, upper]),
-        )
-        eta, result = eta.astype(float, copy=False), np.empty(eta.shape)
-        for rows, (rule, values) in zip(kinds, rules, strict=True):
-            if len(at := np.flatnonzero(rows)):
-                result[:, at] = rule(*(v[at] for v in values), eta[:, at], self._among(given, at))
-        return result
+        rules = _rules(y, after, upper, exact, tail, between)
+        eta = eta.astype(float, copy=False)
+        return [
+            (at, rule(*(end[at] for end in ends), eta[:, at], self._among(given, at)))
+            for at, (rule, ends) in zip(map(np.flatnonzero, kinds), rules, strict=True)
+            if len(at)
+        ]
 
-    def _between(
-        self, order: int, after: np.ndarray, upper: np.ndarray, eta: np.ndarray, given: Given
-    ) -> np.ndarray:
-        """The log probability, its slope or its curvature, from whichever tails are the smaller."""
-        found, outer_logs = [], []
+    def _sides(
+        self, after: np.ndarray, upper: np.ndarray, eta: np.ndarray, given: Given
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """An interval is one tail less another, from above or from below. For each way: the log of
+        the larger tail, and the share of it that is kept. The smaller tail is the safer."""
+        found = []
         for above, ends in (True, (after, upper)), (False, (upper, after)):
-            outer, inner = (Tails.of(self.inner).log_tail(end, eta, given, above) for end in ends)
-            outer_logs.append(outer)
-            with np.errstate(all="ignore"):
-                kept = -np.expm1(np.fmin(inner - outer, 0))
-                if order == 0:
-                    found.append(outer + np.log(kept))
-                    continue
-                (slope, bend), (inner_slope, inner_bend) = (
-                    Tails.of(self.inner).tail_derivatives(end, eta, given, above) for end in ends
-                )
-                odds, gap = 1 / kept - 1, slope - inner_slope
-                change = gap if order == 1 else bend - inner_bend + gap**2 / kept
-                found.append((slope if order == 1 else bend) + np.where(odds, odds * change, 0))
-        return np.where(np.less(*outer_logs), *found)
+            outer, inner = (self._tails.log_tail(end, eta, given, above) for end in ends)
+            with np.errstate(invalid="ignore"):
+                found.append((outer, -np.expm1(np.fmin(inner - outer, 0))))
+        return found
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        rules = self.inner.log_density, Tails.of(self.inner).log_tail, partial(self._between, 0)
-        return self._by_kind(y, eta, given, *rules)
+        def between(*at: Any) -> np.ndarray:
+            (high, of_high), (low, of_low) = self._sides(*at)
+            return np.fmin(high, low) + log_of(np.where(high < low, of_high, of_low))
 
-    def _of_tail(
-        self, order: int, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
-    ) -> np.ndarray:
-        return Tails.of(self.inner).tail_derivatives(y, eta, given, above)[order - 1]
+        parts = self._by_kind(y, eta, given, self.inner.log_density, self._tails.log_tail, between)
+        return _joined(eta, [(at, [values]) for at, values in parts], 1)[0]
 
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        rules = self.inner.slope, partial(self._of_tail, 1), partial(self._between, 1)
-        return self._by_kind(y, eta, given, *rules)
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        tail = partial(self._tails.tail_derivatives, parameters=parameters)
 
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        rules = self.inner.curvature, partial(self._of_tail, 2), partial(self._between, 2)
-        return self._by_kind(y, eta, given, *rules)
+        def between(after: np.ndarray, upper: np.ndarray, *at: Any) -> Derivatives:
+            (high, of_high), (low, of_low), found = *self._sides(after, upper, *at), []
+            for above, ends, kept in (
+                (True, (after, upper), of_high),
+                (False, (upper, after), of_low),
+            ):
+                outer, inner = (tail(end, *at, above) for end in ends)
+                found.append(outer + (inner - outer).in_sum(1 - 1 / kept).where(kept < 1))
+            return found[0].where(high < low, found[1])
 
-    def _own_slopes(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
-    ) -> np.ndarray | None:
-        after, upper, kinds = self.ends(given)
-        exact, right, left, between = map(np.flatnonzero, kinds)
+        exact = partial(differentiate, self.inner, parameters=parameters)
+        count = 1 + sum(each.size for each in parameters)
+        # The way that is not taken may be infinite.
+        with np.errstate(all="ignore"):
+            parts = self._by_kind(y, eta, given, exact, tail, between)
 
-        def of(ends: np.ndarray, at: np.ndarray, side: bool | None, factor: Any = 1) -> Any:
-            own = self._among(given, at)
-            return self.inner._own_slopes(ends[at], eta[:, at], own, weights[at] * factor, side)
+        def curvatures() -> list[np.ndarray]:
+            with np.errstate(all="ignore"):
+                by_kind = [(at, each.curvatures()) for at, each in parts]
+            return _joined(eta, by_kind, len(pairs(count)))
 
-        if (total := of(y, exact, None)) is None:
-            return None
-        total += of(after, right, True) if len(right) else 0
-        total += of(upper, left, False) if len(left) else 0
-        if len(between):
-            at = eta[:, between], self._among(given, between), True
-            outer, inner = (
-                Tails.of(self.inner).log_tail(end[between], *at) for end in (after, upper)
-            )
-            kept = -np.expm1(inner - outer)
-            total += of(after, between, True, 1 / kept) + of(upper, between, True, 1 - 1 / kept)
-        return total
+        return Derivatives(_joined(eta, [(at, d.slopes) for at, d in parts], count), curvatures)
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         # pm.Censored has no intervals. The bounds are no arguments, so new rows need none.
@@ -253,7 +239,7 @@ class Censored(Family, LearnsFromRows, Separable):
 
         def tail(end: Any, eta: Any, given: Given, above: bool) -> Any:
             try:
-                return Tails.of(self.inner).declare_tail(end, eta, given, above)
+                return self._tails.declare_tail(end, eta, given, above)
             except NotImplementedError:
                 raise Unsupported(f"PyMC has no CDF for the {self.name} family") from None
 
@@ -262,12 +248,7 @@ class Censored(Family, LearnsFromRows, Separable):
             return outer + pt.log1mexp(tail(upper, eta, given, True) - outer)
 
         after, upper, kinds = self.ends(bounds, pt)
-        rules: Sequence[tuple[Callable, list[Any]]] = (
-            (exact, [y]),
-            (partial(tail, above=True), [after]),
-            (partial(tail, above=False), [upper]),
-            (between, [after, upper]),
-        )
+        rules = _rules(y, after, upper, exact, tail, between)
         density = pt.zeros_like(eta)
         for rows, (rule, values) in zip(kinds, rules, strict=True):
             (at,) = rows.nonzero()
@@ -293,6 +274,23 @@ class Censored(Family, LearnsFromRows, Separable):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return self.inner.simulate(eta, given, rng)
+
+
+def _rules(
+    y: Any, after: Any, upper: Any, exact: Callable, tail: Callable, between: Callable
+) -> list[tuple[Callable, list[Any]]]:
+    """For each of `KINDS`: its rule, and the values that it takes before eta."""
+    above, below = partial(tail, above=True), partial(tail, above=False)
+    return [(exact, [y]), (above, [after]), (below, [upper]), (between, [after, upper])]
+
+
+def _joined(eta: np.ndarray, parts: list[tuple[np.ndarray, list]], count: int) -> list[np.ndarray]:
+    """`count` arrays shaped like eta, from some rows of each at a time."""
+    whole = [np.empty(eta.shape) for _ in range(count)]
+    for at, values in parts:
+        for target, each in zip(whole, values, strict=True):
+            target[:, at] = each
+    return whole
 
 
 def uncensored(family: Family) -> Family:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,11 @@ from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Given
 from bayeslin.families.baseline import Baseline
 from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.derivatives import Derivatives, Wrapper
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.noise import LogExponential
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
 from bayeslin.priors import Prior
 
 _MOST_KNOTS = 10
@@ -56,7 +58,7 @@ class Shapes(Parameter):
         return next(labels for labels in by_digits if len(set(labels)) == self.size)
 
 
-class Cox(Lifetime, LearnsFromRows):
+class Cox(Wrapper, Lifetime, Tails, LearnsFromRows):
     name, link, noise = "cox", "log", LogExponential()
     title = "Cox regression with a smooth baseline"
     ratio_name = "Hazard ratio"
@@ -124,25 +126,58 @@ class Cox(Lifetime, LearnsFromRows):
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return _Frozen(self, eta, given)
 
-    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return eta + self.baseline.logs(y, given["baseline"])[0]
-
-    def _z_per_eta(self, given: Given) -> float:
-        return 1.0
-
-    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+    def time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """Where the log cumulative hazard is z."""
         return self.baseline.time_at(z - eta, given["baseline"])
+
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return self.time_at(self.noise.draw(eta.shape, rng), eta, given)
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         log_cumulative, log_hazard = self.baseline.logs(y, given["baseline"])
         return eta + log_hazard + self.noise.log_tail(eta + log_cumulative, above=True)
 
-    def _own_slopes(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
-    ) -> np.ndarray:
-        exact = above is None
-        of_tail = self.tail_derivatives(y, eta, given, exact or bool(above))[0]
-        return self.baseline.slopes(y, given["baseline"], weights * of_tail, weights * exact)
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        return self.noise.log_tail(eta + self.baseline.logs(y, given["baseline"])[0], above)
+
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        of_tail, of_hazard = self._derivatives(y, eta, given, True, parameters)
+        return of_tail + of_hazard()
+
+    def tail_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> Derivatives:
+        return self._derivatives(y, eta, given, above, parameters)[0]
+
+    def _derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> tuple[Derivatives, Callable[[], Derivatives]]:
+        """Of the log tail, and on demand of the log hazard."""
+        log_cumulative, of_cumulative, of_hazard = self.baseline.derivatives(
+            y, given["baseline"], in_shapes=bool(parameters)
+        )
+        z = eta + log_cumulative
+        slope = self.noise.tail_slope(z, above)
+
+        def curvatures() -> list[np.ndarray]:
+            bend = self.noise.tail_curvature(z, above)
+            both = zip(of_cumulative.products(), of_cumulative.curvatures(), strict=True)
+            return [bend * product + slope * each for product, each in both]
+
+        return Derivatives([slope * each for each in of_cumulative.slopes], curvatures), of_hazard
 
 
 @dataclass(frozen=True)
@@ -160,7 +195,7 @@ class _Frozen:
         return np.exp(self.dist.log_tail(np.ravel(y), self.eta, self.given, above=False))
 
     def ppf(self, share: np.ndarray) -> np.ndarray:
-        return self.dist._time_at(np.log(-np.log1p(-share)), self.eta, self.given)
+        return self.dist.time_at(np.log(-np.log1p(-share)), self.eta, self.given)
 
     def mean(self) -> np.ndarray:
         return self.dist.baseline.moment(1, self.eta, self.given["baseline"])

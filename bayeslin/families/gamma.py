@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import digamma, gammaln
+from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
+from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
 
-class Gamma(Family, Absorbs):
+class Gamma(Family, Differentiable, TailsFromDensity, Absorbs):
     name, link = "gamma", "log"
     absorbs = frozenset({"skew"})
 
@@ -50,9 +52,28 @@ class Gamma(Family, Absorbs):
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return y * np.exp(-eta) / given["dispersion"]
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
         shape, log_ratio = 1 / given["dispersion"], np.log(y) - eta
-        return shape * (np.expm1(log_ratio) - log_ratio + digamma(shape) - np.log(shape))
+        slope = shape * np.expm1(log_ratio)
+        own = slope + shape * (digamma(shape) - np.log(shape) - log_ratio)
+        return Derivatives(
+            [slope, own],
+            lambda: [
+                self.curvature(y, eta, given),
+                slope,
+                own + shape * (shape * zeta(2, shape) - 1),
+            ],
+        )
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        shape = 1 / given["dispersion"]
+        scaled = shape * np.maximum(y, 0) * np.exp(-eta)
+        return log_of((gammaincc if above else gammainc)(shape, scaled))
+
+    def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
+        return np.log(y) + self.log_density(y, eta, given), self.slope(y, eta, given)
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.exp(eta)

@@ -6,25 +6,22 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayeslin.families.base import Family, Given
-from bayeslin.families.noise import Derivatives, Normal
+from bayeslin.families.base import Given
+from bayeslin.families.noise import LocationScale, Normal
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.tails import Tails
 from bayeslin.priors import WEAK_WIDTH, weak_sd
 
 
-class NormalNoise(Family, Tails):
-    def _sd(self, given: Given) -> Any:
-        """The response's, from arrays or from graphs."""
-        return given["sigma"]
+class NormalNoise(LocationScale):
+    noise = Normal()
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
 
-        return pm.Normal, {"mu": eta, "sigma": self._sd(given)}
+        return pm.Normal, {"mu": eta, "sigma": self._scale(given)}
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
-        return scipy.stats.norm(eta, self._sd(given))
+        return scipy.stats.norm(eta, self._scale(given))
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [Parameter("sigma", weak_sd(WEAK_WIDTH * scale))]
@@ -33,38 +30,25 @@ class NormalNoise(Family, Tails):
         return np.zeros(len(y), dtype=bool), "numbers"
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        sigma = self._sd(given)
+        sigma = self._scale(given)
         scaled = (y - eta) * (np.sqrt(0.5) / sigma)
         squares = np.square(scaled, out=scaled)
         return np.subtract(-np.log(sigma * np.sqrt(2 * np.pi)), squares, out=squares)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return (y - eta) / self._sd(given) ** 2
+        return (y - eta) / self._scale(given) ** 2
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return np.broadcast_to(self._sd(given) ** -2.0, eta.shape)
-
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return ((y - eta) / self._sd(given)) ** 2 - 1
-
-    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        return Normal().log_tail((y - eta) / self._sd(given), above)
-
-    def tail_derivatives(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
-    ) -> Derivatives:
-        sd = self._sd(given)
-        slope, curvature = Normal().tail_derivatives((y - eta) / sd, above)
-        return -slope / sd, curvature / sd**2
+        return np.broadcast_to(self._scale(given) ** -2.0, eta.shape)
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return eta
 
     def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
-        return np.broadcast_to(self._sd(given) ** 2, eta.shape)
+        return np.broadcast_to(self._scale(given) ** 2, eta.shape)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
-        return rng.normal(eta, self._sd(given))
+        return rng.normal(eta, self._scale(given))
 
 
 class Gaussian(NormalNoise):

@@ -11,6 +11,7 @@ from bayeslin.data.moments import Statistics
 from bayeslin.data.schema import BlockSchema
 from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Family, Given
+from bayeslin.families.derivatives import Derivatives
 from bayeslin.families.gaussian import Gaussian, NormalNoise
 from bayeslin.families.parameters import Parameter
 
@@ -66,8 +67,18 @@ class KnownErrors(NormalNoise, LearnsFromRows):
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return given["se"] <= 0, "a standard error above 0 beside it. Correct or drop that row"
 
-    def _sd(self, given: Given) -> Any:
+    def _scale(self, given: Given) -> Any:
+        """From arrays or from graphs."""
         return (given["se"] ** 2 + given["sigma"] ** 2) ** 0.5 if self.has_sigma else given["se"]
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return super()._slope_in(own, y, eta, given) * (given["sigma"] / self._sd(given)) ** 2
+    def _with_sigma(
+        self, in_eta: Derivatives, residual: np.ndarray, given: Given, is_density: bool
+    ) -> Derivatives:
+        in_sd = in_eta.with_scale(residual, is_density)
+        share = (given["sigma"] / self._scale(given)) ** 2  # the slope of log sd in log sigma
+
+        def curvatures() -> list[np.ndarray]:
+            _, crossed, own = in_sd.curvatures()
+            return [share * crossed, share * (share * own - 2 * (1 - share) * in_sd.slopes[1])]
+
+        return in_eta.extended(share * in_sd.slopes[1], curvatures)

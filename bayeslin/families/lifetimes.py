@@ -1,9 +1,8 @@
 """Times to an event, as in R's survreg: log(time) = eta + sigma × noise."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy
@@ -13,34 +12,17 @@ from bayeslin.errors import warn
 from bayeslin.families.abilities import Absorbs, DeclaresMean
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import CustomDistribution
-from bayeslin.families.noise import (
-    Derivatives,
-    LogExponential,
-    Logistic,
-    Noise,
-    Normal,
-)
+from bayeslin.families.noise import LocationScale, LogExponential, Logistic, Normal
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.tails import Tails
 from bayeslin.priors import WEAK_WIDTH, weak_sd
 
 _SIGMA = Parameter("sigma", weak_sd(WEAK_WIDTH), shapes_mean=True)
 
 
-class Lifetime(Family, Tails, DeclaresMean):
-    """An increasing function z of the time is standard noise, and eta shifts it."""
+class Lifetime(Family, DeclaresMean):
+    """A time to an event, which has a survival curve even if no row is censored."""
 
-    noise: ClassVar[Noise]
     has_proportional_hazards = False
-
-    @abstractmethod
-    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray: ...
-
-    @abstractmethod
-    def _z_per_eta(self, given: Given) -> np.ndarray | float: ...
-
-    @abstractmethod
-    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray: ...
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return y <= 0, (
@@ -48,31 +30,12 @@ class Lifetime(Family, Tails, DeclaresMean):
             "such as 0.5. For values below a detection limit, write censored(lower, upper)"
         )
 
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return self.noise.derivatives(self._z(y, eta, given))[0] * self._z_per_eta(given)
-
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return self.noise.derivatives(self._z(y, eta, given))[1] * self._z_per_eta(given) ** 2
-
-    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        return self.noise.log_tail(self._z(y, eta, given), above)
-
-    def tail_derivatives(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
-    ) -> Derivatives:
-        slope, curvature = self.noise.tail_derivatives(self._z(y, eta, given), above)
-        return slope * self._z_per_eta(given), curvature * self._z_per_eta(given) ** 2
-
-    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return self._time_at(self.noise.draw(eta.shape, rng), eta, given)
-
 
 def has_proportional_hazards(family: Family) -> bool:
     return isinstance(family, Lifetime) and family.has_proportional_hazards
 
 
-class AcceleratedTime(Lifetime):
+class AcceleratedTime(Lifetime, LocationScale):
     ratio_name = "Time ratio"
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
@@ -81,20 +44,16 @@ class AcceleratedTime(Lifetime):
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return np.log(y)
 
-    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return (np.log(y) - eta) / given["sigma"]
-
-    def _z_per_eta(self, given: Given) -> np.ndarray:
-        return -1 / given["sigma"]
-
-    def _time_at(self, z: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return np.exp(eta + given["sigma"] * z)
+    def _residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.log(y) - eta
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return self.noise.log_density(self._z(y, eta, given)) - np.log(given["sigma"]) - np.log(y)
+        z = self._residual(y, eta) / given["sigma"]
+        return self.noise.log_density(z) - np.log(given["sigma"]) - np.log(y)
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return (np.log(y) - eta) * self.slope(y, eta, given) - 1
+    def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(eta + given["sigma"] * self.noise.draw(eta.shape, rng))
 
 
 class Weibull(AcceleratedTime):

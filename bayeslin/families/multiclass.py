@@ -13,10 +13,9 @@ from bayeslin.families.abilities import QuickTotal, Separable, SeveralScores
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
 from bayeslin.families.bernoulli import (
     log_sum,
-    logistic_curvature,
-    sigmoid,
     softplus_sum,
 )
+from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.scores import Scores
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import gammaln
+from scipy.special import betainc, betaincc, expit, gammaln
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Given, weighted_sum
+from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, poisson_draws
-from bayeslin.families.rising import log_rising, rising_slope
+from bayeslin.families.rising import log_rising, rising_bend, rising_slope
 from bayeslin.priors import WEAK_DISPERSION
 
 DISPERSION = Parameter(
@@ -23,7 +24,7 @@ DISPERSION = Parameter(
 )
 
 
-class NegativeBinomial(Counts, Absorbs):
+class NegativeBinomial(Counts, Differentiable, Absorbs):
     name, link = "negative-binomial", "log"
     absorbs = frozenset({"overdispersion"})
 
@@ -65,15 +66,26 @@ class NegativeBinomial(Counts, Absorbs):
         mean, dispersion = np.exp(eta), given["dispersion"]
         return mean * (1 + dispersion * y) / (1 + dispersion * mean) ** 2
 
-    def _slopes(
-        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[np.ndarray]:
-        if not parameters:
-            return [self.slope(y, eta, given)]
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
         size, mean = 1 / given["dispersion"], np.exp(eta)
         excess = given["dispersion"] * mean
-        slope = (y - mean) / (1 + excess)
-        return [slope, slope - y + size * np.log1p(excess) - _by_count(rising_slope, y, size)]
+        slope, spread = (y - mean) / (1 + excess), size * np.log1p(excess)
+
+        def curvatures() -> list[np.ndarray]:
+            crossed = slope * excess / (1 + excess)
+            own = crossed + spread - mean / (1 + excess) - _by_count(rising_bend, y, size)
+            return [self.curvature(y, eta, given), crossed, own]
+
+        own_slope = slope - y + spread - _by_count(rising_slope, y, size)
+        return Derivatives([slope, own_slope], curvatures)
+
+    def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        size, log_odds = 1 / given["dispersion"], eta + np.log(given["dispersion"])
+        # Near the Poisson only this chance, and not its complement, keeps its digits.
+        chance = expit(log_odds)
+        return (betainc if above else betaincc)(count, size, chance)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         dispersion = given["dispersion"]

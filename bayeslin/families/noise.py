@@ -1,14 +1,32 @@
-"""Standard distributions of noise, accurate far into both tails.
+"""Standard distributions of noise, accurate far into both tails, and the families built on them.
 
-Derivatives are in z, and come as the slope of a log and then minus its second derivative.
+A slope is that of a log in z, and a curvature is minus the slope's derivative.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import erfcx, expit, exprel, log_expit, log_ndtr
+from scipy.special import erfcx, exprel, log_expit, log_ndtr
 
-type Derivatives = tuple[np.ndarray, np.ndarray]
+from bayeslin.families.base import Family, Given
+from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
+from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails
+
+
+def sigmoid(eta: np.ndarray) -> np.ndarray:
+    """`expit` from NumPy's vectorised kernels, which are several times faster."""
+    with np.errstate(over="ignore"):
+        result = np.exp(-eta)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def logistic_curvature(eta: np.ndarray) -> np.ndarray:
+    small = np.exp(-np.abs(eta))
+    return small / (1 + small) ** 2
 
 
 class Noise(ABC):
@@ -16,13 +34,19 @@ class Noise(ABC):
     def log_density(self, z: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def derivatives(self, z: np.ndarray) -> Derivatives: ...
+    def slope(self, z: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def curvature(self, z: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray: ...
 
     @abstractmethod
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives: ...
+    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray: ...
+
+    @abstractmethod
+    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray: ...
 
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray: ...
@@ -32,16 +56,22 @@ class Normal(Noise):
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return -(z * z + np.log(2 * np.pi)) / 2
 
-    def derivatives(self, z: np.ndarray) -> Derivatives:
-        return -z, np.ones_like(z)
+    def slope(self, z: np.ndarray) -> np.ndarray:
+        return -z
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        return np.ones_like(z)
 
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
         return log_ndtr(-z if above else z)
 
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
-        sign = 1 if above else -1
-        hazard = np.sqrt(2 / np.pi) / erfcx(sign * z / np.sqrt(2))
-        return -sign * hazard, np.clip(hazard * (hazard - sign * z), 0, 1)
+    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+        sign = -1 if above else 1
+        return sign * np.sqrt(2 / np.pi) / erfcx(z * (-sign / np.sqrt(2)))
+
+    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+        slope = self.tail_slope(z, above)
+        return np.clip(slope * (slope + z), 0, 1)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal(shape)
@@ -51,15 +81,20 @@ class Logistic(Noise):
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return -abs(z) - 2 * np.log1p(np.exp(-abs(z)))
 
-    def derivatives(self, z: np.ndarray) -> Derivatives:
-        return -np.tanh(z / 2), 2 * expit(z) * expit(-z)
+    def slope(self, z: np.ndarray) -> np.ndarray:
+        return -np.tanh(z / 2)
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        return 2 * logistic_curvature(z)
 
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
         return log_expit(-z if above else z)
 
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
-        below, beyond = expit(z), expit(-z)
-        return -below if above else beyond, below * beyond
+    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return -sigmoid(z) if above else sigmoid(-z)
+
+    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return logistic_curvature(z)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.logistic(size=shape)
@@ -71,25 +106,81 @@ class LogExponential(Noise):
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return z - _hazard(z)
 
-    def derivatives(self, z: np.ndarray) -> Derivatives:
-        return 1 - (hazard := _hazard(z)), hazard
+    def slope(self, z: np.ndarray) -> np.ndarray:
+        return 1 - _hazard(z)
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        return _hazard(z)
 
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return -_hazard(z) if above else np.minimum(z, _MOST) + np.log(exprel(-_hazard(z)))
-
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
-        hazard = _hazard(z)
         if above:
-            return -hazard, hazard
-        slope = 1 / exprel(hazard)
-        return slope, slope * np.maximum(slope + hazard - 1, 0)
+            return -_hazard(z)
+        floored = np.maximum(z, -40)  # further down it is z itself, and the hazard would underflow
+        return np.log(-np.expm1(-_hazard(floored))) + (z - floored)
+
+    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return -_hazard(z) if above else 1 / exprel(_hazard(z))
+
+    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+        if above:
+            return _hazard(z)
+        slope = self.tail_slope(z, above)
+        return slope * np.maximum(slope + _hazard(z) - 1, 0)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return -rng.gumbel(size=shape)
 
 
-_MOST = 300  # so that a product of two hazards is finite
-
-
 def _hazard(z: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(z, _MOST))
+    """Kept finite, in double precision even when it is squared."""
+    return np.exp(np.minimum(z, 80 if z.dtype == np.float32 else 300))
+
+
+class LocationScale(Family, Tails, Differentiable):
+    """The response, or a function of it, is eta + sigma × noise."""
+
+    noise: ClassVar[Noise]
+
+    def _residual(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return y - eta
+
+    def _scale(self, given: Given) -> np.ndarray:
+        return given["sigma"]
+
+    def _with_sigma(
+        self, in_eta: Derivatives, residual: np.ndarray, given: Given, is_density: bool
+    ) -> Derivatives:
+        return in_eta.with_scale(residual, is_density)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        scale = self._scale(given)
+        return self.noise.slope(self._residual(y, eta) / scale) / -scale
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        scale = self._scale(given)
+        return self.noise.curvature(self._residual(y, eta) / scale) / scale**2
+
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        in_eta = differentiate(self, y, eta, given)
+        return self._with_sigma(in_eta, self._residual(y, eta), given, is_density=True)
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        return self.noise.log_tail(self._residual(y, eta) / self._scale(given), above)
+
+    def tail_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> Derivatives:
+        residual, scale = self._residual(y, eta), self._scale(given)
+        z = residual / scale
+        in_eta = Derivatives(
+            [self.noise.tail_slope(z, above) / -scale],
+            lambda: [self.noise.tail_curvature(z, above) / scale**2],
+        )
+        return self._with_sigma(in_eta, residual, given, is_density=False) if parameters else in_eta

@@ -15,7 +15,8 @@ from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import ClassFamily, Family, Given
-from bayeslin.families.bernoulli import logistic_curvature, sigmoid
+from bayeslin.families.derivatives import SummedDerivatives
+from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import SUPPORTS, WEAK_WIDTH, Prior, range_of
 
@@ -85,7 +86,7 @@ def _marginal_cutpoints(statistics: Statistics) -> np.ndarray:
     return np.log(below / (counts.sum() - below))
 
 
-class CumulativeLogit(ClassFamily, LearnsFromRows, Separable):
+class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, SummedDerivatives):
     name, link = "ordinal", "logit"
     title = "Ordinal regression"
     response = "ordered"
@@ -137,8 +138,8 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable):
         edges = _edges(given)
         return logistic_curvature(edges[:, y] - eta) + logistic_curvature(edges[:, y + 1] - eta)
 
-    def _own_slopes(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray, above: bool | None
+    def own_slope(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray
     ) -> np.ndarray:
         edges, members = _edges(given), weights[:, None] * (y[:, None] == np.arange(self.classes))
         gaps = np.diff(edges, axis=1)
@@ -150,6 +151,22 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable):
         # A gap moves every cutpoint on its far side from the anchor.
         total, is_above = up_to[:, -1:], np.arange(self.classes - 2) >= self.anchor
         return np.hstack([total, gaps[:, 1:-1] * (is_above * total - up_to[:, :-1])])
+
+    def own_curvatures(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        (edges,), places = _edges(given), np.arange(self.classes - 2)
+        gaps = np.diff(edges)[1:-1]
+        # How each edge moves with each unconstrained value.
+        sides = 1.0 * (np.arange(-1, self.classes)[:, None] > places) - (places < self.anchor)
+        moves = np.column_stack([np.ones(len(edges)), sides * gaps])
+        lower, upper = (weights * logistic_curvature(edges[at] - eta[0]) for at in (y, y + 1))
+        by_edge = np.bincount(y, lower, len(edges)) + np.bincount(y + 1, upper, len(edges))
+        counts = np.bincount(y, weights, self.classes)[1:-1]
+        of_widths = counts * np.exp(-gaps) * (gaps / np.expm1(-gaps)) ** 2
+        of_gaps = np.r_[0, of_widths - self.own_slope(y, eta, given, weights)[0, 1:]]
+        crossed = -(moves[y].T * lower + moves[y + 1].T * upper)
+        return crossed, moves.T * by_edge @ moves + np.diag(of_gaps)
 
 
 def _edges(given: Given) -> np.ndarray:

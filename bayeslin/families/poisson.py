@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaincc, gammaln
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import LearnsFromRows, QuickTotal
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
+from bayeslin.families.tails import TailsFromDensity, log_of
 
 
-class Counts(Family, LearnsFromRows, QuickTotal):
+class Counts(Family, LearnsFromRows, QuickTotal, TailsFromDensity):
     """What the count families share."""
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
@@ -27,6 +28,17 @@ class Counts(Family, LearnsFromRows, QuickTotal):
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.exp(eta)
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        tail = self._tail(np.floor(np.maximum(y, 0)) + 1, eta, given, above)
+        return log_of(np.where(y < 0, above, tail))
+
+    def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
+        return np.log(y + 1) + self.log_density(y + 1, eta, given), self.slope(y + 1, eta, given)
+
+    @abstractmethod
+    def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        """P(y ≥ count), or P(y < count), for a count of 1 or more."""
 
     @abstractmethod
     def log_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -77,6 +89,9 @@ class Poisson(Counts):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return poisson_draws(np.exp(eta), rng)
+
+    def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        return (gammainc if above else gammaincc)(count, np.exp(eta))
 
     def log_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return -np.exp(eta)

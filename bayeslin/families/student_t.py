@@ -9,12 +9,21 @@ from scipy.special import poch, stdtr
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
+from bayeslin.families.derivatives import (
+    Derivatives,
+    Differentiable,
+    differentiate,
+    with_differences,
+)
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.tails import Tails
+from bayeslin.families.rising import rising_bend, rising_slope
+from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_WIDTH, Prior, weak_sd
 
+_HALF = np.array(0.5)  # the density's normaliser is the rising factorial of half a step
 
-class StudentT(Family, Tails, Absorbs):
+
+class StudentT(Family, Differentiable, TailsFromDensity, Absorbs):
     name, link = "student-t", "identity"
     title = "Student-t regression"
     absorbs = frozenset({"tails"})
@@ -49,14 +58,43 @@ class StudentT(Family, Tails, Absorbs):
         width, squared = given["nu"] * given["sigma"] ** 2, (y - eta) ** 2
         return (given["nu"] + 1) * (width - squared) / (width + squared) ** 2
 
-    def _slope_in(self, own: Parameter, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        if own.name == "sigma":
-            return (y - eta) * self.slope(y, eta, given) - 1
-        return super()._slope_in(own, y, eta, given)
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        nu, residual = given["nu"], y - eta
+        squared = (residual / given["sigma"]) ** 2
+        far, logs = squared / (nu + squared), nu / 2 * np.log1p(squared / nu)
+
+        def curvatures() -> list[np.ndarray]:
+            crossed = nu * residual * (1 - squared) / (given["sigma"] * (nu + squared)) ** 2
+            own = logs - nu * far + (nu + 1) / 2 * far * (1 - far) - rising_bend(_HALF, nu / 2)
+            return [crossed, crossed * residual, own]
+
+        scaled = differentiate(self, y, eta, given).with_scale(residual, is_density=True)
+        return scaled.extended(rising_slope(_HALF, nu / 2) - logs + (nu + 1) / 2 * far, curvatures)
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(stdtr(given["nu"], (eta - y if above else y - eta) / given["sigma"]))
+        return log_of(stdtr(given["nu"], (eta - y if above else y - eta) / given["sigma"]))
+
+    def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
+        return self.log_density(y, eta, given), self.slope(y, eta, given)
+
+    def tail_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> Derivatives:
+        if not parameters:
+            return self._tail_in_eta(y, eta, given, above)
+        return with_differences(
+            lambda at: self._tail_in_eta(y, eta, at, above).with_scale(y - eta, is_density=False),
+            lambda at: self.log_tail(y, eta, at, above),
+            given,
+            parameters[1:],
+        )
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return eta  # the centre, which exists even where the mean does not

@@ -11,10 +11,11 @@ from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import Absorbs, DeclaresMean, LearnsFromRows, QuickTotal, Separable
 from bayeslin.families.base import Family, Given, weighted_sum
 from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.derivatives import Derivatives, Wrapper, differentiate
 from bayeslin.families.negative_binomial import NegativeBinomial
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, Poisson
-from bayeslin.families.tails import Tails
+from bayeslin.families.tails import Tails, log_of
 from bayeslin.priors import Prior
 
 _ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit", shapes_mean=True)
@@ -57,19 +58,11 @@ class _Rescaled:
         return self.factor * (self.counts.var() + (1 - self.factor) * self.counts.mean() ** 2)
 
 
-def _with_zero(
-    parameters: Sequence[Parameter], slopes: list[np.ndarray], of_zero: np.ndarray
-) -> list[np.ndarray]:
-    """The slopes in eta and in the counts' parameters, with that in `zero` put in its place."""
-    rest = iter(slopes)
-    return [next(rest), *(of_zero if each.name == "zero" else next(rest) for each in parameters)]
-
-
 def _of_rows(given: Given, at: np.ndarray) -> Given:
     return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
 
 
-class _ZeroModified(Family, Separable, DeclaresMean, Absorbs):
+class _ZeroModified(Wrapper, Family, Tails, Separable, DeclaresMean, Absorbs):
     """Positive counts keep the proportions that `counts` gives them."""
 
     counts: ClassVar[Counts]
@@ -94,13 +87,38 @@ class _ZeroModified(Family, Separable, DeclaresMean, Absorbs):
     def escape_in(self, name: str, y: np.ndarray, given: Given) -> np.ndarray | None:
         return np.where(y == 0, 1.0, -1.0) if name == "zero" else None
 
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return self._slopes((), y, eta, given)[0]
+    def _truncated(
+        self, counts: Derivatives, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        """From those of a log probability under `counts`, with those of log `_factor` added."""
+        return counts
 
-    def _slopes_of_counts(
-        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[np.ndarray]:
-        return self.counts._slopes([p for p in parameters if p.name != "zero"], y, eta, given)
+    def _with_zero(
+        self, rest: Derivatives, is_zero: Any, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        """With the derivatives of log `zero` or of log(1 - `zero`), if any are wanted."""
+        zero, uncrossed = given["zero"], [0] * len(rest.slopes)
+        if not parameters:
+            return rest
+        return rest.extended(is_zero - zero, lambda: [*uncrossed, zero * (1 - zero)])
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        beyond = log_of(self._factor(eta, given)) + self.counts.log_tail(y, eta, given, True)
+        beyond = np.where(y < 0, 0, beyond)
+        return beyond if above else log_of(-np.expm1(beyond))
+
+    def tail_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> Derivatives:
+        counts = self.counts.tail_derivatives(y, eta, given, True, parameters[:-1])
+        positive = self._truncated(counts, eta, given, parameters)
+        beyond = self._with_zero(positive, False, given, parameters).where(y >= 0)
+        return beyond if above else beyond.in_sum(-np.expm1(-self.log_tail(y, eta, given, False)))
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return self._factor(eta, given) * np.exp(eta)
@@ -177,23 +195,26 @@ class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
         counted[:, at] = by_chance / (given["zero"] + by_chance + 1e-300)
         return counted
 
-    def _slopes(
-        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[np.ndarray]:
-        counted = self._counted(y, eta, given)
-        slopes = [counted * each for each in self._slopes_of_counts(parameters, y, eta, given)]
-        return _with_zero(parameters, slopes, 1 - counted - given["zero"])
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        counted, zero = self._counted(y, eta, given), given["zero"]
+        counts = differentiate(self.counts, y, eta, given, parameters[:-1])
+        if not parameters:
+            return counts.in_sum(counted)
 
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        counted, slope = self._counted(y, eta, given), self.counts.slope(y, eta, given)
-        return counted * (self.counts.curvature(y, eta, given) - (1 - counted) * slope**2)
+        def curvatures() -> list[np.ndarray]:
+            doubt = counted * (1 - counted)
+            return [*(doubt * each for each in counts.slopes), zero * (1 - zero) - doubt]
+
+        return counts.in_sum(counted).extended(1 - counted - zero, curvatures)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         counted = rng.random(eta.shape) >= given["zero"]
         return np.where(counted, self.counts.simulate(eta, given, rng), 0)
 
 
-class Hurdle(_ZeroModified, Tails):
+class Hurdle(_ZeroModified):
     """With probability `zero` the response is 0. Otherwise it is a count that is not 0."""
 
     why_rows_are_ignored = "only the positive counts inform a hurdle's main formula"
@@ -260,23 +281,19 @@ class Hurdle(_ZeroModified, Tails):
             positive = self.counts.log_density(y, eta, given) + np.log(self._factor(eta, given))
             return np.where(y == 0, np.log(given["zero"]), positive)
 
-    def _odds_of_zero(self, eta: np.ndarray, given: Given) -> np.ndarray:
-        """Under `counts`. Truncation adds this many times the slope of a zero's log density."""
+    def _truncated(
+        self, counts: Derivatives, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
         log_zero = self.counts.log_zero(eta, given)
-        return -np.exp(log_zero) / np.expm1(log_zero)
+        at_zero = differentiate(self.counts, _NONE, eta, given, parameters[:-1])
+        return counts - at_zero.in_sum(np.exp(log_zero) / np.expm1(log_zero))
 
-    def _slopes(
-        self, parameters: Sequence[Parameter], y: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[np.ndarray]:
-        odds, positive = self._odds_of_zero(eta, given), y > 0
-        at_y, at_zero = (self._slopes_of_counts(parameters, v, eta, given) for v in (y, _NONE))
-        slopes = [(own + odds * zero) * positive for own, zero in zip(at_y, at_zero, strict=True)]
-        return _with_zero(parameters, slopes, ~positive - given["zero"])
-
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        odds, slope = self._odds_of_zero(eta, given), self.counts.slope(_NONE, eta, given)
-        added = odds * (self.counts.curvature(_NONE, eta, given) - (1 + odds) * slope * slope)
-        return np.where(y == 0, 0, self.counts.curvature(y, eta, given) + added)
+    def derivatives(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        counts = differentiate(self.counts, y, eta, given, parameters[:-1])
+        positive = self._truncated(counts, eta, given, parameters).where(y > 0)
+        return self._with_zero(positive, y == 0, given, parameters)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         counted = rng.random(eta.shape) >= given["zero"]

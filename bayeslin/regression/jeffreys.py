@@ -10,7 +10,7 @@ from operator import add
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
-from bayeslin.families.bernoulli import logistic_curvature
+from bayeslin.families.noise import logistic_curvature
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.terms.fixed import Fixed
 

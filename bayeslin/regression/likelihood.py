@@ -9,9 +9,7 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.families.parameters import Constants
 from bayeslin.families.response import Response
-from bayeslin.parallel import spans
 from bayeslin.posterior import Params
-from bayeslin.protocols import difference_gradient
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class RowLikelihood:
         return RowLikelihood(response, constants, bare, offset)
 
     def cuts(self, length: int) -> list[slice]:
-        return spans(len(self.rows), length)
+        return self.rows.spans(length)
 
     def take(self, rows: np.ndarray | slice) -> RowLikelihood:
         offset = None if self.offset is None else self.offset[..., rows]
@@ -60,18 +58,11 @@ class RowLikelihood:
         return self._weighted(self.response.slope(*self._arguments(eta, own)))
 
     def slopes(self, eta: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        response, parameters, at = (
-            self.response,
-            self.constants.parameters,
-            self._arguments(eta, own),
-        )
-        if not any(each.dim for each in parameters):
-            both = self._weighted(response.slope(*at, parameters))
-            return both[: response.channels], both[response.channels :].sum(axis=2).T
-        arguments = self.rows.response, *response.arguments(*at), self.rows.frequencies
-        if (in_own := response.family._own_slopes(*arguments, None)) is None:
-            in_own = difference_gradient(lambda moved: self.total(eta.copy(), moved), own, 0)
-        return self.slope(eta, own), in_own
+        slope, in_own = self.response.slopes(*self._arguments(eta, own))
+        return self._weighted(slope), in_own
+
+    def own_curvatures(self, eta: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.response.own_curvatures(*self._arguments(eta, own))
 
     def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
         return self._weighted(self.response.curvature(*self._arguments(eta, own)))

@@ -15,7 +15,7 @@ from bayeslin.families.abilities import Subsampled
 from bayeslin.limits import require_memory
 from bayeslin.linalg.tiles import Tiles
 from bayeslin.posterior import Params
-from bayeslin.protocols import Expansion, Target, difference_gradient
+from bayeslin.protocols import Expansion, Target
 from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
 from bayeslin.regression.remainders import remainders
@@ -69,17 +69,14 @@ class CentredRows:
         eta, precision = self.design.apply(coefficients), np.zeros((len(theta), len(theta)))
         if not self.design.rows:
             return Expansion(0.0, np.zeros(len(theta)), precision)
-
-        def gradient(moved: np.ndarray) -> np.ndarray:
-            slope, in_own = self.likelihood.slopes(eta, moved)
-            return np.hstack([self.design.adjoint(slope), in_own])
-
         precision[:split, :split] = self.design.gram(self.likelihood.curvature(eta, own)[:, :, 0])
         if own.size:
-            columns = -difference_gradient(gradient, own, 0, step=1e-3)[0]
-            precision[split:], precision[:, split:] = columns, columns.T
+            crossed, precision[split:, split:] = self.likelihood.own_curvatures(eta, own)
+            precision[split:, :split] = self.design.adjoint(crossed)
+            precision[:split, split:] = precision[split:, :split].T
         precision *= np.outer(units, units)
-        slope = gradient(own)[0] * units  # first, since the value may overwrite eta
+        slope, in_own = self.likelihood.slopes(eta, own)  # first, as the value may overwrite eta
+        slope = np.r_[self.design.adjoint(slope)[0], in_own[0]] * units
         return Expansion(self.likelihood.total(eta, own)[0], slope, precision)
 
 

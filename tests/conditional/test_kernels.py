@@ -30,6 +30,8 @@ def inputs(kind, rows, spread, rng):
     }
     if family.takes_trials:
         given["trials"] = rng.integers(1, 9, rows).astype(float)
+    if "se" in family.extras:
+        given["se"] = rng.uniform(0.5, 2, rows)
     if isinstance(family, ClassFamily):
         return family, rng.integers(family.classes, size=rows), eta, given
     return family, family.simulate(eta / spread, given, rng)[0], eta, given
