@@ -191,7 +191,7 @@ class Censored(Wrapper, Family, LearnsFromRows, Separable):
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        tail = partial(self._tails.tail_derivatives, parameters=parameters)
+        tail: Callable = partial(self._tails.tail_derivatives, parameters=parameters)
 
         def between(after: np.ndarray, upper: np.ndarray, *at: Any) -> Derivatives:
             (high, of_high), (low, of_low), found = *self._sides(after, upper, *at), []
