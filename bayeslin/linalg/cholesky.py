@@ -1,8 +1,7 @@
 """The Cholesky factor of a joint precision, for many draws of the scales at once.
 
-Nested factors are eliminated level by level up their tree, and the dense blocks last. Small
-matrices are (draws, rows, columns, levels), so that NumPy's inner loops run over the levels.
-A matrix that is not positive definite gives NaN for its own draw.
+It is held as T, with TTᵀ the inverse of the precision but for the wide blocks. The dense blocks
+are eliminated last. A matrix that is not positive definite gives NaN for its own draw.
 """
 
 from __future__ import annotations
@@ -12,17 +11,22 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import lapack
 
+from bayeslin.linalg import band
 from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.gram import Panels
 
 _WRITTEN_OUT = 8  # up to this size, array operations over all draws beat LAPACK on each
 
 
-class Cholesky:
-    """T with TTᵀ the inverse of `gram` plus the priors' precisions, but for the wide blocks.
+type Cholesky = NestedCholesky | BandedCholesky
+
+
+class NestedCholesky:
+    """Of `gram` plus the priors' precisions, level by level up the tree of nested factors.
 
     `tree_precisions` are each (draws, width, width), and `dense_precision` covers all the dense
-    blocks. `gram` may hold one draw for all.
+    blocks. `gram` may hold one draw for all. Small matrices are (draws, rows, columns, levels), so
+    that NumPy's inner loops run over the levels.
     """
 
     def __init__(
@@ -37,7 +41,7 @@ class Cholesky:
         self.crosses: list[np.ndarray] = []  # each level's precision with its ancestors
         self.log_determinant = np.zeros(len(dense_precision))  # of T
         dense, owed = gram.dense + dense_precision, None
-        for depth, (panel, precision) in enumerate(zip(gram.tree, tree_precisions, strict=True)):
+        for depth, (panel, precision) in enumerate(zip(gram.factors, tree_precisions, strict=True)):
             width = panel.shape[1]
             if owed is not None:
                 panel = panel - owed[:, :width]
@@ -120,11 +124,60 @@ class Cholesky:
             elif depth:
                 lower = np.concatenate([cross[:, :, :above].swapaxes(1, 2), path], axis=2)
                 path = np.concatenate([panels[0], lower], axis=1)
-        return Panels(panels, dense)
+        return Panels(panels, dense, np.zeros(0))
 
     def arrays(self) -> list[np.ndarray]:
         """All that varies by draw when one gram serves them all."""
         return [*self.roots, *self.crosses[1:], self.dense_root, self.log_determinant]
+
+
+class BandedCholesky:
+    """The same where levels are linked. The band is LLᵀ, and the dense blocks border it."""
+
+    def __init__(
+        self, arrangement: Arrangement, gram: Panels, precision: np.ndarray, dense: np.ndarray
+    ) -> None:
+        """The priors' `precision` is banded, and `dense` is theirs for the dense blocks."""
+        assert arrangement.band is not None
+        self.arrangement, self.layout = arrangement, arrangement.band
+        border = np.empty((len(gram.dense), arrangement.dense_width, self.layout.size))
+        for panel, places in zip(gram.factors, self.layout.places.values(), strict=False):
+            border[..., places] = panel.swapaxes(1, 2)
+        self.lower = band.factorise(gram.band + precision)
+        self.border = band.solve(self.lower, border)
+        self.dense_root = _dense_inverse_root(gram.dense + dense - self.border @ self.border.mT)
+        self.log_determinant = log_determinant(self.dense_root[..., None])
+        self.log_determinant -= np.log(self.lower[..., 0]).sum(axis=1)
+
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
+        span, result = self.arrangement.dense_span, np.zeros(vectors.shape)
+        white = band.solve(self.lower, vectors.take(self.layout.from_blocks, axis=1))
+        dense = vectors[:, None, span] - white[:, None] @ self.border.mT
+        result[:, : span.start], result[:, span] = white, (dense @ self.dense_root)[:, 0]
+        return result
+
+    def colour(self, vectors: np.ndarray) -> np.ndarray:
+        span, result = self.arrangement.dense_span, np.zeros(vectors.shape)
+        dense = vectors[:, None, span] @ self.dense_root.mT
+        white = vectors[:, : span.start] - (dense @ self.border)[:, 0]
+        own = band.solve(self.lower, white, transposed=True).take(self.layout.to_blocks, axis=1)
+        result[:, : span.start], result[:, span] = own, dense[:, 0]
+        return result
+
+    def covariance(self) -> Panels:
+        dense, own = self.dense_root @ self.dense_root.mT, band.inverse(self.lower)
+        regression = band.solve(self.lower, self.border, transposed=True)
+        cross = -dense @ regression
+        for offset in range(own.shape[2]):
+            end = self.layout.size - offset
+            own[:, :end, offset] -= (regression[..., :end] * cross[..., offset:]).sum(axis=1)
+        factors = [
+            cross[..., at].swapaxes(1, 2) for at in self.layout.places.values() if cross.size
+        ]
+        return Panels(factors, dense, own)
+
+    def arrays(self) -> list[np.ndarray]:
+        return [self.lower, self.border, self.dense_root, self.log_determinant]
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""The cross-products AᵀWA of the tree and the dense blocks, where A maps coefficients to eta."""
+"""The cross-products AᵀWA of all but the wide blocks, where A maps coefficients to eta."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -14,12 +14,19 @@ from bayeslin.linalg.design import ColumnBlock, Sums, as_array
 
 @dataclass(frozen=True)
 class Panels:
-    """The entries of a symmetric matrix that nesting leaves room for."""
+    """The entries of a symmetric matrix that an arrangement leaves room for."""
 
-    # For each factor, (draws, width, columns, levels). A level's columns are its own
-    # coefficients, then its ancestors', then all the dense ones.
-    tree: list[np.ndarray]
+    # For each factor of the tree or the band, (draws, width, columns, levels). The columns are all
+    # the dense coefficients. In a tree, a level's own and its ancestors' come before them.
+    factors: list[np.ndarray]
     dense: np.ndarray  # (draws, dense, dense)
+    band: np.ndarray
+
+    def of_term(self, arrangement: Arrangement, at: int) -> np.ndarray:
+        """Those where its prior's precision has entries: (draws, width, width, pairs of levels)."""
+        if at in arrangement.tree:
+            return self.factors[arrangement.tree.index(at)][:, :, : arrangement.blocks[at].width]
+        return (self.dense if at in arrangement.dense else self.band)[arrangement.prior_entries[at]]
 
 
 class Pair:
@@ -80,10 +87,21 @@ class Gram:
     def __init__(self, arrangement: Arrangement) -> None:
         self.arrangement = arrangement
         blocks, tree, dense = arrangement.blocks, arrangement.tree, arrangement.dense
-        self.tree = [
+        self.factors = [
             [Pair(blocks[at], blocks[other], other in dense) for other in tree[depth:] + dense]
             for depth, at in enumerate(tree)
         ]
+        banded, self.band = arrangement.banded, []
+        self.factors += [
+            [Pair(blocks[at], blocks[d], crossed=True) for d in dense] for at in banded
+        ]
+        for a, b in combinations_with_replacement(banded, 2):
+            assert arrangement.band is not None
+            both = np.array([blocks[a].codes, blocks[b].codes])
+            levels, codes = np.unique(both, axis=1, return_inverse=True)
+            cells = replace(blocks[a], codes=codes, levels=levels.shape[1])
+            pair = Pair(cells, blocks[b], crossed=False)
+            self.band.append((arrangement.band.entries(a, b, levels), pair, a == b))
         span = arrangement.within_dense
         self.dense = [
             (span(a), span(b), Pair(blocks[a], blocks[b], crossed=True))
@@ -97,17 +115,27 @@ class Gram:
         for down, across, pair in self.dense:
             block = pair.gram(curvature).swapaxes(2, 3).reshape(draws, -1, pair.columns)
             dense[:, down, across], dense[:, across, down] = block, block.mT
-        tree = [np.concatenate([p.gram(curvature) for p in pairs], axis=2) for pairs in self.tree]
-        return Panels(tree, dense)
+        factors = [
+            np.concatenate([pair.gram(curvature) for pair in pairs], axis=2)
+            for pairs in self.factors
+            if pairs
+        ]
+        layout = self.arrangement.band
+        band = np.zeros((draws, layout.size, 1 + layout.bandwidth) if layout else 0)
+        for entries, pair, _ in self.band:
+            band[entries] = pair.gram(curvature)
+        return Panels(factors, dense, band)
 
     def row_covariances(self, covariance: Panels) -> np.ndarray:
         """That of each row's eta, shaped like a curvature, from that of the coefficients."""
         draws, predictors = len(covariance.dense), self.arrangement.predictors
         half = np.zeros((predictors**2, draws * self.arrangement.rows))
-        for panel, pairs in zip(covariance.tree, self.tree, strict=True):
+        for panel, pairs in zip(covariance.factors, self.factors, strict=False):
             ends = np.cumsum([pair.columns for pair in pairs])
             for pair, entries in zip(pairs, np.split(panel, ends[:-1], axis=2), strict=True):
-                half += pair.by_row(entries / 2 if pair is pairs[0] else entries)
+                half += pair.by_row(entries / 2 if pair.first is pair.second else entries)
+        for places, pair, is_diagonal in self.band:
+            half += pair.by_row(covariance.band[places] / (2 if is_diagonal else 1))
         for down, across, pair in self.dense:
             entries = covariance.dense[:, down, across] / (2 if down == across else 1)
             half += pair.by_row(entries.reshape(draws, pair.first.width, -1, pair.columns).mT)

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayeslin.linalg.arrangement import Arrangement
-from bayeslin.linalg.cholesky import Cholesky
+from bayeslin.linalg.band import invert_lower
+from bayeslin.linalg.cholesky import BandedCholesky, Cholesky, NestedCholesky
 from bayeslin.linalg.gram import Panels
+from bayeslin.linalg.links import Links
 
 
 class Normals:
-    """The terms are the arrangement's first blocks, one for each covariance root."""
+    """A term's precision is that within a level times that between levels (Kronecker's product).
 
-    def __init__(self, arrangement: Arrangement, roots: Sequence[np.ndarray]) -> None:
+    The first comes from a root of a level's covariance. The second is the identity, unless the
+    term has `links`. The terms are the arrangement's first blocks.
+    """
+
+    def __init__(
+        self, arrangement: Arrangement, roots: Sequence[np.ndarray], links: Mapping[int, Links]
+    ) -> None:
         self.arrangement = arrangement
         self.precisions: list[np.ndarray] = []  # each like its root: a matrix or a diagonal
         self.log_constant = np.zeros(len(roots[0]))
@@ -26,6 +34,10 @@ class Normals:
             else:
                 inverse = invert_lower(root)
                 self.precisions.append(inverse.mT @ inverse)
+        self.between: dict[int, np.ndarray] = {}
+        for at, neighbours in arrangement.neighbours.items():
+            self.between[at], volume = neighbours.precision(links[at])
+            self.log_constant += arrangement.blocks[at].width * volume
 
     def pull(self, vectors: np.ndarray) -> np.ndarray:
         """The precision times each of (draws, size), which is minus the log density's gradient."""
@@ -35,6 +47,8 @@ class Normals:
                 np.multiply(precision[:, None, :, None], part(vectors, at), out=part(result, at))
             else:
                 np.matmul(precision[:, None], part(vectors, at), out=part(result, at))
+        for at, neighbours in self.arrangement.neighbours.items():
+            part(result, at)[:] = neighbours.times(self.between[at], part(result, at))
         return result
 
     def log_density(self, vectors: np.ndarray) -> np.ndarray:
@@ -61,29 +75,27 @@ class Normals:
         `fixed_precision` is that of the dense blocks which are not terms, placed among them all.
         """
         arrangement, weights = self.arrangement, np.reshape(weight, (-1, 1, 1))
-        dense = np.empty((len(self.log_constant), arrangement.dense_width, arrangement.dense_width))
+        draws, layout = len(self.log_constant), arrangement.band
+        dense = np.empty((draws, arrangement.dense_width, arrangement.dense_width))
         dense[:] = fixed_precision
-        for at in arrangement.dense:
-            if at < len(self.precisions):
-                places = level_places(arrangement, at)
-                dense[:, places[:, None], places] = self.of_level(at)[..., None]
+        dense = self._placed(dense, arrangement.dense) * weights
+        if layout:
+            band = np.zeros((draws, layout.size, 1 + layout.bandwidth))
+            band = self._placed(band, arrangement.banded) * weights
+            return BandedCholesky(arrangement, gram, band, dense)
         tree = [self.of_level(at) * weights for at in arrangement.tree]
-        return Cholesky(arrangement, gram, tree, dense * weights)
+        return NestedCholesky(arrangement, gram, tree, dense)
+
+    def _placed(self, matrices: np.ndarray, blocks: list[int]) -> np.ndarray:
+        """With the precisions of the terms among these blocks written in."""
+        for at in (at for at in blocks if at < len(self.precisions)):
+            entries = self.of_level(at)[..., None]
+            if at in self.between:
+                entries = entries * self.between[at][..., None, None, :]
+            matrices[self.arrangement.prior_entries[at]] = entries
+        return matrices
 
     def arrays(self) -> list[np.ndarray]:
-        return [*self.precisions, self.log_constant]
-
-
-def level_places(arrangement: Arrangement, at: int) -> np.ndarray:
-    """Where a dense block's coefficients lie among them all: (width, levels)."""
-    span = arrangement.within_dense(at)
-    return np.arange(span.start, span.stop).reshape(-1, arrangement.blocks[at].levels)
-
-
-def invert_lower(roots: np.ndarray) -> np.ndarray:
-    """Unlike LAPACK, it lets a singular matrix spoil only its own draw."""
-    inverse = np.tile(np.eye(roots.shape[1]), (len(roots), 1, 1))
-    for i in range(roots.shape[1]):
-        inverse[:, i] /= roots[:, i, i, None]
-        inverse[:, i + 1 :] -= roots[:, i + 1 :, i, None] * inverse[:, i, None]
-    return inverse
+        """All that varies by draw."""
+        between = (each for each in self.between.values() if each.ndim == 2)
+        return [*self.precisions, *between, self.log_constant]

@@ -34,9 +34,9 @@ class ExactMarginal(Marginal):
         super().__init__(model)
         assert model.normal_count is not None
         self.count, self.width = model.normal_count, model.fixed_count
-        dense, size = self.arrangement.dense_width, self.arrangement.size
-        self.cells = (dense + 2) * size
-        if dense**2 * size > _MOST_WORK:
+        fill, size = self.arrangement.fill, self.arrangement.size
+        self.cells = (fill + 2) * size
+        if fill**2 * size > _MOST_WORK:
             self.why_slow = "too many effects are crossed to be integrated out at every draw"
 
     @cached_property
@@ -61,7 +61,7 @@ class ExactMarginal(Marginal):
     def _factorise(self, thetas: np.ndarray) -> tuple[np.ndarray, Normals, Cholesky]:
         """σ², and the factor of σ² times the effects' precision."""
         variance = np.exp(2 * thetas[:, self.width])
-        normals = Normals(self.arrangement, self.model.roots(thetas[:, self.width + 1 :]))
+        normals = self.model.normals(self.arrangement, thetas[:, self.width + 1 :])
         return variance, normals, normals.factorise(self.sums.ZZ, weight=variance)
 
     def _residual(self, thetas: np.ndarray, cholesky: Cholesky) -> tuple[np.ndarray, ...]:
@@ -82,12 +82,8 @@ class ExactMarginal(Marginal):
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         variance, _, cholesky = self._factorise(thetas)
         combination, white, squares = self._residual(thetas, cholesky)
-        effects, unit = cholesky.colour(white), cholesky.covariance()
-        covariance = Panels(
-            [panel * variance[:, None, None, None] for panel in unit.tree],
-            unit.dense * variance[:, None, None],
-        )
-        in_scales, together = self.in_scales(thetas, effects, effects, covariance)
+        effects, covariance = cholesky.colour(white), cholesky.covariance()
+        in_scales, together = self.in_scales(thetas, effects, effects, covariance, variance)
         slope = (combination @ self.sums.CC - effects @ self.sums.CZ.T)[:, :-1] / variance[:, None]
         return np.column_stack([slope, squares / variance - self.count - together, in_scales])
 

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayeslin.limits import require_curvature
-from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.gram import Gram
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile, Tiles
@@ -23,7 +22,7 @@ _DENSE_WORK = 1e7  # operations for one factorisation, beyond which a block coun
 class Joint:
     def __init__(self, model: MixedModel) -> None:
         self.model = model
-        self.arrangement = arrangement = Arrangement([*model.terms, *model.fixed], _DENSE_WORK)
+        self.arrangement = arrangement = model.arrange(*model.fixed, dense_work=_DENSE_WORK)
         require_curvature(arrangement.predictors, arrangement.rows)
         self.gram = Gram(arrangement)
         places = [np.arange(at.start, at.stop) for at in arrangement.spans[len(model.terms) :]]
@@ -42,7 +41,7 @@ class Joint:
         return hyper[:, : self.model.own_count]
 
     def normals(self, hyper: np.ndarray) -> Normals:
-        return Normals(self.arrangement, self.model.roots(hyper[:, self.model.own_count :]))
+        return self.model.normals(self.arrangement, hyper[:, self.model.own_count :])
 
     def thetas(self, vectors: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         return np.concatenate([vectors[:, self.fixed], hyper], axis=1)

@@ -7,10 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayeslin.linalg.cholesky import Cholesky
+from bayeslin.linalg.cholesky import Cholesky, NestedCholesky, inverse_root, product
 from bayeslin.linalg.gram import Gram, positive_part
 from bayeslin.linalg.newton import Evaluation, Step, maximise
-from bayeslin.linalg.normals import Normals
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel
@@ -44,7 +43,7 @@ class LaplaceMarginal(Marginal):
         super().__init__(model)
         self.require_memory()
         arrangement = self.arrangement
-        self.cells = arrangement.dense_width * arrangement.size
+        self.cells = arrangement.fill * arrangement.size
         self.cells += arrangement.rows * arrangement.predictors**2
         self.gram, self.terms = Gram(arrangement), arrangement.design
         self.fixed = arrangement.beside(model.fixed)
@@ -67,7 +66,7 @@ class LaplaceMarginal(Marginal):
     def _mode(self, thetas: np.ndarray, tolerance: float = _EXACT) -> _Mode:
         first, likelihood = self.model.fixed_count, self.likelihood
         own, scales = np.hsplit(thetas[:, first:], [self.model.own_count])
-        normals = Normals(self.arrangement, self.model.roots(scales))
+        normals = self.model.normals(self.arrangement, scales)
         offset = self.fixed.apply(thetas[:, :first])
 
         def evaluate(effects: np.ndarray) -> Evaluation:
@@ -172,10 +171,10 @@ class LaplaceMarginal(Marginal):
         all else at the mode.
         """
         arrangement, total = self.arrangement, np.zeros(len(thetas))
-        if not arrangement.tree:
+        if not (factors := arrangement.tree + arrangement.banded):
             return total
-        mode, at = self._mode(thetas), arrangement.tree[0]
-        root, by_level = mode.cholesky.roots[0], arrangement.blocks[at].sums
+        mode, at = self._mode(thetas), factors[0]
+        root, by_level = self._level_roots(mode.cholesky, at), arrangement.blocks[at].sums
         nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
         peak, move = self.likelihood.log_density(mode.eta, mode.own), np.zeros(mode.effects.shape)
         for axis in range(root.shape[2]):
@@ -192,3 +191,11 @@ class LaplaceMarginal(Marginal):
             ]
             total += np.log(np.average(np.exp(departures), axis=0, weights=weights)).sum(axis=1)
         return total
+
+    def _level_roots(self, cholesky: Cholesky, at: int) -> np.ndarray:
+        """Of each level's covariance. Linked levels move together, so theirs is marginal."""
+        if isinstance(cholesky, NestedCholesky):
+            return cholesky.roots[0]
+        own = np.equal(*self.arrangement.neighbours[at].pairs)
+        covariance = cholesky.covariance().of_term(self.arrangement, at)[..., own]
+        return product(covariance, inverse_root(covariance))

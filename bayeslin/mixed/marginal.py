@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayeslin.limits import require_memory, require_scales
-from bayeslin.linalg.arrangement import Arrangement
+from bayeslin.linalg.band import invert_lower
 from bayeslin.linalg.gram import Panels
-from bayeslin.linalg.normals import invert_lower, level_places
 from bayeslin.mixed.model import MixedModel
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
@@ -27,7 +26,7 @@ class Marginal(Target):
     cells: int  # in the largest array that one θ needs
 
     def __init__(self, model: MixedModel) -> None:
-        self.model, self.arrangement = model, Arrangement(model.terms)
+        self.model, self.arrangement = model, model.arrange()
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
         self.kinks, self.modes_meaning = model.kinks, model.modes_meaning
         self.edge_meanings = model.edge_meanings
@@ -43,7 +42,7 @@ class Marginal(Target):
         """Their mode given θ, plus their covariance's root times any `noise`."""
 
     def require_memory(self) -> None:
-        cells = self.arrangement.dense_width * self.arrangement.size
+        cells = self.arrangement.fill * self.arrangement.size
         require_memory(12 * cells, "Integrating out these crossed effects", "Use method='sample'.")
 
     def in_batches(
@@ -100,38 +99,60 @@ class Marginal(Target):
         return [self.arrangement.part(effects, at) for at in range(len(self.model.terms))]
 
     def in_scales(
-        self, thetas: np.ndarray, effects: np.ndarray, partner: np.ndarray, covariance: Panels
+        self,
+        thetas: np.ndarray,
+        effects: np.ndarray,
+        partner: np.ndarray,
+        covariance: Panels,
+        variance: np.ndarray | float = 1.0,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The prior's expected gradient in the scales, and along the log of all sds at once.
 
-        The effects' second moments are `covariance` plus their products with `partner`.
+        The effects' second moments are `variance` times `covariance`, plus their products with
+        `partner`.
         """
         scales = thetas[:, self.model.fixed_count + self.model.own_count :]
         arrangement, (draws, count) = self.arrangement, scales.shape
         moves = _SCALE_STEP * np.eye(count)
-        points = scales + np.vstack([np.zeros(count), moves, -moves])[:, None]
-        gradient, together = np.zeros(scales.shape), np.zeros(draws)
-        for at, roots in enumerate(self.model.roots(points.reshape(-1, count))):
+        points = (scales + np.vstack([np.zeros(count), moves, -moves])[:, None]).reshape(-1, count)
+
+        def with_slopes(values: np.ndarray) -> np.ndarray:
+            """From the values at all the points: those at `scales`, then their slope in each."""
+            values = values.reshape(-1, draws, *values.shape[1:])
+            slopes = (values[1 : count + 1] - values[count + 1 :]) / (2 * _SCALE_STEP)
+            return np.concatenate([values[:1], slopes])
+
+        gradient, together, links = (
+            np.zeros(scales.shape),
+            np.zeros(draws),
+            self.model.links(points),
+        )
+        for at, roots in enumerate(map(with_slopes, self.model.roots(points))):
             copies, size, levels = arrangement.blocks[at].shape
-            if at in arrangement.tree:
-                panel = covariance.tree[arrangement.tree.index(at)][:, :, : copies * size]
-            else:
-                places = level_places(arrangement, at)
-                panel = covariance.dense[:, places[:, None], places]
-            moments = np.einsum("dcicjl->dij", panel.reshape(draws, copies, size, copies, size, -1))
-            products = (arrangement.part(effects, at) @ arrangement.part(partner, at).mT).sum(
-                axis=1
+            panel = covariance.of_term(arrangement, at).reshape(
+                draws, copies, size, copies, size, -1
             )
-            moments += (products + products.mT) / 2
-            roots = roots.reshape(2 * count + 1, draws, *roots.shape[1:])
-            change = (roots[1 : count + 1] - roots[count + 1 :]) / (2 * _SCALE_STEP)
+            others, volume = arrangement.part(partner, at)[None], np.zeros(())
+            if at in links:
+                between, volume = arrangement.neighbours[at].precision(links[at])
+                between = with_slopes(between) if volume.ndim else between[None, None]
+                others = arrangement.neighbours[at].times(between, others)
+                moments = np.einsum("dcicjl,sdl->sdij", panel, between)
+            else:
+                moments = np.einsum("dcicjl->dij", panel)[None]
+            products = (arrangement.part(effects, at) @ others.mT).sum(axis=2)
+            moments = moments * np.reshape(variance, (-1, 1, 1)) + (products + products.mT) / 2
+            # The same of the innovations, which are standard normal under the prior.
             if roots.ndim == 3:
-                excess = np.diagonal(moments, 0, 1, 2) / roots[0] ** 2 - copies * levels
-                gradient += (change / roots[0] * excess).sum(axis=2).T
-                together += excess.sum(axis=1)
+                squares = np.diagonal(moments, 0, 2, 3) / roots[0] ** 2
+                gradient += (roots[1:] / roots[0] * (squares[0] - copies * levels)).sum(axis=2).T
             else:
                 inverse = invert_lower(roots[0])
-                excess = inverse @ moments @ inverse.mT - copies * levels * np.eye(size)
-                gradient += (inverse @ change * excess).sum(axis=(2, 3)).T
-                together += np.trace(excess, 0, 1, 2)
+                moments = inverse @ moments @ inverse.mT
+                squares = np.diagonal(moments, 0, 2, 3)
+                excess = moments[0] - copies * levels * np.eye(size)
+                gradient += (inverse @ roots[1:] * excess).sum(axis=(2, 3)).T
+            together += (squares[0] - copies * levels).sum(axis=1)
+            if volume.ndim:  # the links depend on the scales too
+                gradient += (copies * size * with_slopes(volume)[1:] - squares[1:].sum(2) / 2).T
         return gradient, together

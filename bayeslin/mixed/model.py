@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.links import Links, Neighbours
+from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Likelihood
 from bayeslin.posterior import Params
 from bayeslin.protocols import Kinks
@@ -19,7 +22,7 @@ type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class MixedModel(ABC):
-    """Fixed coefficients under any prior, and terms whose levels are independent normals.
+    """Fixed coefficients under any prior, and terms whose effects are normal given their scales.
 
     θ holds the fixed coefficients, block after block; the family's own parameters; and the
     terms' scales. All are unconstrained and of roughly unit size.
@@ -53,6 +56,19 @@ class MixedModel(ABC):
     @abstractmethod
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
         """Each term's covariance root: (draws, size, size) lower, or its diagonal (draws, size)."""
+
+    def links(self, scales: np.ndarray) -> dict[int, Links]:
+        """Of the terms whose levels are not independent, by their positions."""
+        return {}
+
+    def arrange(self, *others: ColumnBlock, dense_work: float = np.inf) -> Arrangement:
+        """The terms, and after them any other blocks."""
+        links = self.links(self.start[None, self.fixed_count + self.own_count :])
+        neighbours = {at: Neighbours(each) for at, each in links.items()}
+        return Arrangement([*self.terms, *others], neighbours, dense_work)
+
+    def normals(self, arrangement: Arrangement, scales: np.ndarray) -> Normals:
+        return Normals(arrangement, self.roots(scales), self.links(scales))
 
     @abstractmethod
     def log_prior(self, thetas: np.ndarray) -> np.ndarray:

@@ -36,7 +36,8 @@ class Wide:
         self.span = slice(arrangement.dense_span.stop, arrangement.size)
         self.size, blocks = self.span.stop - self.span.start, arrangement.blocks
         self.others = normals.factorise(stand_in.gram, stand_in.dense_prior)
-        pairs = [(a, b) for a in arrangement.tree + arrangement.dense for b in arrangement.wide]
+        others = arrangement.tree + arrangement.banded + arrangement.dense
+        pairs = [(a, b) for a in others for b in arrangement.wide]
         cross = arrangement.design.sparse_gram(stand_in.curvature[:, :, 0], pairs)
         cross = cross[: self.span.start, self.span]
         self.cross, self.cross_transposed = ColumnBlock.fastest(cross), ColumnBlock.fastest(cross.T)

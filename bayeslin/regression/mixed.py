@@ -8,8 +8,8 @@ import numpy as np
 import scipy
 
 from bayeslin.data.design import Rows
-from bayeslin.linalg.arrangement import Arrangement
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.links import Links
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.marginal import Marginal
@@ -41,7 +41,7 @@ _CORRELATION_AT_ONE = (
 def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
     """The target in whose best mode NUTS starts."""
     mixed = MixedRegression(model, rows, jacobian=jacobian)
-    if Arrangement(mixed.terms, _GUIDE_WORK).wide:
+    if mixed.arrange(dense_work=_GUIDE_WORK).wide:
         # The fixed coefficients alone, which at least get the units right.
         return RowTarget(model.with_prior("weak"), rows, jacobian=jacobian)
     return mixed.marginal()
@@ -102,13 +102,13 @@ class MixedRegression(MixedModel):
             places = range(self.vector.size + span.start, self.vector.size + span.stop)
             sds = places[: len(term.prior.sd_names)]
             log_sds += sds
-            if term.schema.levels:
-                self.edge_meanings |= dict.fromkeys(places, _CORRELATION_AT_ONE)
-                self.edge_meanings |= dict.fromkeys(sds, _SD_AT_ZERO)
+            at_zero = _SD_AT_ZERO if term.schema.levels else _PENALTY_SD_AT_ZERO
+            self.edge_meanings |= dict.fromkeys(sds, at_zero)
+            if term.schema in model.encoding.groups:
+                self.edge_meanings |= dict.fromkeys(places[len(sds) :], _CORRELATION_AT_ONE)
                 of_rows = "se" in model.encoding.extras and term.levels >= model.count
                 meanings.append(heterogeneity.MEANING if of_rows else scales.GROUPS_MEANING)
             else:
-                self.edge_meanings |= dict.fromkeys(sds, _PENALTY_SD_AT_ZERO)
                 meanings.append(scales.PENALTY_MEANING)
         self.log_sds = np.array(log_sds, dtype=int)
         self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
@@ -122,6 +122,10 @@ class MixedRegression(MixedModel):
 
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
         return [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
+
+    def links(self, scales: np.ndarray) -> dict[int, Links]:
+        by_term = enumerate(self.model.effects.by_term(scales))
+        return {at: term.links_at(free) for at, (term, free) in by_term if term.is_linked}
 
     def log_prior(self, thetas: np.ndarray) -> np.ndarray:
         plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from itertools import compress
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.declare.declaration import typical_given
@@ -108,14 +109,24 @@ def _tied(
 def _slopes(term: Term, free: np.ndarray, rows: Design, probes: np.ndarray) -> np.ndarray:
     """(sets of probes, scales, pairs of probes): how each scale changes the probes' covariance."""
     steps = _STEP * np.eye(len(free))
-    roots = term.prior.root(np.vstack([free + steps, free - steps]))
+    roots = term.prior.root(points := np.vstack([free + steps, free - steps]))
     roots = roots if roots.ndim == 3 else roots[..., None] * np.eye(term.size)
-    changes = np.subtract(*np.split(roots @ roots.mT, 2)).reshape(len(free), -1)
+    squares = (roots @ roots.mT).reshape(len(roots), -1)
+
+    def products(sums: np.ndarray) -> np.ndarray:
+        both = (sums.T @ sums).reshape(term.size, probes.shape[2], term.size, -1)
+        return both.swapaxes(1, 2).reshape(term.size**2, -1)
+
     matrix, found = term.working_matrix(rows), []
     for each in probes:
         sums = (matrix.T @ each).reshape(term.levels, -1)
-        products = (sums.T @ sums).reshape(term.size, each.shape[1], term.size, -1)
-        found.append(changes @ products.swapaxes(1, 2).reshape(term.size**2, -1))
+        if term.is_linked:
+            links = (term.links_at(point[None]).root().T for point in points)
+            moved = (sparse.linalg.spsolve_triangular(root, sums, lower=False) for root in links)
+            covariances = np.einsum("pi,pij->pj", squares, np.array([*map(products, moved)]))
+        else:
+            covariances = squares @ products(sums)
+        found.append(np.subtract(*np.split(covariances, 2)))
     return np.array(found)
 
 

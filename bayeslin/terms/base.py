@@ -15,6 +15,7 @@ from bayeslin.data.schema import BlockSchema
 from bayeslin.declare import declaring
 from bayeslin.families.scores import Scores
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.links import Links
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import WEAK_WIDTH
@@ -50,6 +51,7 @@ def sd_width(link: str | None, spread: float) -> float:
 class Term:
     """It has `size` effects for each of `levels`, and a block without codes has one level.
 
+    Their precision is that of its `prior` within a level, times that of its `links` between levels.
     A block of a kind that no subclass names gets this class, and so a learnt ridge penalty.
     """
 
@@ -92,10 +94,30 @@ class Term:
         label, unit = self.schema.label, float(unit / spread)
         return Penalty(label, self.size, unit, self.prefix, book, self.sd_width)
 
+    def links(self, scales: Params) -> Links:
+        """Override it if the levels are not independent.
+
+        `scales` has any "correlation", as (draws, count) or as a PyMC graph shaped (count,). The
+        sds scale the whole term, and so have no part in its links.
+        """
+        return Links(1.0, [np.full(self.levels, -1)], [0.0])
+
+    @property
+    def is_linked(self) -> bool:
+        return type(self).links is not Term.links
+
+    def links_at(self, free: np.ndarray) -> Links:
+        """From the prior's free scales."""
+        scales = self.prior.constrain(free)
+        return self.links({role: each for role, each in scales.items() if role != "sd"})
+
     @property
     def effect_names(self) -> list[str]:
         """Level after level."""
-        return [f"{self.schema.label}[{name}]" for name in self.schema.effects]
+        label, levels, names = self.schema.label, self.schema.levels, self.schema.effects
+        if levels and self.size > 1:
+            return [f"{label}[{level}, {name}]" for level in levels for name in names]
+        return [f"{label}[{each}]" for each in levels or names]
 
     def check(self, rows: float, has_noise: bool) -> None:
         """Refuse a term that this many rows cannot determine."""
@@ -111,14 +133,17 @@ class Term:
         block, basis = self.block(rows), self.prior.basis
         return block if basis is None else replace(block, values=block.values @ basis)
 
-    def matrix(self, rows: Design) -> sparse.csr_array:
-        """(rows, levels · size), for rows whose levels are all known."""
-        return self._by_level(self.block(rows))
+    def standardised(self, own: Params, rows: Design) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """For one draw: columns that carry its sds, and the precision of their effects."""
+        free = self.prior.unconstrain(own)
+        root, between = self.prior.root(free)[0], self.links_at(free).root()
+        root = sparse.kron(sparse.eye_array(self.levels), root if root.ndim == 2 else np.diag(root))
+        precision = sparse.kron(between.T @ between, sparse.eye_array(self.size), "csr")
+        return sparse.csr_array(self.working_matrix(rows) @ root), precision
 
     def working_matrix(self, rows: Design) -> sparse.csr_array:
-        return self._by_level(self.working_block(rows))
-
-    def _by_level(self, block: Block) -> sparse.csr_array:
+        """(rows, levels · size), for rows whose levels are all known."""
+        block = self.working_block(rows)
         count, size = block.values.shape
         codes = np.zeros(count, dtype=int) if block.codes is None else block.codes
         columns = (codes[:, None] * size + np.arange(size)).ravel()

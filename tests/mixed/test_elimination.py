@@ -7,6 +7,7 @@ from scipy import sparse
 
 from bayeslin.linalg import tiles
 from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.links import Links
 from bayeslin.mixed import joint as joint_module
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.laplace import LaplaceMarginal
@@ -53,10 +54,13 @@ class Everything(MixedModel):
 
     own_count = 1
 
-    def __init__(self):
+    def __init__(self, linked=()):
+        """The levels of the `linked` terms depend on each other."""
+        self.linked = linked
         rng = np.random.default_rng(0)
         pupils, both, second = rng.integers(24, size=ROWS), np.eye(2), np.array([[0.0], [1]])
         classes = rng.permutation(24) // 3
+        classes = np.sort(classes) if linked else classes  # so that they fit in a narrow band
 
         def values(size):
             return np.column_stack([np.ones(ROWS), rng.normal(size=(ROWS, size - 1))])
@@ -82,6 +86,16 @@ class Everything(MixedModel):
         diagonals = [np.array(each).T for each in ([b], [a, c], [c], [a, b, c], [b] * 4)]
         return [diagonals[0], pair, pair * 2, *diagonals[1:]]
 
+    def links(self, scales):
+        """Each level hangs from the one before, and most from the third before too."""
+        found = {}
+        for at in self.linked:
+            own = np.arange(self.terms[at].levels)
+            wave = np.cos(own + scales[:, :1]) if at % 2 else np.cos(own)
+            parents = [own - 1, np.where(own % 5, own - 3, -1).clip(-1)]
+            found[at] = Links(1 + wave / 2, parents, [wave, -0.3])
+        return found
+
     def log_prior(self, thetas):
         return -(thetas**2).sum(axis=1) / 2
 
@@ -106,10 +120,18 @@ def design(blocks):
 
 
 def covariance(model, theta):
-    parts = []
-    for term, (root,) in zip(model.terms, model.roots(theta[None, 6:]), strict=True):
+    parts, links = [], model.links(theta[None, 6:])
+    for at, (root,) in enumerate(model.roots(theta[None, 6:])):
+        term = model.terms[at]
+        between = np.eye(term.levels)  # each level, as a sum of the innovations
+        if at in links:
+            between *= links[at].sds
+            for level, j in np.ndindex(term.levels, 2):
+                if (parent := links[at].parents[j][level]) >= 0:
+                    weights = np.resize(links[at].weights[j], term.levels)
+                    between[level] += weights[level] * between[parent]
         within = np.diag(root**2) if root.ndim == 1 else root @ root.T
-        parts.append(np.kron(np.kron(np.eye(term.shape[0]), within), np.eye(term.levels)))
+        parts.append(np.kron(np.kron(np.eye(term.shape[0]), within), between @ between.T))
     return scipy.linalg.block_diag(*parts)
 
 
@@ -126,22 +148,30 @@ def dense_laplace(model, theta):
     return rows.total(eta, own)[0] + (volume - effects @ prior @ effects - theta @ theta) / 2
 
 
-def test_laplaces_method_and_its_gradient():
-    model = Everything()
+@pytest.mark.parametrize(
+    ("linked", "tree", "banded"), [((), 3, 0), ((2, 3), 2, 0), ((1,), 0, 2), ((0, 1, 4), 0, 1)]
+)
+def test_laplaces_method_and_its_gradient(linked, tree, banded):
+    model = Everything(linked)
     target, thetas = LaplaceMarginal(model), np.array([model.start, -model.start])
-    assert len(target.arrangement.tree) == 3
+    assert (len(target.arrangement.tree), len(target.arrangement.banded)) == (tree, banded)
     expected = [dense_laplace(model, theta) for theta in thetas]
     np.testing.assert_allclose(target.log_density(thetas), expected, rtol=1e-11)
     differences = difference_gradient(target.log_density, thetas, 0, together=True)
     np.testing.assert_allclose(target.gradient(thetas), differences, atol=1e-5)
 
 
-@pytest.mark.parametrize(("dense_work", "wide"), [(1e7, 0), (3e4, 2), (0, 6)])
-def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(monkeypatch, dense_work, wide):
+@pytest.mark.parametrize(
+    ("dense_work", "wide", "linked"),
+    [(1e7, 0, ()), (3e4, 2, ()), (0, 6, ()), (1e7, 0, (1, 2)), (0, 6, (1, 2))],
+)
+def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(
+    monkeypatch, dense_work, wide, linked
+):
     monkeypatch.setattr(joint_module, "_DENSE_WORK", dense_work)
     monkeypatch.setattr(tiles, "_TILE_BYTES", 160)
     monkeypatch.setattr(tiles, "_FEWEST_ROWS", 10)
-    model, rng = Everything(), np.random.default_rng(1)
+    model, rng = Everything(linked), np.random.default_rng(1)
     joint, hyper = Joint(model), model.start[None, 5:]
     size = joint.arrangement.size
     assert len(joint.arrangement.wide) == wide and len(joint.tiles.cut(1)) > 8

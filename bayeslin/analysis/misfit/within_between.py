@@ -13,12 +13,10 @@ from scipy.special import ndtri
 
 from bayeslin.analysis.misfit.replicates import RARE, standardised
 from bayeslin.analysis.subsample import sample_rows
-from bayeslin.data.design import Block, Design
+from bayeslin.data.design import Block
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
-from bayeslin.posterior import Params
 from bayeslin.regression.record import Regression
-from bayeslin.terms.base import Term
 
 _MOST_ROWS, _MOST_COLUMNS = 10_000, 100
 
@@ -31,7 +29,8 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
     assert isinstance(model, Regression)
     rows, _, note = sample_rows(fit, _MOST_ROWS)
     terms = model.predictors[0].terms
-    intercepts = [t for t in terms if t.schema.levels and t.schema.effects[0] == "Intercept"]
+    groups = [term for term in terms if term.schema in model.encoding.groups]
+    intercepts = [term for term in groups if term.schema.effects[0] == "Intercept"]
     if not intercepts or sparse.issparse(rows.X) or not 0 < rows.X.shape[1] <= _MOST_COLUMNS:
         raise Unsupported(f"it needs a group intercept and 1 to {_MOST_COLUMNS} dense columns")
     if model.main.scores.several:
@@ -41,9 +40,10 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
     weight = rows.frequencies * np.maximum(model.response.curvature(*at_estimate)[0, 0, 0], 0)
     shares = [(term, model.effects.share(term, point)) for term in terms]
     effects = sum(term.apply(own, rows)[0, 0] for term, own in shares)
-    Z = sparse.hstack([_loadings(term, own, rows) for term, own in shares], format="csr")
+    columns, precisions = zip(*(term.standardised(own, rows) for term, own in shares), strict=True)
+    Z = sparse.hstack(columns, format="csr")
     weighted = sparse.diags_array(weight) @ Z
-    system = splu((Z.T @ weighted + sparse.eye_array(Z.shape[1])).tocsc(), "MMD_AT_PLUS_A")
+    system = splu((Z.T @ weighted + sparse.block_diag(precisions)).tocsc(), "MMD_AT_PLUS_A")
 
     def marginal(values: np.ndarray) -> np.ndarray:
         """The inverse of the rows' covariance times v, from `values` = weight·v."""
@@ -78,12 +78,6 @@ def _problem(column: str, factor: str, within: float, between: float) -> str:
         f"both. Add each level's mean of {column!r} as a predictor, from "
         "groupby(...).transform('mean'); the column's own slope is then the one within groups."
     )
-
-
-def _loadings(term: Term, own: Params, rows: Design) -> sparse.csr_array:
-    """The term's part of the linear predictor is this times independent standard normals."""
-    root = term.prior.root_matrix(term.prior.unconstrain(own))[0]
-    return term.matrix(rows) @ sparse.kron(sparse.eye_array(term.levels), root, format="csr")
 
 
 def _group_means(X: np.ndarray, block: Block, weights: np.ndarray) -> np.ndarray:

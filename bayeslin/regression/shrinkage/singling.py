@@ -71,7 +71,7 @@ def _selection(model: Regression, rows: Rows) -> Selection | None:
         root = fixed.moments.root if fixed.first else fixed.pseudo_rows()
         others = root[:, fixed.unshrunk_positions]
         columns = root[:, shared.positions] / shared.units
-        problem = Projected(columns, root[:, -1:], others, np.zeros(others.shape[1]))
+        problem = Projected(columns, root[:, -1:], others, sparse.csr_array((others.shape[1],) * 2))
     else:
         problem, candidates = _linearised(model, rows.in_memory(), candidates)
     if not problem.products.any():
@@ -127,16 +127,16 @@ def _linearised(
 
     ones = np.ones((len(rows), int(fixed.columns.centred)))
     others = [sparse.csr_array(each) for each in (ones, rows.X[:, fixed.unshrunk_positions])]
-    flat = sum(each.shape[1] for each in others)
+    precisions = [sparse.csr_array((each.shape[1],) * 2) for each in others]
     for term in null.predictors[0].terms:
-        root = term.prior.root_matrix(term.prior.unconstrain(null.effects.share(term, params)))
-        others.append(term.matrix(rows) @ sparse.kron(sparse.eye_array(term.levels), root[0]))
+        columns, precision = term.standardised(null.effects.share(term, params), rows)
+        others.append(columns)
+        precisions.append(precision)
     beside = roots @ sparse.hstack(others)
     values = scale.standardised(
         rows.X[:, shared.positions], fixed.centre[shared.positions], shared.units
     )
-    precisions = (np.arange(beside.shape[1]) >= flat).astype(float)
-    problem = Projected(roots @ values, roots @ responses, beside, precisions)
+    problem = Projected(roots @ values, roots @ responses, beside, sparse.block_diag(precisions))
     squares = candidates.squares * (weights @ rows.frequencies) / fixed.moments.count
     candidates = replace(candidates, squares=squares)
     if isinstance(model.family, Gaussian):

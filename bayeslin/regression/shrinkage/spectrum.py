@@ -41,13 +41,13 @@ class Spectrum:
 class Projected:
     """Columns and responses, less what some other columns can explain of them."""
 
-    def __init__(self, A: Any, Y: np.ndarray, others: Any, precisions: np.ndarray) -> None:
-        """The others' coefficients have normal priors with these precisions."""
+    def __init__(self, A: Any, Y: np.ndarray, others: Any, precision: Any) -> None:
+        """The others' coefficients have a normal prior with this sparse precision."""
         self.A, self._others = A, sparse.csc_array(others)
         self._solve: Callable[[np.ndarray], np.ndarray] = np.copy
-        if len(precisions):
+        if precision.shape[0]:
             gram = self._others.T @ self._others
-            gram += sparse.diags_array(precisions + 1e-10 * gram.diagonal() + 1e-100)
+            gram += precision + sparse.diags_array(1e-10 * gram.diagonal() + 1e-100)
             self._solve = scipy.sparse.linalg.splu(gram.tocsc(), "MMD_AT_PLUS_A").solve
         # Several responses are made independent, so that their coding does not matter.
         self.residuals = self._less_others(Y)
