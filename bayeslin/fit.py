@@ -45,8 +45,8 @@ from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.prior_share import warn_of_prior_share
 from bayeslin.regression.record import Regression
 from bayeslin.regression.sandwich import design_based
-from bayeslin.regression.shrinkage.condensed import CondensedSlopes
 from bayeslin.regression.shrinkage.ridge import Ridge
+from bayeslin.regression.shrinkage.row_space_draws import RowSpaceDraws
 from bayeslin.regression.shrinkage.singling import tuned
 from bayeslin.streams import stream
 
@@ -248,11 +248,11 @@ class Fit:
         return complete(self.model, draws, self.rows, rng)
 
     @cached_property
-    def condensed(self) -> CondensedSlopes | None:
+    def row_space_draws(self) -> RowSpaceDraws | None:
         """A small form of draws that are made on demand, if the model has one."""
         if self.posterior.draws or not isinstance(exact := exact_posterior(self.model), Ridge):
             return None
-        return exact.condensed_draws(self.posterior.size, self._stream())
+        return exact.row_space_draws(self.posterior.size, self._stream())
 
     @property
     def affords_draws(self) -> bool:

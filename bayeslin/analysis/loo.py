@@ -52,10 +52,10 @@ def require_draws(fit: Fit) -> None:
 def pointwise(fit: Fit, rows: Design, nodes: int = 0) -> Pointwise:
     """Classifiers are scored on p(y | x), whatever likelihood they were fitted by."""
     require_draws(fit)
-    if (condensed := fit.condensed) is None:
+    if (reduced := fit.row_space_draws) is None:
         params = some_draws(fit, fit.posterior.size)
     else:
-        params, rows = condensed.params, condensed.rows(rows)
+        params, rows = reduced.params, reduced.rows(rows)
     draws = count_draws(params)
     efficiency = float(np.clip(np.median(effective_sizes(fit)) / fit.posterior.size, 0.05, 1))
     rescored = fit.is_classifier and not _fitted_on_class_probabilities(fit, params, rows)

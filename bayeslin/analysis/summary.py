@@ -67,18 +67,18 @@ def _of_posterior(
     if not fit.posterior.draws and isinstance(model, GenerativeModel) and model.summarises_exactly:
         table = pd.DataFrame(model.marginals(prob)[rows], columns=COLUMNS)
         return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
-    labels, condensed = np.arange(len(model.labels))[rows], fit.condensed
-    stored = _tabulated(fit, labels) if condensed is None else np.zeros(0)
-    # Condensed draws are independent, and checking very many of them would take minutes.
-    checked = diagnostics and (condensed is None or fit.affords_draws)
+    labels, reduced = np.arange(len(model.labels))[rows], fit.row_space_draws
+    stored = _tabulated(fit, labels) if reduced is None else np.zeros(0)
+    # Those draws are independent, and checking very many of them would take minutes.
+    checked = diagnostics and (reduced is None or fit.affords_draws)
 
     def of_block(at: slice) -> pd.DataFrame:
-        draws = stored[:, at] if condensed is None else condensed.tabulate(labels[at])
+        draws = stored[:, at] if reduced is None else reduced.tabulate(labels[at])
         return _of_draws(fit, draws, prob, logs[at], checked)
 
     blocks = spans(len(labels), _BLOCK_CELLS // fit.posterior.size)
     table = pd.concat(parallel_map(of_block, blocks), ignore_index=True)
-    if condensed is not None:
+    if reduced is not None:
         table.loc[~logs, "estimate"] = model.tabulate(fit.point)[0, labels[~logs]]
     return table.reindex(columns=COLUMNS + _DIAGNOSTICS * diagnostics)
 

@@ -127,6 +127,6 @@ def spread_for(fit: Fit, rows: Design) -> Params:
 
 def spread_by_row(fit: Fit, rows: Design) -> tuple[Params, Callable[[slice], Design]]:
     """The same for work on each row alone, with the spans of the rows that go with the draws."""
-    if (condensed := fit.condensed) is None:
+    if (reduced := fit.row_space_draws) is None:
         return spread_for(fit, rows), rows.__getitem__
-    return condensed.params, lambda span: condensed.rows(rows[span])
+    return reduced.params, lambda span: reduced.rows(rows[span])

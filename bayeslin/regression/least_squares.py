@@ -13,17 +13,19 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.errors import DataWarning, PriorError, Unsupported, warn
 from bayeslin.families.parameters import NOISE
 from bayeslin.linalg.compensated import add_pairs, residual_products
+from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.model import once_per_model
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
 from bayeslin.priors import is_flat
 from bayeslin.protocols import ExactPosterior, Expansion, Target
-from bayeslin.regression import wide
 from bayeslin.regression.copies import count_copies
-from bayeslin.regression.normal_system import NormalSystem
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
+from bayeslin.regression.semiconjugate import Semiconjugate
+from bayeslin.regression.shrinkage.projection import Projection
 from bayeslin.regression.shrinkage.ridge import ridge_of
+from bayeslin.terms.priors.independent import LocationScale
 
 _WIDEST_COVARIANCE = 8000
 _CACHED_CELLS = 2**15
@@ -40,13 +42,9 @@ class LeastSquares(ExactPosterior):
         self.is_classical, self.residual_dof = model.is_classical, model.residual_dof
         self._divisor = self.count + (model.prior == "jeffreys")  # of the MAP of sigma
 
-    def rss(self, sigma: np.ndarray) -> np.ndarray:
-        """From the classical MAP of sigma."""
-        return sigma**2 * self._divisor
-
     def noise_variance(self, sigma: np.ndarray) -> np.ndarray:
-        """Unbiased, under a classical prior."""
-        return self.rss(sigma) / (self.residual_dof or np.nan) if self.is_classical else sigma**2
+        """The unbiased estimate, from a classical prior's MAP of sigma."""
+        return sigma**2 * self._divisor / (self.residual_dof or np.nan)
 
     def check(self, method: str) -> None:
         model, count, flat = self.model, self.count, int(self.fixed.flat.sum())
@@ -60,10 +58,10 @@ class LeastSquares(ExactPosterior):
         distinct = count - count_copies(model.statistics, self.fixed.width)
         if self.fixed.is_wide or (self.fixed.shared and self.fixed.width >= distinct):
             return
-        if (ridge := ridge_of(model)) is not None and ridge.spectrum().outside > 1e-12:
+        if (ridge := ridge_of(model)) is not None and Projection.of(ridge.system).outside > 1e-12:
             return
         known = self.is_classical or model.prior == "weak"
-        system = self._system if known else NormalSystem(model.with_prior("weak"))
+        system = self._system if known else Semiconjugate(model.with_prior("weak"))
         if not system.fits_exactly or (method != "map" and count <= system.rank):
             return
         problem = f"The predictors fit {model.encoding.response!r} exactly"
@@ -81,8 +79,8 @@ class LeastSquares(ExactPosterior):
         )
 
     @cached_property
-    def _system(self) -> NormalSystem:
-        return NormalSystem(self.model)
+    def _system(self) -> Semiconjugate:
+        return Semiconjugate(self.model)
 
     def _params(self, coefficients: np.ndarray, sigma: np.ndarray) -> Params:
         """From coefficients as their priors see them."""
@@ -96,14 +94,24 @@ class LeastSquares(ExactPosterior):
         noise = rng.standard_normal((count, self.fixed.width))
         return self._params(self._system.coefficients(sigma, noise), sigma)
 
-    def _interpolant(self, rows: Rows) -> Point:
-        coefficients = wide.interpolant(self.fixed, rows.in_memory())
+    def _interpolant(self, rows: Design) -> Point:
+        """For sparse columns: the coefficients nearest the priors' means that fit every row."""
+        fixed, prior = self.fixed, self.fixed.quick_prior
+        assert isinstance(prior, LocationScale)
+        if fixed.width < len(rows) or not (prior.precision.all() and fixed.prior_is_centred):
+            raise Unsupported("a factorisation would make the sparse columns dense")
+        A, y = fixed.matrix(rows), rows.response - (0 if rows.offset is None else rows.offset)
+        widths, weights = prior.precision[None] ** -0.5, rows.precisions
+        (coefficients,) = solve_ridge(A, y, widths, prior.mu, penalty=0, weights=weights)
+        after, before = (y - A.apply(np.array([coefficients, prior.mu]))) ** 2 @ weights
+        if after > 1e-16 * before:
+            raise Unsupported("the mode has a closed form only at an exact fit")
         exact = "The columns outnumber the rows and fit them exactly, so sigma is zero."
         return Point(self._params(coefficients[None], np.zeros(1)), convergence_warnings=(exact,))
 
     def closed_form(self, rows: Rows) -> Point:
         if self.fixed.is_wide:
-            return self._interpolant(rows)
+            return self._interpolant(rows.in_memory())
         system, width = self._system, self.fixed.width
         coefficients = system.coefficients(np.zeros(1), np.zeros((1, width)))
         if self.is_classical:
@@ -121,7 +129,7 @@ class LeastSquares(ExactPosterior):
         system, width, root = self._system, self.fixed.width, self._system.flat_root
         if width and np.linalg.cond(root / np.linalg.norm(root, axis=0)) > 100:
             coefficients[0] = self._refined(root, coefficients[0], rows)
-        rss = 0.0 if system.fits_exactly else system.rss
+        rss = system.rss
         spread = np.sqrt(rss / self.residual_dof) if self.residual_dof > 0 else np.nan
         inverse = np.vstack([scipy.linalg.solve_triangular(root, np.eye(width)).T, np.zeros(width)])
         of_sigma = np.r_[np.zeros(width), 1 / np.sqrt(2 * self.count)]

@@ -11,11 +11,11 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import scipy
 from scipy import sparse
 
 from bayeslin.data.design import Design
-from bayeslin.linalg.design import DesignOperator
+from bayeslin.linalg.design import ColumnBlock, DesignOperator
+from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
 from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, difference_gradient
@@ -58,7 +58,10 @@ class Coefficients:
         if not (fixed.is_wide or self.scores.several):
             root = moments.root if fixed.centre.any() else moments.uncentred_root()[:, 1:]
             A, b = root[:, :-1] * fixed.units[fixed.first :], root[:, -1]
-            start[fixed.first :] = slopes = _ridge(A, b, unit**2)
+            # Under huge weights, one row would be lost in rounding.
+            widths = np.full((1, A.shape[1]), 1 / unit)
+            (slopes,) = solve_ridge(ColumnBlock(A), b, widths, penalty=1 + 1e-12 * moments.count)
+            start[fixed.first :] = slopes
             residual = max(np.linalg.norm(A @ slopes - b) / np.sqrt(moments.count), 1e-3 * unit)
         return np.tile(start, self.scores.count), residual
 
@@ -128,19 +131,6 @@ class Coefficients:
 
     def tiled(self, by_coefficient: np.ndarray) -> np.ndarray:
         return np.tile(by_coefficient, self.scores.count)
-
-
-def _ridge(A: np.ndarray, b: np.ndarray, penalty: float) -> np.ndarray:
-    """Solved among the rows or among the columns, whichever are fewer."""
-    if not A.size:
-        return np.zeros(A.shape[1])
-    solve, ridge = (
-        partial(scipy.linalg.lstsq, lapack_driver="gelsy"),
-        penalty * np.eye(min(A.shape)),
-    )
-    if len(A) < A.shape[1]:
-        return A.T @ solve(A @ A.T + ridge, b)[0]
-    return solve(A.T @ A + ridge, A.T @ b)[0]
 
 
 class Standardised:

@@ -268,6 +268,10 @@ class Fixed:
             root[0, 1:-1] = 0
         return root[:, 1 - self.first :]
 
+    def centred_root(self) -> np.ndarray:
+        """The same, with any intercept projected out."""
+        return self.moments.root if self.first else self.pseudo_rows()
+
     # As reported
 
     @property

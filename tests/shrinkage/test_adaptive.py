@@ -18,7 +18,7 @@ from bayeslin.declare.model import presented_draws
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.mixed.joint import Joint
 from bayeslin.priors import interpreted
-from bayeslin.regression.shrinkage import ridge
+from bayeslin.regression.shrinkage import ridge, ridge_scales
 from tests.agreement import assert_same_posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'")
@@ -109,11 +109,11 @@ def test_a_grid_that_stops_early_gives_the_finest_one_s_posterior(rows, columns,
 
     def solved():
         model = bl.LinearRegression(**ADAPTIVE).fit(X, y)._fit.model
-        solution = ridge.Ridge(model, ridge.CentredRegression(model))
-        return solution._grid.values.size, solution.mean
+        solution = ridge.ridge_of(model)
+        return solution.scales.posterior.values.size, solution.posterior_mean()
 
     cells, early = solved()
-    monkeypatch.setattr(ridge, "_RESOLVED", np.inf)
+    monkeypatch.setattr(ridge_scales, "_RESOLVED", np.inf)
     most, finest = solved()
     assert cells < most
     for name, values in finest.items():

@@ -1,4 +1,4 @@
-"""A wide linear fit stores no draws, and its condensed ones must stand for the full ones."""
+"""A wide linear fit stores no draws, and those in its row space must stand for the full ones."""
 
 import pickle
 
@@ -32,8 +32,8 @@ def fit(request):
 
 def test_each_label_has_the_posterior_of_the_full_draws(fit):
     full = by_label(fit)
-    condensed = fit._fit.condensed.tabulate(np.arange(len(full)))
-    assert_same_draws(condensed.T.reshape(full.shape), full)
+    reduced = fit._fit.row_space_draws.tabulate(np.arange(len(full)))
+    assert_same_draws(reduced.T.reshape(full.shape), full)
     summary, sd = fit.summary(), full.std(axis=(1, 2))
     assert (abs(summary["estimate"] - full.mean(axis=(1, 2))) < 4.5 * sd / np.sqrt(4000)).all()
     np.testing.assert_allclose(summary["sd"], sd, rtol=0.08)
@@ -53,9 +53,9 @@ def test_new_rows_get_the_spread_of_the_full_draws(fit, scale):
 
 
 def test_training_rows_get_the_very_same_draws(fit):
-    whole, condensed = fit._fit, fit._fit.condensed
+    whole, reduced = fit._fit, fit._fit.row_space_draws
     np.testing.assert_allclose(
-        whole.model.log_likelihood(condensed.params, condensed.rows(whole.rows)),
+        whole.model.log_likelihood(reduced.params, reduced.rows(whole.rows)),
         whole.model.log_likelihood(whole.params, whole.rows),
         atol=1e-3,
     )

@@ -7,7 +7,7 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.preprocessing import scale
 
 import bayeslin as bl
-from bayeslin.regression.shrinkage import ridge_mode
+from bayeslin.regression.shrinkage import ridge
 from tests.shrinkage.test_adaptive import wide
 
 
@@ -48,7 +48,7 @@ def test_with_more_columns_than_rows_they_are_near_the_posterior_s(intercept, mo
     widths = (np.ptp(fit.predict_interval(X[100:]), axis=1) for fit in (point, posterior))
     np.testing.assert_allclose(*widths, rtol=0.1)
 
-    monkeypatch.setattr(ridge_mode, "_WIDEST_COVARIANCE", 100)
+    monkeypatch.setattr(ridge, "_WIDEST_COVARIANCE", 100)
     np.testing.assert_allclose(point.fit(X[:100], y[:100]).summary()["sd"], errors)
     with pytest.raises(bl.OptionError, match="no covariance"):
         point.predict_interval(X)

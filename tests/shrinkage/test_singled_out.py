@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayeslin as bl
-from bayeslin.regression.shrinkage import spectrum
+from bayeslin.regression.shrinkage import projection
 from bayeslin.regression.shrinkage.singling import tuned
 from tests.agreement import assert_same_posterior
 from tests.shrinkage.test_combinations import built
@@ -128,7 +128,7 @@ def test_the_search_of_large_tables_agrees_with_the_exact_one(monkeypatch):
     X[:, :2] = trial(rows=500, columns=1)[0]
     y = X @ np.r_[1.5, 20, rng.normal(0, 0.2, 898)] + rng.standard_normal(500)
     exact = shared(bl.LinearRegression(**ADAPTIVE), X, y).widened
-    monkeypatch.setattr(spectrum, "EXACT_SIZE", 0)
+    monkeypatch.setattr(projection, "EXACT_SIZE", 0)
     assert list(exact) == ["x0", "x1"]
     found = shared(bl.LinearRegression(**ADAPTIVE), sparse.csr_array(X), y).widened
     assert found == pytest.approx(exact, rel=0.25)

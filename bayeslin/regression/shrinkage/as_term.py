@@ -10,11 +10,11 @@ from scipy import sparse
 
 from bayeslin.data.design import Rows
 from bayeslin.linalg.design import DENSE_SPEED, ColumnBlock
+from bayeslin.linalg.spectral import RowSpace, decompose
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
 from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
-from bayeslin.regression.shrinkage.row_space import RowSpace
 from bayeslin.terms.shared_scale import standardised
 
 # Keys of parameters that `complete` has yet to finish.
@@ -55,11 +55,11 @@ class ShrunkRegression(MixedRegression):
         values = standardised(shrunk, self.centre, self.shared.units)
         # The sampler needs only products, which may cost less as they are.
         stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * values.nnz
-        self.space = RowSpace(values) if width > count and not stays_sparse else None
-        if self.space is not None and not len(self.space.singular):  # every column is constant
-            self.space = None
-        if self.space is not None:
-            values = self.space.U * self.space.singular
+        self.space: RowSpace | None = None
+        if width > count and not stays_sparse:
+            U, space = decompose(values)
+            if len(space.singular):  # or else every column is constant
+                values, self.space = U * space.singular, space
         channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
         self.terms = [*self.terms, ColumnBlock(values, channels @ fixed.scores.loadings)]
         self.has_one_sd = len(self.terms) == 1 and not self.own_count

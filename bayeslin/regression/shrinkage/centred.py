@@ -23,6 +23,7 @@ class CentredRegression:
         self.fixed, self.count = model.main, model.count
         self.centre = self.fixed.centre
         self.weight = self.fixed.moments.count  # unlike `count`, it includes precision weights
+        self.is_wide = self.fixed.is_wide or len(self.centre) > len(self.fixed.centred_root())
         self.mean = self.fixed.moments.mean[-1]
         self._sigma_density = log_density_function(model.constants.priors[NOISE])
         prior = LocationScale.of(self.fixed.coefficient_priors[: self.fixed.first])
@@ -42,7 +43,7 @@ class CentredRegression:
 
     def rows(self, units: np.ndarray) -> tuple[Any, np.ndarray]:
         """X, with its columns in these units, and y."""
-        root = self.fixed.moments.root if self.fixed.first else self.fixed.pseudo_rows()
+        root = self.fixed.centred_root()
         return root[:, :-1] / units, root[:, -1].copy()
 
     def log_noise(self, log_sigma: np.ndarray) -> np.ndarray:
@@ -52,12 +53,6 @@ class CentredRegression:
         of_intercept = np.log(spread) + self._precision * (self.mean - self._mu) ** 2 / spread
         power = self.count - self.fixed.first
         return self._sigma_density(sigma) - power * log_sigma - of_intercept / 2
-
-    def params(
-        self, slopes: np.ndarray, sigma: np.ndarray, rng: np.random.Generator | None
-    ) -> Params:
-        """With the intercept drawn given σ, or without `rng` at its mode."""
-        return self.with_slopes(self.at_centre(sigma, rng), slopes)
 
     def level_precision(self, sigma: np.ndarray) -> np.ndarray:
         """Of the intercept at the columns' centre, given σ."""

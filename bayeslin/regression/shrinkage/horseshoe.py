@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.posterior import Params
 from bayeslin.priors import horseshoe_arguments
 from bayeslin.regression.record import Regression
@@ -34,8 +36,7 @@ class HorseshoeSweeps:
         given = horseshoe_arguments(fixed.coefficient_priors[-1])
         self.units = fixed.moments.scale[:-1]
         self.X, self.y = self.centred.rows(self.units)
-        (rows, width), unit = self.X.shape, fixed.scale.unit
-        self.gram = self.X.T @ self.X if width <= rows else None
+        width, unit = self.X.shape[1], fixed.scale.unit
         odds = given["expected_nonzero"] / (width - given["expected_nonzero"])
         self.log_guess = np.log(odds / np.sqrt(self.centred.weight))
         self.log_slab, self.slab_df = np.log(given["slab_scale"] * unit), given["slab_df"]
@@ -48,7 +49,9 @@ class HorseshoeSweeps:
 
     def params(self) -> Params:
         sigma = np.exp(self.scales[:, _SIGMA])
-        return self.centred.params(self.slopes / self.units, sigma, self.rng)
+        return self.centred.with_slopes(
+            self.centred.at_centre(sigma, self.rng), self.slopes / self.units
+        )
 
     def sweep(self, gain: float) -> None:
         self._draw_slopes()
@@ -60,19 +63,14 @@ class HorseshoeSweeps:
         return np.exp(-2 * reach) + np.exp(-2 * scales[:, [_SLAB]])
 
     def _draw_slopes(self) -> None:
-        """By perturbing the data and the prior, and solving among the fewer of rows and columns."""
-        X, sigma = self.X, np.exp(self.scales[:, [_SIGMA]])
-        width = self._precision(self.reach, self.scales) ** -0.5 / sigma
-        z = self.rng.standard_normal(width.shape)
-        wanted = self.y / sigma + self.rng.standard_normal((len(z), len(X)))
-        if self.gram is not None:
-            system = self.gram * width[:, None] * width[..., None] + np.eye(len(self.gram))
-            z = np.linalg.solve(system, (wanted @ X * width + z)[..., None])[..., 0]
-        else:
-            system = np.array([(scaled := X * each) @ scaled.T for each in width]) + np.eye(len(X))
-            by_row = np.linalg.solve(system, (wanted - (z * width) @ X.T)[..., None])[..., 0]
-            z += by_row @ X * width
-        self.slopes = z * width * sigma
+        """As the mode, with the prior's mean and the responses perturbed by their own noise."""
+        sigma, sds = (
+            np.exp(self.scales[:, [_SIGMA]]),
+            self._precision(self.reach, self.scales) ** -0.5,
+        )
+        means = sds * self.rng.standard_normal(sds.shape)
+        y = self.y + sigma * self.rng.standard_normal((len(sds), len(self.y)))
+        self.slopes = solve_ridge(ColumnBlock(self.X), y, sds / sigma, means)
 
     def _of_slopes(self, reach: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The log prior of each slope and of its reach."""

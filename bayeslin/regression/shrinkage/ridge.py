@@ -1,213 +1,28 @@
-"""Linear regression whose slopes share an sd τ, solved exactly.
-
-One SVD splits the data into independent values c_j ~ Normal(0, σ² + τ²s_j²). Their density is
-laid on a grid of σ and τ, and given those the slopes are normal.
-"""
+"""Linear regression whose slopes share an sd τ, solved exactly: given σ and τ they are normal."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from bayeslin.data.design import Rows
-from bayeslin.errors import Unsupported
+from bayeslin.families.parameters import NOISE
 from bayeslin.limits import require_memory
+from bayeslin.linalg.spectral import SpectralSystem, decompose
 from bayeslin.model import once_per_model
-from bayeslin.parallel import spans
 from bayeslin.posterior import Params, Point
-from bayeslin.priors import is_hierarchical, log_density_function
+from bayeslin.priors import is_hierarchical
 from bayeslin.protocols import ExactPosterior
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
-from bayeslin.regression.shrinkage.condensed import CondensedSlopes
-from bayeslin.regression.shrinkage.ridge_mode import mode
-from bayeslin.regression.shrinkage.row_space import RowSpace
-from bayeslin.regression.shrinkage.spectrum import Spectrum
+from bayeslin.regression.shrinkage.ridge_scales import RidgeScales
+from bayeslin.regression.shrinkage.row_space_draws import RowSpaceDraws
 
-_RATIOS, _SIZES = 768, 128  # points of the grid along each axis
-_RESOLVED, _UNRESOLVED = 32, 8  # cells across a peak: ample, and too few
-_REACH = 45  # of the first grid, in logs
-_NEGLIGIBLE = 16  # a fall in the log density
-_CACHED_CELLS = 2**15
 _DEFERRED_WIDTH = 200  # with more slopes than this and than rows, draws are made on demand
-
-
-@dataclass(frozen=True)
-class _Grid:
-    """Over log(τ/σ), and for each of those over log σ, which moves with it."""
-
-    ratios: np.ndarray  # (ratios,)
-    sizes: np.ndarray  # (ratios, sizes)
-    values: np.ndarray  # the log mass around each point
-
-
-class Ridge(ExactPosterior):
-    def __init__(self, model: Regression, centred: CentredRegression) -> None:
-        assert model.main.shared is not None
-        self.shared, self.centred = model.main.shared, centred
-        self.is_survey = model.encoding.recipe.weight_kind == "sampling"
-        self._sd_density = log_density_function(self.shared.prior)
-        X, y = self.centred.rows(self.shared.units)
-        is_tall = not model.main.is_wide and X.shape[1] <= len(X)
-        self.space = None if is_tall else RowSpace(X, centred.constant)
-        if self.space is None:
-            U, self.singular, self._Vt = np.linalg.svd(X, full_matrices=False)
-        else:
-            U, self.singular = self.space.U, self.space.singular
-        self.c, self._U, self._X = y @ U, U, X
-        self.ratio_ends = np.array([-_REACH, _REACH]) - np.log(self.singular.max(initial=0) or 1.0)
-        # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
-        floor = 1e-30 * (y @ y) if len(self.c) < model.count - model.main.first else 0
-        rss = float(np.linalg.norm(y - U @ self.c)) ** 2
-        # Under fractional weights, fewer rows than columns can still leave a true residual.
-        self.rss = max(rss, floor) if floor or rss > 1e-8 * (y @ y) else 0.0
-
-    def spectrum(self) -> Spectrum:
-        size, counts = np.sqrt(self.rss + self.c @ self.c) or 1.0, np.ones(len(self.c))
-        squares, responses = self.singular**2, self.c[:, None] / size
-        return Spectrum(squares, counts, responses, self.rss / size**2, self._X, self._U.T)
-
-    def log_density(self, ratios: np.ndarray, sizes: np.ndarray, posterior: bool) -> np.ndarray:
-        """Of the logs; or else the marginal likelihood times σ's prior, for a MAP."""
-        spread = self._spread(ratios)
-        squares, volume = self._squares(spread), np.log(spread).sum(axis=1)
-        with np.errstate(all="ignore"):
-            total = self.centred.log_noise(sizes)
-            total -= (volume[:, None] + squares[:, None] * np.exp(-2 * sizes)) / 2
-            if posterior:
-                log_sd = ratios[:, None] + sizes
-                total += self._sd_density(np.exp(log_sd)) + log_sd + sizes
-        total[np.isnan(total)] = -np.inf
-        return total
-
-    def _spread(self, ratios: np.ndarray) -> np.ndarray:
-        return 1 + np.outer(np.exp(2 * ratios), self.singular**2)
-
-    def _squares(self, spread: np.ndarray) -> np.ndarray:
-        return self.rss + (1 / spread) @ self.c**2
-
-    def best_sizes(self, ratios: np.ndarray) -> np.ndarray:
-        """log σ, going by the likelihood alone."""
-        return np.log(self._squares(self._spread(ratios)) / self.centred.count) / 2
-
-    def narrowed_grid(self, posterior: bool) -> _Grid:
-        """Each axis is cut down to where the density is, until that fills it."""
-        ratio_ends, size_ends = self.ratio_ends, np.array([-12.0, 12.0])
-        for points in (*[_RATIOS // 4] * 4, _RATIOS):
-            ratios = np.linspace(ratio_ends[0], ratio_ends[1], points)
-            offsets = np.linspace(size_ends[0], size_ends[1], _SIZES)
-            sizes = self.best_sizes(ratios)[:, None] + offsets
-            values = self.log_density(ratios, sizes, posterior)
-            if not np.isfinite(values.max()):
-                raise Unsupported("the priors on the scales are too narrow to find on a grid")
-            # Saved wide fits remake their draws, so their grid must stay as it is.
-            if posterior and self.space is None and _cells_across_peak(values) >= _RESOLVED:
-                break
-            inside = values > values.max() - _NEGLIGIBLE
-            ratio_ends = _ends(ratios, inside.any(axis=1))
-            size_ends = _ends(offsets, inside.any(axis=0))
-        # Draws are spread evenly over each cell, which is sound only if the peak spans many.
-        if posterior and _cells_across_peak(values) < _UNRESOLVED:
-            raise Unsupported("the priors on the scales are too narrow to find on a grid")
-        return _Grid(ratios, sizes, values)
-
-    @cached_property
-    def _grid(self) -> _Grid:
-        return self.narrowed_grid(posterior=True)
-
-    @cached_property
-    def basis(self) -> np.ndarray:
-        """(columns, coordinates): the directions along which the slopes are independent."""
-        if self.space is None:
-            return self._Vt.T
-        return self.space.A.T @ (self.space.U / self.singular)
-
-    def spanned_variances(self, ratios: np.ndarray) -> np.ndarray:
-        """(ratios, coordinates): of the slopes along `basis`, in units of σ²."""
-        precisions = self.singular**2 + np.exp(-2 * ratios)[:, None]
-        return np.reciprocal(precisions, out=precisions)
-
-    def spanned_means(self, ratios: np.ndarray) -> np.ndarray:
-        return self.spanned_variances(ratios) * (self.singular * self.c)
-
-    def _slopes(
-        self, spanned: np.ndarray, sd: np.ndarray, rng: np.random.Generator | None
-    ) -> np.ndarray:
-        slopes = spanned @ self._Vt if self.space is None else self.space.lift(spanned, sd, rng)
-        slopes /= self.shared.units
-        return slopes
-
-    def reported(self, spanned: np.ndarray, sigma: np.ndarray, sd: np.ndarray) -> Params:
-        """With all that these leave open at its mean."""
-        slopes = self._slopes(spanned, sd, None)
-        return {**self.centred.params(slopes, sigma, None), **self.shared.report(sd)}
-
-    def closed_form(self, rows: Rows) -> Point:
-        return mode(self, rows)
-
-    @property
-    def draws_on_demand(self) -> bool:
-        # Sampling weights rescale the draws, which must then be kept.
-        is_wide = self.space is not None and len(self.shared.units) > _DEFERRED_WIDTH
-        return is_wide and not self.is_survey
-
-    def posterior_mean(self) -> Params:
-        grid = self._grid
-        mass = scipy.special.softmax(grid.values)
-        sigma = (mass * np.exp(grid.sizes)).sum(axis=1)  # each ratio's part of the mean
-        spanned = mass.sum(axis=1) @ self.spanned_means(grid.ratios)
-        return self.reported(spanned[None], sigma.sum()[None], (sigma @ np.exp(grid.ratios))[None])
-
-    def _spanned_draws(
-        self, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, Params]:
-        """The slopes along `basis`, τ, and the rest with the intercept at the columns' centre."""
-        grid = self._grid
-        mass = scipy.special.softmax(grid.values).ravel()
-        row, column = np.divmod(rng.choice(len(mass), count, p=mass), _SIZES)
-        nudges = rng.uniform(-0.5, 0.5, (2, count))
-        ratios = grid.ratios[row] + nudges[0] * (grid.ratios[1] - grid.ratios[0])
-        sizes = np.interp(ratios, grid.ratios, grid.sizes[:, 0])
-        sigma = np.exp(sizes + (column + nudges[1]) * (grid.sizes[0, 1] - grid.sizes[0, 0]))
-        spanned = rng.standard_normal((count, len(self.singular)))
-        for at in spans(count, _CACHED_CELLS // max(len(self.singular), 1)):
-            variances = self.spanned_variances(ratios[at])
-            spanned[at] *= np.sqrt(variances) * sigma[at, None]
-            spanned[at] += variances * (self.singular * self.c)
-        sd = sigma * np.exp(ratios)
-        return spanned, sd, {**self.centred.at_centre(sigma, rng), **self.shared.report(sd)}
-
-    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
-        width = len(self.shared.units)
-        require_memory(
-            count * width, f"{count:,} draws of {width:,} slopes", "Ask for fewer draws."
-        )
-        spanned, sd, others = self._spanned_draws(count, rng)
-        return self.centred.with_slopes(others, self._slopes(spanned, sd, rng))
-
-    def condensed_draws(self, count: int, rng: np.random.Generator) -> CondensedSlopes:
-        """Within the rows' span, these are what `exact_draws` makes from the same seed."""
-        spanned, sd, others = self._spanned_draws(count, rng)
-        # Every row and slope shares this noise, so it is evenly spread to leave little error.
-        outside = sd * scipy.special.ndtri((rng.permutation(count) + 0.5) / count)
-        fixed = self.centred.fixed
-        params = {**others, fixed.coef: np.column_stack([spanned, outside])}
-        return CondensedSlopes(fixed, self.shared.units, self.basis, params)
-
-
-def _cells_across_peak(values: np.ndarray) -> int:
-    """Within about two sds of it, along the axis that has fewer."""
-    row, column = np.unravel_index(values.argmax(), values.shape)
-    least = values[row, column] - 2
-    return int(min((values[row] > least).sum(), (values[:, column] > least).sum()))
-
-
-def _ends(points: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    at = np.flatnonzero(inside)
-    return points[[max(at[0] - 1, 0), min(at[-1] + 1, len(points) - 1)]]
+_WIDEST_COVARIANCE = 2000  # more slopes have standard errors alone
+_STEP = 1e-3  # of differences in the scales' logs
 
 
 @once_per_model
@@ -217,3 +32,122 @@ def ridge_of(model: Regression) -> Ridge | None:
     if shared is None or is_hierarchical(shared.prior) or not model.sufficient:
         return None
     return Ridge(model, CentredRegression(model)) if CentredRegression.applies_to(model) else None
+
+
+class Ridge(ExactPosterior):
+    def __init__(self, model: Regression, centred: CentredRegression) -> None:
+        assert model.main.shared is not None
+        self.shared, self.centred = model.main.shared, centred
+        self.is_survey = model.encoding.recipe.weight_kind == "sampling"
+        X, y = centred.rows(self.shared.units)
+        system = SpectralSystem.of(*decompose(X, centred.constant), y)
+        if len(system.responses) < model.count - model.main.first:
+            # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
+            system = replace(system, outside=max(system.outside, 1e-30 * (y @ y)))
+        elif system.outside <= 1e-8 * (y @ y):  # only fractional weights leave a true residual
+            system = replace(system, outside=0.0)
+        self.system, self.space = system, system.space
+        self.scales = RidgeScales(system, centred, self.shared.prior)
+
+    def _params(self, standard: np.ndarray, others: Params) -> Params:
+        """From the standardised slopes, which it overwrites."""
+        standard /= self.shared.units
+        return self.centred.with_slopes(others, standard)
+
+    def _others(self, sigma: np.ndarray, sd: np.ndarray, rng: np.random.Generator | None) -> Params:
+        """All but the slopes, with the intercept at the columns' centre."""
+        return {**self.centred.at_centre(sigma, rng), **self.shared.report(sd)}
+
+    # The posterior
+
+    @property
+    def draws_on_demand(self) -> bool:
+        # Sampling weights rescale the draws, which must then be kept.
+        return self.centred.is_wide and self.space.width > _DEFERRED_WIDTH and not self.is_survey
+
+    def posterior_mean(self) -> Params:
+        grid = self.scales.posterior
+        mass = scipy.special.softmax(grid.values)
+        sigma = (mass * np.exp(grid.sizes)).sum(axis=1)  # each ratio's part of the mean
+        coordinates = mass.sum(axis=1) @ self.system.means(np.exp(-2 * grid.ratios))
+        others = self._others(sigma.sum()[None], (sigma @ np.exp(grid.ratios))[None], None)
+        return self._params(self.space.vectors(coordinates[None]), others)
+
+    def _draws(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Params]:
+        """The slopes' coordinates in the row space, τ, and the others.
+
+        Saved fits remake their draws, so `rng` must be used in this order.
+        """
+        ratios, sizes = self.scales.posterior.draws(count, rng)
+        sigma, sd = np.exp(sizes), np.exp(sizes + ratios)
+        noise = rng.standard_normal((count, len(self.space.singular)))
+        coordinates = self.system.draws(np.exp(-2 * ratios), sigma, noise)
+        return coordinates, sd, self._others(sigma, sd, rng)
+
+    def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
+        what = f"{count:,} draws of {self.space.width:,} slopes"
+        require_memory(count * self.space.width, what, "Ask for fewer draws.")
+        coordinates, sd, others = self._draws(count, rng)
+        return self._params(self.space.lift(coordinates, sd, rng), others)
+
+    def row_space_draws(self, count: int, rng: np.random.Generator) -> RowSpaceDraws:
+        """Within the rows' span, these are what `exact_draws` makes from the same seed."""
+        coordinates, sd, others = self._draws(count, rng)
+        # Every row and slope shares this noise, so it is evenly spread to leave little error.
+        outside = sd * scipy.special.ndtri((rng.permutation(count) + 0.5) / count)
+        params = {**others, self.centred.fixed.coef: np.column_stack([coordinates, outside])}
+        return RowSpaceDraws(self.centred.fixed, self.shared.units, self.space.basis, params)
+
+    # The mode at the scales of highest marginal likelihood
+
+    def _mode_given(self, points: np.ndarray) -> Params:
+        """Each point is a ratio and an offset, as `RidgeScales` has them."""
+        sigma = np.exp([self.scales.at(point)[0] for point in points])
+        standard = self.space.vectors(self.system.means(np.exp(-2 * points[:, 0])))
+        return self._params(standard, self._others(sigma, sigma * np.exp(points[:, 0]), None))
+
+    def closed_form(self, rows: Rows) -> Point:
+        point, at_zero = self.scales.mode()
+        warnings = tuple(
+            f"The estimate of {name!r} is at the edge of its range, zero, although the data may "
+            "allow larger values. Use method='sample'."
+            for name, is_zero in zip(("sd(coef)", NOISE), at_zero, strict=True)
+            if is_zero
+        )
+        values, information = self._mode_given(point[None]), self.scales.information(point, _STEP)
+        # The sandwich that sampling weights need does not allow for learnt scales.
+        if warnings or self.is_survey or not np.linalg.eigvalsh(information)[0] > 0:
+            return Point(values, convergence_warnings=warnings)
+        return self._with_uncertainty(values, point, information)
+
+    def _with_uncertainty(
+        self, values: Params, point: np.ndarray, information: np.ndarray
+    ) -> Point:
+        """The normal posterior given the scales, plus what their own errors pass on to the mode."""
+        fixed, basis, sigma = self.centred.fixed, self.space.basis, values[NOISE]
+
+        def moves(standard: np.ndarray, level: np.ndarray | float = 0.0) -> Params:
+            still = dict.fromkeys(values.keys() - {fixed.coef}, np.zeros(len(standard)))
+            return self._params(standard, still | {fixed.intercept: level + still[NOISE]})
+
+        steps = np.linalg.inv(np.linalg.cholesky(information))
+        up, down = (self._mode_given(point + sign * _STEP * np.eye(2)) for sign in (1, -1))
+        parts: list[Params] = [
+            {name: steps @ (up[name] - down[name]) / (2 * _STEP) for name in values},
+            moves(np.zeros((fixed.first, len(basis))), self.centred.level_precision(sigma) ** -0.5),
+            moves((basis * sigma * np.sqrt(self.system.variances(np.exp(-2 * point[:1])))).T),
+        ]
+        # Directions that no row spans keep the prior's spread.
+        sd, is_whole = sigma * np.exp(point[0]), len(basis) == basis.shape[1]
+        has_covariance = len(basis) <= _WIDEST_COVARIANCE or not self.centred.is_wide
+        if has_covariance and not is_whole:
+            parts.append(moves(sd * (np.eye(len(basis)) - basis @ basis.T)))
+        elif not is_whole:  # one move that has the right size for each coefficient
+            centre = fixed.centre / self.shared.units
+            of_centre = np.linalg.norm(centre - basis @ (centre @ basis), keepdims=True)
+            outside = moves(sd * np.sqrt(np.maximum(1 - np.vecdot(basis, basis), 0))[None])
+            parts.append({**outside, fixed.intercept: sd * of_centre})
+        every = {name: np.concatenate([part[name] for part in parts]) for name in values}
+        if has_covariance:
+            return Point(values, deviations=every)
+        return Point(values, errors={k: np.linalg.norm(every[k], axis=0)[None] for k in every})

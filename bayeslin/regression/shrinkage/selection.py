@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from bayeslin.regression.shrinkage.spectrum import Spectrum
+from bayeslin.regression.shrinkage.projection import Projection
 
 # Each is a p-value times the number of tests. Strong columns hide each other, so the search
 # goes on through doubtful steps, and keeps them if a later one is clear.
 _CLEAR, _DOUBTFUL = 0.01, 0.5
-_RIVAL = 20  # a column whose p-value is within this factor of the least could be the true one
+_CLOSE = 20  # a column whose p-value is within this factor of the least could be the true one
 _SHORTLIST, _MOST_STEPS = 24, 24
 _LEAST_P_VALUE = 1e-300
 _LEAST_SCALE = 2  # a slope nearer the shared sd than this is already at home under it
@@ -62,21 +62,21 @@ class _MixedModel:
     The likelihood is the restricted one, and the signal has a half-Cauchy prior.
     """
 
-    def __init__(self, spectrum: Spectrum, dof: float, chosen: np.ndarray) -> None:
-        self.spectrum, self.chosen = spectrum, chosen
-        fixed, count = _basis(spectrum.coordinates(chosen)), spectrum.responses.shape[1]
+    def __init__(self, projection: Projection, dof: float, chosen: np.ndarray) -> None:
+        self.projection, self.chosen = projection, chosen
+        fixed, count = _basis(projection.coordinates(chosen)), projection.responses.shape[1]
         self.dof = dof - fixed.shape[1]
-        ratios = _SIGNALS * np.sqrt(dof / (spectrum.counts @ spectrum.squares))
-        weights = 1 / (1 + np.outer(ratios**2, spectrum.squares))
-        residuals = spectrum.responses - fixed @ (fixed.T @ spectrum.responses)
-        self.unexplained = float(np.sqrt((spectrum.outside + (residuals**2).sum()) / count))
+        ratios = _SIGNALS * np.sqrt(dof / (projection.counts @ projection.space.singular**2))
+        weights = 1 / (1 + np.outer(ratios**2, projection.space.singular**2))
+        residuals = projection.responses - fixed @ (fixed.T @ projection.responses)
+        self.unexplained = float(np.sqrt((projection.outside + (residuals**2).sum()) / count))
 
         weighted = fixed.T * weights[:, None]
         grams, products = weighted @ fixed, weighted @ residuals
         explained = (products * np.linalg.solve(grams, products)).sum(axis=(1, 2))
-        rss = spectrum.outside + weights @ np.vecdot(residuals, residuals) - explained
+        rss = projection.outside + weights @ np.vecdot(residuals, residuals) - explained
         rss = np.maximum(rss, 1e-20)
-        fit = np.log(weights) @ spectrum.counts - np.linalg.slogdet(grams)[1]
+        fit = np.log(weights) @ projection.counts - np.linalg.slogdet(grams)[1]
         best = np.argmax(
             count * (fit - self.dof * np.log(rss)) / 2 - np.log(_SIGNALS + 1 / _SIGNALS)
         )
@@ -93,12 +93,14 @@ class _MixedModel:
 
     def products(self) -> np.ndarray:
         """Of every column with the residuals."""
-        return self.spectrum.products(self._roots * self._whitened(self.spectrum.responses, self))
+        return self.projection.products(
+            self._roots * self._whitened(self.projection.responses, self)
+        )
 
     def tests(self, sets: _Sets, base: _MixedModel) -> tuple[np.ndarray, np.ndarray]:
         """For each set added to `base`, at this ratio: its p-value, and the size of its slopes."""
-        count, starts = self.spectrum.responses.shape[1], sets.starts
-        residuals = self._whitened(self.spectrum.responses, base)
+        count, starts = self.projection.responses.shape[1], sets.starts
+        residuals = self._whitened(self.projection.responses, base)
         columns = self._whitened(sets.coordinates, base)
         squares, products = np.vecdot(columns.T, columns.T), columns.T @ residuals
         # What is left of a copy of a chosen column is rounding.
@@ -109,11 +111,11 @@ class _MixedModel:
             at = slice(starts[place], starts[place] + sets.sizes[place])
             own = columns[:, at] * is_new[at]
             slopes[at], _, ranks[place], _ = np.linalg.lstsq(own, residuals, 1e-6)
-        rss, left = self.spectrum.outside + np.vdot(residuals, residuals), base.dof - ranks
+        rss, left = self.projection.outside + np.vdot(residuals, residuals), base.dof - ranks
         # With few columns, the shared sd is known less well than the noise is.
-        dof = np.minimum(left, self.spectrum.columns.shape[1] - len(base.chosen) - ranks)
+        dof = np.minimum(left, self.projection.space.width - len(base.chosen) - ranks)
         if count > 1:  # the chosen columns leave more of some responses than of others
-            responses = self.spectrum.responses
+            responses = self.projection.responses
             scatter = np.eye(count) - responses.T @ responses + residuals.T @ residuals
             products = products @ np.linalg.pinv(scatter, 1e-9, hermitian=True) * rss / count
         gains = np.add.reduceat(np.vecdot(slopes, products), starts) / sets.inflation
@@ -127,14 +129,16 @@ class _MixedModel:
 class _Sets:
     """Sets of columns, laid end to end."""
 
-    def __init__(self, sets: list[np.ndarray], spectrum: Spectrum, candidates: Candidates) -> None:
+    def __init__(
+        self, sets: list[np.ndarray], projection: Projection, candidates: Candidates
+    ) -> None:
         every, self.sizes = np.concatenate(sets), np.array([len(at) for at in sets])
         self.starts, self.coordinates = (
             self.sizes.cumsum() - self.sizes,
-            spectrum.coordinates(every),
+            projection.coordinates(every),
         )
         self.inflation = np.add.reduceat(candidates.inflation[every], self.starts) / self.sizes
-        self._responses, self._most_cancelled = spectrum.responses, candidates.most_cancelled
+        self._responses, self._most_cancelled = projection.responses, candidates.most_cancelled
 
     def are_cancelled(self, slopes: np.ndarray) -> np.ndarray:
         """Whether a lone column's slope is too far from the one it has with no other columns."""
@@ -145,30 +149,30 @@ class _Sets:
 
 
 def select(
-    spectrum: Spectrum, candidates: Candidates, among: list[np.ndarray] | None = None
+    projection: Projection, candidates: Candidates, among: list[np.ndarray] | None = None
 ) -> Selection:
-    """`among` limits the search, where the spectrum has the coordinates of only those columns."""
+    """`among` limits the search, where the projection has the coordinates of only those columns."""
     most = min(candidates.dof / 3, len(candidates.squares) / 2)
-    model = kept = _MixedModel(spectrum, candidates.dof, np.zeros(0, dtype=int))
+    model = kept = _MixedModel(projection, candidates.dof, np.zeros(0, dtype=int))
     sizes: dict[int, float] = {}
     for _ in range(_MOST_STEPS):
         sets = among or candidates.best(model.products(), model.ratio, model.chosen)
         if not (sets := [at for at in sets if len(model.chosen) + len(at) <= most]):
             break
         # The best set has inflated the ratio, so the tests that count use the ratio without it.
-        laid_out = _Sets(sets, spectrum, candidates)
+        laid_out = _Sets(sets, projection, candidates)
         p_values, _ = model.tests(laid_out, model)
         trial = np.union1d(model.chosen, sets[p_values.argmin()])
-        following = _MixedModel(spectrum, candidates.dof, trial)
+        following = _MixedModel(projection, candidates.dof, trial)
         p_values, found = following.tests(laid_out, model)
         p_values *= len(candidates)
         if (least := p_values.min()) > _DOUBTFUL:
             break
-        taken = np.flatnonzero(p_values <= max(least, min(_RIVAL * least, _CLEAR)))
+        taken = np.flatnonzero(p_values <= max(least, min(_CLOSE * least, _CLEAR)))
         for place in taken:
             sizes |= {at: max(found[place], sizes.get(at, 0)) for at in sets[place].tolist()}
         if sizes.keys() != set(trial):
-            following = _MixedModel(spectrum, candidates.dof, np.array(sorted(sizes)))
+            following = _MixedModel(projection, candidates.dof, np.array(sorted(sizes)))
         if following.dof < candidates.dof / 2:
             break
         model = following

@@ -22,9 +22,9 @@ from bayeslin.regression.identification import check_copies
 from bayeslin.regression.mixed import MixedRegression
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
+from bayeslin.regression.shrinkage.projection import Projection, Residualised
 from bayeslin.regression.shrinkage.ridge import ridge_of
 from bayeslin.regression.shrinkage.selection import Candidates, Selection, select
-from bayeslin.regression.shrinkage.spectrum import Projected
 from bayeslin.terms import shared_scale as scale
 
 _FEWEST_ROWS = 3  # that differ from the rest in a column; fewer show an outlier, not an effect
@@ -66,21 +66,23 @@ def _selection(model: Regression, rows: Rows) -> Selection | None:
     if candidates.dof < 6 or np.count_nonzero(candidates.squares) < 2:
         return None
     if (ridge := ridge_of(model)) is not None:  # the fit will use its decomposition too
-        return select(ridge.spectrum(), candidates)
+        return select(Projection.of(ridge.system), candidates)
     if model.sufficient:
-        root = fixed.moments.root if fixed.first else fixed.pseudo_rows()
+        root = fixed.centred_root()
         others = root[:, fixed.unshrunk_positions]
         columns = root[:, shared.positions] / shared.units
-        problem = Projected(columns, root[:, -1:], others, sparse.csr_array((others.shape[1],) * 2))
+        problem = Residualised(
+            columns, root[:, -1:], others, sparse.csr_array((others.shape[1],) * 2)
+        )
     else:
         problem, candidates = _linearised(model, rows.in_memory(), candidates)
     if not problem.products.any():
         return None
     if problem.is_small:
-        return select(problem.spectrum(), candidates)
+        return select(problem.exactly(), candidates)
     among = candidates.best(problem.products, 0, np.zeros(0, dtype=int))
     for _ in range(2):  # the second looks at the columns that the first one's choice had hidden
-        found = select(problem.spectrum_for(np.unique(np.concatenate(among))), candidates, among)
+        found = select(problem.around(np.unique(np.concatenate(among))), candidates, among)
         among = [at for at in among if found.scales.keys() >= set(at)] + found.next_best
     return found
 
@@ -115,7 +117,7 @@ def _unusual_rows(means: np.ndarray, repeats: Repeats) -> np.ndarray:
 
 def _linearised(
     model: Regression, rows: Design, candidates: Candidates
-) -> tuple[Projected, Candidates]:
+) -> tuple[Residualised, Candidates]:
     """The weighted least squares of one step of Newton's method."""
     fixed, shared = model.main, model.main.shared
     assert shared is not None
@@ -136,7 +138,7 @@ def _linearised(
     values = scale.standardised(
         rows.X[:, shared.positions], fixed.centre[shared.positions], shared.units
     )
-    problem = Projected(roots @ values, roots @ responses, beside, sparse.block_diag(precisions))
+    problem = Residualised(roots @ values, roots @ responses, beside, sparse.block_diag(precisions))
     squares = candidates.squares * (weights @ rows.frequencies) / fixed.moments.count
     candidates = replace(candidates, squares=squares)
     if isinstance(model.family, Gaussian):

@@ -13,7 +13,7 @@ from bayeslin.terms.fixed import Fixed
 
 
 @dataclass(frozen=True)
-class CondensedSlopes:
+class RowSpaceDraws:
     """A row's prediction needs only its coordinates in the training rows' span, and its
     distance from that span, since the posterior is the same in every direction outside it.
 
@@ -27,9 +27,9 @@ class CondensedSlopes:
     params: Params
 
     def rows(self, rows: Design) -> Design:
-        return replace(rows, X=self._condensed(rows.X - self.fixed.centre))
+        return replace(rows, X=self._reduced(rows.X - self.fixed.centre))
 
-    def _condensed(self, centred: np.ndarray) -> np.ndarray:
+    def _reduced(self, centred: np.ndarray) -> np.ndarray:
         standard = centred / self.units
         return _with_distance(standard @ self.basis, np.vecdot(standard, standard))
 
@@ -41,7 +41,7 @@ class CondensedSlopes:
         unit_rows = _with_distance(self.basis[at], 1.0) / self.units[at, None]
         table[is_slope] = unit_rows @ params[fixed.coef].T
         if (is_intercept := labels < fixed.first).any():
-            shift = self._condensed(fixed.centre[None]) @ params[fixed.coef].T
+            shift = self._reduced(fixed.centre[None]) @ params[fixed.coef].T
             table[is_intercept] = params[fixed.intercept] - shift
         assert fixed.shared is not None
         scales = np.vstack([params[NOISE], fixed.shared.tabulate(params).T])

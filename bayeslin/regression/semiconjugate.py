@@ -1,16 +1,15 @@
-"""Linear regression with normal or flat priors on the coefficients, solved for any σ.
-
-One SVD splits the problem into independent directions. Along direction j the data give c_j,
-distributed as N(s_j v_j, σ²), and the prior gives v_j ~ N(0, 1).
-"""
+"""Linear regression with normal or flat priors on the coefficients, and any prior on σ."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from bayeslin.errors import Unsupported
 from bayeslin.families.parameters import NOISE
+from bayeslin.linalg.spectral import SpectralSystem, decompose
 from bayeslin.priors import log_density_function
 from bayeslin.regression.record import Regression
 from bayeslin.terms.priors.independent import LocationScale
@@ -19,17 +18,7 @@ _GRID = 2048
 _LOG_SIGMA_REACH = 50
 
 
-def _svd(A: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weak prior makes the columns orthogonal already, which spares most of the work."""
-    norms, identity = np.linalg.norm(A, axis=0), np.eye(min(A.shape))
-    if len(A) > A.shape[1] and norms.all():
-        U = A / norms
-        if np.abs(U.T @ U - identity).max(initial=0) < 1e-13:
-            return U, norms, identity
-    return np.linalg.svd(A, full_matrices=False)
-
-
-class NormalSystem:
+class Semiconjugate:
     """Coefficients here are as the priors see them: the intercept may be at the centre."""
 
     def __init__(self, model: Regression) -> None:
@@ -44,6 +33,7 @@ class NormalSystem:
         design, joint = root[:, :-1], model.main.joint
         if joint:
             design = model.main.slopes_times(design, joint.mixing)
+        # Coefficients with proper priors become standard normal, and flat ones are eliminated.
         A, b = design[:, ~self.flat] * self.sd, root[:, -1] - design[:, ~self.flat] @ self.mu
         norms = np.linalg.norm(A, axis=0)
         if not joint and norms.any() and norms.max() > 1e8 * norms[norms > 0].min():
@@ -52,38 +42,31 @@ class NormalSystem:
         Q, self.flat_root = np.linalg.qr(design[:, self.flat])
         self.flat_A, self.flat_b = Q.T @ A, Q.T @ b
         A, b = A - Q @ self.flat_A, b - Q @ self.flat_b
-        U, s, Vt = _svd(A)
-        kept = s > 1e-14 * norms.max(initial=0)
-        self.s, self.Vt, self.c = s[kept], Vt[kept], U[:, kept].T @ b
-        self.rss = float(np.linalg.norm(b - U[:, kept] @ self.c) ** 2)
-        self.rank = int(self.flat.sum()) + len(self.s)
-
-    @property
-    def fits_exactly(self) -> bool:
-        """Whether some coefficients leave no residual beyond rounding."""
-        return self.rss <= (4e-15 * np.sqrt(self.rank + 1) * self.size) ** 2
+        system = SpectralSystem.of(*decompose(A, largest=norms.max(initial=0)), b)
+        self.rank = int(self.flat.sum()) + len(system.responses)
+        self.fits_exactly = system.outside <= (4e-15 * self.size) ** 2 * (self.rank + 1)
+        self.rss = 0.0 if self.fits_exactly else system.outside
+        # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
+        floor = (1e-16 * self.size) ** 2 if self.rows > self.rank else 0.0
+        self.system = replace(system, outside=self.rss or floor)
 
     def coefficients(self, sigma: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Their mean given each σ, plus their covariance's root times standard `noise`."""
-        sigma, z = sigma[:, None], noise[:, ~self.flat]
-        total = self.s**2 + sigma**2
-        shrunk = self.s * self.c / total + (sigma / np.sqrt(total) - 1) * (z @ self.Vt.T)
-        v = z + shrunk @ self.Vt
+        space, z = self.system.space, noise[:, ~self.flat]
+        along = space.coordinates(z)
+        v = z + space.vectors(self.system.draws(sigma**2, sigma, along) - along)
         coefficients = np.empty(noise.shape)
         coefficients[:, ~self.flat] = self.mu + self.sd * v
         if self.flat.any():
-            wanted = self.flat_b - v @ self.flat_A.T + sigma * noise[:, self.flat]
+            wanted = self.flat_b - v @ self.flat_A.T + sigma[:, None] * noise[:, self.flat]
             coefficients[:, self.flat] = scipy.linalg.solve_triangular(self.flat_root, wanted.T).T
         return coefficients
 
     def _log_marginal(self, log_sigma: np.ndarray) -> np.ndarray:
         """The density of log σ, with the coefficients integrated out."""
         variance = np.exp(2 * log_sigma)
-        # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
-        floor = (1e-16 * self.size) ** 2 if self.rows > self.rank else 0.0
-        rss = floor if self.fits_exactly else self.rss
-        misfit = rss / variance + (1 / (self.s**2 + variance[:, None])) @ self.c**2
-        volume = np.log1p(self.s**2 / variance[:, None]).sum(axis=1)
+        squares, volume = self.system.marginal(variance)
+        misfit = squares / variance
         power = self.rows - self.flat.sum() - 1
         return self.log_sigma_prior(np.exp(log_sigma)) - power * log_sigma - (misfit + volume) / 2
 
