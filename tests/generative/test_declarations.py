@@ -64,7 +64,7 @@ def test_shortcuts_differ_from_the_declaration_by_a_constant(kind, prior, form):
     declared = model.declare(None if form == "statistics" else rows)
     reported = declared.replace_rvs_by_values([declared[name] for name in model.dims])
     evaluate = interpreted(declared.value_vars, [declared.logp(jacobian=False), *reported])
-    rough = model.rough_draws(rows, None)
+    rough = model.rough_draws()
     gaps = []
     for draw in range(3):
         values = []
