@@ -2,7 +2,7 @@
 
 from bayeslin.engines.exact import ClosedForm, Exact
 from bayeslin.engines.laplace import Laplace
-from bayeslin.engines.optimise.newton import Newton
+from bayeslin.engines.newton import Newton
 from bayeslin.engines.sample.gibbs import Gibbs
 from bayeslin.engines.sample.hmc import HMC
 from bayeslin.engines.sample.metropolis import Metropolis

@@ -9,9 +9,9 @@ import numpy as np
 
 from bayeslin.engines.exact import ClosedForm, Exact
 from bayeslin.engines.laplace import Laplace
-from bayeslin.engines.optimise.laplace_accuracy import laplace_warnings
-from bayeslin.engines.optimise.multimodality import mode_note, mode_warnings
-from bayeslin.engines.optimise.newton import Newton
+from bayeslin.engines.laplace_accuracy import laplace_warnings
+from bayeslin.engines.multimodality import mode_note, mode_warnings
+from bayeslin.engines.newton import Newton
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.checks import LEAST_ESS
 from bayeslin.engines.sample.gibbs import Gibbs

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.engines.declared import DeclaredTarget
+from bayeslin.engines.multimodality import mode_warnings
 from bayeslin.engines.optimise.mode import find_mode
-from bayeslin.engines.optimise.multimodality import mode_warnings
 from bayeslin.engines.problem import Problem
 from tests.engines.modes import random_intercept_posterior
 
