@@ -120,7 +120,8 @@ def _fixed_in_block(
         names, [(name, "coef") for name in names], bool(first), bool(first), found[0]
     )
     origin, shift = np.r_[own.origin[first:], scale.location], np.r_[own.shift[first:], 0]
-    root = np.pad(own.root[:, first:], ((0, 0), (0, 1)))
+    # Some columns of a triangular root are not triangular, as the weak prior takes a root to be.
+    root = np.pad(np.linalg.qr(own.root[:, first:], mode="r"), ((0, 0), (0, 1)))
     moments = Moments(own.count, origin, shift, root)
     return Fixed(columns, moments, scale, book, further_rule(moments, scale, bool(first)))
 
