@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.encoding import Encoding, Training
 from bayeslin.data.moments import Statistics
-from bayeslin.errors import PriorError
+from bayeslin.errors import PriorError, Unsupported
 from bayeslin.posterior import Params
 from bayeslin.priors import Prior, PriorChoice, is_hierarchical
 
@@ -111,6 +111,10 @@ class Model(ABC):
     def settled(self) -> Settled:
         """With these and its statistics, a specification builds this very model."""
         return self.specification.settled
+
+    def require_likelihood(self) -> None:
+        if not self.probabilistic:
+            raise Unsupported(f"{self.title} has no likelihood")
 
     def with_prior(self, prior: PriorChoice) -> Self:
         return cast(Self, replace(self.specification, prior=prior).build(self.statistics))

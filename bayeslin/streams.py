@@ -49,6 +49,7 @@ class _Frozen(np.random.Generator):
         counts = self._legacy.poisson(np.minimum(lam, _LARGEST_POISSON), size)
         if not np.any(large := np.greater(lam, _LARGEST_POISSON)):
             return counts
+        lam = np.minimum(lam, 2.0**62)  # a wide prior can give a rate that no integer holds
         return np.where(large, self.normal(lam, np.sqrt(lam), size).round(), counts).astype(int)
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:

@@ -82,8 +82,8 @@ def diagnose(fit: Fit) -> Diagnosis:
         checks["Proportional hazards"] = drifting_hazards
     for title, check in checks.items():
         try:
-            if check is not _convergence and not fit.model.probabilistic:
-                raise Unsupported(f"{fit.model.title} has no likelihood")
+            if check is not _convergence:
+                fit.model.require_likelihood()
             found, note = check(fit)
         except Unsupported as why:
             found, note = [], f"skipped, as {why}"

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslin.analysis.predictive_check import outcomes
-from bayeslin.analysis.subsample import repeated, row_labels
-from bayeslin.data.design import BOUNDS, Block, Design
-from bayeslin.declare.model import declare, presented_draws
-from bayeslin.engines.targets import complete
-from bayeslin.errors import OptionError, Unsupported, listing, require_choice, warn
+from bayeslin.analysis.predictive_check import (
+    expected_response,
+    outcomes,
+    probabilities,
+    response_variance,
+)
+from bayeslin.analysis.prior import prior_fit
+from bayeslin.analysis.scoring import is_discrete
+from bayeslin.analysis.subsample import raw_predictors, repeated, row_labels
+from bayeslin.data.design import BOUNDS, Design
+from bayeslin.declare.model import presented_draws
+from bayeslin.errors import Unsupported, listing, require_choice, warn
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
-from bayeslin.model import Model, log_sum_exp
+from bayeslin.model import Model, log_sum_exp, shown_names
 from bayeslin.posterior import Params
 from bayeslin.prediction.blocks import by_blocks
-from bayeslin.priors import interpreter, is_flat
-from bayeslin.streams import stream
 
 if TYPE_CHECKING:
     import xarray as xr
 
+type Groups = dict[str, xr.Dataset]
+
 GROUPS = ("log_likelihood", "log_prior", "prior", "prior_predictive", "posterior_predictive")
-_BY_ROW = {"log_likelihood", "prior_predictive", "posterior_predictive"}
-_PRIOR_SHAPE = (1, 1000)
+_VARIABLES = ("mean", "log_likelihood_x")  # these join a group, and only if they are named
+_MOST_PREDICTORS = 1000  # in constant_data, where each is a variable
 
 
 def to_datatree(fit: Fit) -> xr.DataTree:
@@ -44,7 +52,7 @@ def to_datatree(fit: Fit) -> xr.DataTree:
         index = row_labels(fit, len(rows))
         groups["observed_data"] = _observed(rows, index)
         if rows.weights is not None:
-            groups["constant_data"] = _by_row("weights", rows.weights, index)
+            groups["constant_data"] = _by_row({"weights": rows.weights}, index)
     return xr.DataTree.from_dict(groups)
 
 
@@ -59,113 +67,197 @@ def kept_datatree(fit: Fit) -> xr.DataTree:
     return vars(fit)["datatree"]
 
 
-def extend(tree: xr.DataTree, fit: Fit, groups: Sequence[str]) -> None:
-    """Add all of these groups to the tree, or none."""
-    if not groups:
-        raise OptionError(f"Name at least one group: {listing(GROUPS)}.")
-    for group in groups:
-        require_choice("group", group, GROUPS)
-    model, shape, seed = fit.model, fit.posterior.shape, fit.posterior.seed
-    if not model.probabilistic and _BY_ROW & set(groups):
-        raise Unsupported(f"{model.title} has no likelihood")
-    if {"log_prior", "prior", "prior_predictive"} & set(groups):
+def extend(tree: xr.DataTree, fit: Fit, names: Sequence[str]) -> None:
+    """Add all of these to the tree, or none. With no names, add each group that the fit has."""
+    for name in names:
+        require_choice("group", name, (*GROUPS, *_VARIABLES))
+    additions, made, lacking = _Additions(fit), [], dict[str, list[str]]()
+    for name in names or GROUPS:
+        try:
+            made += getattr(additions, name)().items()
+        except Unsupported as why:
+            if names:
+                raise
+            lacking.setdefault(str(why), []).append(name)
+    for reason, groups in lacking.items():
+        warn(f"idata_ has no {listing(groups)}: {reason}.")
+    for group, dataset in made:
+        if group in ("posterior", "log_likelihood") and group in tree.children:
+            dataset = tree[group].to_dataset().assign(dataset)
+        tree[group] = dataset
+
+
+def prior_datatree(prior: Fit) -> xr.DataTree:
+    """From a fit that holds prior draws. Each row appears once, whatever its weight."""
+    import xarray as xr
+
+    rows = _Observations(prior, np.arange(len(prior.rows.in_memory())))
+    groups = {"prior": _free_and_reported(prior), "prior_predictive": rows.simulated(prior)}
+    return xr.DataTree.from_dict(groups | rows.data)
+
+
+@dataclass(frozen=True)
+class _Additions:
+    """A method for each name that `extend` takes, which gives the groups to set."""
+
+    fit: Fit
+
+    @cached_property
+    def _prior(self) -> Fit:
+        return prior_fit(self.fit)
+
+    @cached_property
+    def _rows(self) -> _Observations:
+        """ArviZ knows no weights, so each row is repeated."""
+        self.fit.model.require_likelihood()
+        counts = self.fit.rows.in_memory().frequencies
+        _require_room(self.fit.posterior.size, counts.sum())
+        if (counts % 1).any():
+            raise Unsupported("ArviZ cannot count fractional weights; loo() and diagnose() can")
+        return _Observations(self.fit, np.repeat(np.arange(len(counts)), counts.astype(np.int64)))
+
+    def log_prior(self) -> Groups:
+        fit = self.fit
         fit.posterior.require_our_priors()
-    made = {}
-    if "log_prior" in groups:
-        made["log_prior"] = _draws({"prior": model.log_prior(fit.params, fit.rows)}, shape, {}, {})
-    if {"prior", "prior_predictive"} & set(groups):
-        prior = prior_draws(model, _PRIOR_SHAPE[1], seed)
-        made["prior"] = _parameters(model, prior, _PRIOR_SHAPE)
-        made["prior"].update(_presented(model, prior, _PRIOR_SHAPE))
-    if _BY_ROW & set(groups):
-        rows, index = _observations(fit)
-        made["observed_data"] = _observed(rows, index)
+        total = fit.model.log_prior(fit.params, fit.rows)
+        return {"log_prior": _draws({"prior": total}, fit.posterior.shape, {}, {})}
 
-        def of_rows(values: np.ndarray, shape: tuple[int, int]) -> xr.Dataset:
-            return _draws({"y": values}, shape, {"y": ("row",)}, {"row": index})
+    def prior(self) -> Groups:
+        return {"prior": _free_and_reported(self._prior)}
 
-        if "log_likelihood" in groups:
-            values = by_blocks(
-                lambda span: _log_likelihood_of_y(fit, rows[span]).T,
-                len(rows),
-                fit.posterior.size,
-            )
-            made["log_likelihood"] = of_rows(values.T, shape)
-        if "posterior_predictive" in groups and rows.censored.any():
+    def prior_predictive(self) -> Groups:
+        rows = self._rows
+        return {"prior_predictive": rows.simulated(self._prior)} | self.prior() | rows.data
+
+    def posterior_predictive(self) -> Groups:
+        if self._rows.design.censored.any():
             warn(
                 "The posterior predictive draws are not censored, and the observed y holds a bound "
-                "for each censored row, so the two should differ. Use plot('survival')."
+                "for each censored row, so the two should differ. Use plot('survival'), or for "
+                "right-censored rows az.plot_ppc_censored."
             )
-        if "posterior_predictive" in groups:
-            made["posterior_predictive"] = of_rows(outcomes(model, fit.params, rows, seed), shape)
-        if "prior_predictive" in groups:
-            made["prior_predictive"] = of_rows(outcomes(model, prior, rows, seed), _PRIOR_SHAPE)
-        if "constant_data" in tree.children:  # the weights have become repeated rows
-            del tree["constant_data"]
-    for name, dataset in made.items():
-        tree[name] = dataset
+        return {"posterior_predictive": self._rows.simulated(self.fit)} | self._rows.data
+
+    def log_likelihood(self) -> Groups:
+        """Given x even for a generative model, so that ArviZ compares like with like."""
+        fit = self.fit
+
+        def of_y(rows: Design) -> np.ndarray:
+            whole = fit.model.log_likelihood(fit.params, rows)
+            return whole - self._of_x(rows) if fit.model.generative else whole
+
+        return {"log_likelihood": self._rows.evaluated("y", of_y)} | self._rows.data
+
+    def log_likelihood_x(self) -> Groups:
+        """The rest of a generative model's likelihood, which power-scaling must count too."""
+        if not self.fit.model.generative:
+            raise Unsupported("only a generative model has a likelihood of x")
+        groups = self.log_likelihood()
+        groups["log_likelihood"].update(self._rows.evaluated("x", self._of_x))
+        return groups
+
+    def _of_x(self, rows: Design) -> np.ndarray:
+        return log_sum_exp(self.fit.classifier.log_scores(self.fit.params, rows), axis=2)
+
+    def mean(self) -> Groups:
+        """Each row's expected response, and the rows' average variance around it."""
+        fit, rows, classes = self.fit, self._rows, self.fit.model.encoding.classes
+        if "mean" in fit.model.dims:
+            raise Unsupported("the family has a parameter of that name")
+        if classes is not None and len(classes) != 2:
+            _require_room(fit.posterior.size, len(rows.design) * len(classes))
+            means = rows.evaluated("mean", partial(probabilities, fit.model, fit.params))
+            return {"posterior": means} | rows.data
+        means = rows.evaluated("mean", partial(expected_response, fit, fit.params))
+        variances = rows.evaluated("variance", partial(response_variance, fit, fit.params))
+        means["residual_variance"] = variances["variance"].mean("row")
+        return {"posterior": means} | rows.data
 
 
-def prior_draws(model: Model, count: int, seed: int) -> Params:
-    """The reported parameters, drawn forwards through the PyMC declaration."""
-    import pymc as pm
+@dataclass(frozen=True)
+class _Observations:
+    """Training rows, in the groups that have a value for each."""
 
-    improper = [
-        label
-        for label, prior in model.priors.items()
-        if is_flat(prior) or prior.distribution == "Reciprocal"
-    ]
-    if improper or model.prior in ("flat", "jeffreys"):
-        which = f" on {listing(improper)}" if improper else ""
-        raise Unsupported(f"the prior{which} is improper, so it has no draws; use prior='weak'")
-    row = _blank_row(model)
-    declared = declare(model, row)
-    if declared.potentials:
-        raise Unsupported(
-            f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
-            "PyMC can weigh but not draw from; use normal priors or prior='weak'"
-        )
-    names = [name for name in model.dims if name in declared.named_vars]
-    with np.errstate(all="ignore"):
-        draws = pm.draw(
-            [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
-        )
-    return complete(model, dict(zip(names, draws, strict=True)), row, stream(seed))
+    fit: Fit
+    positions: np.ndarray  # ascending, and each at least once
+
+    @cached_property
+    def design(self) -> Design:
+        rows = self.fit.rows.in_memory()
+        return rows if len(rows) == len(self.positions) else repeated(rows, self.positions)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        if self.positions[-1] + 1 < len(self.positions):
+            return pd.RangeIndex(len(self.positions), name="row")
+        return row_labels(self.fit, len(self.positions))
+
+    @cached_property
+    def _is_discrete(self) -> bool:
+        return not (self.design.response % 1).any() and is_discrete(self.fit, self.design)
+
+    def _typed(self, y: np.ndarray) -> np.ndarray:
+        """ArviZ tells counts by their type. A wide prior can give one that the type cannot hold."""
+        return y.clip(max=2**62).astype(np.int64) if self._is_discrete else y
+
+    @cached_property
+    def data(self) -> Groups:
+        rows, constants = self.design, self._predictors()
+        if rows.weights is not None:
+            constants["weights"] = rows.weights
+        lower, upper = rows.bounds
+        if rows.censored.any() and ((lower == upper) | np.isposinf(upper)).all():
+            constants["y"] = (lower == upper).astype(np.int64)  # ArviZ's name for the status
+        return {
+            "observed_data": _observed(replace(rows, y=self._typed(rows.response)), self._index),
+            "constant_data": _by_row(constants, self._index),
+        }
+
+    def _predictors(self) -> dict[str, np.ndarray]:
+        """Numbers come first, since ArviZ's plots take the first for their x."""
+        fit, encoding = self.fit, self.fit.model.encoding
+        if len(encoding.variables) > _MOST_PREDICTORS:
+            return {}
+        try:
+            table = raw_predictors(fit, self.design, self.positions)
+        except Unsupported:
+            return {}
+        names = sorted(table, key=lambda name: encoding.variables[name].kind != "number")
+        taken = "y", "weights", "row", "chain", "draw", "mean", *BOUNDS
+        return {
+            shown.replace("/", "÷"): table[name].to_numpy(
+                str if encoding.variables[name].levels else float
+            )
+            for name, shown in zip(names, shown_names(names, taken), strict=True)
+        }
+
+    def simulated(self, source: Fit) -> xr.Dataset:
+        """Responses under the draws of `source`, which may be the prior's."""
+        posterior = source.posterior
+        _require_room(posterior.size, len(self.positions))
+        y = outcomes(source.model, source.params, self.design, posterior.seed)
+        return _draws({"y": self._typed(y)}, posterior.shape, {"y": ("row",)}, {"row": self._index})
+
+    def evaluated(self, name: str, function: Callable[[Design], np.ndarray]) -> xr.Dataset:
+        """`function` gives (draws, rows), or (draws, rows, classes)."""
+        rows, posterior = self.design, self.fit.posterior
+        by_row = by_blocks(lambda at: function(rows[at]).swapaxes(0, 1), len(rows), posterior.size)
+        coords = {"row": self._index, "class": self.fit.model.encoding.classes}
+        dims = {name: tuple(coords)[: by_row.ndim - 1]}
+        return _draws({name: by_row.swapaxes(0, 1)}, posterior.shape, dims, coords)
 
 
-def _blank_row(model: Model) -> Design:
-    """Enough to declare the model, whose priors do not depend on the rows given."""
-    encoding = model.encoding
-    blocks = tuple(
-        Block(np.ones((1, len(block.effects))), np.zeros(1, int) if block.levels else None)
-        for block in encoding.blocks
-    )
-    X, extras = np.zeros((1, len(encoding.columns))), dict.fromkeys(encoding.extras, np.ones(1))
-    return Design(X, np.zeros(1, int), extras=extras, blocks=blocks)
-
-
-def _log_likelihood_of_y(fit: Fit, rows: Design) -> np.ndarray:
-    """Given x even for a generative model, so that ArviZ compares like with like."""
-    if not fit.model.generative:
-        return fit.model.log_likelihood(fit.params, rows)
-    scores = fit.classifier.log_scores(fit.params, rows)
-    return scores[:, np.arange(len(rows)), rows.response] - log_sum_exp(scores, axis=2)
-
-
-def _observations(fit: Fit) -> tuple[Design, pd.Index]:
-    """ArviZ knows no weights, so each row is repeated."""
-    rows = fit.rows.in_memory()
-    count = rows.frequencies.sum()
+def _require_room(draws: int, rows: float) -> None:
     require_memory(
-        3 * count * fit.posterior.size,
-        f"{fit.posterior.size:,} draws for each of {count:,.0f} observations",
-        "Use loo() and diagnose(), which work in chunks.",
+        3 * draws * rows,
+        f"{draws:,} draws for each of {rows:,.0f} observations",
+        "Use loo(), diagnose() and plot(), which work in chunks.",
     )
-    if rows.weights is None:
-        return rows, row_labels(fit, len(rows))
-    if (rows.weights % 1).any():
-        raise Unsupported("ArviZ cannot count fractional weights; loo() and diagnose() can")
-    return repeated(rows, rows.weights.astype(np.int64)), pd.RangeIndex(int(count), name="row")
+
+
+def _free_and_reported(fit: Fit) -> xr.Dataset:
+    draws = fit.model, fit.params, fit.posterior.shape
+    return _parameters(*draws).assign(_presented(*draws))
 
 
 def _parameters(model: Model, params: Params, shape: tuple[int, int]) -> xr.Dataset:
@@ -203,10 +295,12 @@ def _draws(
 def _observed(rows: Design, index: pd.Index) -> xr.Dataset:
     """With the bounds of a response that can be censored."""
     bounds = {name: ("row", rows.extras[name].copy()) for name in BOUNDS if name in rows.extras}
-    return _by_row("y", rows.response, index).assign_coords(bounds)
+    return _by_row({"y": rows.response}, index).assign_coords(bounds)
 
 
-def _by_row(name: str, values: np.ndarray, index: pd.Index) -> xr.Dataset:
+def _by_row(columns: Mapping[str, np.ndarray], index: pd.Index) -> xr.Dataset:
     import xarray as xr
 
-    return xr.Dataset({name: ("row", values.copy())}, {"row": index})
+    return xr.Dataset(
+        {name: ("row", each.copy()) for name, each in columns.items()}, {"row": index}
+    )

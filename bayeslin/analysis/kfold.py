@@ -22,7 +22,6 @@ from bayeslin.errors import (
     ConvergenceWarning,
     DataError,
     OptionError,
-    Unsupported,
     silenced,
     suggestion,
     warn,
@@ -125,8 +124,7 @@ def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) ->
 
     Each of `held_out` gives the weight that one refit takes from each row.
     """
-    if not fit.model.probabilistic:
-        raise Unsupported(f"{fit.model.title} has no likelihood")
+    fit.model.require_likelihood()
     rows = fit.rows.in_memory()
     sums, taken, unconverged = np.zeros(len(rows)), np.zeros(len(rows)), list[str]()
     for number, held in enumerate(held_out, 1):

@@ -41,8 +41,7 @@ class Pointwise:
 
 
 def require_draws(fit: Fit) -> None:
-    if not fit.model.probabilistic:
-        raise Unsupported(f"{fit.model.title} has no likelihood")
+    fit.model.require_likelihood()
     if fit.is_design_based:
         raise Unsupported("a pseudo-posterior cannot be reweighted to drop a row; use kfold()")
     if fit.posterior.shape[1] < 4 or fit.posterior.size < _LEAST_DRAWS:

@@ -38,6 +38,20 @@ def probabilities(model: Model, params: Params, rows: Design) -> np.ndarray:
         return softmax(model.log_scores(params, rows), axis=2)
 
 
+def expected_response(fit: Fit, params: Params, rows: Design) -> np.ndarray:
+    """(draws, rows). Of two classes, the second's probability."""
+    if fit.is_classifier:
+        return probabilities(fit.model, params, rows)[..., 1]
+    return fit.regression.mean(params, rows)
+
+
+def response_variance(fit: Fit, params: Params, rows: Design) -> np.ndarray:
+    """(draws, rows), around `expected_response`."""
+    if fit.is_classifier:
+        return probabilities(fit.model, params, rows).prod(axis=2)
+    return fit.regression.variance(params, rows)
+
+
 def outcomes(model: Model, params: Params, rows: Design, seed: int) -> np.ndarray:
     """(draws, rows): a response for each row under each draw; classes by their positions."""
 

@@ -96,11 +96,28 @@ def sample_observations(fit: Fit, most: int) -> tuple[Design, np.ndarray, str]:
     whole = np.floor(weights + rng.random(len(rows))).astype(np.int64)
     counts = rng.binomial(whole, share)
     note = f"{counts.sum():,} observations, drawn by weight from {note}"
-    return repeated(rows, counts), np.repeat(positions, counts), note
+    chosen = np.repeat(np.arange(len(rows)), counts)
+    return repeated(rows, chosen), positions[chosen], note
 
 
-def repeated(rows: Design, counts: np.ndarray) -> Design:
-    return replace(rows, weights=None)[np.repeat(np.arange(len(rows)), counts)]
+def repeated(rows: Design, positions: np.ndarray) -> Design:
+    """The rows at these positions, which recur in place of weights."""
+    return replace(rows, weights=None)[positions]
+
+
+def raw_predictors(fit: Fit, rows: Design, positions: np.ndarray) -> pd.DataFrame:
+    """The predictors as the user gave them, of the training `rows` at these positions."""
+    encoding = fit.model.encoding
+    if encoding.formula is not None:
+        if fit.table is None:
+            raise Unsupported("it needs the formula's columns; pass rows as data=")
+        return fit.table.iloc[positions][list(encoding.variables)]
+    if sparse.issparse(rows.X):
+        raise Unsupported("sparse features have no typical row to hold them at")
+    table = encoding.decoded(rows.X)
+    for extra, name in encoding.recipe.extras.items():
+        table[name] = rows.extras[extra]
+    return table[list(encoding.variables)]
 
 
 def row_labels(fit: Fit, count: int, positions: np.ndarray | None = None) -> pd.Index:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayeslin.data.arrays.coder import ArrayCoder
 from bayeslin.data.design import PRECISION
@@ -173,6 +174,13 @@ class Encoding:
         """The column that weighted the training rows, if these other rows have it too."""
         column = self.learnt.weight_column
         return column if column in list(getattr(data, "columns", ())) else None
+
+    def decoded(self, X: np.ndarray) -> pd.DataFrame:
+        """The design's columns by name, with levels in place of their codes."""
+        table = pd.DataFrame(X, columns=list(self.columns))
+        for position, levels in self.levels.items():
+            table.isetitem(position, pd.Index(levels).take(table.iloc[:, position].astype(int)))
+        return table
 
     def invert_response(self, values: np.ndarray) -> np.ndarray:
         """Take values from the formula's scale back to that of the response's column."""

@@ -239,10 +239,12 @@ class Analysing(Fitted):
             return kept_datatree(fit)
 
     def extend_idata(self, *groups: str) -> xr.DataTree:
-        """Add groups to `idata_`, and return it.
+        """Add groups to `idata_` for ArviZ, and return it. By default, all that the fit has.
 
         They are `"log_likelihood"`, `"log_prior"`, `"prior"`, `"prior_predictive"` and
-        `"posterior_predictive"`. A row of weight 2 appears twice in them.
+        `"posterior_predictive"`. A row of weight 2 appears twice in them. Only if you name it,
+        `"mean"` adds each row's expected response to `posterior`, and `"log_likelihood_x"` adds a
+        generative model's log p(x) to `log_likelihood`.
 
         Examples
         --------

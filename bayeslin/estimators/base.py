@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
+from bayeslin.analysis.inference_data import prior_datatree
+from bayeslin.analysis.prior import unfitted
 from bayeslin.atomic import replacing
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
@@ -19,6 +21,7 @@ from bayeslin.errors import OptionError, StorageError, require_choice
 from bayeslin.estimators.analysing import Analysing
 from bayeslin.estimators.fitted import copy_with, positive_integer, seed_from, working
 from bayeslin.estimators.predicting import Predicting
+from bayeslin.first_pass import read_first
 from bayeslin.fit import Settings, fit_table
 from bayeslin.model import Specification
 from bayeslin.prediction import compaction
@@ -26,6 +29,7 @@ from bayeslin.prediction.requests import UNSEEN
 from bayeslin.priors import PriorChoice, read_choice
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
     from bayeslin.storage.container import Reader
@@ -145,6 +149,24 @@ class Estimator(Predicting, Analysing, ABC):
             self._adopt(fit_table(self._recipe(), specify, table, settings, self._decision))
         return self
 
+    def prior_predictive(self, data: Any, y: Any = None, sample_weight: Any = None) -> xr.DataTree:
+        """Parameters and responses drawn from the priors that `fit` would use on these rows.
+
+        It takes the arguments of `fit`, and fits nothing. The default priors are scaled to the
+        response, so `data` must have one. The result is for ArviZ: `prior` and `prior_predictive`
+        hold `draws` draws, beside `observed_data` and `constant_data`.
+
+        Examples
+        --------
+        >>> bl.LinearRegression("y ~ x").prior_predictive(points).prior_predictive["y"].shape
+        (1, 1000, 5)
+        """
+        settings, prior = self._settings(), read_choice(self.prior, self.method)
+        with working(self, "prior_predictive"):
+            specify = partial(self._specification, prior=prior)
+            read = read_first(self._recipe(), specify, data, y, sample_weight)
+            return prior_datatree(unfitted(read, settings))
+
     def compact(self, draws: int = 200) -> Self:
         """A copy for serving: it has no training rows and few draws, so it is small and fast.
 
@@ -198,9 +220,9 @@ class Estimator(Predicting, Analysing, ABC):
         Parameters
         ----------
         kind
-            `"coefficients"`, `"mle"`, `"trace"`, `"rank"`, `"predictive"`, `"calibration"`,
-            `"survival"`, `"effect"`, `"groups"`, `"forest"`, `"boundary"`, `"projection"`,
-            `"loss"` or `"path"`.
+            `"coefficients"`, `"mle"`, `"prior"`, `"trace"`, `"rank"`, `"predictive"`,
+            `"calibration"`, `"survival"`, `"effect"`, `"groups"`, `"forest"`, `"boundary"`,
+            `"projection"`, `"loss"` or `"path"`.
         names
             The parameters to show; for `"effect"` and `"boundary"`, the predictors to vary;
             for `"groups"`, grouping factors or their effects, such as `"x|g"`.

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -45,9 +44,7 @@ class _Generative(Streaming):
         encoding = fit.model.encoding
         assert encoding.classes is not None
         if encoding.feature_names is not None or encoding.formula is not None:
-            X = pd.DataFrame(X, columns=list(encoding.columns))
-            for position, levels in encoding.levels.items():
-                X.isetitem(position, pd.Index(levels).take(X.iloc[:, position].astype(int)))
+            X = encoding.decoded(X)
             for name, variable in encoding.variables.items():
                 if variable.kind == "boolean" and name in X and X[name].isin([0, 1]).all():
                     X[name] = X[name].astype(bool)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta, binom
 
@@ -16,43 +15,44 @@ from bayeslin.fit import Fit
 from bayeslin.prediction import classes
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY, ORANGE
-from bayeslin.report.convergence import arviz_canvas
 from bayeslin.report.material import Sample, class_names, with_few_draws
 from bayeslin.report.roles import Exposure
 from bayeslin.streams import stream
 
 NO_VALUES = "censored rows have no value to set beside simulated ones; see the 'survival' plot"
 _REPLICATES = 200
-_CURVES = 30
+CURVES = 30
+_WIDEST = 100  # times a data set's range, past which the axis is logarithmic
+_HUGE = 1e30
 _MOST_BARS = 30
 _MOST_CLASSES = 6
 
 
-def _replicates(fit: Fit) -> tuple[Design, np.ndarray, str]:
-    """Rows, (replicates, rows) responses drawn again at the same predictors, and a note."""
-    rows, simulated = predictive_check.replicates(fit, _REPLICATES)
-    return rows, simulated, f"Based on {len(rows):,} rows."
-
-
-def plot_predictive(fit: Fit, prob: float = 0.95) -> Figure:
-    rows, replicates, basis = _replicates(fit)
-    if rows.censored.any():
-        raise Unsupported(NO_VALUES)
+def simulated_responses(fit: Fit, count: int) -> tuple[Design, np.ndarray, np.ndarray, str]:
+    """Rows, their responses, (count, rows) more, and a title. Any exposure is divided out."""
+    rows, simulated = predictive_check.replicates(fit, count)
     observed, title = rows.response, fit.model.encoding.response
     if exposure := Exposure.of(fit):
         sizes, title = exposure.sizes(rows), exposure.title(title, observed=True)
         kept = sizes > 0
-        observed, replicates = observed[kept] / sizes[kept], replicates[:, kept] / sizes[kept]
+        observed, simulated = observed[kept] / sizes[kept], simulated[:, kept] / sizes[kept]
+    return rows, observed, simulated, title
+
+
+def plot_predictive(fit: Fit, prob: float = 0.95) -> Figure:
+    rows, observed, replicates, title = simulated_responses(fit, _REPLICATES)
+    if rows.censored.any():
+        raise Unsupported(NO_VALUES)
     figure, (axes,) = canvas.panels(1, 3.2)
     whole = (replicates == np.round(replicates)).all() and (observed == np.round(observed)).all()
     if whole and np.ptp(observed) <= 3 * _MOST_BARS:
         note = _counts(axes, fit, observed.astype(int), replicates, prob)
     else:
-        note = _distributions(figure, axes, observed, replicates[:_CURVES])
+        draw_distributions(axes, observed, replicates[:CURVES], BLUE)
+        note = f"The observed curve should look like one of the {CURVES} simulated ones."
     axes.set_xlabel(canvas.label(title, 60))
-    keys = [Line2D([], [], color=ORANGE, linewidth=2), Line2D([], [], color=BLUE, linewidth=2)]
-    canvas.legend(figure, keys, ["Observed", "Simulated by the model"])
-    return canvas.finish(figure, note, basis)
+    canvas.colour_legend(figure, ["Observed", "Simulated by the model"], [ORANGE, BLUE])
+    return canvas.finish(figure, note, f"Based on {len(rows):,} rows.")
 
 
 def _counts(axes: Axes, fit: Fit, observed: np.ndarray, replicates: np.ndarray, prob: float) -> str:
@@ -82,35 +82,27 @@ def level_ticks(axes: Axes, names: list[str], room: int = 60) -> None:
         axes.tick_params(axis="x", labelrotation=40, labelrotation_mode="xtick")
 
 
-def _distributions(figure: Figure, axes: Axes, observed: np.ndarray, replicates: np.ndarray) -> str:
-    import xarray as xr
-    from arviz_plots import plot_ppc_dist
-
-    simulated = xr.Dataset({"y": (("chain", "draw", "row"), replicates[None])})
-    simulated = simulated.assign_coords(chain=[0], draw=np.arange(len(replicates)))
-    stacked = simulated.stack(sample=("chain", "draw"))
-    groups = {
-        "posterior_predictive": simulated,
-        "observed_data": xr.Dataset({"y": ("row", observed)}),
-    }
-    # Cumulative curves need no bandwidth, so skew, bounds and wild draws cannot distort them.
-    plot_ppc_dist(
-        xr.DataTree.from_dict(groups),
-        kind="ecdf",
-        num_samples=len(replicates),
-        plot_collection=arviz_canvas(stacked, figure, [axes], {"overlay_ppc": ["sample"]}),
-        stats={kind: {"npoints": 2000} for kind in ("predictive_dist", "observed_dist")},
-        visuals={
-            "predictive_dist": {"color": BLUE, "linewidth": 0.8, "rasterized": True},
-            "observed_dist": {"color": ORANGE, "linewidth": 2},
-            "title": False,
-            "remove_axis": False,
-        },
-    )
-    ends = np.r_[observed.min(), observed.max(), np.quantile(replicates, [0.005, 0.995])]
-    margin = 0.04 * np.ptp(ends) or 1
-    axes.set(xlim=(ends.min() - margin, ends.max() + margin), ylabel="Share of rows at or below")
-    return f"The observed curve should look like one of the {len(replicates)} simulated ones."
+def draw_distributions(
+    axes: Axes, observed: np.ndarray | None, simulated: np.ndarray, colour: str
+) -> None:
+    """Cumulative curves need no bandwidth, so skew, bounds and wild draws cannot distort them."""
+    ends = np.quantile(simulated, [0.005, 0.995], method="nearest").clip(-_HUGE, _HUGE)
+    for each in simulated.clip(-_HUGE, _HUGE):
+        axes.ecdf(each, color=colour, linewidth=0.8, alpha=0.35, rasterized=True)
+    if observed is not None:
+        axes.ecdf(observed, color=ORANGE, linewidth=2)
+        ends = np.r_[ends, observed.min(), observed.max()]
+    typical = np.ptp(simulated[0] if observed is None else observed)
+    typical = min(typical, np.median(np.ptp(simulated.clip(-_HUGE, _HUGE), axis=1))) or 1
+    low, high = ends.min(), ends.max()
+    if high - low > _WIDEST * typical:  # as under a wide prior and a log link
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(typical / 10)))
+        axes.locator_params(axis="x", numticks=8)
+        axes.set_xlim(low, high)
+    else:
+        margin = 0.04 * (high - low) or 1
+        axes.set_xlim(low - margin, high + margin)
+    axes.set(ylim=(-0.03, 1.03), ylabel="Share of rows at or below")
 
 
 def plot_calibration(fit: Fit, prob: float = 0.95) -> Figure:
@@ -154,7 +146,8 @@ def _reliability(axes: Axes, predicted: np.ndarray, happened: np.ndarray, prob: 
 
 
 def _coverage(fit: Fit, prob: float) -> Figure:
-    rows, replicates, basis = _replicates(fit)
+    rows, replicates = predictive_check.replicates(fit, _REPLICATES)
+    basis = f"Based on {len(rows):,} rows."
     # The observation's rank among the replicates, at random within its bounds or ties, is uniform.
     (lower, upper), count = rows.bounds, len(rows)
     below, within = (replicates < lower).sum(axis=0), (replicates <= upper).sum(axis=0)

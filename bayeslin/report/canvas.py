@@ -12,6 +12,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from rich.cells import cell_len, chop_cells
 
@@ -76,6 +77,13 @@ def legend(
     columns = max(1, 70 // (8 + max(cell_len(text) for text in texts)))
     key = figure.legend(handles, texts, loc="outside upper center", ncols=columns, frameon=False)
     key.set_title(label(title, 60))
+
+
+def colour_legend(
+    figure: Figure, names: Sequence[str], colours: Sequence[str], title: str = ""
+) -> None:
+    lines = [Line2D([], [], color=colour, linewidth=2) for colour in colours[: len(names)]]
+    legend(figure, lines, names, title)
 
 
 def finish(figure: Figure, *notes: str) -> Figure:

@@ -64,7 +64,7 @@ def _by_chain(
         groups["sample_stats"] = xr.Dataset({"diverging": flags}, coords)
     figure, axes = canvas.panels(len(shown), 1.3, columns=2)
     colours = list(islice(cycle(canvas.COLOURS), chains))
-    on = arviz_canvas(data, figure, axes, {"color": ["chain"], "overlay": ["chain"]}, color=colours)
+    on = _arviz_canvas(data, figure, axes, colours)
     # ArviZ's use of xarray warns.
     with canvas.shared_settings, warnings.catch_warnings(action="ignore", category=FutureWarning):
         visuals = visuals | {"title": False, "xlabel": False}
@@ -80,15 +80,15 @@ def _by_chain(
     return canvas.finish(figure, note, cap)
 
 
-def arviz_canvas(data: Any, figure: Figure, axes: list[Axes], aes: dict, **styles: Any) -> Any:
+def _arviz_canvas(data: Any, figure: Figure, axes: list[Axes], colours: list[str]) -> Any:
     """Our own axes, one for each variable, as ArviZ takes them. It would otherwise use pyplot."""
     import xarray as xr
     from arviz_plots import PlotCollection
 
     plots = {name: np.array(each, dtype=object) for name, each in zip(data, axes, strict=True)}
     parts = {"/": xr.Dataset({"figure": np.array(figure, dtype=object)}), "plot": xr.Dataset(plots)}
-    tree = xr.DataTree.from_dict(parts)
-    return PlotCollection(data, tree, aes=aes, backend="matplotlib", **styles)
+    tree, by_chain = xr.DataTree.from_dict(parts), {"color": ["chain"], "overlay": ["chain"]}
+    return PlotCollection(data, tree, aes=by_chain, backend="matplotlib", color=colours)
 
 
 def plot_loss(fit: Fit) -> Figure:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from bayeslin.analysis import naming
 from bayeslin.errors import OptionError, Unsupported
@@ -73,8 +72,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24))
     keys = [curve.key for curve in curves] if by is not None else labels[: len(outputs)]
     if len(keys) > 1:
-        handles = [Line2D([], [], color=colour, linewidth=2) for colour in COLOURS[: len(keys)]]
-        canvas.legend(figure, handles, keys, encoding.response if by is None else "")
+        canvas.colour_legend(figure, keys, COLOURS, encoding.response if by is None else "")
     ends = np.vstack(drawn)
     varied = [*(shown if len(shown) == 1 else ()), *filter(None, [by])]
     held = sample.held([*varied, *(sizing if exposure else ()), *only_grouping(encoding)])

@@ -25,14 +25,7 @@ def plot_mle_check(table: pd.DataFrame, names: Names = None) -> Figure:
     shown = table.iloc[np.sort(largest)]
     figure, axes = canvas.panels(len(shown), 0.56)
     for each, (name, row) in zip(axes, shown.iterrows(), strict=True):
-        each.set_ylim(-1, 1)
-        each.set_yticks([0], [canvas.label(name, 26)])
-        style_axis(each)
-        draw_interval(each, row[_MLE].to_numpy(float), 0.4, ORANGE, "s")
-        draw_interval(each, row[_POSTERIOR].to_numpy(float), -0.4, BLUE)
-        low, high = each.get_xlim()
-        if low < 0 < high:
-            each.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        draw_pair(each, name, row[_MLE], row[_POSTERIOR], ORANGE)
         lines = [f"shift {row['shift']:+.2f} sd"] if np.isfinite(row["shift"]) else []
         lines += [f"width ×{row['width_ratio']:.2f}"] if np.isfinite(row["width_ratio"]) else []
         write_beside(each, "no MLE" if np.isnan(row["mle"]) else "\n".join(lines))
@@ -44,6 +37,18 @@ def plot_mle_check(table: pd.DataFrame, names: Names = None) -> Figure:
         "Estimates with their intervals. Each row has its own scale.",
         canvas.capped(len(shown), len(table), "parameters", which),
     )
+
+
+def draw_pair(axes: Axes, name: object, other: pd.Series, own: pd.Series, colour: str) -> None:
+    """A posterior's estimate and interval, beneath another of this colour."""
+    axes.set_ylim(-1, 1)
+    axes.set_yticks([0], [canvas.label(name, 26)])
+    style_axis(axes)
+    draw_interval(axes, other.to_numpy(float), 0.4, colour, "s")
+    draw_interval(axes, own.to_numpy(float), -0.4, BLUE)
+    low, high = axes.get_xlim()
+    if low < 0 < high:
+        axes.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
 
 
 def style_axis(axes: Axes) -> None:

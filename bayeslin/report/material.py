@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from bayeslin.analysis.subsample import sample_rows
+from bayeslin.analysis.subsample import raw_predictors, sample_rows
 from bayeslin.data.design import Design
-from bayeslin.errors import OptionError, Unsupported, listing, suggestion
+from bayeslin.errors import OptionError, listing, suggestion
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.posterior import take_draws
@@ -74,20 +73,7 @@ class Sample:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The predictors as the user gave them."""
-        encoding = self.encoding
-        if encoding.formula is not None:
-            if self.fit.table is None:
-                raise Unsupported("it needs the formula's columns; pass rows as data=")
-            return self.fit.table.iloc[self._chosen][list(encoding.variables)]
-        if sparse.issparse(self.rows.X):
-            raise Unsupported("sparse features have no typical row to hold them at")
-        table = pd.DataFrame(self.rows.X, columns=list(encoding.columns))
-        for position, levels in encoding.levels.items():
-            table.isetitem(position, pd.Index(levels).take(table.iloc[:, position].astype(int)))
-        for extra, name in encoding.recipe.extras.items():
-            table[name] = self.rows.extras[extra]
-        return table[list(encoding.variables)]
+        return raw_predictors(self.fit, self.rows, self._chosen)
 
     def numbers(self, name: str) -> np.ndarray:
         return self.table[name].to_numpy(dtype=float)

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayeslin.analysis.mle_check import compare_mle
+from bayeslin.analysis.prior import why_improper
 from bayeslin.data.design import NoRows
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
 from bayeslin.fit import Fit
@@ -24,6 +25,7 @@ from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.forest import plot_forest
 from bayeslin.report.material import Names, class_names
 from bayeslin.report.path import plot_path
+from bayeslin.report.prior import plot_prior
 from bayeslin.report.regions import numeric_predictors, plot_boundary, plot_projection
 from bayeslin.report.survival import plot_survival
 
@@ -35,6 +37,7 @@ def _plot_mle(fit: Fit, names: Names = None) -> Figure:
 KINDS: dict[str, Callable[..., Figure]] = {
     "coefficients": plot_coefficients,
     "mle": _plot_mle,
+    "prior": plot_prior,
     "trace": plot_trace,
     "rank": plot_rank,
     "predictive": plot_predictive,
@@ -48,7 +51,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "path": plot_path,
     "forest": plot_forest,
 }
-_OF_ROWS = ("predictive", "calibration", "survival", "effect", "boundary", "projection")
+_OF_ROWS = ("prior", "predictive", "calibration", "survival", "effect", "boundary", "projection")
 
 
 def obstacle(fit: Fit, kind: str) -> str | None:
@@ -69,11 +72,13 @@ def mismatch(fit: Fit, kind: str) -> str | None:
     censored = any(n for kind, n in model.outcome_counts.items() if kind.endswith("censored"))
     obstacles: list[tuple[tuple[str, ...], bool, str]] = [
         (
-            ("mle", "predictive", "calibration", "effect"),
+            ("mle", "prior", "predictive", "calibration", "effect"),
             not model.probabilistic,
             "this model has no likelihood, so it gives no probabilities",
         ),
         (_OF_ROWS, fit.is_classifier and len(class_names(fit)) == 1, "there is only one class"),
+        (("prior",), posterior.by_hand, "the priors are those of your own PyMC model"),
+        (("prior",), bool(improper := why_improper(model)), improper),
         (("trace", "rank"), posterior.method != "sample", "only method='sample' runs chains"),
         (("rank",), posterior.shape[0] < 2, "it compares chains, and there is only one"),
         (("rank",), posterior.shape[1] < 10, "the chains have fewer than 10 draws"),

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from bayeslin.analysis.censoring import observed_curve
 from bayeslin.analysis.predictive_check import some_draws
@@ -40,8 +39,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
     axes.set_xlabel(canvas.label(_time_label(fit), 60))
     shown = list(groups)[: len(COLOURS)]
     if by is not None:
-        keys = [Line2D([], [], color=colour, linewidth=2) for colour in COLOURS[: len(shown)]]
-        canvas.legend(figure, keys, shown, by)
+        canvas.colour_legend(figure, shown, COLOURS, by)
     band = f", with {canvas.percent(prob)} intervals" * fit.has_spread
     return canvas.finish(
         figure,

@@ -109,13 +109,40 @@ def test_an_improper_prior_has_no_draws(prior):
         model.extend_idata("priors")
 
 
+def test_with_no_names_the_tree_gains_each_group_that_the_fit_has():
+    with pytest.warns(bl.BayeslinWarning, match="no 'prior', 'prior_predictive': .* improper"):
+        tree = linear(numbers(30), prior="flat").extend_idata()
+    assert set(GROUPS) - set(tree.children) == {"prior", "prior_predictive"}
+    assert "mean" not in tree.posterior
+
+
+def test_counts_are_integers_and_the_predictors_are_as_the_user_gave_them():
+    data = events(40).assign(g=list("pq") * 20)
+    model = linear(data, "y ~ g + np.exp(a)")
+    assert "constant_data" not in model.idata_.children
+    tree = model.extend_idata("posterior_predictive")
+    assert list(tree.constant_data) == ["a", "g"]
+    assert tree.constant_data.to_dataset().to_dataframe().equals(data[["a", "g"]])
+    assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == float
+    counts = bl.GeneralizedLinearModel("y ~ a", family="poisson", method="laplace").fit(data)
+    tree = counts.extend_idata("posterior_predictive")
+    assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == np.int64
+
+
+def test_a_generative_likelihood_is_of_y_given_x_and_if_asked_of_x():
+    data = events(40)
+    model = bl.GaussianDiscriminant("y ~ a + b", method="map").fit(data)
+    assert list(model.extend_idata("log_likelihood").log_likelihood) == ["y"]
+    parts = model.extend_idata("log_likelihood_x").log_likelihood.isel(chain=0, draw=0)
+    np.testing.assert_allclose(parts["x"], model.score_samples(data))
+    np.testing.assert_allclose(np.exp(parts["y"]), model.predict_proba(data)[data.index, data.y])
+
+
 def test_bayes_r2_matches_arviz():
     data = events(700)
-    for model, scale in (linear(data), "sigma"), (logistic(data), None):
-        mean = model.predict_draws(data, "mean")
-        tree = model.idata_.copy()
-        tree["posterior"]["mu"] = mean if scale else mean.isel({"class": 1}, drop=True)
-        theirs = az.bayesian_r2(tree, "mu", scale, summary=False)
+    for model in linear(data), logistic(data):
+        tree = model.extend_idata("mean")
+        theirs = az.bayesian_r2(tree, "mean", "residual_variance", "var", summary=False)
         assert model.bayes_r2()["estimate"] == pytest.approx(np.mean(theirs), abs=1e-3)
     weighted, repeated = weighted_and_repeated(numbers(300))
     ours, theirs = linear(weighted, weights="w").bayes_r2(), linear(repeated).bayes_r2()

@@ -1,0 +1,95 @@
+"""Draws from a model's prior, held as a `Fit` so that whatever reads a posterior reads them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.data.design import Block, Design
+from bayeslin.declare.model import declare
+from bayeslin.engines.targets import complete
+from bayeslin.errors import Unsupported, listing
+from bayeslin.first_pass import Reading
+from bayeslin.fit import Fit, Settings, settle_priors
+from bayeslin.limits import require_memory
+from bayeslin.model import Model
+from bayeslin.posterior import Params, Posterior
+from bayeslin.priors import interpreter, is_flat
+from bayeslin.streams import stream
+
+
+def prior_fit(fit: Fit, count: int = 1000) -> Fit:
+    """The fit with draws from its prior in place of its posterior."""
+    fit.posterior.require_our_priors()
+    return replace(fit, posterior=_given_no_rows(fit.model, count, fit.posterior.seed))
+
+
+def unfitted(read: Reading, settings: Settings) -> Fit:
+    """Draws from the priors that `fit_model` would settle on."""
+    model, rows = read.model, read.rows.in_memory()
+    model.require_likelihood()
+    if settings.may_shrink:
+        model = model.with_prior(model.default_prior)
+    _require_proper(model)
+    model = settle_priors(model, rows)[0]
+    draws = _given_no_rows(model, settings.draws, settings.seed)
+    return Fit(model, draws, rows, read.index, read.table)
+
+
+def _given_no_rows(model: Model, count: int, seed: int) -> Posterior:
+    return Posterior("sample", "prior", (1, count), prior_draws(model, count, seed), seed, True)
+
+
+def _require_proper(model: Model) -> None:
+    if why := why_improper(model):
+        raise Unsupported(why)
+
+
+def prior_draws(model: Model, count: int, seed: int) -> Params:
+    """The reported parameters, drawn forwards through the PyMC declaration."""
+    import pymc as pm
+
+    _require_proper(model)
+    require_memory(
+        6 * count * model.draw_size,
+        f"{count:,} prior draws of {model.draw_size:,} parameters",
+        "Use prior_predictive(), with fewer draws.",
+    )
+    row = _blank_row(model)
+    declared = declare(model, row)
+    if declared.potentials:
+        raise Unsupported(
+            f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
+            "PyMC can weigh but not draw from; use normal priors or prior='weak'"
+        )
+    names = [name for name in model.dims if name in declared.named_vars]
+    with np.errstate(all="ignore"):
+        draws = pm.draw(
+            [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
+        )
+    return complete(model, dict(zip(names, draws, strict=True)), row, stream(seed))
+
+
+def why_improper(model: Model) -> str:
+    """Why the prior has no draws, if it has none."""
+    improper = [
+        label
+        for label, prior in model.priors.items()
+        if is_flat(prior) or prior.distribution == "Reciprocal"
+    ]
+    if not (improper or model.prior in ("flat", "jeffreys")):
+        return ""
+    which = f" on {listing(improper)}" if improper else ""
+    return f"the prior{which} is improper, so it has no draws; use prior='weak'"
+
+
+def _blank_row(model: Model) -> Design:
+    """Enough to declare the model, whose priors do not depend on the rows given."""
+    encoding = model.encoding
+    blocks = tuple(
+        Block(np.ones((1, len(block.effects))), np.zeros(1, int) if block.levels else None)
+        for block in encoding.blocks
+    )
+    X, extras = np.zeros((1, len(encoding.columns))), dict.fromkeys(encoding.extras, np.ones(1))
+    return Design(X, np.zeros(1, int), extras=extras, blocks=blocks)
