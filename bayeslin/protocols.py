@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +15,7 @@ from bayeslin.errors import Unsupported
 from bayeslin.posterior import Params, Point
 
 KINK_ROUNDING = 1e-11  # in the units of θ; anything nearer to a kink is on it
+_NO_HESSIAN = "the log density has no second derivatives"
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,6 @@ class Remainders:
     widest_row: float  # the largest posterior sd of any row's linear predictor
 
 
-@dataclass(frozen=True)
-class Lacking:
-    """Stands where a shortcut would be. It is false, and calling it raises `Unsupported`."""
-
-    reason: str
-
-    def __bool__(self) -> bool:
-        return False
-
-    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise Unsupported(self.reason)
-
-
-def why_lacking(shortcut: object) -> str | None:
-    return shortcut.reason if isinstance(shortcut, Lacking) else None
-
-
 class Target(ABC):
     """A log density over unconstrained vectors of roughly unit scale, evaluated in batches."""
 
@@ -111,28 +94,19 @@ class Target(ABC):
     resolution: float = 1e-20
     # θ is coefficients and then log sigma, for normal noise under flat priors.
     is_least_squares: bool = False
+    # Whether it has a `batch_gradient`.
+    sums_over_rows: bool = False
 
-    # Optional methods. A subclass defines those that it has, and engines ask before they call.
+    # Methods that only some targets have.
 
-    expand: Callable[[np.ndarray], Expansion] | Lacking = Lacking(
-        "the log density has no second derivatives"
-    )
     # `log_density` in single precision.
-    rough_log_density: Callable[[np.ndarray], np.ndarray] | Lacking = Lacking(
-        "single precision would save nothing"
-    )
-    # (thetas, some rows, their share of all) -> their gradient, with that share of the prior's.
-    batch_gradient: Callable[[np.ndarray, Design, float], np.ndarray] | Lacking = Lacking(
-        "the log density is not a sum over rows"
-    )
-    # From the mode and a root of its covariance.
-    remainders: Callable[[np.ndarray, np.ndarray], Remainders] | Lacking = Lacking(
-        "the likelihood has no bound on its third derivative"
-    )
+    rough_log_density: Callable[[np.ndarray], np.ndarray] | None = None
+    # From the mode and a root of its covariance, if the likelihood's third derivative is bounded.
+    remainders: Callable[[np.ndarray, np.ndarray], Remainders] | None = None
     # A move that may lead to another mode. It is its own inverse, and keeps volumes.
-    reflect: Callable[[np.ndarray], np.ndarray] | Lacking = Lacking("it has no symmetry")
+    reflect: Callable[[np.ndarray], np.ndarray] | None = None
     # The weight of the rows that one θ misclassifies, for a loss that has no second derivatives.
-    mistakes: Callable[[np.ndarray], float] | Lacking = Lacking("the loss is smooth")
+    mistakes: Callable[[np.ndarray], float] | None = None
 
     @abstractmethod
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
@@ -145,6 +119,17 @@ class Target(ABC):
     @abstractmethod
     def constrain(self, thetas: np.ndarray) -> Params:
         """The parameters as reported."""
+
+    def expand(self, theta: np.ndarray) -> Expansion:
+        raise Unsupported(_NO_HESSIAN)
+
+    @property
+    def why_no_hessian(self) -> str | None:
+        return _NO_HESSIAN if type(self).expand is Target.expand else None
+
+    def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
+        """Of some rows, which are this share of all, with that share of the prior's."""
+        raise NotImplementedError
 
     def coefficient_table(self, thetas: np.ndarray) -> np.ndarray:
         """(draws, [classes,] columns): any intercept, then the slopes. It is affine in θ."""

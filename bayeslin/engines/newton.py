@@ -18,7 +18,6 @@ from bayeslin.engines.textbook.descent import Descent, Pass, TextbookEngine
 from bayeslin.engines.textbook.loss import CoefficientLoss, Loss, textbook_loss
 from bayeslin.posterior import Posterior
 from bayeslin.priors import is_at_bound, ranges_of
-from bayeslin.protocols import why_lacking
 
 _AT_BOUND = "If that is a bound of its prior, the data point beyond it, so widen the prior."
 
@@ -58,7 +57,7 @@ class Newton(TextbookEngine):
 
     def obstacle(self, problem: Problem) -> str | None:
         why = super().obstacle(problem) if self._is_textbook else problem.why_no_mode
-        return why or why_lacking(problem.any_target.expand)
+        return why or problem.any_target.why_no_hessian
 
     def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]:
         assert isinstance(loss, CoefficientLoss)

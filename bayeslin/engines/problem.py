@@ -16,9 +16,9 @@ from bayeslin.engines.declared import DeclaredTarget, FlatModel, rough_draws
 from bayeslin.engines.optimise.bounded import within_bounds
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.optimise.search import Modes, search
-from bayeslin.engines.sample.reparameterisation import reparameterised
-from bayeslin.engines.sample.warp_u import WarpU
+from bayeslin.engines.reparameterisation import reparameterised
 from bayeslin.engines.targets import has_normal_effects, mixed_model_of, target_of, why_no_target
+from bayeslin.engines.warp_u import WarpU
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.model import MixedModel
@@ -128,8 +128,8 @@ class Problem:
         target, modes = self.target, self.own_modes()
         if len(modes.found) == 1:
             return reparameterised(target, modes.best)
-        folded = WarpU(modes, self.rng)
-        return folded, folded.mode
+        warped = WarpU(modes, self.rng)
+        return warped, warped.mode
 
     @property
     def may_trap_chains(self) -> bool:

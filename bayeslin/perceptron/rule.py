@@ -31,6 +31,8 @@ class MistakesTarget(Target):
     A row on the plane counts as a mistake, so that steps can leave θ = 0.
     """
 
+    sums_over_rows = True
+
     def __init__(self, rows: Rows, encoding: Encoding) -> None:
         self.rows, self.first = rows, int(encoding.intercept)
         self.start = np.zeros(self.first + len(encoding.columns))

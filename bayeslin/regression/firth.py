@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.protocols import Expansion, Lacking, difference_gradient
+from bayeslin.protocols import Expansion, difference_gradient
 from bayeslin.regression import jeffreys
 from bayeslin.regression.row_target import RowTarget
 
@@ -12,7 +12,7 @@ from bayeslin.regression.row_target import RowTarget
 class FirthTarget(RowTarget):
     """Adds half the log determinant of the Fisher information."""
 
-    batch_gradient = Lacking("Jeffreys' prior is not a sum over rows")
+    sums_over_rows = False
 
     def _penalty(self, thetas: np.ndarray) -> np.ndarray:
         return jeffreys.log_density(self.model.main, self.rows, self._centred(thetas))

@@ -81,6 +81,8 @@ class CentredRows:
 
 
 class RowTarget(Target):
+    sums_over_rows = True
+
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         self.model, self.rows, self.vector = model, rows, Standardised(model, jacobian)
         self.kinks, self.start = self.vector.kinks, self.vector.start()

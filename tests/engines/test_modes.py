@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.engines.optimise.search import search
-from bayeslin.engines.sample.warp_u import WarpU
 from bayeslin.engines.targets import target_of
+from bayeslin.engines.warp_u import WarpU
 from bayeslin.protocols import difference_gradient
 from tests.engines.modes import student_t_posterior
 

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.engines.optimise.mode import Mode
-from bayeslin.engines.sample.reparameterisation import Reparameterised, reparameterised
+from bayeslin.engines.reparameterisation import Reparameterised, reparameterised
 from bayeslin.protocols import Target, difference_gradient
 
 

@@ -23,7 +23,7 @@ from bayeslin.engines.sample.checks import (
 )
 from bayeslin.errors import ConvergenceError, Unsupported
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import Target, why_lacking
+from bayeslin.protocols import Target
 
 LANES = 16
 _MOST_RERUN = 100  # parameters
@@ -62,7 +62,7 @@ class HMC(Engine):
     covers_modes = True
 
     def obstacle(self, problem: Problem) -> str | None:
-        return problem.why_no_target or (None if self.adapt else why_lacking(problem.target.expand))
+        return problem.why_no_target or (None if self.adapt else problem.target.why_no_hessian)
 
     def run(self, problem: Problem) -> Posterior:
         with np.errstate(all="ignore"):
@@ -94,7 +94,7 @@ class HMC(Engine):
     def _lanes(self, problem: Problem, count: int) -> Lanes:
         """At the mode. With none to be had, an adapting sampler begins at the target's starts."""
         target = problem.target
-        if target.expand:
+        if not target.why_no_hessian:
             try:
                 unimodal, mode = problem.unimodal
                 return Lanes(unimodal, problem.rng, count, mode.theta, mode.root)
@@ -102,7 +102,7 @@ class HMC(Engine):
                 if not self.adapt:
                     raise
         lanes = Lanes(target, problem.rng, count, target.start, 0.1 * np.eye(len(target.start)))
-        if not target.expand and len(starts := target.other_starts(target.start)):
+        if target.why_no_hessian and len(starts := target.other_starts(target.start)):
             lanes.scatter(starts)
         return lanes
 
@@ -204,6 +204,7 @@ class Lanes:
         return np.exp(-np.maximum(error, 0)), error > DIVERGENCE
 
     def _try_reflection(self) -> None:
+        assert self.target.reflect is not None
         reflected = self.target.reflect(self.theta)
         drop = self.value - self.target.log_density(reflected)
         flipped = (drop < self.rng.standard_exponential(len(drop))) & (

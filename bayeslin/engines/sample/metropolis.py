@@ -11,7 +11,7 @@ from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.checks import chain_posterior
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import Target, why_lacking
+from bayeslin.protocols import Target
 
 # Above this, a skewed tail is being missed, although R-hat and ESS may look fine.
 _LARGEST_WEIGHT = 5
@@ -52,7 +52,7 @@ class Metropolis(Engine):
     covers_modes = True
 
     def obstacle(self, problem: Problem) -> str | None:
-        return problem.why_no_target or why_lacking(problem.target.expand)
+        return problem.why_no_target or problem.target.why_no_hessian
 
     def run(self, problem: Problem) -> Posterior:
         (target, mode), rng, (chains, draws) = problem.unimodal, problem.rng, problem.working_shape

@@ -16,7 +16,7 @@ from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.checks import chain_posterior
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import Remainders, why_lacking
+from bayeslin.protocols import Remainders
 
 # A row whose eta is less certain than this can skew a tail, which normal proposals would miss.
 _WIDEST_ROW = 0.2
@@ -38,13 +38,15 @@ class Subsampling(Engine):
     merit = "the rows are so many that a few of them decide each step exactly"
 
     def obstacle(self, problem: Problem) -> str | None:
-        return problem.why_no_target or why_lacking(problem.target.remainders)
+        unbounded = "the likelihood has no bound on its third derivative"
+        return problem.why_no_target or (None if problem.target.remainders else unbounded)
 
     def run(self, problem: Problem) -> Posterior:
         target, rng, (chains, draws) = problem.target, problem.rng, problem.working_shape
         mode = problem.mode()
         if len(problem.own_modes().found) > 1:
             raise Unsupported("its proposals would cover only one of several modes")
+        assert target.remainders is not None
         remainders = target.remainders(mode.theta, mode.root)
         if remainders.widest_row > _WIDEST_ROW:
             raise Unsupported("the rows are too few to pin down every row's log odds")

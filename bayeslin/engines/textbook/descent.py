@@ -18,7 +18,7 @@ from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.textbook.loss import Loss, SquaredError
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.posterior import MOST_PATH_CELLS, Point, Posterior
-from bayeslin.protocols import Target, why_lacking
+from bayeslin.protocols import Target
 
 # A run whose steps are noisy ends when neither this many steps nor this many passes improve it.
 _PATIENT_STEPS, _PATIENT_PASSES = 1000, 10
@@ -74,7 +74,7 @@ class TextbookEngine(Engine):
             return why
         if problem.target.kinks is not None:
             return "a Laplace prior has no gradient at its kink"
-        return None if problem.target.mistakes else why_lacking(problem.target.expand)
+        return None if problem.target.mistakes else problem.target.why_no_hessian
 
     def measurable_target(self, problem: Problem) -> Target:
         target = problem.target

@@ -16,7 +16,6 @@ from bayeslin.engines.textbook.loss import Loss, textbook_loss
 from bayeslin.parallel import spans
 from bayeslin.perceptron.rule import without_residue
 from bayeslin.posterior import Posterior
-from bayeslin.protocols import why_lacking
 
 
 class _FirstOrder(TextbookEngine):
@@ -131,7 +130,8 @@ class SGD(_FirstOrder):
     name = "sgd"
 
     def obstacle(self, problem: Problem) -> str | None:
-        return super().obstacle(problem) or why_lacking(problem.target.batch_gradient)
+        unsummed = "the log density is not a sum over rows"
+        return super().obstacle(problem) or (None if problem.target.sums_over_rows else unsummed)
 
     def passes(self, problem: Problem, loss: Loss, here: Pass) -> Iterator[Pass]:
         rows, rate = problem.rows.in_memory(), self._rate(problem)
