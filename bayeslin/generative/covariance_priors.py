@@ -13,12 +13,12 @@ from bayeslin.generative.borrowing import of_others
 from bayeslin.generative.densities import cholesky, gram_root, invert_lower, log_pivots
 from bayeslin.generative.normal import with_defaults
 from bayeslin.generative.part import one_if_equal
+from bayeslin.generative.scatter import ClassScatter
 from bayeslin.generative.shares import numbers
 from bayeslin.priors import Prior, check_scalar_prior, is_hierarchical, pymc_distribution
 
 if TYPE_CHECKING:
     from bayeslin.declare.presenting import Piece
-    from bayeslin.generative.joint_normal import JointNormal
 
 _KEY = "covariance"
 _FREE = "covariance_standard"
@@ -32,7 +32,7 @@ class CovariancePrior(ABC):
     nu: np.ndarray
     root: np.ndarray
 
-    def __init__(self, prior: Prior, normal: JointNormal) -> None:
+    def __init__(self, prior: Prior, normal: ClassScatter) -> None:
         self.prior = prior
         self.units = normal.units
         self.active = normal.active
@@ -45,7 +45,7 @@ class CovariancePrior(ABC):
         self.read(normal)
 
     @abstractmethod
-    def read(self, normal: JointNormal) -> None:
+    def read(self, normal: ClassScatter) -> None:
         """Check the prior's arguments, and take them to standard units."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class _Flat(CovariancePrior):
     conjugate = True
     proper = False
 
-    def read(self, normal: JointNormal) -> None:
+    def read(self, normal: ClassScatter) -> None:
         self.nu = np.full(normal.groups, -self.width - 1.0)
         self.root = np.zeros(self.shape)
 
@@ -133,7 +133,7 @@ class _Flat(CovariancePrior):
 class _InverseWishart(CovariancePrior):
     conjugate = True
 
-    def read(self, normal: JointNormal) -> None:
+    def read(self, normal: ClassScatter) -> None:
         size = len(self.units)
         self.prior = with_defaults(
             _KEY, self.prior, nu=size + 2, psi=None, correlation=None, borrowed=None
@@ -151,7 +151,7 @@ class _InverseWishart(CovariancePrior):
         if "borrowed" in self.prior.parameters:
             self._borrow(normal)
 
-    def _borrow(self, normal: JointNormal) -> None:
+    def _borrow(self, normal: ClassScatter) -> None:
         """Add to each class's `psi` that fraction of what the other classes add to theirs."""
         fraction = float(numbers(_KEY, self.prior, "borrowed", ()))
         if self.shared or not 0 <= fraction <= 1:
@@ -195,7 +195,7 @@ class _InverseWishart(CovariancePrior):
 
 
 class _Wishart(CovariancePrior):
-    def read(self, normal: JointNormal) -> None:
+    def read(self, normal: ClassScatter) -> None:
         self.require("nu", "V")
         self.dof = float(self.number("nu", len(self.units) - 1))
         if not self.dof.is_integer():
@@ -220,7 +220,7 @@ class _Wishart(CovariancePrior):
 
 
 class _LKJ(CovariancePrior):
-    def read(self, normal: JointNormal) -> None:
+    def read(self, normal: ClassScatter) -> None:
         self.require("eta", "sd_dist")
         self.eta = float(self.number("eta", 0))
         self.sd = self.prior.parameters["sd_dist"]
@@ -269,7 +269,7 @@ _KINDS: dict[str, type[CovariancePrior]] = {
 }
 
 
-def covariance_prior(prior: Prior | None, normal: JointNormal) -> CovariancePrior:
+def covariance_prior(prior: Prior | None, normal: ClassScatter) -> CovariancePrior:
     """None stands for the weak prior."""
     if prior is None and normal.shared:
         prior = normal.weak.shared_covariance(normal.fitted_means)

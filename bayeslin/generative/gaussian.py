@@ -18,6 +18,7 @@ from bayeslin.generative.model import GenerativeModel, GenerativeSpecification
 from bayeslin.generative.overconfidence import warn_of_overconfidence
 from bayeslin.generative.part import Features, Setting
 from bayeslin.generative.shares import logs
+from bayeslin.generative.singularity import check_covariances, check_narrowing
 from bayeslin.streams import stream
 
 _MOST_DIMENSIONS = 50  # of the Wishart behind `score_draws`, whose 4,000 draws then take 80 MB
@@ -51,6 +52,12 @@ class GaussianClasses(GenerativeModel):
 
     def build_features(self, setting: Setting) -> Sequence[Features]:
         return [self.normal]
+
+    def check(self, method: str) -> None:
+        super().check(method)
+        if self.normal.width:
+            check_covariances(self.normal, method)
+            check_narrowing(self.normal)
 
     def check_rows(self, rows: Rows) -> None:
         if self.crowding:

@@ -20,10 +20,9 @@ from bayeslin.generative.densities import (
     inverse_wishart_roots,
     missing_patterns,
 )
-from bayeslin.generative.normal import NormalFeatures, reciprocal, variance_ratios
+from bayeslin.generative.normal import reciprocal, variance_ratios
 from bayeslin.generative.part import Observation, Setting, by_draw, one_if_equal
-from bayeslin.generative.singularity import check_covariances, check_narrowing
-from bayeslin.limits import require_memory
+from bayeslin.generative.scatter import ClassScatter
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT
 
@@ -33,38 +32,17 @@ if TYPE_CHECKING:
 _MOST_LISTED_ENTRIES = 5_000
 
 
-class JointNormal(NormalFeatures):
-    """Covariances carry a group axis: one group of all the classes, or a group for each."""
-
+class JointNormal(ClassScatter):
     distribution, by_column = "Normal", False
 
     def __init__(self, setting: Setting, moments: Sequence[Moments], *, shared: bool) -> None:
-        size = len(setting.columns)
-        self.shared = shared
-        self.groups = 1 if shared else len(moments)
-        require_memory(
-            12 * self.groups * size**2,
-            f"The covariance of {size:,} columns",
-            "Use fewer columns, or naive Bayes.",
-        )
-        super().__init__(setting, np.arange(size), moments, shared=shared)
+        super().__init__(setting, moments, shared=shared)
         matrix = ("feature", "other_feature")
         self.dims = {
             "means": ("class", "feature"),
             "covariance": matrix if shared else ("class", *matrix),
         }
         self.coords = {"class": list(setting.classes)} | dict.fromkeys(matrix, self.names)
-        self.width = len(self.active)
-        self.members = np.arange(len(moments)).reshape(self.groups, -1)
-        own = [each.root[:, self.active] / self.scale for each in moments]
-        self.scatter_root = np.array([gram_root([own[k] for k in group]) for group in self.members])
-        # Each mean adds a row to the update, but brings only this many rows' worth of scatter.
-        variances = self.weak.variances()[:, self.active] / self.scale**2
-        self.brought = (self.pull**2 / variances).sum(axis=1) / max(self.width, 1)
-        self.brought *= self.means_are_weak
-        self.fitted_means = max(len(moments) - self.brought.sum(), 0) * (
-            shared and self.means_are_weak
-        )
         given = setting.given.get("covariance", FLAT if setting.flat else None)
         self.prior = covariance_prior(given, self)
         self.priors = {**self.priors, "covariance": self.prior.prior}
@@ -76,7 +54,7 @@ class JointNormal(NormalFeatures):
         self.nu_n = self.prior.nu + self.group_counts - self.rows_per_mean * self.members.shape[1]
         # Of one variance, and of a new row's Student-t.
         self.dof = self.nu_n - self.width + 1
-        self.lists_covariances = self.groups * size**2 <= _MOST_LISTED_ENTRIES
+        self.lists_covariances = self.groups * len(self.names) ** 2 <= _MOST_LISTED_ENTRIES
 
     def declare(self, *, summarised: bool) -> None:
         import pymc as pm
@@ -154,9 +132,6 @@ class JointNormal(NormalFeatures):
 
     def check(self, method: str) -> None:
         self.check_means()
-        if self.width:
-            check_covariances(self, method)
-            check_narrowing(self)
 
     def _report_covariance(self, standard: np.ndarray) -> np.ndarray:
         wide = self.widen(self.widen(standard * np.outer(self.scale, self.scale)).mT).mT

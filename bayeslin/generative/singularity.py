@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import CollinearityError, PriorError, listing, warn
+from bayeslin.generative.joint_normal import JointNormal
 from bayeslin.generative.part import quoted
-
-if TYPE_CHECKING:
-    from bayeslin.generative.joint_normal import JointNormal
 
 # A covariance squares its root's condition number, so the root must stay this far from singular.
 _SQUARING_MARGIN = 1e7
