@@ -104,12 +104,14 @@ def bundled() -> dict[str, Path]:
     """The wheel has the specs inside the package, and a checkout has them beside it."""
     package = Path(__file__).parents[1]
     folder = package / "models" if (package / "models").is_dir() else package.parent / "models"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    return {path.stem: path for path in sorted(folder.glob("specs/*.toml"))}
 
 
 def _locate(name: str) -> Path:
     if (path := Path(name).expanduser()).is_file():
         return path
+    if path.suffix == ".toml" and path.parent.as_posix() in ("models", "models/specs"):
+        name = path.stem
     if name not in (specs := bundled()):
         raise OptionError(
             f"There is no spec {name!r}.{suggestion(path.stem, specs)} Name a TOML file, or one of "

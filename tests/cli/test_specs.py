@@ -25,6 +25,15 @@ def test_every_spec_runs_by_its_bare_name(cli, name):
     assert "may not represent" not in outcome.err
 
 
+def test_a_bundled_spec_is_found_by_its_path_unless_the_user_has_that_file(cli):
+    for name in ("models/linear.toml", "models/specs/linear.toml"):
+        assert "Fuel economy" in cli("run", name).out
+    Path("models").mkdir()
+    Path("models/linear.toml").write_text('title = "My own"\n' + MINIMAL)
+    CASES["linear"].data().to_csv("models/linear.csv")
+    assert "My own" in cli("run", "models/linear.toml").out
+
+
 def test_every_model_has_a_spec():
     used = {Spec.read(name).modelling.model for name in bundled()}
     shipped = {
