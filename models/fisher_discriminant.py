@@ -46,9 +46,9 @@ estimator = bl.FisherDiscriminant("type ~ glu + bmi", prior=prior, random_state=
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode, var_names="directions"))
+    print(az.summary(mode, var_names="directions", kind="stats")["mean"])
     print(az.summary(idata, var_names="directions"))
     print(estimator.fit(data).summary().head(2))
     az.plot_trace_dist(idata, var_names="directions").show()

@@ -45,9 +45,9 @@ estimator = bl.GaussianDiscriminant("type ~ glu + bmi", prior=prior, random_stat
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode, var_names="~precision"))
+    print(az.summary(mode, var_names="~precision", kind="stats")["mean"])
     print(az.summary(idata, var_names="~precision"))
-    print(estimator.fit(data).summary(), estimator.log_odds(), sep="\n")
+    print(estimator.fit(data).log_odds())
     az.plot_trace_dist(idata, var_names=["b", "w"]).show()

@@ -39,9 +39,9 @@ estimator = bl.LinearRegression("mpg ~ log_weight + log_power", prior=prior, ran
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode))
+    print(az.summary(mode, kind="stats")["mean"])
     print(az.summary(idata))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_trace_dist(idata).show()

@@ -43,5 +43,5 @@ if __name__ == "__main__":
     with model:
         idata = pm.sample(chains=4, random_seed=0)
     print(az.summary(idata, var_names="~group_effects"))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_forest(idata, var_names="group_effects", combined=True).show()

@@ -42,9 +42,9 @@ estimator = bl.NaiveBayes("low ~ age + lwt + smoke + ui", prior=prior, random_st
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode, var_names="~variance"))
+    print(az.summary(mode, var_names="~variance", kind="stats")["mean"])
     print(az.summary(idata, var_names="~variance"))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_forest(idata, var_names="~variance", combined=True).show()

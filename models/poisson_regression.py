@@ -37,9 +37,9 @@ estimator = bl.GeneralizedLinearModel(formula, family="poisson", prior=prior, ra
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode))
+    print(az.summary(mode, kind="stats")["mean"])
     print(az.summary(idata))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_trace_dist(idata).show()

@@ -41,9 +41,9 @@ estimator = bl.GaussianDiscriminant(formula, covariance="class", prior=prior, ra
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode, var_names="~precision"))
+    print(az.summary(mode, var_names="~precision", kind="stats")["mean"])
     print(az.summary(idata, var_names="~precision"))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_forest(idata, var_names="means", combined=True).show()

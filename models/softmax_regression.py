@@ -35,9 +35,9 @@ estimator = bl.LogisticRegression("target ~ alcohol + flavanoids", prior=prior, 
 
 if __name__ == "__main__":
     with model:
-        mode = pm.find_MAP(jitter=False, return_inferencedata=True)
+        mode = pm.find_MAP(jitter=False, return_inferencedata=True, backend="FAST_COMPILE")
         idata = pm.sample(chains=4, random_seed=0)
-    print(az.extract(mode))
+    print(az.summary(mode, kind="stats")["mean"])
     print(az.summary(idata))
-    print(estimator.fit(data).summary())
+    print(estimator.fit(data))
     az.plot_forest(idata, combined=True).show()

@@ -51,6 +51,7 @@ class Modelling:
             "naive-bayes: gaussian, categorical, bernoulli, multinomial or poisson. Repeatable.",
         ),
     ] = None
+    alpha: Annotated[float | None, flag("X", "naive-bayes: added to every count.")] = None
 
     @property
     def columns(self) -> list[str]:

@@ -26,7 +26,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
         ["seed", "draws", "chains", "n_components", "header_row"], ((int,), "a whole number")
     ),
     **dict.fromkeys(["prior", "distribution"], ((str, dict), "text or a table")),
-    "temperature": ((int, float), "a number"),
+    **dict.fromkeys(["temperature", "alpha"], ((int, float), "a number")),
     "header": ((bool,), "true or false"),
     "text": ((list,), "a list"),
     "predict": ((list,), "a list of tables, each under [[predict]]"),

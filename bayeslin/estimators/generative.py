@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from bayeslin.analysis.log_odds import log_odds
 from bayeslin.data.encoding import Encoded, Encoding, Recipe
-from bayeslin.errors import DataError
+from bayeslin.decision import probability
+from bayeslin.errors import DataError, OptionError
 from bayeslin.estimators.fitted import positive_integer, seed_from
 from bayeslin.estimators.streaming import Streaming
 from bayeslin.fit import Fit
@@ -65,8 +68,40 @@ class _Generative(Streaming):
 
         return self._by_rows("score_samples", X, work)
 
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """log p(x, class) for each row, in the order of `classes_`.
 
-class GaussianDiscriminant(_Generative, saved_as="gda"):
+        Examples
+        --------
+        >>> model = bl.NaiveBayes("cured ~ dose", method="map").fit(trial)
+        >>> np.exp(model.predict_joint_log_proba(trial.head(1))).round(3)
+        array([[0.5  , 0.125]])
+        """
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            joint = classes.log_joint(fit, rows.design)
+            return over_all_rows(rows, joint.take(fit.model.encoding.class_order, axis=1))
+
+        return self._by_rows("predict_joint_log_proba", X, work)
+
+
+class _Discriminant(_Generative):
+    def log_odds(self, prob: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """b and w of the log odds w·x + b under a shared covariance, with their intervals.
+
+        The rows are those of `LogisticRegression`'s summary, so the two can be set side by side.
+
+        Examples
+        --------
+        >>> model = bl.GaussianDiscriminant("cured ~ dose", method="map").fit(trial)
+        >>> model.log_odds()["estimate"].round(2).to_dict()
+        {'Intercept': -1.7, 'dose': 2.55}
+        """
+        with self._using_fit("log_odds") as fit:
+            return log_odds(fit, probability("prob", prob), exponentiate)
+
+
+class GaussianDiscriminant(_Discriminant, saved_as="gda"):
     """Each class is a multivariate normal.
 
     `covariance` is `"shared"` (LDA, which has `coef_` and `intercept_`) or `"class"` (QDA).
@@ -102,7 +137,7 @@ class GaussianDiscriminant(_Generative, saved_as="gda"):
         return gaussian.GaussianSpecification(encoding, prior, self.covariance)
 
 
-class FisherDiscriminant(TransformerMixin, _Generative, saved_as="fisher"):
+class FisherDiscriminant(TransformerMixin, _Discriminant, saved_as="fisher"):
     """The directions that best separate the classes. It classifies as the shared-covariance model.
 
     `n_components` defaults to as many as exist. `Estimator` lists the other arguments.
@@ -173,7 +208,8 @@ class NaiveBayes(_Generative, saved_as="naive-bayes"):
 
     `distribution` is `"gaussian"`, `"categorical"`, `"bernoulli"`, `"multinomial"`, `"poisson"`,
     or a dict of these by column. `"auto"` takes text as categorical, 0/1 as Bernoulli and other
-    numbers as Gaussian. `Estimator` lists the other arguments.
+    numbers as Gaussian. `alpha` is added to each count behind the probabilities of levels, flags
+    and multinomial columns, as in scikit-learn. `Estimator` lists the other arguments.
 
     Examples
     --------
@@ -183,12 +219,14 @@ class NaiveBayes(_Generative, saved_as="naive-bayes"):
     """
 
     distribution: str | Mapping[str, str]
+    alpha: float | None
 
     def __init__(
         self,
         formula: str | None = None,
         *,
         distribution: str | Mapping[str, str] = "auto",
+        alpha: float | None = None,
         method: str = "sample",
         prior: Any = None,
         unseen: str = "error",
@@ -206,4 +244,7 @@ class NaiveBayes(_Generative, saved_as="naive-bayes"):
         return replace(super()._recipe(), coded=True, sparse=True, categorical=factors)
 
     def _specification(self, encoding: Encoding, prior: PriorChoice) -> Specification:
-        return naive_bayes.NaiveBayesSpecification(encoding, prior, self.distribution)
+        smoothing = naive_bayes.smoothing_prior(self.alpha, self.method)
+        if self.alpha is not None and "probabilities" in (self.prior or ()):
+            raise OptionError("alpha and the prior for 'probabilities' say the same. Give one.")
+        return naive_bayes.NaiveBayesSpecification(encoding, prior, self.distribution, smoothing)

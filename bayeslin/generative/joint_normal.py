@@ -55,6 +55,7 @@ class JointNormal(ClassScatter):
         # Of one variance, and of a new row's Student-t.
         self.dof = self.nu_n - self.width + 1
         self.lists_covariances = self.groups * len(self.names) ** 2 <= _MOST_LISTED_ENTRIES
+        self.mode_divisor = self.nu_n + self.width + 1 + self.members.shape[1]  # n for the MLE
 
     def declare(self, *, summarised: bool) -> None:
         import pymc as pm
@@ -151,7 +152,7 @@ class JointNormal(ClassScatter):
         return wide / np.outer(self.scale, self.scale)
 
     def mode(self) -> tuple[Params, Params]:
-        divisor = (self.nu_n + self.width + 1 + self.members.shape[1])[:, None, None]
+        divisor = self.mode_divisor[:, None, None]
         covariance = self.psi_n / divisor
         variances = np.diagonal(covariance, axis1=-2, axis2=-1)
         spread = np.sqrt((covariance**2 + variances[:, None] * variances[..., None]) / divisor)
@@ -165,7 +166,7 @@ class JointNormal(ClassScatter):
         classes, means = self.members.shape[1], self.mu.size
         dof, divisor = np.maximum(self.group_counts - classes, 1), np.maximum(self.group_counts, 1)
         if self.conjugate and self.prior.proper:
-            dof, divisor = self.dof, self.nu_n + self.width + 1 + classes
+            dof, divisor = self.dof, self.mode_divisor
         ends = estimate + np.array([-sd, sd]) * special.ndtri((1 + prob) / 2)
         ends[:, :means] = self.mean_intervals(
             estimate[:means], sd[:means], prob, dof, dof / divisor

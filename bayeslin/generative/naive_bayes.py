@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from numbers import Real
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from bayeslin.generative.overconfidence import warn_of_overconfidence
 from bayeslin.generative.part import Setting, quoted
 from bayeslin.generative.poisson import Poisson, refuse_non_counts
 from bayeslin.posterior import Params
+from bayeslin.priors import FLAT, Prior, PriorChoice
 
 DISTRIBUTIONS = ("auto", "gaussian", "categorical", "bernoulli", "multinomial", "poisson")
 
@@ -59,6 +61,7 @@ class NaiveBayesSpecification(GenerativeSpecification):
     """A numeric "auto" column keeps the statistics of both its candidates until all rows are in."""
 
     distribution: str | Mapping[str, str] = "auto"
+    smoothing: Prior | None = None  # for the probabilities, in place of what `prior` gives them
 
     @cached_property
     def columns(self) -> _Columns:
@@ -119,11 +122,35 @@ class NaiveBayesSpecification(GenerativeSpecification):
 
 class NaiveBayes(GenerativeModel):
     title = "Naive Bayes"
+    specification: NaiveBayesSpecification
     features: Sequence[IndependentFeatures]
 
     def __init__(self, specification: NaiveBayesSpecification, statistics: Statistics) -> None:
         super().__init__(specification, statistics)
-        self.columns = specification.columns
+        self.columns, self.smoothing = specification.columns, specification.smoothing
+        if self.smoothing and "probabilities" in (keys := self.prior_keys()):
+            if self.prior == "flat":
+                rest = {"class_prior", "means", "sigma", Poisson.name}
+                self.prior = {key: FLAT for key in ["class_prior", *keys] if key in rest}
+            if self.prior == "weak":
+                self.prior = {}
+            if not isinstance(self.prior, str):
+                self.prior = {"probabilities": self.smoothing, **self.prior}
+
+    def with_prior(self, prior: PriorChoice) -> Self:
+        """The smoothing is part of this model's prior, and so goes with it."""
+        if not self.smoothing:
+            return super().with_prior(prior)
+        plain = replace(self.specification, prior=self.prior, smoothing=None)
+        return cast(Self, plain.build(self.statistics).with_prior(prior))
+
+    def check(self, method: str) -> None:
+        if self.smoothing and "probabilities" not in self.prior_keys():
+            raise OptionError(
+                "alpha smooths the probabilities of categorical, Bernoulli and multinomial "
+                "columns, and this model has none. Leave it out, or set distribution=."
+            )
+        super().check(method)
 
     @cached_property
     def _settled(self) -> tuple[np.ndarray, np.ndarray]:
@@ -208,6 +235,17 @@ class NaiveBayes(GenerativeModel):
         for kind, positions in others.items():
             chosen |= dict.fromkeys(self.columns.names(positions), kind)
         return {**super().attributes(point), "distribution_": chosen}
+
+
+def smoothing_prior(alpha: object, method: str) -> Prior | None:
+    """The Dirichlet under which the mode, or else the mean, adds `alpha` to every count."""
+    if alpha is None:
+        return None
+    if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= float(alpha) < np.inf:
+        raise OptionError(f"alpha={alpha!r} is not valid. Use a number from 0 up, or None.")
+    if alpha == 0 and method == "sample":
+        raise OptionError("alpha=0 is no proper prior. Use a positive alpha, or method='map'.")
+    return Prior("Dirichlet", a=float(alpha) + (method != "sample")) if alpha else None
 
 
 def categorical_columns(distribution: object) -> bool | tuple[str, ...]:

@@ -125,7 +125,7 @@ class Shares(Part):
             raise PriorError(
                 f"The posterior density of {self.label_at(tuple(unbounded[0]))} is unbounded, as "
                 "an outcome's count and its prior's concentration sum to less than 1. For "
-                "smoothing by alpha under method='map', give a concentration of 1 + alpha."
+                "smoothing under method='map', use alpha=, or a concentration of 1 + alpha."
             )
         if self.setting.flat and len(empty := np.argwhere(self.totals(self.counts) == 0)):
             raise DataError(

@@ -86,3 +86,15 @@ def test_bad_specs(cli, text, phrase):
 
 def test_an_unknown_name_lists_the_bundled_specs(cli):
     cli("run", "logistics").refused("Did you mean 'logistic'", "'lasso'")
+
+
+def test_smoothing_reaches_specs_and_flags(cli):
+    Path("d.csv").write_text("y,x\na,0\na,0\na,1\nb,1\n")
+    spec = (
+        'formula = "y ~ x"\nmodel = "naive-bayes"\nmethod = "map"\nalpha = 0.5\ndata.file = "d.csv"'
+    )
+    Path("spec.toml").write_text(spec)
+    flags = ["fit", "d.csv", "y~x", "--model", "naive-bayes", "--method", "map", "--alpha", "0.5"]
+    for command in (["run", "spec.toml"], flags):
+        estimates = cli(*command, "--format", "csv").table()["estimate"]
+        np.testing.assert_allclose(estimates, [3 / 4, 1 / 4, 1.5 / 4, 1.5 / 2])
