@@ -25,11 +25,9 @@ def log_odds(fit: Fit, prob: float, exponentiate: bool) -> pd.DataFrame:
     if not model.normal.shared:
         raise Unsupported("with covariance='class' the log odds are not linear in x")
     labels = ["Intercept", *shown_names(model.normal.active_names, ["Intercept"])]
-    if len(classes) == 2:
-        contrasts = np.array([[-1.0, 1.0]])
-    else:  # each class's score less the mean of them all
-        contrasts = np.eye(len(classes)) - 1 / len(classes)
-        labels = [f"{each}: {label}" for each in classes for label in labels]
+    if len(classes) > 2:
+        labels = [f"{each} vs {classes[0]}: {label}" for each in classes[1:] for label in labels]
+    contrasts = np.eye(len(classes))[1:] - np.eye(len(classes))[0]
     coefficients = partial(_coefficients, model, contrasts)
     found: Sampled | Linearised
     if not fit.posterior.is_point:

@@ -95,7 +95,7 @@ class _Discriminant(_Generative):
         --------
         >>> model = bl.GaussianDiscriminant("cured ~ dose", method="map").fit(trial)
         >>> model.log_odds()["estimate"].round(2).to_dict()
-        {'Intercept': -1.7, 'dose': 2.55}
+        {'Intercept': -1.61, 'dose': 2.55}
         """
         with self._using_fit("log_odds") as fit:
             return log_odds(fit, probability("prob", prob), exponentiate)

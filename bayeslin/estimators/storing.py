@@ -13,7 +13,7 @@ def estimator_classes() -> dict[str, type[Estimator]]:
     """By the name under which each is saved."""
     from bayeslin.estimators import conditional, generative  # noqa: F401  (they register them)
 
-    return ESTIMATORS
+    return dict(ESTIMATORS)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -96,10 +96,10 @@ def test_smoothing_that_cannot_apply_is_refused(options, phrase):
 
 
 def textbook_coefficients(shares, means, covariance):
-    """The second class against the first; or each against the mean of all."""
+    """Each later class against the first."""
     weights = np.linalg.solve(covariance, means.T).T
     table = np.column_stack([np.log(shares) - np.vecdot(weights, means) / 2, weights])
-    return (np.diff(table, axis=0) if len(table) == 2 else table - table.mean(axis=0)).ravel()
+    return (table[1:] - table[0]).ravel()
 
 
 @pytest.mark.parametrize(
