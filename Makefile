@@ -36,6 +36,7 @@ lint: .venv/lint.ready .venv/test.ready
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/python .ci/check_circles.py
 
 docs: .venv/docs.ready
 	.venv/bin/mkdocs build --strict
