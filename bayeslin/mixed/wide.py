@@ -8,19 +8,17 @@ in which they move together, such as all of a factor's levels against the interc
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
 from bayeslin.linalg.design import ColumnBlock
-from bayeslin.linalg.gram import Pair, positive_part
+from bayeslin.linalg.gram import Pair, Panels, positive_part
 from bayeslin.linalg.normals import Normals
+from bayeslin.mixed.joint import Joint
 from bayeslin.parallel import spans
-
-if TYPE_CHECKING:
-    from bayeslin.mixed.stand_in import StandIn
 
 _PROBES = 32
 _KRYLOV_DEPTH = 5
@@ -29,8 +27,22 @@ _LEAST_SHARE = 0.05  # of a level's information that is left when the other bloc
 _WORTH_CORRECTING = 0.25  # the size of an eigenvalue's log
 
 
+class Quadratic(Protocol):
+    """What is read here of the normal approximation to the likelihood and the fixed prior."""
+
+    joint: Joint
+    gram: Panels
+    curvature: np.ndarray
+    linear: np.ndarray
+    dense_prior: np.ndarray
+    prior_diagonal: np.ndarray
+    prior_linear: np.ndarray
+
+    def times(self, vectors: np.ndarray) -> np.ndarray: ...
+
+
 class Wide:
-    def __init__(self, stand_in: StandIn, normals: Normals) -> None:
+    def __init__(self, stand_in: Quadratic, normals: Normals) -> None:
         self.stand_in, self.normals = stand_in, normals
         self.arrangement = arrangement = stand_in.joint.arrangement
         self.span = slice(arrangement.dense_span.stop, arrangement.size)
