@@ -129,12 +129,11 @@ class LeastSquares(ExactPosterior):
         system, width, root = self._system, self.fixed.width, self._system.flat_root
         if width and np.linalg.cond(root / np.linalg.norm(root, axis=0)) > 100:
             coefficients[0] = self._refined(root, coefficients[0], rows)
-        rss = system.rss
-        spread = np.sqrt(rss / self.residual_dof) if self.residual_dof > 0 else np.nan
+        spread = np.sqrt(system.rss / self.residual_dof) if self.residual_dof > 0 else np.nan
         inverse = np.vstack([scipy.linalg.solve_triangular(root, np.eye(width)).T, np.zeros(width)])
         of_sigma = np.r_[np.zeros(width), 1 / np.sqrt(2 * self.count)]
         return Point(
-            self._params(coefficients, np.sqrt([rss / self._divisor])),
+            self._params(coefficients, np.sqrt([system.rss / self._divisor])),
             deviations=self._params(spread * inverse, spread * of_sigma),
         )
 

@@ -30,12 +30,8 @@ class Coefficients:
 
     def __init__(self, fixed: Fixed, span: slice) -> None:
         assert isinstance(fixed.quick_prior, LocationScale)
-        self.fixed, self.span, self.prior, self.scores = (
-            fixed,
-            span,
-            fixed.quick_prior,
-            fixed.scores,
-        )
+        self.fixed, self.span = fixed, span
+        self.prior, self.scores = fixed.quick_prior, fixed.scores
 
     def centred(self, thetas: np.ndarray) -> np.ndarray:
         """(scores, draws, width)"""
@@ -88,7 +84,7 @@ class Coefficients:
         return self._in_theta_twice(self.prior.curvature(self._as_priors_see(theta[None]))[:, 0])
 
     def normal_precision(self, theta: np.ndarray) -> np.ndarray:
-        """Of a normal that stands in for the prior near θ. Unlike the curvature, never negative."""
+        """Of a normal approximation to the prior near θ. Unlike the curvature, never negative."""
         prior, values = self.prior, self._as_priors_see(theta[None])[:, 0]
         tail = prior.inverse_nu * prior.precision * (values - prior.mu) ** 2
         smooth = (1 + prior.inverse_nu) * prior.precision / (1 + tail)

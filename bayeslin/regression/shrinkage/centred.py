@@ -28,7 +28,8 @@ class CentredRegression:
         self._sigma_density = log_density_function(model.constants.priors[NOISE])
         prior = LocationScale.of(self.fixed.coefficient_priors[: self.fixed.first])
         assert isinstance(prior, LocationScale)
-        self._mu, self._precision = prior.mu.sum(), prior.precision.sum()  # 0 with no intercept
+        # The intercept's prior. Both are 0 if there is none.
+        self.mu, self.precision = prior.mu.sum(), prior.precision.sum()
 
     @staticmethod
     def applies_to(model: Regression) -> bool:
@@ -49,21 +50,21 @@ class CentredRegression:
     def log_noise(self, log_sigma: np.ndarray) -> np.ndarray:
         """σ's prior, the rows' normalising constants, and what the intercept leaves."""
         sigma = np.exp(log_sigma)
-        spread = 1 + self._precision * sigma**2 / self.weight
-        of_intercept = np.log(spread) + self._precision * (self.mean - self._mu) ** 2 / spread
+        spread = 1 + self.precision * sigma**2 / self.weight
+        of_intercept = np.log(spread) + self.precision * (self.mean - self.mu) ** 2 / spread
         power = self.count - self.fixed.first
         return self._sigma_density(sigma) - power * log_sigma - of_intercept / 2
 
     def level_precision(self, sigma: np.ndarray) -> np.ndarray:
         """Of the intercept at the columns' centre, given σ."""
-        return self._precision + self.weight / sigma**2
+        return self.precision + self.weight / sigma**2
 
     def at_centre(self, sigma: np.ndarray, rng: np.random.Generator | None) -> Params:
         """σ, and any intercept as it is at the columns' centre."""
         if not self.fixed.first:
             return {NOISE: sigma}
         precision = self.level_precision(sigma)
-        level = self.mean + self._precision * (self._mu - self.mean) / precision
+        level = self.mean + self.precision * (self.mu - self.mean) / precision
         if rng is not None:
             level += rng.standard_normal(len(sigma)) / np.sqrt(precision)
         return {self.fixed.intercept: level, NOISE: sigma}

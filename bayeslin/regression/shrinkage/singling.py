@@ -6,7 +6,6 @@ made linear, around its fit without the slopes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,7 @@ from bayeslin.data.repeats import Repeats
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.posterior import Params
 from bayeslin.regression.identification import check_copies
-from bayeslin.regression.mixed import MixedRegression
+from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.shrinkage.projection import Projection, Residualised
@@ -160,19 +159,15 @@ def _squares_about(values: Any, centre: np.ndarray, weights: np.ndarray) -> np.n
 
 def _mode(null: Regression, rows: Design) -> Params:
     """A rough one will do. With the Jacobian, no sd has its mode at zero."""
-    has_terms = bool(null.effects.terms)
-    make: Callable[..., Any] = MixedRegression if has_terms else RowTarget
-    made = make(null, rows, jacobian=True)
-    target = made.marginal() if has_terms else made
+    mixed = MixedRegression(null, rows, jacobian=True) if null.effects.terms else None
+    target = mixed.marginal() if mixed else RowTarget(null, rows, jacobian=True)
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
         return -target.log_density(theta[None])[0], -target.gradient(theta[None])[0]
 
     with np.errstate(all="ignore"):
         theta = scipy.optimize.minimize(loss, target.start, jac=True, method="L-BFGS-B").x[None]
-    return (
-        made.constrain(theta, target.effects(theta, None)) if has_terms else made.constrain(theta)
-    )
+    return complete_effects(null, target.constrain(theta), rows, None)
 
 
 def _working_values(

@@ -25,7 +25,7 @@ class _SparseRegression(CentredRegression):
     def __init__(self, model: Regression, rows: Design) -> None:
         super().__init__(model)
         self._rows, self._roots = rows, np.sqrt(rows.precisions)
-        self._true_precision, self._precision = self._precision, 0.0
+        self._true_precision, self.precision = self.precision, 0.0
         if self.fixed.first:
             self.centre = self.fixed.moments.mean[:-1]
             self.constant = self._roots / np.linalg.norm(self._roots)
@@ -40,7 +40,7 @@ class _SparseRegression(CentredRegression):
         """The true prior's density at each draw's intercept, over its peak."""
         fixed = self.fixed
         level = params.get(fixed.intercept, 0) + params[fixed.coef] @ fixed.centre
-        return np.exp(-self._true_precision * (level - self._mu) ** 2 / 2)
+        return np.exp(-self._true_precision * (level - self.mu) ** 2 / 2)
 
 
 def applies_to(model: Regression) -> bool:
