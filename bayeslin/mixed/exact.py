@@ -16,6 +16,7 @@ from bayeslin.parallel import spans
 
 _MOST_WORK = 2e6  # operations in one factorisation, for a sampler that needs one at every draw
 _COLUMN_CELLS = 2**22
+_LEAST_SHARE = 1e-5  # of a sum of squares, that a subtraction may leave
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class _Sums:
     ZZ: Panels
     CZ: np.ndarray
     CC: np.ndarray
+    weights: np.ndarray
 
 
 class ExactMarginal(Marginal):
@@ -43,8 +45,7 @@ class ExactMarginal(Marginal):
     def sums(self) -> _Sums:
         self.require_memory()
         arrangement, unit_sigma = self.arrangement, np.zeros((1, 1))
-        fixed, terms = arrangement.beside(self.model.fixed), arrangement.design
-        likelihood = self.model.likelihood(arrangement.order)
+        fixed, terms, likelihood = self.fixed, arrangement.design, self.likelihood
         eta = fixed.apply(self.start[None, : self.width])
         weights = likelihood.curvature(eta, unit_sigma)
 
@@ -56,7 +57,7 @@ class ExactMarginal(Marginal):
         batches = spans(self.width, _COLUMN_CELLS // arrangement.rows) if self.width else []
         parts = [with_both(weights[0] * fixed.apply(columns[some])) for some in batches]
         CZ, CC = np.hsplit(np.vstack([*parts, with_both(slope)]), [arrangement.size])
-        return _Sums(Gram(arrangement)(weights), CZ.copy(), CC.copy())
+        return _Sums(Gram(arrangement)(weights), CZ.copy(), CC.copy(), weights[0])
 
     def _factorise(self, thetas: np.ndarray) -> tuple[np.ndarray, Normals, Cholesky]:
         """σ², and the factor of σ² times the effects' precision."""
@@ -64,32 +65,57 @@ class ExactMarginal(Marginal):
         normals = self.model.normals(self.arrangement, thetas[:, self.width + 1 :])
         return variance, normals, normals.factorise(self.sums.ZZ, weight=variance)
 
-    def _residual(self, thetas: np.ndarray, cholesky: Cholesky) -> tuple[np.ndarray, ...]:
-        """As a combination of C; its whitened products with Z; its penalised sum of squares."""
-        combination = np.column_stack(
-            [(self.start - thetas)[:, : self.width], np.ones(len(thetas))]
-        )
-        white = cholesky.whiten(combination @ self.sums.CZ)
-        squares = np.vecdot(combination @ self.sums.CC, combination) - np.vecdot(white, white)
-        return combination, white, np.abs(squares)
+    def _white(self, thetas: np.ndarray, cholesky: Cholesky) -> tuple[np.ndarray, np.ndarray]:
+        """The residual as a combination of C, and its whitened products with Z."""
+        moves = (self.start - thetas)[:, : self.width]
+        combination = np.column_stack([moves, np.ones(len(thetas))])
+        return combination, cholesky.whiten(combination @ self.sums.CZ)
+
+    def _squares(
+        self, thetas: np.ndarray, normals: Normals, cholesky: Cholesky
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The penalised sum of squares at the effects' mode; then as for `_from_rows`."""
+        combination, white = self._white(thetas, cholesky)
+        total = np.vecdot(combination @ self.sums.CC, combination)
+        squares = np.abs(total - np.vecdot(white, white))
+        if self.arrangement.rows > self.arrangement.size or (squares > _LEAST_SHARE * total).all():
+            return squares, None
+        # With an effect for each row sigma can near zero, where that difference is all rounding.
+        return self._from_rows(thetas, normals, cholesky, cholesky.colour(white))
+
+    def _from_rows(
+        self, thetas: np.ndarray, normals: Normals, cholesky: Cholesky, effects: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same, and X's products with the residuals, after a step of iterative refinement."""
+        terms, weights = self.arrangement.design, self.sums.weights
+        eta = terms.apply(effects) + self.fixed.apply(thetas[:, : self.width])
+        weighted = self.likelihood.slope(eta, np.zeros((len(thetas), 1)))
+        pull = np.exp(2 * thetas[:, self.width, None]) * normals.pull(effects)
+        step = cholesky.colour(cholesky.whiten(terms.adjoint(weighted) - pull))
+        weighted -= weights * terms.apply(step)
+        squares = (weighted**2 / weights)[0].sum(axis=1) + np.vecdot(effects + 2 * step, pull)
+        return squares, self.fixed.adjoint(weighted)
 
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
         variance, normals, cholesky = self._factorise(thetas)
         volume = normals.log_constant + cholesky.log_determinant
         volume += (self.arrangement.size - self.count) * thetas[:, self.width]
-        return volume - self._residual(thetas, cholesky)[2] / (2 * variance)
+        return volume - self._squares(thetas, normals, cholesky)[0] / (2 * variance)
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
-        variance, _, cholesky = self._factorise(thetas)
-        combination, white, squares = self._residual(thetas, cholesky)
+        variance, normals, cholesky = self._factorise(thetas)
+        combination, white = self._white(thetas, cholesky)
         effects, covariance = cholesky.colour(white), cholesky.covariance()
         in_scales, together = self.in_scales(thetas, effects, effects, covariance, variance)
-        slope = (combination @ self.sums.CC - effects @ self.sums.CZ.T)[:, :-1] / variance[:, None]
-        return np.column_stack([slope, squares / variance - self.count - together, in_scales])
+        squares, slope = self._squares(thetas, normals, cholesky)
+        if slope is None:
+            slope = (combination @ self.sums.CC - effects @ self.sums.CZ.T)[:, :-1]
+        in_sigma = squares / variance - self.count - together
+        return np.column_stack([slope / variance[:, None], in_sigma, in_scales])
 
     def conditional_effects(self, thetas: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         variance, _, cholesky = self._factorise(thetas)
-        white = self._residual(thetas, cholesky)[1]
+        white = self._white(thetas, cholesky)[1]
         return cholesky.colour(white if noise is None else white + noise * variance[:, None] ** 0.5)
 
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
@@ -105,7 +131,7 @@ class ExactMarginal(Marginal):
 
     def _best_given_ratios(self, thetas: np.ndarray, mode: np.ndarray) -> np.ndarray:
         """The coefficients and sigma that fit best, with each sd keeping its ratio to sigma."""
-        variance, _, cholesky = self._factorise(thetas)
+        variance, normals, cholesky = self._factorise(thetas)
         sums, thetas = self.sums, thetas.copy()
         white = np.stack([cholesky.whiten(np.tile(row, (len(thetas), 1))) for row in sums.CZ], 1)
         left = np.nan_to_num(sums.CC - white @ white.mT)
@@ -117,7 +143,7 @@ class ExactMarginal(Marginal):
             @ slope[..., None]
         )
         thetas[:, : self.width] += step[..., 0]
-        squares = self._residual(thetas, cholesky)[2]
+        squares = self._squares(thetas, normals, cholesky)[0]
         scaled = np.r_[self.width, self.model.log_sds]
         thetas[:, scaled] += np.log(squares / self.count / variance)[:, None] / 2
         return thetas

@@ -46,8 +46,6 @@ class LaplaceMarginal(Marginal):
         self.cells = arrangement.fill * arrangement.size
         self.cells += arrangement.rows * arrangement.predictors**2
         self.gram, self.terms = Gram(arrangement), arrangement.design
-        self.fixed = arrangement.beside(model.fixed)
-        self.likelihood = model.likelihood(arrangement.order)
         self._guess = np.zeros(arrangement.size)  # where the search for the effects starts
         # `total` may leave out a huge constant, and Newton's method judges noise by the value.
         eta = self.fixed.apply(self.start[None, : model.fixed_count])

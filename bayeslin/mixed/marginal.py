@@ -30,6 +30,8 @@ class Marginal(Target):
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
         self.kinks, self.modes_meaning = model.kinks, model.modes_meaning
         self.edge_meanings = model.edge_meanings
+        self.fixed = self.arrangement.beside(model.fixed)
+        self.likelihood = model.likelihood(self.arrangement.order)
 
     @abstractmethod
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray: ...

@@ -280,15 +280,15 @@ def _term(term: Term, number: str) -> tuple[str, _Line]:
     if _is_independent(term):
         return part, _Line(effect, "~", _call("Normal", ["0", f"{sds[0]}<sup>2</sup>"]), remark)
     covariance = _symbol("Σ", above=number)
-    if not schema.levels:
+    if term.is_linked or not schema.levels:
         effect = _symbol("u", by_class, number)
-    remark += f"; {covariance} is learnt"
+    remark += ", which depend on each other" * term.is_linked + f"; {covariance} is learnt"
     return part, _Line(effect, "~", _call("Normal", ["0", covariance]), remark)
 
 
 def _is_independent(term: Term) -> bool:
     """Whether its prior has one scale, which is the sd of each effect on its own."""
-    if term.prior.free_size > 1:
+    if term.prior.free_size > 1 or term.is_linked:
         return False
     free = np.zeros((1, 1))
     root, sd = term.prior.root(free)[0], term.prior.constrain(free)["sd"].item()

@@ -78,6 +78,16 @@ def test_the_mle_beside_other_terms_maximises_the_dense_likelihood(terms):
     assert_allclose(fit.summary()["estimate"], np.abs(best), rtol=1e-3)
 
 
+def test_a_walk_with_no_noise_has_the_sd_of_its_steps():
+    steps = np.convolve(np.random.default_rng(0).normal(size=301), [1, 0.3], "valid")
+    data = pd.DataFrame({"t": range(300), "y": (steps + 1).cumsum()})
+    with pytest.warns(bl.BayeslinWarning, match="'sigma' is at the edge"):
+        found = bl.LinearRegression("y ~ rw(t)", method="map").fit(data).summary()
+    sd = np.sqrt((np.diff(data.y) ** 2).sum() / 300)  # the intercept takes the first step
+    assert_allclose(found.loc["sd(rw(t))", ["estimate", "sd"]], [sd, sd / np.sqrt(600)], rtol=1e-4)
+    assert_allclose(found.loc["Intercept", ["estimate", "sd"]], [data.y[0], sd], rtol=1e-3)
+
+
 @pytest.mark.parametrize("engine", ["metropolis", "latent"])
 def test_the_posterior_and_its_forecast_are_those_of_quadrature(engine):
     data = series(40)
