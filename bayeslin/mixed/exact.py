@@ -16,6 +16,7 @@ from bayeslin.parallel import spans
 
 _MOST_WORK = 2e6  # operations in one factorisation, for a sampler that needs one at every draw
 _COLUMN_CELLS = 2**22
+_DEEPEST = 6  # below the first log sigma, at which a climb may start
 _LEAST_SHARE = 1e-5  # of a sum of squares, that a subtraction may leave
 
 
@@ -37,6 +38,7 @@ class ExactMarginal(Marginal):
         assert model.normal_count is not None
         self.count, self.width = model.normal_count, model.fixed_count
         fill, size = self.arrangement.fill, self.arrangement.size
+        self.can_interpolate = self.arrangement.rows <= size
         self.cells = (fill + 2) * size
         if fill**2 * size > _MOST_WORK:
             self.why_slow = "too many effects are crossed to be integrated out at every draw"
@@ -78,7 +80,7 @@ class ExactMarginal(Marginal):
         combination, white = self._white(thetas, cholesky)
         total = np.vecdot(combination @ self.sums.CC, combination)
         squares = np.abs(total - np.vecdot(white, white))
-        if self.arrangement.rows > self.arrangement.size or (squares > _LEAST_SHARE * total).all():
+        if not self.can_interpolate or (squares > _LEAST_SHARE * total).all():
             return squares, None
         # With an effect for each row sigma can near zero, where that difference is all rounding.
         return self._from_rows(thetas, normals, cholesky, cholesky.colour(white))
@@ -127,7 +129,10 @@ class ExactMarginal(Marginal):
             thetas = self.in_batches(lambda some: self._best_given_ratios(some, mode), thetas)
             return thetas, self.log_density(thetas)
 
-        return self.model.other_starts(mode, profile)
+        starts = self.model.other_starts(mode, profile)
+        if self.can_interpolate:  # the density levels off as sigma nears zero, so no peak is there
+            starts[:, self.width] = starts[:, self.width].clip(self.start[self.width] - _DEEPEST)
+        return starts
 
     def _best_given_ratios(self, thetas: np.ndarray, mode: np.ndarray) -> np.ndarray:
         """The coefficients and sigma that fit best, with each sd keeping its ratio to sigma."""
