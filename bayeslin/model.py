@@ -65,14 +65,6 @@ class Specification(ABC):
         return True
 
 
-@dataclass(frozen=True)
-class Presented:
-    """Draws of one variable, and the labels along each of its axes after the first."""
-
-    axes: Mapping[str, Sequence[Any]]
-    draws: np.ndarray
-
-
 class Model(ABC):
     """A model of one data set, with its priors. It never changes, and never keeps the rows."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -184,6 +184,24 @@ def is_hierarchical(prior: Prior) -> bool:
     return nested or prior.distribution in _FOR_SLOPES
 
 
+def one_if_equal(values: Any) -> Any:
+    """One number in place of an array of copies, since a prior then prints it."""
+    values = np.asarray(values, dtype=float)
+    return values.flat[0] if values.size and (values == values.flat[0]).all() else values
+
+
+def alike(priors: Sequence[Prior], owners: Iterable[Hashable]) -> list[list[int]]:
+    """Positions, in groups whose priors differ only in their numbers.
+
+    Those that learn a scale must have one owner, since a group shares its scale.
+    """
+    groups = dict[Hashable, list[int]]()
+    for at, (prior, owner) in enumerate(zip(priors, owners, strict=True)):
+        form = owner if is_hierarchical(prior) else (prior.distribution, *sorted(prior.parameters))
+        groups.setdefault(form, []).append(at)
+    return list(groups.values())
+
+
 def range_of(prior: Prior) -> Range:
     """The values that it allows. A bound with a prior of its own may be as far as that allows."""
     lower, upper = _RANGES.get(prior.distribution, SUPPORTS["real"])
@@ -300,6 +318,25 @@ def pymc_distribution(prior: Prior) -> Any:
             + suggestion(prior.distribution, [*known, *_FOR_SLOPES])
         )
     return known[prior.distribution]
+
+
+def check_slopes_prior(key: str, prior: Prior, count: int) -> None:
+    """Refuse a prior that cannot apply to `count` slopes."""
+    if prior.distribution == "Horseshoe":
+        if horseshoe_arguments(prior)["expected_nonzero"] >= count:
+            raise PriorError(
+                f"The horseshoe under {key!r} covers {count} coefficients, so expected_nonzero "
+                "must be smaller than that."
+            )
+    elif prior.distribution == "Adaptive":
+        scale, *others = ({"scale": 1} | prior.parameters).values()
+        if others or not (isinstance(scale, int | float) and 0 < scale < np.inf):
+            raise PriorError(
+                f"The adaptive prior under {key!r} takes no arguments but scale, a positive number "
+                "that multiplies the shared sd. Give that sd a prior under 'sd(coef)'."
+            )
+    else:
+        check_scalar_prior(key, prior)
 
 
 def check_scalar_prior(key: str, prior: Prior) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.declare.model import present
+from bayeslin.declare.model import declare
 from bayeslin.engines.sample.checks import failed_checks_of
 from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
@@ -83,7 +83,7 @@ def _reported(fit: Fit, draws: Any) -> Params:
         elif 0 in shape:
             params[name] = np.zeros((count, *shape))
     rows = fit.rows.in_memory()
-    declared = present(model, rows).named_vars
+    declared = declare(model, rows).named_vars
     if missing := [name for name in model.dims if name in declared and name not in params]:
         raise OptionError(
             f"The posterior has no variable {listing(missing)}. Give your model the names that "

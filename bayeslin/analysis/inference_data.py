@@ -21,7 +21,7 @@ from bayeslin.analysis.prior import prior_fit
 from bayeslin.analysis.scoring import is_discrete
 from bayeslin.analysis.subsample import raw_predictors, repeated, row_labels
 from bayeslin.data.design import BOUNDS, Design
-from bayeslin.declare.model import presented_draws
+from bayeslin.declare.model import unreported_draws
 from bayeslin.errors import Unsupported, listing, require_choice, warn
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
@@ -270,7 +270,7 @@ def _presented(model: Model, params: Params, shape: tuple[int, int]) -> dict[str
     """The free variables of `to_pymc()` that are not among the reported ones."""
     return {
         name: _draws({name: each.draws}, shape, {name: tuple(each.axes)}, each.axes)[name]
-        for name, each in presented_draws(model, params).items()
+        for name, each in unreported_draws(model, params).items()
     }
 
 

@@ -1,1 +1,1 @@
-"""Each model in PyMC. That declaration is its definition."""
+"""Each model in PyMC. `model.py` is the way in; every other module here imports PyMC."""

@@ -1,14 +1,20 @@
-"""A PyMC model as a function of one whitened vector."""
+"""A model's PyMC declaration as a function of one vector, which is near a standard normal.
+
+Three steps lead there from the declared variables. Their transforms free them of constraints and
+non-centre them. Those whose scale is learnt are then centred again, as far as their data call for.
+Last, rough draws from the posterior whiten them all.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bayeslin.data.design import Rows
-from bayeslin.declare.declaration import free_draws
+from bayeslin.declare.model import unreported_draws
 from bayeslin.engines.targets import complete, target_of
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.mixed.marginal import Marginal
@@ -20,14 +26,18 @@ from bayeslin.protocols import Expansion, Target, difference_gradient
 from bayeslin.regression import mixed
 from bayeslin.regression.record import Regression
 
+_ROUGH_DRAWS = 400
+_UNGUESSED_SD = 0.5  # of a coordinate that has no rough draws, around PyMC's start
+_PROBES = 256  # gradients that measure the curvature, which is exact up to this many coordinates
+
 
 def rough_draws(model: Model, rows: Rows, approximate: Callable[[Target], Params]) -> Params:
-    """Some hundreds of draws near the posterior, by the names of the declaration's free variables.
-
-    They only set the coordinates in which NUTS starts. A variable may be left out.
-    """
+    """Some hundreds of draws near the posterior. Any variable may be left out."""
+    rng = np.random.default_rng(0)
     if isinstance(model, GenerativeModel):
-        return model.rough_draws()
+        return {
+            name: v for part in model.parts for name, v in part.draws(_ROUGH_DRAWS, rng).items()
+        }
     if isinstance(model, GibbsPlane):
         return model.rough_draws(rows)
     assert isinstance(model, Regression)
@@ -35,82 +45,170 @@ def rough_draws(model: Model, rows: Rows, approximate: Callable[[Target], Params
     make = mixed.guide if guide.effects.terms else target_of
     draws = approximate(target := make(guide, rows, jacobian=True))
     if isinstance(target, Marginal):
-        draws = complete(guide, draws, rows, np.random.default_rng(0))
-    return free_draws(model, draws, rows)
+        draws = complete(guide, draws, rows, rng)
+    return {**draws, **{name: each.draws for name, each in unreported_draws(model, draws).items()}}
 
 
 class FlatModel:
-    """The unconstrained free variables, end to end, are `centre + root·z`.
+    """The coordinates of the free variables, end to end, are `centre + scales·z`.
 
-    The model's rough draws set `centre` and `root`, so z is near a standard normal whatever the
-    columns' units. `root` is a vector of scales where a full matrix would be too noisy.
+    Among those that are `dense`, the matrix `root` takes the place of `scales`.
     """
 
     def __init__(self, declared: Any, reported: Sequence[str], rough: Params) -> None:
         self.declared = declared
         self.reported = [name for name in reported if name in declared.named_vars]
         starts = _starting_values(declared)
-        self.shapes = [start.shape for start in starts]
-        count, rng = count_draws(rough) if rough else 100, np.random.default_rng(0)
-        guesses = np.hstack(
-            [
-                _unconstrained(declared, variable, rough.get(variable.name), start, count, rng)
-                for variable, start in zip(declared.free_RVs, starts, strict=True)
-            ]
-        )
-        self.fully_guessed = all(variable.name in rough for variable in declared.free_RVs)
-        self.centre = guesses.mean(axis=0)
-        self.root = guesses.std(axis=0)
-        if self.fully_guessed and 4 * len(self.centre) <= count:
-            self.root = np.linalg.qr(guesses - self.centre, mode="r").T / np.sqrt(count)
+        self.shapes, sizes = [each.shape for each in starts], [each.size for each in starts]
+        self._spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]).tolist())]
+        self._is_learnt = [_has_learnt_spread(declared, each) for each in declared.free_RVs]
+        start = np.concatenate([each.ravel() for each in starts])
 
-    def graphs(self, z: Any, centre: Any, root: Any, *, jacobian: bool) -> list[Any]:
+        guesses, spreads = self._unconstrained(rough)
+        known = _fill_gaps(guesses, spreads)
+        self._information = None
+        if any(self._is_learnt):
+            self._information = self._information_at(np.where(known, guesses.mean(axis=0), start))
+            guesses *= np.sqrt(1 + self._information * spreads**2)
+        self.centre = np.where(known, guesses.mean(axis=0), start)
+        self.scales = np.where(known, guesses.std(axis=0), _UNGUESSED_SD)
+
+        # With fewer than four draws to a coordinate, a matrix would be too noisy.
+        others, self.dense = known & ~np.repeat(self._is_learnt, sizes), np.zeros(0, dtype=int)
+        for at in map(np.flatnonzero, (known, others)):
+            if 0 < 4 * len(at) <= len(guesses):
+                root = np.linalg.qr(guesses[:, at] - self.centre[at], mode="r").T
+                self.root = root / np.sqrt(len(guesses))
+                if (np.abs(np.diag(self.root)) > 1e-12 * self.scales[at]).all():
+                    self.dense = at
+                    break
+
+    @property
+    def is_decorrelated(self) -> bool:
+        return len(self.dense) == len(self.centre)
+
+    def graphs(self, z: Any, *, jacobian: bool) -> list[Any]:
         """The log density, then each reported parameter."""
         from pytensor.graph import graph_replace
 
-        declared = self.declared
-        flat, at, pieces = centre + (root @ z if self.root.ndim == 2 else root * z), 0, {}
-        for variable, shape in zip(declared.free_RVs, self.shapes, strict=True):
-            size = int(np.prod(shape))
-            pieces[declared.rvs_to_values[variable]] = flat[at : at + size].reshape(shape)
-            at += size
-        reported = declared.replace_rvs_by_values([declared[name] for name in self.reported])
-        return graph_replace([declared.logp(jacobian=jacobian), *reported], pieces, strict=False)
+        moves = self.scales * z
+        if len(self.dense):
+            moves = moves[self.dense].set(self.root @ z[self.dense])
+        density, values, _ = self._density(self.centre + moves, jacobian=jacobian)
+        reported = [self.declared[name] for name in self.reported]
+        return [density, *graph_replace(reported, values, strict=False)]
+
+    def _density(self, flat: Any, *, jacobian: bool) -> tuple[Any, dict[Any, Any], list[Any]]:
+        """The log density, each variable's value, and each free one's spread.
+
+        A variable with a learnt spread s is s times its coordinate over sqrt(1 + information·s²).
+        That is non-centred where its data are weak and centred where they are strong, so it forms
+        no funnel with s.
+        """
+        import pymc as pm
+        import pytensor
+        import pytensor.tensor as pt
+        from pytensor.graph import Constant, graph_replace
+
+        declared, values = self.declared, dict[Any, Any]()
+        spreads, densities, volumes = [], [], []
+        layout = zip(declared.free_RVs, self._spans, self.shapes, self._is_learnt, strict=True)
+        for variable, span, shape, is_learnt in layout:
+            given_parents = graph_replace(variable, values, strict=False)
+            transform, inputs = declared.rvs_to_transforms[variable], given_parents.owner.inputs
+            value = flat[span].reshape(shape)
+            spreads.append(transform.spread(value, *inputs) if is_learnt else pt.zeros(shape))
+            if is_learnt and self._information is not None:
+                information = pt.constant(self._information[span]).reshape(shape)
+                shrinkage = (1 + information * spreads[-1] ** 2) ** -0.5
+                value = value * shrinkage
+                volumes.append(pt.log(shrinkage))
+            if transform is not None:
+                volumes.append(transform.log_jac_det(value, *inputs))
+                value = transform.backward(value, *inputs)
+            values[variable] = value
+            densities.append(pm.logp(given_parents, value))
+        for variable in declared.observed_RVs:
+            value = declared.rvs_to_values[variable]
+            value = pytensor.shared(value.data) if isinstance(value, Constant) else value
+            densities.append(pm.logp(graph_replace(variable, values, strict=False), value))
+            values[variable] = value
+        densities += graph_replace(declared.potentials, values, strict=False)
+        return sum(each.sum() for each in densities + volumes * jacobian), values, spreads
+
+    def _unconstrained(self, rough: Params) -> tuple[np.ndarray, np.ndarray]:
+        """(draws, coordinates), twice: the rough draws and their spreads, or NaN if not known."""
+        import pytensor.tensor as pt
+
+        declared, values, spreads = self.declared, [], []
+        for variable, is_learnt in zip(declared.free_RVs, self._is_learnt, strict=True):
+            transform, inputs = declared.rvs_to_transforms[variable], variable.owner.inputs
+            value = variable if transform is None else transform.forward(variable, *inputs)
+            spread = transform.spread(value, *inputs) if is_learnt else pt.zeros_like(value)
+            values.append(value.ravel())
+            spreads.append(spread.ravel())
+        evaluate = interpreted(declared.free_RVs, [pt.concatenate(values), pt.concatenate(spreads)])
+        count = count_draws(rough)
+        shapes = [start.shape for start in _starting_values(declared, unconstrained=False)]
+        draws = [
+            rough.get(variable.name, np.broadcast_to(np.nan, (count, *shape)))
+            for variable, shape in zip(declared.free_RVs, shapes, strict=True)
+        ]
+        found = np.array([evaluate(*draw) for draw in zip(*draws, strict=True)])
+        return found[:, 0], found[:, 1]
+
+    def _information_at(self, point: np.ndarray) -> np.ndarray:
+        """The data's precision for each element that has a learnt spread."""
+        import pytensor.tensor as pt
+
+        flat = pt.dvector()
+        density, _, spreads = self._density(flat, jacobian=True)
+        spread = pt.concatenate([each.ravel() for each in spreads])
+        evaluate = interpreted([flat], [pt.grad(density, flat), spread])
+        gradient, spread = evaluate(point)
+
+        # Coordinates that move together have random signs, so their cross terms tend to cancel.
+        at, curvature = np.flatnonzero(spread > 0), np.zeros(len(point))
+        steps = 1e-5 * np.random.default_rng(0).choice([-1, 1], len(point))
+        for some in (at[first::_PROBES] for first in range(min(len(at), _PROBES))):
+            moved = point.copy()
+            moved[some] += steps[some]
+            curvature[some] = (gradient - evaluate(moved)[0])[some] / steps[some]
+        of_data = np.nan_to_num(curvature - 1, posinf=0).clip(min=0)  # the prior's own is 1
+        return of_data / np.where(spread > 0, spread, 1) ** 2
 
 
-def _starting_values(declared: Any) -> list[np.ndarray]:
+def _starting_values(declared: Any, *, unconstrained: bool = True) -> list[np.ndarray]:
     from pymc.initial_point import make_initial_point_expression
 
     expressions = make_initial_point_expression(
         free_rvs=declared.free_RVs,
         rvs_to_transforms=declared.rvs_to_transforms,
         initval_strategies=declared.rvs_to_initial_values,
-        return_transformed=True,
+        return_transformed=unconstrained,
     )
     return [np.asarray(value) for value in interpreted([], expressions)()]
 
 
-def _unconstrained(
-    declared: Any,
-    variable: Any,
-    draws: np.ndarray | None,
-    start: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """(count, size): the draws where the prior allows them, else points around PyMC's start."""
-    import pytensor.tensor as pt
+def _has_learnt_spread(declared: Any, variable: Any) -> bool:
+    from pytensor.graph.traversal import ancestors
 
-    guesses = start.ravel() + 0.5 * rng.standard_normal((count, start.size))
-    if draws is None:
-        return guesses
-    if (transform := declared.rvs_to_transforms[variable]) is not None:
-        draws = interpreted([], transform.forward(pt.as_tensor(draws), *variable.owner.inputs))()
-    for guess, column in zip(guesses.T, np.reshape(draws, guesses.shape).T, strict=True):
-        allowed = np.isfinite(column)
-        if allowed.sum() > 20 and np.ptp(column[allowed]) > 0:
-            guess[:] = np.where(allowed, column, rng.choice(column[allowed], count))
-    return guesses
+    if not hasattr(transform := declared.rvs_to_transforms[variable], "spread"):
+        return False
+    spread = transform.spread(declared.rvs_to_values[variable], *variable.owner.inputs)
+    return not set(declared.free_RVs).isdisjoint(ancestors([spread]))
+
+
+def _fill_gaps(guesses: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Replace the draws that a prior rules out with others. Returns which coordinates have any."""
+    rng, allowed = np.random.default_rng(0), np.isfinite(guesses) & np.isfinite(spreads)
+    known = allowed.sum(axis=0) > 20
+    for at in np.flatnonzero(known & ~allowed.all(axis=0)):
+        gaps = ~allowed[:, at]
+        others = rng.choice(np.flatnonzero(~gaps), gaps.sum())
+        guesses[gaps, at], spreads[gaps, at] = guesses[others, at], spreads[others, at]
+    guesses[:, ~known] = spreads[:, ~known] = 0
+    return known & (np.ptp(guesses, axis=0) > 0)
 
 
 class DeclaredTarget(Target):
@@ -127,8 +225,7 @@ class DeclaredTarget(Target):
         from pytensor.graph import rewrite_graph
 
         z = pt.dvector()
-        constants = pt.as_tensor(model.centre), pt.as_tensor(model.root)
-        density, *reported = model.graphs(z, *constants, jacobian=jacobian)
+        density, *reported = model.graphs(z, jacobian=jacobian)
         density = rewrite_graph(density, include=["canonicalize", "stabilize"])
         self.names, self.start = model.reported, np.zeros(len(model.centre))
         self._density = interpreted([z], density)

@@ -19,7 +19,7 @@ from bayeslin.analysis.r_squared import bayes_r2
 from bayeslin.analysis.summary import summarise, warn_of_boundary
 from bayeslin.analysis.table import table
 from bayeslin.decision import probability
-from bayeslin.declare.model import present
+from bayeslin.declare.model import declare
 from bayeslin.errors import Unsupported
 from bayeslin.estimators.fitted import Fitted, copy_with, positive_integer
 from bayeslin.prediction.requests import Request
@@ -268,11 +268,11 @@ class Analysing(Fitted):
             fit.require_unpooled()
             fit.posterior.require_our_priors()
             try:
-                return present(fit.model, fit.rows.in_memory())
+                return declare(fit.model, fit.rows.in_memory())
             except Unsupported:
                 if not fit.model.sufficient:
                     raise
-                return present(fit.model, None)
+                return declare(fit.model, None, placeholder=True)
 
     def with_posterior(self, tree: xr.DataTree, model: Any) -> Self:
         """A copy that holds the draws that you sampled from `model`, a `pm.Model`.

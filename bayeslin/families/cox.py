@@ -47,9 +47,6 @@ class Shapes(Parameter):
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
         return free.sum(axis=1)
 
-    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
-        return super().declare(name, prior, statistics, dims=self.dim, **where)
-
     def moved(self, estimate: np.ndarray, move: np.ndarray) -> np.ndarray:
         return estimate * np.exp(np.clip(np.nan_to_num(move) / estimate, -5, 5))
 

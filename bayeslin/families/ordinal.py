@@ -11,7 +11,6 @@ from scipy.special import log_expit
 
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import ClassFamily, Family, Given
@@ -51,20 +50,6 @@ class Cutpoints(Parameter):
 
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
         return free[:, 1:].sum(axis=1)
-
-    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        ordered = declaring.variable(
-            name,
-            prior,
-            dims=self.dim,
-            transform=pm.distributions.transforms.ordered,
-            initval=_marginal_cutpoints(statistics),
-            **where,
-        )
-        return pt.sort(ordered)  # the transform orders posterior draws, but not prior ones
 
     def coords(self, classes: Sequence[Any]) -> list[str]:
         return [f"{below}|{above}" for below, above in pairwise(classes)]

@@ -12,7 +12,6 @@ from scipy.special import expit, log_expit, logit
 
 from bayeslin.data.design import PRECISION
 from bayeslin.data.moments import Statistics
-from bayeslin.declare import declaring
 from bayeslin.errors import OptionError, PriorError, require_choice
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prior_book import PriorBook
@@ -100,11 +99,6 @@ class Parameter:
         object.__setattr__(constant, "_is_constant", True)
         return constant
 
-    @property
-    def free_name(self) -> str:
-        """Its name as a free variable of the declaration."""
-        return f"{self.name}_centred" if self.is_level else self.name
-
     def first_guess(self, statistics: Statistics, residual_sd: float) -> np.ndarray:
         usual = {"positive": residual_sd, "real": 0.0, "unit": 0.5}[self.support]
         return self.unconstrain(np.array([usual if self.start is None else self.start], float))
@@ -127,18 +121,6 @@ class Parameter:
         if self.support != "real":
             return free if self.support == "positive" else log_expit(free) + log_expit(-free)
         return np.logaddexp(free, -free) + np.log(self.unit / 2)
-
-    def declare(self, name: str, prior: Prior, statistics: Statistics, **where: Any) -> Any:
-        positive, below_one = self.support != "real", self.support == "unit"
-        return declaring.variable(name, prior, positive=positive, below_one=below_one, **where)
-
-    def declare_from(self, eta: Any) -> Any:
-        """The inverse link as a graph."""
-        import pymc as pm
-
-        if self.support != "real":
-            return eta.exp() if self.support == "positive" else pm.math.sigmoid(eta)
-        return eta
 
     def coords(self, classes: Sequence[Any]) -> list[str]:
         """The labels along `dim`."""

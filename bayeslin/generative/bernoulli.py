@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayeslin.declare import declaring
 from bayeslin.errors import DataWarning, PriorError, listing, warn
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures
-from bayeslin.generative.part import Memo, Observation, Setting, by_draw, one_if_equal
+from bayeslin.generative.part import Memo, Setting, by_draw
 from bayeslin.generative.shares import (
     UNIFORM,
     Shares,
@@ -31,9 +30,6 @@ from bayeslin.priors import (
     log_density_function,
     reaches_beyond,
 )
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 
 def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
@@ -92,65 +88,6 @@ class Bernoulli(Shares, IndependentFeatures):
     def shares(self, params: Params) -> np.ndarray:
         ones = params[self.name]
         return np.stack([1 - ones, ones], axis=-1).reshape(*ones.shape[:-1], -1)
-
-    def declare(self, *, summarised: bool) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        classes = len(self.counts)
-        ones = pt.zeros((classes, len(self.positions)))
-        if len(columns := self.beta_columns):
-            beta, alpha = (self.a[:, start::2][:, columns] for start in (0, 1))
-            free = pm.Beta(
-                f"{self.name}_conjugate",
-                alpha=declaring.data(f"{self.name}_alpha", alpha),
-                beta=declaring.data(f"{self.name}_beta", beta),
-                shape=alpha.shape,
-            )
-            ones = ones[:, columns].set(free)
-        for number, (prior, own) in enumerate(self.others):
-            free = declaring.variable(f"{self.name}_{number}", prior, shape=(classes, len(own)))
-            ones = ones[:, own].set(free)
-        ones = pm.Deterministic(self.name, ones, dims=self.dims[self.name])
-        if summarised:
-            self.declare_counts(ones)
-
-    def declare_counts(self, shares: Any) -> None:
-        import pytensor.tensor as pt
-
-        super().declare_counts(pt.stack([1 - shares, shares], axis=-1).reshape(self.counts.shape))
-
-    def pieces(self) -> list[Piece]:
-        import pymc as pm
-
-        from bayeslin.declare import presenting
-
-        beta, alpha = (self.a[:, start::2][:, self.beta_columns] for start in (0, 1))
-        given = {"alpha": one_if_equal(alpha), "beta": one_if_equal(beta)}
-        return [presenting.Piece(pm.Beta, given, np.s_[:, self.beta_columns])] + [
-            presenting.piece(f"{self.name}_{number}", prior, np.s_[:, own])
-            for number, (prior, own) in enumerate(self.others)
-        ]
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        def given(y: Any, values: Any) -> dict[str, Any]:
-            return {"p": model[self.name][y]}
-
-        return [Observation("x_binary", ..., ("row", "binary_feature"), pm.Bernoulli, given)]
-
-    def free(self, params: Params) -> Params:
-        ones = params[self.name]
-        free = (
-            {f"{self.name}_conjugate": ones[..., self.beta_columns]}
-            if len(self.beta_columns)
-            else {}
-        )
-        for number, (prior, own) in enumerate(self.others):
-            if not is_hierarchical(prior):
-                free[f"{self.name}_{number}"] = ones[..., own]
-        return free
 
     def log_prior(self, params: Params) -> np.ndarray:
         total = super().log_prior(params)

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures
-from bayeslin.generative.part import Memo, Observation, Setting
+from bayeslin.generative.part import Memo, Setting
 from bayeslin.generative.shares import (
     UNIFORM,
     Shares,
     choose,
     concentration,
-    declare_dirichlet,
-    dirichlet_pieces,
     logs,
     probability_prior,
     weak_concentration,
 )
 from bayeslin.posterior import Params
 from bayeslin.priors import Prior
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 
 def one_hot(X: Any, sizes: np.ndarray, names: Iterable[str]) -> Any:
@@ -76,45 +71,6 @@ class Categorical(Shares, IndependentFeatures):
         ]
         super().__init__(setting, counts, np.hstack(a), sizes)
         self.memo = Memo()
-
-    def declare(self, *, summarised: bool) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        tables = [
-            declare_dirichlet(f"{self.name}_{column}", self.keyed[column][1], self.a[:, run])
-            for column, run in enumerate(self.runs)
-        ]
-        shares = pm.Deterministic(
-            self.name, pt.concatenate(tables, axis=1), dims=self.dims[self.name]
-        )
-        if summarised:
-            self.declare_counts(shares)
-
-    def pieces(self) -> list[Piece]:
-        return [
-            piece
-            for column, ((_, prior), run) in enumerate(zip(self.keyed, self.runs, strict=True))
-            for piece in dirichlet_pieces(f"{self.name}_{column}", prior, self.a, run)
-        ]
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        def given(run: slice, y: Any, values: Any) -> dict[str, Any]:
-            return {"p": model[self.name][:, run][y]}
-
-        return [
-            Observation(f"x_level_{column}", column, ("row",), pm.Categorical, partial(given, run))
-            for column, run in enumerate(self.runs)
-            if self.sizes[column] > 1
-        ]
-
-    def free(self, params: Params) -> Params:
-        return {
-            f"{self.name}_{column}": params[self.name][..., self.runs[column]]
-            for column in np.flatnonzero(self.sizes > 1)
-        }
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
         table = self.memo.get(params, lambda: cells.LogTable(params[self.name]))

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError, Unsupported
 from bayeslin.generative.borrowing import of_others
 from bayeslin.generative.densities import cholesky, gram_root, invert_lower, log_pivots
 from bayeslin.generative.normal import with_defaults
-from bayeslin.generative.part import one_if_equal
 from bayeslin.generative.scatter import ClassScatter
 from bayeslin.generative.shares import numbers
-from bayeslin.priors import Prior, check_scalar_prior, is_hierarchical, pymc_distribution
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
+from bayeslin.priors import Prior, check_scalar_prior, is_hierarchical
 
 _KEY = "covariance"
-_FREE = "covariance_standard"
 
 
 class CovariancePrior(ABC):
@@ -47,27 +40,6 @@ class CovariancePrior(ABC):
     @abstractmethod
     def read(self, normal: ClassScatter) -> None:
         """Check the prior's arguments, and take them to standard units."""
-
-    @abstractmethod
-    def declare(self, scale: Any) -> Any:
-        """The stack of standardised covariances."""
-
-    @abstractmethod
-    def pieces(self) -> list[Piece]:
-        """The prior of the reported covariance."""
-
-    def piece(self, distribution: Any, group: Any = ..., **arguments: Any) -> Piece:
-        from bayeslin.declare.presenting import Piece
-
-        return Piece(distribution, arguments, (group, *np.ix_(self.active, self.active)))
-
-    def matrices(self, roots: np.ndarray) -> np.ndarray:
-        """In the columns' own units and the reported covariance's shape."""
-        scaled = roots * self.units[self.active]
-        return (scaled.mT @ scaled)[0 if self.shared else ...]
-
-    def free(self, covariance: np.ndarray) -> dict[str, np.ndarray]:
-        return {_FREE: covariance}
 
     def log_density(self, covariance: np.ndarray) -> np.ndarray:
         """(draws, groups, d, d) -> (draws,), up to a constant."""
@@ -111,7 +83,7 @@ class CovariancePrior(ABC):
             )
 
 
-class _Flat(CovariancePrior):
+class FlatPrior(CovariancePrior):
     conjugate = True
     proper = False
 
@@ -119,18 +91,8 @@ class _Flat(CovariancePrior):
         self.nu = np.full(normal.groups, -self.width - 1.0)
         self.root = np.zeros(self.shape)
 
-    def declare(self, scale: Any) -> Any:
-        from bayeslin.generative.distributions import FlatCovariance
 
-        return FlatCovariance(_FREE, np.eye(self.width), shape=self.shape)
-
-    def pieces(self) -> list[Piece]:
-        from bayeslin.generative.distributions import FlatCovariance
-
-        return [self.piece(FlatCovariance, start=np.diag(self.units[self.active] ** 2))]
-
-
-class _InverseWishart(CovariancePrior):
+class InverseWishartPrior(CovariancePrior):
     conjugate = True
 
     def read(self, normal: ClassScatter) -> None:
@@ -179,22 +141,8 @@ class _InverseWishart(CovariancePrior):
         roots = np.array([gram_root(pair) for pair in zip(shared, own, strict=True)])
         self.root = roots * np.diagonal(self.root, axis1=-2, axis2=-1)[:, None]
 
-    def declare(self, scale: Any) -> Any:
-        import pytensor.tensor as pt
 
-        from bayeslin.generative.distributions import InverseWishart
-
-        nu = declaring.data(f"{_FREE}_nu", self.nu)
-        psi = pt.specify_shape(declaring.data(f"{_FREE}_psi", self.root.mT @ self.root), self.shape)
-        return InverseWishart(_FREE, nu, psi, shape=self.shape)
-
-    def pieces(self) -> list[Piece]:
-        from bayeslin.generative.distributions import InverseWishart
-
-        return [self.piece(InverseWishart, nu=one_if_equal(self.nu), psi=self.matrices(self.root))]
-
-
-class _Wishart(CovariancePrior):
+class WishartPrior(CovariancePrior):
     def read(self, normal: ClassScatter) -> None:
         self.require("nu", "V")
         self.dof = float(self.number("nu", len(self.units) - 1))
@@ -202,24 +150,13 @@ class _Wishart(CovariancePrior):
             raise PriorError(f"PyMC's Wishart needs a whole number for nu, not {self.dof:g}.")
         self.factor = self.matrix_roots("V").mT
 
-    def declare(self, scale: Any) -> Any:
-        import pymc as pm
-
-        factor = declaring.data(f"{_FREE}_factor", self.factor)
-        return pm.Wishart(_FREE, nu=int(self.dof), scale_chol=factor, shape=self.shape)
-
-    def pieces(self) -> list[Piece]:
-        import pymc as pm
-
-        return [self.piece(pm.Wishart, nu=int(self.dof), V=self.matrices(self.factor.mT))]
-
     def log_density(self, covariance: np.ndarray) -> np.ndarray:
         factors = cholesky(covariance)
         trace = ((invert_lower(self.factor) @ factors) ** 2).sum(axis=(-2, -1))
         return ((self.dof - self.width - 1) * log_pivots(factors) - trace / 2).sum(axis=1)
 
 
-class _LKJ(CovariancePrior):
+class LKJPrior(CovariancePrior):
     def read(self, normal: ClassScatter) -> None:
         self.require("eta", "sd_dist")
         self.eta = float(self.number("eta", 0))
@@ -231,41 +168,15 @@ class _LKJ(CovariancePrior):
             )
         check_scalar_prior(_KEY, self.sd)
 
-    def declare(self, scale: Any) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        factors = []
-        for group in range(self.shape[0]):
-            sd = pymc_distribution(self.sd).dist(**self.sd.parameters, shape=self.width)
-            packed = pm.LKJCholeskyCov(
-                f"covariance_factor_{group}", self.eta, self.width, sd, compute_corr=False
-            )
-            factors.append(pm.math.expand_packed_triangular(self.width, packed) / scale[:, None])
-        stacked = pt.stack(factors)
-        return stacked @ stacked.mT
-
-    def pieces(self) -> list[Piece]:
-        from bayeslin.generative.distributions import LKJCovariance
-
-        distribution = LKJCovariance(self.sd, self.width)
-        groups = [...] if self.shared else range(self.shape[0])
-        return [self.piece(distribution, group, eta=self.eta) for group in groups]
-
-    def free(self, covariance: np.ndarray) -> dict[str, np.ndarray]:
-        factors = cholesky(covariance) * self.units[self.active, None]
-        packed = factors[..., *np.tril_indices(self.width)]
-        return {f"covariance_factor_{group}": packed[:, group] for group in range(self.shape[0])}
-
     def log_density(self, covariance: np.ndarray) -> np.ndarray:
         raise Unsupported("the LKJ prior is a density of the covariance's factor")
 
 
 _KINDS: dict[str, type[CovariancePrior]] = {
-    "Flat": _Flat,
-    "InverseWishart": _InverseWishart,
-    "Wishart": _Wishart,
-    "LKJCholeskyCov": _LKJ,
+    "Flat": FlatPrior,
+    "InverseWishart": InverseWishartPrior,
+    "Wishart": WishartPrior,
+    "LKJCholeskyCov": LKJPrior,
 }
 
 

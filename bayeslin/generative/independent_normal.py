@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from bayeslin.data.moments import Moments
-from bayeslin.declare import declaring
 from bayeslin.errors import DataError, PriorError
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
@@ -20,7 +19,7 @@ from bayeslin.generative.normal import (
     variance_ratios,
     with_defaults,
 )
-from bayeslin.generative.part import Observation, Setting, by_draw, one_if_equal, quoted
+from bayeslin.generative.part import Setting, by_draw, quoted
 from bayeslin.generative.shares import numbers
 from bayeslin.posterior import Params
 from bayeslin.priors import (
@@ -29,12 +28,8 @@ from bayeslin.priors import (
     check_scalar_prior,
     cut_to,
     is_flat,
-    is_hierarchical,
     log_density_function,
 )
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 
 class IndependentNormal(NormalFeatures, IndependentFeatures):
@@ -71,81 +66,6 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         nu = numbers("sigma", with_nu, "nu", self.counts.shape, positive=True)
         psi = self.weak.scale(nu)
         return with_defaults("sigma", with_nu, nu=None, psi=psi[0] if len(psi) == 1 else psi)
-
-    def declare(self, *, summarised: bool) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        from bayeslin.generative.distributions import InverseChi
-
-        centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
-        shape = self.mu.shape
-        if not len(self.active):
-            sigma = pt.zeros(shape)
-        elif self.inverse_chi:
-            nu = declaring.data("sigma_nu", np.broadcast_to(self.nu, shape))
-            sigma = InverseChi(
-                "sigma_standard", nu, declaring.data("sigma_psi", self.psi), shape=shape
-            )
-        elif is_flat(self.prior):
-            sigma = pm.HalfFlat("sigma_standard", shape=shape)
-        else:
-            sigma = declaring.variable("sigma_free", self.prior, positive=True, shape=shape) / scale
-        pm.Deterministic("sigma", self.widened(sigma * scale), dims=self.dims["sigma"])
-        means = self.declare_means(sigma, centre, scale)
-        if summarised:
-            self._weigh_statistics(means, sigma)
-
-    def present(self, *, summarised: bool) -> None:
-        from bayeslin.declare import presenting
-        from bayeslin.generative.distributions import InverseChi
-
-        where = np.s_[:, self.active]
-        if self.inverse_chi:
-            given = {"nu": one_if_equal(self.nu), "psi": self.psi * self.scale**2}
-            piece = presenting.Piece(InverseChi, given, where)
-        else:
-            piece = presenting.piece("sigma", self.prior, where, positive=True)
-        sigma = presenting.array("sigma", self.dims["sigma"], [piece])
-        means = self.present_means(sigma)
-        if summarised:
-            self._weigh_statistics(self.standard(means), sigma[:, self.active] / self.scale)
-
-    def _weigh_statistics(self, means: Any, sigma: Any) -> None:
-        """From parameters in standard units."""
-        import pymc as pm
-
-        if len(self.active):
-            counts = declaring.data("normal_counts", self.counts)[:, None]
-            gaps = declaring.data("averages", self.averages) - means
-            squares = declaring.data("scatter", self.scatter) + counts * gaps**2
-            total = (counts * pm.math.log(sigma) + squares / (2 * sigma**2)).sum()
-            pm.Potential("x_likelihood", -total)
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        def given(y: Any, values: Any) -> dict[str, Any]:
-            means, sigma = (self.among(model[name], self.active)[y] for name in self.dims)
-            return {"mu": means, "sigma": sigma}
-
-        return self.observation(model, pm.Normal, given)
-
-    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
-        import pymc as pm
-
-        shape = (len(self.counts), len(self.plain))
-        sigma = spread[:, self.plain] if self.others else spread
-        return pm.Normal(name, mu, sigma / pm.math.sqrt(kappa), shape=shape)
-
-    def tied_means(self, mu: np.ndarray, columns: np.ndarray, spread: Any) -> Piece:
-        import pymc as pm
-
-        from bayeslin.declare.presenting import Piece
-
-        kappa = one_if_equal(np.broadcast_to(self.kappa, self.mu.shape)[:, self.plain])
-        given = {"mu": mu, "sigma": self.among(spread, columns) / np.sqrt(kappa)}
-        return Piece(pm.Normal, given, np.s_[:, columns])
 
     def check(self, method: str) -> None:
         self.check_means()
@@ -209,14 +129,6 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         sigma = np.sqrt(self.psi_n / rng.chisquare(self.nu_n, shape))
         means = self.mu_n + sigma / np.sqrt(self.kappa_n) * rng.standard_normal(shape)
         return self._report(means, sigma)
-
-    def free(self, params: Params) -> Params:
-        free = self.free_means(params)
-        if len(self.active) and (self.inverse_chi or is_flat(self.prior)):
-            free["sigma_standard"] = self._sigma(params)
-        elif len(self.active) and not is_hierarchical(self.prior):
-            free["sigma_free"] = params["sigma"][..., self.active]
-        return free
 
     def _mean_sigma(self) -> np.ndarray:
         ratio = reciprocal(special.poch(np.maximum(self.nu_n - 1, 0) / 2, 0.5))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayeslin.data.moments import Moments
-from bayeslin.declare import declaring
 from bayeslin.generative import cells
 from bayeslin.generative.covariance_priors import covariance_prior
 from bayeslin.generative.densities import (
@@ -21,13 +20,10 @@ from bayeslin.generative.densities import (
     missing_patterns,
 )
 from bayeslin.generative.normal import reciprocal, variance_ratios
-from bayeslin.generative.part import Observation, Setting, by_draw, one_if_equal
+from bayeslin.generative.part import Setting, by_draw
 from bayeslin.generative.scatter import ClassScatter
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 _MOST_LISTED_ENTRIES = 5_000
 
@@ -56,80 +52,6 @@ class JointNormal(ClassScatter):
         self.dof = self.nu_n - self.width + 1
         self.lists_covariances = self.groups * len(self.names) ** 2 <= _MOST_LISTED_ENTRIES
         self.mode_divisor = self.nu_n + self.width + 1 + self.members.shape[1]  # n for the MLE
-
-    def declare(self, *, summarised: bool) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        centre, scale = declaring.data("centre", self.centre), declaring.data("scale", self.scale)
-        covariance = self.prior.declare(scale) if self.width else pt.zeros(self.prior.shape)
-        wide = self.widened(self.widened(covariance * pt.outer(scale, scale)).mT).mT
-        pm.Deterministic(
-            "covariance", wide[0] if self.shared else wide, dims=self.dims["covariance"]
-        )
-        means = self.declare_means(covariance, centre, scale)
-        if summarised:
-            self._weigh_statistics(means, covariance)
-
-    def present(self, *, summarised: bool) -> None:
-        import pymc as pm
-
-        from bayeslin.declare import presenting
-
-        pieces = self.prior.pieces() if self.width else []
-        covariance = presenting.array("covariance", self.dims["covariance"], pieces)
-        means = self.standard(self.present_means(covariance))
-        stack = self.among(covariance[None] if self.shared else covariance, self.active, axes=2)
-        means = pm.Deterministic("means_standard", means)
-        stack = pm.Deterministic("covariance_standard", stack / np.outer(self.scale, self.scale))
-        if summarised:
-            self._weigh_statistics(means, stack)
-
-    def _weigh_statistics(self, means: Any, covariance: Any) -> None:
-        """From parameters in standard units."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        if not self.width:
-            return
-        factors = pt.linalg.cholesky(covariance)
-        counts = declaring.data("normal_counts", self.counts)
-        gaps = pt.sqrt(counts)[:, None] * (declaring.data("averages", self.averages) - means)
-        grouped = gaps.reshape((*self.members.shape, self.width))
-        root = pt.concatenate([declaring.data("scatter_root", self.scatter_root), grouped], 1)
-        white = pt.linalg.solve_triangular(factors, root.mT, lower=True)
-        pivots = pt.log(pt.diagonal(factors, axis1=-2, axis2=-1)).sum(axis=-1)
-        rows = counts.reshape(self.members.shape).sum(axis=1)
-        pm.Potential("x_likelihood", -(rows * pivots).sum() - (white**2).sum() / 2)
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        def given(y: Any, values: Any) -> dict[str, Any]:
-            covariance = self.among(model["covariance"], self.active, axes=2)
-            means = self.among(model["means"], self.active)
-            return {"mu": means[y], "cov": covariance if self.shared else covariance[y]}
-
-        return self.observation(model, pm.MvNormal, given)
-
-    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        block = spread[:, self.plain][:, :, self.plain] if self.others else spread
-        factor = pt.linalg.cholesky(block[0] if self.shared else block) / pt.sqrt(
-            kappa[:, 0, None, None]
-        )
-        return pm.MvNormal(name, mu, chol=factor, shape=(len(self.counts), len(self.plain)))
-
-    def tied_means(self, mu: np.ndarray, columns: np.ndarray, spread: Any) -> Piece:
-        import pymc as pm
-
-        from bayeslin.declare.presenting import Piece
-
-        kappa = one_if_equal(self.kappa[..., None])
-        given = {"mu": mu, "cov": self.among(spread, columns, axes=2) / kappa}
-        return Piece(pm.MvNormal, given, np.s_[:, columns])
 
     def check(self, method: str) -> None:
         self.check_means()
@@ -181,10 +103,6 @@ class JointNormal(ClassScatter):
         noise = rng.standard_normal((count, *self.members.shape, self.width)) @ roots
         noise = noise.reshape(count, *self.mu.shape) / np.sqrt(self.kappa_n)
         return self._report(self.mu_n + noise, roots.mT @ roots)
-
-    def free(self, params: Params) -> Params:
-        spread = self.prior.free(self.covariance(params)) if self.width else {}
-        return self.free_means(params) | spread
 
     def mean(self) -> Params:
         covariance = self.psi_n * reciprocal(self.dof - 2)[:, None, None]

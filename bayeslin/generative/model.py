@@ -12,9 +12,8 @@ import numpy as np
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
-from bayeslin.generative import cells, observing
+from bayeslin.generative import cells
 from bayeslin.generative.borrowing import crowding
 from bayeslin.generative.part import Features, Part, Setting
 from bayeslin.generative.shares import ClassShares, choose, logs
@@ -35,7 +34,6 @@ from bayeslin.protocols import ExactPosterior
 _LARGEST_KEPT_DRAW = 1_000
 # With more, making them all takes over a second and 200 MB.
 _LARGEST_QUICK_DRAW = 6_250
-_ROUGH_DRAWS = 400
 _CROWDED = 0.5  # beyond it, few draws explain a new row
 
 
@@ -127,33 +125,6 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
     def priors(self) -> Mapping[str, Prior]:
         return _union(part.priors for part in self.parts)
 
-    def declare(self, rows: Design | None) -> Any:
-        import pymc as pm
-
-        with pm.Model(coords=self.coords) as model:
-            for part in self.parts:
-                part.declare(summarised=rows is None)
-            if rows is not None:
-                observing.observe(model, self.features, rows)
-        return model
-
-    def present(self, rows: Design | None) -> Any:
-        import pymc as pm
-
-        with pm.Model(coords=self.coords) as model:
-            with declaring.as_written():
-                for part in self.parts:
-                    part.present(summarised=rows is None)
-            shown = self._placeholder() if rows is None else rows
-            observed = observing.observe(model, self.features, shown, counted=rows is not None)
-            observing.add_log_joint(model, observed)
-        return model
-
-    def _placeholder(self) -> Design:
-        """One plausible row, which keeps a place for new ones when the training rows are gone."""
-        rng = np.random.default_rng(0)
-        return Design(*self.generate(_union(part.draws(1, rng) for part in self.parts), rng))
-
     def check(self, method: str) -> None:
         """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
         for part in self.parts:
@@ -239,10 +210,6 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
         """Mean, sd, lower and upper for each of `labels`: (labels, 4)."""
         tails = (1 - prob) / 2, (1 + prob) / 2
         return np.vstack([part.marginals(tails) for part in self.parts])
-
-    def rough_draws(self) -> Params:
-        rng = np.random.default_rng(0)
-        return _union(part.free(part.draws(_ROUGH_DRAWS, rng)) for part in self.parts)
 
     @cached_property
     def labels(self) -> Sequence[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,19 +13,14 @@ from scipy.special import gammaln
 from bayeslin.errors import DataWarning, PriorError, warn
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
-from bayeslin.generative.part import Memo, Observation, Setting, quoted
+from bayeslin.generative.part import Memo, Setting, quoted
 from bayeslin.generative.shares import (
     Shares,
     concentration,
-    declare_dirichlet,
-    dirichlet_pieces,
     logs,
     probability_prior,
 )
 from bayeslin.posterior import Params
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 _ORDERS = np.arange(1, 4)[:, None, None]
 
@@ -72,25 +67,6 @@ class Multinomial(Shares, IndependentFeatures):
                 "Pass whole counts if the uncertainty matters.",
                 DataWarning,
             )
-
-    def declare(self, *, summarised: bool) -> None:
-        shares = declare_dirichlet(self.name, self.prior, self.a, dims=self.dims[self.name])
-        if summarised:
-            self.declare_counts(shares)
-
-    def pieces(self) -> list[Piece]:
-        return dirichlet_pieces(self.name, self.prior, self.a)
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        from bayeslin.generative.distributions import FractionalCounts
-
-        def given(y: Any, values: Any) -> dict[str, Any]:
-            return {"n": values.sum(axis=-1), "p": model[self.name][y]}
-
-        distribution = FractionalCounts if len(self.fractional) else pm.Multinomial
-        return [Observation("x_count", ..., ("row", "count_feature"), distribution, given)]
 
     def _read(self, X: Any) -> tuple[Any, Any, np.ndarray, np.ndarray]:
         """The counts, where they are missing, and each row's total and log coefficient."""

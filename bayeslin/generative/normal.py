@@ -7,22 +7,19 @@ nothing about the class, so it is left out, and reported with its value and no v
 from __future__ import annotations
 
 import operator
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayeslin.data.moments import Moments
-from bayeslin.declare import declaring
 from bayeslin.errors import DataError, PriorError, warn
 from bayeslin.generative.borrowing import ratio
 from bayeslin.generative.part import (
     Features,
     Memo,
-    Observation,
     Setting,
     by_draw,
     quoted,
@@ -35,12 +32,8 @@ from bayeslin.priors import (
     Prior,
     check_scalar_prior,
     is_flat,
-    is_hierarchical,
     log_density_function,
 )
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 _CONJUGATE = "ConjugateNormal"
 _SMALLEST_SD, _LARGEST_SD = 1e-140, 1e140
@@ -158,83 +151,6 @@ class NormalFeatures(Features):
         wide = np.zeros((*values.shape[:-1], len(self.positions)))
         wide[..., self.active] = values
         return wide
-
-    def widened(self, variable: Any) -> Any:
-        """`widen`, for a variable of the declaration."""
-        import pytensor.tensor as pt
-
-        if len(self.active) == len(self.positions):
-            return variable
-        return pt.zeros((*tuple(variable.shape)[:-1], len(self.positions)))[..., self.active].set(
-            variable
-        )
-
-    @abstractmethod
-    def declare_tied_means(self, name: str, mu: Any, kappa: Any, spread: Any) -> Any:
-        """The conjugate prior of the `plain` columns' means."""
-
-    def declare_means(self, spread: Any, centre: Any, scale: Any) -> Any:
-        """Declare "means", and return the standardised ones."""
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        classes = len(self.counts)
-        standard = pt.zeros(self.mu.shape)
-        if self.plain and self.kappa.any():
-            mu = declaring.data("means_mu", self.mu[:, self.plain])
-            every = np.broadcast_to(self.kappa, self.mu.shape)
-            kappa = declaring.data("means_kappa", every[:, self.plain])
-            free = self.declare_tied_means("means_standard", mu, kappa, spread)
-            standard = standard[:, self.plain].set(free) if self.others else free
-        elif self.plain:
-            free = pm.Flat("means_standard", shape=(classes, len(self.plain)))
-            standard = standard[:, self.plain].set(free) if self.others else free
-        for number, (prior, columns) in enumerate(self.others):
-            free = declaring.variable(f"means_{number}", prior, shape=(classes, len(columns)))
-            standard = standard[:, columns].set((free - centre[columns]) / scale[columns])
-        means = declaring.data("overall_means", self.total.mean) + self.widened(standard * scale)
-        pm.Deterministic("means", means, dims=self.dims["means"])
-        return standard
-
-    @abstractmethod
-    def tied_means(self, mu: np.ndarray, columns: np.ndarray, spread: Any) -> Piece:
-        """The same prior in the columns' own units, given the reported spread."""
-
-    def present_means(self, spread: Any) -> Any:
-        import pymc as pm
-
-        from bayeslin.declare import presenting
-
-        columns = self.active[self.plain]
-        if self.kappa.any():
-            pieces = [self.tied_means(self.report_means(self.mu)[:, columns], columns, spread)]
-        else:
-            pieces = [presenting.Piece(pm.Flat, {}, np.s_[:, columns])]
-        for number, (prior, own) in enumerate(self.others):
-            pieces.append(presenting.piece(f"means_{number}", prior, np.s_[:, self.active[own]]))
-        return presenting.array("means", self.dims["means"], pieces, rest=self.total.mean)
-
-    def among(self, variable: Any, columns: np.ndarray, axes: int = 1) -> Any:
-        """These columns along the last axes of a variable; itself if they are all of them."""
-        if len(columns) == len(self.positions):
-            return variable
-        return variable[..., *np.ix_(*[columns] * axes)]
-
-    def observation(self, model: Any, distribution: Any, given: Any) -> list[Observation]:
-        if not len(self.active):
-            return []
-        dim = "feature" if len(self.active) == len(self.positions) else "varying_feature"
-        model.add_coord(dim, self.active_names)
-        return [Observation("x", self.active, ("row", dim), distribution, given)]
-
-    def free_means(self, params: Params) -> dict[str, np.ndarray]:
-        free = {}
-        if self.plain:
-            free["means_standard"] = self.standard(params["means"])[..., self.plain]
-        for number, (prior, columns) in enumerate(self.others):
-            if not is_hierarchical(prior):
-                free[f"means_{number}"] = params["means"][..., self.active[columns]]
-        return free
 
     def log_prior_of_other_means(self, params: Params) -> np.ndarray:
         total = np.zeros(len(params["means"]))

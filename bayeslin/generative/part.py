@@ -38,13 +38,6 @@ class Part(ABC):
     priors: Mapping[str, Prior]
 
     @abstractmethod
-    def declare(self, *, summarised: bool) -> None:
-        """The parameters, and if the rows are `summarised`, the likelihood of their statistics."""
-
-    @abstractmethod
-    def present(self, *, summarised: bool) -> None: ...
-
-    @abstractmethod
     def check(self, method: str) -> None: ...
 
     @abstractmethod
@@ -57,10 +50,6 @@ class Part(ABC):
 
     @abstractmethod
     def draws(self, count: int, rng: np.random.Generator) -> Params: ...
-
-    @abstractmethod
-    def free(self, params: Params) -> Params:
-        """The same draws, as the declaration's free variables."""
 
     @abstractmethod
     def mean(self) -> Params: ...
@@ -92,10 +81,6 @@ class Features(Part):
     by_column = True  # each column has that distribution on its own
 
     @abstractmethod
-    def observations(self, model: Any) -> list[Observation]:
-        """In terms of the reported parameters of this `pm.Model`."""
-
-    @abstractmethod
     def log_density(self, params: Params, X: Any) -> np.ndarray:
         """(draws, rows, classes), with missing values integrated out."""
 
@@ -113,17 +98,6 @@ class Features(Part):
 
         They give `log_density` up to a term that all classes share.
         """
-
-
-@dataclass(frozen=True)
-class Observation:
-    """One observed variable of the PyMC model."""
-
-    name: str
-    columns: Any  # an index into the part's columns
-    dims: tuple[str, ...]
-    distribution: Any
-    arguments: Callable[[Any, Any], Mapping[str, Any]]  # from the rows' classes and values
 
 
 class Memo:
@@ -145,11 +119,6 @@ class Memo:
 def by_draw(values: np.ndarray) -> np.ndarray:
     """(draws, ...) -> (draws, cells), even if there are no cells."""
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
-
-
-def one_if_equal(values: np.ndarray) -> np.ndarray:
-    """One number in place of an array of copies, since a prior then prints it."""
-    return values.flat[0] if values.size and not np.ptp(values) else values
 
 
 def quoted(name: object) -> str:

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from bayeslin.declare import declaring
 from bayeslin.errors import DataError, PriorError
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
 from bayeslin.generative.part import (
     Memo,
-    Observation,
     Setting,
     by_draw,
-    one_if_equal,
     quoted,
 )
 from bayeslin.generative.shares import logs, numbers
@@ -90,54 +87,6 @@ class Poisson(IndependentFeatures):
                 given = numbers(key, prior, argument, (len(values), len(columns)), positive=True)
             values[:, columns] = given
 
-    def declare(self, *, summarised: bool) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        rates = pt.zeros(self.sums.shape)
-        if self.gamma:
-            alpha = declaring.data(f"{self.name}_alpha", self.alpha[:, self.gamma])
-            beta = declaring.data(f"{self.name}_beta", self.beta[:, self.gamma])
-            shape = (len(self.rows), len(self.gamma))
-            free = pm.Gamma(f"{self.name}_conjugate", alpha, beta, shape=shape)
-            rates = rates[:, self.gamma].set(free)
-        for number, (prior, own) in enumerate(self.others):
-            shape = (len(self.rows), len(own))
-            free = declaring.variable(f"{self.name}_{number}", prior, positive=True, shape=shape)
-            rates = rates[:, own].set(free)
-        rates = pm.Deterministic(self.name, rates, dims=self.dims[self.name])
-        if summarised:
-            self._weigh_statistics(rates)
-
-    def present(self, *, summarised: bool) -> None:
-        import pymc as pm
-
-        from bayeslin.declare import presenting
-
-        given = {"alpha": one_if_equal(self.alpha[:, self.gamma]), "beta": self.beta[:, self.gamma]}
-        pieces = [presenting.Piece(pm.Gamma, given, np.s_[:, self.gamma])] + [
-            presenting.piece(f"{self.name}_{number}", prior, np.s_[:, own], positive=True)
-            for number, (prior, own) in enumerate(self.others)
-        ]
-        rates = presenting.array(self.name, self.dims[self.name], pieces)
-        if summarised:
-            self._weigh_statistics(rates)
-
-    def _weigh_statistics(self, rates: Any) -> None:
-        import pymc as pm
-
-        sums = declaring.data(f"{self.name}_sums", self.sums)
-        rows = declaring.data(f"{self.name}_rows", self.rows[:, 0])[:, None]
-        pm.Potential(f"{self.name}_likelihood", (sums * pm.math.log(rates) - rows * rates).sum())
-
-    def observations(self, model: Any) -> list[Observation]:
-        import pymc as pm
-
-        def given(y: Any, values: Any) -> dict[str, Any]:
-            return {"mu": model[self.name][y]}
-
-        return [Observation("x_poisson", ..., ("row", "rate_feature"), pm.Poisson, given)]
-
     def check(self, method: str) -> None:
         if len(undefined := np.argwhere(self.beta_n == 0)):
             raise DataError(
@@ -165,13 +114,6 @@ class Poisson(IndependentFeatures):
     def draws(self, count: int, rng: np.random.Generator) -> Params:
         gammas = rng.standard_gamma(self.alpha_n, (count, *self.sums.shape))
         return {self.name: gammas / self.beta_n}
-
-    def free(self, params: Params) -> Params:
-        free = {f"{self.name}_conjugate": params[self.name][..., self.gamma]} if self.gamma else {}
-        for number, (prior, own) in enumerate(self.others):
-            if not is_hierarchical(prior):
-                free[f"{self.name}_{number}"] = params[self.name][..., own]
-        return free
 
     def mean(self) -> Params:
         return {self.name: (self.alpha_n / self.beta_n)[None]}

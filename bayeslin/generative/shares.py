@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayeslin.declare import declaring
 from bayeslin.errors import DataError, PriorError, Unsupported
 from bayeslin.generative.borrowing import borrowed_counts
 from bayeslin.generative.cumulants import log_gamma_cumulants
 from bayeslin.generative.part import Part, Setting, by_draw, quoted
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT, Prior, check_scalar_prior, is_flat, is_hierarchical
-
-if TYPE_CHECKING:
-    from bayeslin.declare.presenting import Piece
 
 UNIFORM = Prior("Dirichlet", a=1)
 
@@ -55,34 +50,6 @@ def numbers(
     if not np.isfinite(values).all() or (positive and (values <= 0).any()):
         raise PriorError(f"{where} must be {'positive and ' * positive}finite.")
     return values
-
-
-def declare_dirichlet(name: str, prior: Prior, a: np.ndarray, **where: Any) -> Any:
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    if a.shape[-1] == 1:
-        return pm.Deterministic(name, pt.ones(a.shape), **where)
-    if is_hierarchical(prior):
-        shared = declaring.variable(f"{name}_a", prior.parameters["a"], positive=True)
-        return pm.Dirichlet(name, shared * np.ones(a.shape), shape=a.shape, **where)
-    return pm.Dirichlet(name, declaring.data(f"{name}_a", a), shape=a.shape, **where)
-
-
-def dirichlet_pieces(
-    name: str, prior: Prior, a: np.ndarray, run: slice = slice(None)
-) -> list[Piece]:
-    """None for a single outcome, whose share is 1."""
-    import pymc as pm
-
-    from bayeslin.declare import presenting
-
-    a = a[..., run]
-    if a.shape[-1] == 1:
-        return []
-    if is_hierarchical(prior):
-        a = declaring.variable(f"{name}_a", prior.parameters["a"], positive=True) * a
-    return [presenting.Piece(pm.Dirichlet, {"a": a}, (..., run))]
 
 
 class Shares(Part):
@@ -168,9 +135,6 @@ class Shares(Part):
         gammas /= self.totals(gammas)
         return {self.name: self.reported(gammas)}
 
-    def free(self, params: Params) -> Params:
-        return {self.name: params[self.name]} if self.a.shape[-1] > 1 else {}
-
     def mean(self) -> Params:
         posterior = self.counts + self.a
         return {self.name: self.reported(posterior / self.totals(posterior))[None]}
@@ -222,23 +186,6 @@ class Shares(Part):
         own, total = (values[..., outcomes] for values in self._concentrations)
         return log_gamma_cumulants(own + seen) - log_gamma_cumulants(total + seen)
 
-    @abstractmethod
-    def pieces(self) -> list[Piece]:
-        """The priors of the reported parameter."""
-
-    def present(self, *, summarised: bool) -> None:
-        from bayeslin.declare import presenting
-
-        shares = presenting.array(self.name, self.dims[self.name], self.pieces(), rest=1)
-        if summarised:
-            self.declare_counts(shares)
-
-    def declare_counts(self, shares: Any) -> None:
-        import pymc as pm
-
-        counts = declaring.data(f"{self.name}_counts", self.counts)
-        pm.Potential(f"{self.name}_likelihood", (counts * pm.math.log(shares)).sum())
-
 
 class ClassShares(Shares):
     """p(y)"""
@@ -253,14 +200,6 @@ class ClassShares(Shares):
         self.priors = {self.name: prior}
         a = concentration(self.name, prior, counts.shape)
         super().__init__(setting, counts, a, [len(counts)])
-
-    def declare(self, *, summarised: bool) -> None:
-        shares = declare_dirichlet(self.name, self.priors[self.name], self.a, dims="class")
-        if summarised:
-            self.declare_counts(shares)
-
-    def pieces(self) -> list[Piece]:
-        return dirichlet_pieces(self.name, self.priors[self.name], self.a)
 
     def check(self, method: str) -> None:
         if self.setting.flat and not self.counts.all():

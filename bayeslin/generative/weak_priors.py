@@ -22,8 +22,7 @@ from bayeslin.generative.borrowing import (
     ratio,
 )
 from bayeslin.generative.left_out import pull
-from bayeslin.generative.part import one_if_equal
-from bayeslin.priors import Prior
+from bayeslin.priors import Prior, one_if_equal
 
 # In rows. Enough to make the prior proper, and too little to move or narrow a mean.
 _MEAN_WEIGHT = 0.01

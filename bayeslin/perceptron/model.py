@@ -16,9 +16,8 @@ import numpy as np
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Moments, Statistics
-from bayeslin.declare import declaring
-from bayeslin.errors import DataError, OptionError, PriorError, Unsupported, listing
-from bayeslin.model import Model, PredictsClasses, Presented, Specification, shown_names
+from bayeslin.errors import DataError, OptionError, PriorError, listing
+from bayeslin.model import Model, PredictsClasses, Specification, shown_names
 from bayeslin.perceptron.rule import pocket_planes, with_unit_length
 from bayeslin.posterior import Params, Point
 from bayeslin.prior_book import slope_keys
@@ -30,7 +29,6 @@ from bayeslin.priors import (
     given_priors,
     is_hierarchical,
     log_density_function,
-    pymc_distribution,
 )
 
 _OFFSET = "standardised offset"
@@ -88,50 +86,6 @@ class GibbsPlane(Model, PredictsClasses):
     def settled(self) -> dict[str, Prior]:
         return {_OFFSET: Prior("Normal", mu=0, sigma=self.offset_sd)}
 
-    def declare(self, rows: Design | None) -> Any:
-        import pymc as pm
-
-        if rows is None:
-            raise Unsupported("the loss has no sufficient statistics")
-        width = len(self.names)
-        with pm.Model(coords=self.coords) as model:
-            weights = pm.Normal("weights", sigma=(width + LENGTH_POWER) ** -0.5, dims="term")
-            length = pm.math.sqrt((weights**2).sum())
-            pm.Potential("length_prior", LENGTH_POWER * pm.math.log(length))
-            offset = pm.Normal("offset", sigma=self.offset_sd) if self.encoding.intercept else 0
-            centre, sd = declaring.data("X_centre", self.centre), declaring.data("X_sd", self.scale)
-            X = (declaring.data("X", rows.X, ("row", "term")) - centre) / sd
-            distance = pm.math.dot(X, weights) / length + offset
-            distance = pm.Deterministic("distance", distance, dims="row")
-            sign = declaring.data("y_sign", 2 * rows.response - 1, ("row",))
-            loss = pm.math.maximum(0, -sign * distance)
-            heat = declaring.data("weights_over_temperature", rows.frequencies / self.temperature)
-            pm.Potential("y", -(heat * loss).sum())
-
-            raw = weights / length / sd
-            size = pm.math.sqrt((raw**2).sum())
-            coef = pm.Deterministic("coef", raw / size, dims="term")
-            if self.encoding.intercept:
-                shift = pm.math.dot(raw, centre)
-                intercept = pm.Deterministic("intercept", (offset - shift) / size)
-                coef = pm.math.concatenate([intercept[None], coef])
-            for position, prior in self._given.items():
-                density = pymc_distribution(prior).dist(**prior.parameters)
-                pm.Potential(f"prior_{position}", pm.logp(density, coef[position]))
-        return model
-
-    def present(self, rows: Design | None) -> Any:
-        with declaring.as_written():
-            return self.declare(rows)
-
-    def presented_draws(self, params: Params) -> Mapping[str, Presented]:
-        length = self._standard_length(params)
-        found = {"weights": Presented(self.coords, params["coef"] * self.scale / length[:, None])}
-        if self.encoding.intercept:
-            at_centre = self.distances(params, Design(self.centre[None]))[:, 0]
-            found["offset"] = Presented({}, at_centre / length)
-        return found
-
     @property
     def dims(self) -> Mapping[str, tuple[str, ...]]:
         return {**({"intercept": ()} if self.encoding.intercept else {}), "coef": ("term",)}
@@ -141,7 +95,7 @@ class GibbsPlane(Model, PredictsClasses):
         return {"term": self.names}
 
     @cached_property
-    def _given(self) -> dict[int, Prior]:
+    def own_priors(self) -> dict[int, Prior]:
         """The user's priors by position among the labels. They multiply the standing prior."""
         reaching = slope_keys(self.encoding, self.names)
         first = ["Intercept"] * self.encoding.intercept
@@ -162,12 +116,12 @@ class GibbsPlane(Model, PredictsClasses):
         standing = {"standardised direction": Prior("UniformOnSphere")}
         if self.encoding.intercept:
             standing |= self.settled
-        return standing | {self.labels[at]: prior for at, prior in self._given.items()}
+        return standing | {self.labels[at]: prior for at, prior in self.own_priors.items()}
 
     def check(self, method: str) -> None:
         if method == "laplace":
             raise OptionError("The perceptron's loss has no curvature. Use method='sample'.")
-        if method == "map" and self._given:
+        if method == "map" and self.own_priors:
             raise PriorError("The perceptron's rule takes no prior. Use method='sample'.")
         if self.prior == "jeffreys" or (method == "sample" and self.prior == "flat"):
             raise PriorError(
@@ -201,7 +155,7 @@ class GibbsPlane(Model, PredictsClasses):
 
     @property
     def why_no_derivatives(self) -> str | None:
-        return "the batched density has only the standing prior" if self._given else None
+        return "the batched density has only the standing prior" if self.own_priors else None
 
     def closed_form(self, rows: Rows) -> Point:
         design = rows.in_memory()
@@ -254,7 +208,7 @@ class GibbsPlane(Model, PredictsClasses):
         """Of the standardised direction and offset."""
         offset = self.distances(params, Design(self.centre[None]))[:, 0]
         total = -0.5 * (offset / self._standard_length(params) / self.offset_sd) ** 2
-        for position, prior in self._given.items():
+        for position, prior in self.own_priors.items():
             total += log_density_function(prior)(self.tabulate(params)[:, position])
         return total
 

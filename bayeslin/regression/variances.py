@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.data.design import Design
-from bayeslin.declare.declaration import typical_given
 from bayeslin.errors import DataError, DataWarning, listing, warn
 from bayeslin.families.parameters import NOISE
 from bayeslin.limits import require_scales
 from bayeslin.priors import is_flat
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
+from bayeslin.regression.typical import typical_given
 from bayeslin.terms.base import Term
 
 _FIRST_ROWS = 2000  # what these can tell apart, all the rows can

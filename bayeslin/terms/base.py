@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,6 @@ from scipy import sparse
 from bayeslin.data.design import Block, Design
 from bayeslin.data.moments import Moments
 from bayeslin.data.schema import BlockSchema
-from bayeslin.declare import declaring
 from bayeslin.families.scores import Scores
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
@@ -171,33 +170,3 @@ class Term:
         shape = self.scores.count, len(root), self.size, 1
         noise = stream([self.position, code]).standard_normal(shape)
         return np.tensordot(self.scores.loadings, (root @ noise)[..., 0], 1) * (len(root) > 1)
-
-    def squares(self, rows: Design, replicates: np.ndarray) -> np.ndarray:
-        """(levels, size): the sum of each working column's squares."""
-        return (replicates @ self.working_matrix(rows).power(2)).reshape(self.levels, self.size)
-
-    def declare(self, rows: Design, precision: Any, replicates: np.ndarray) -> Mapping[str, Any]:
-        """The graphs of "eta" and of its own variables.
-
-        A row counts `replicates` times, and each gives about `precision` about eta.
-        """
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        block, scores = self.working_block(rows), self.scores
-        squares = self.squares(rows, replicates)
-        information = precision * declaring.data(f"{self.name}_information", squares)
-        copies = (scores.count,) * scores.several
-        graphs = self.prior.declare(self.name, information, (*copies, self.levels, self.size))
-        effects = graphs["effects"]
-        if scores.several:
-            effects = pt.tensordot(scores.copies_to_classes, effects, 1)
-        values = declaring.data(f"{self.name}_values", block.values)
-        if block.codes is None:
-            eta = pt.dot(values, effects[..., 0, :].T)
-        else:
-            codes = pm.Data(f"{self.name}_codes", block.codes, dims="row")
-            eta = (effects[..., codes, :] * values).sum(axis=-1).T
-        if self.prior.basis is not None:
-            effects = pt.dot(effects, declaring.data(f"{self.name}_to_effects", self.prior.basis.T))
-        return graphs | {"eta": eta, "effects": effects.flatten(1 + scores.several)}

@@ -14,7 +14,6 @@ from scipy import sparse
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
 from bayeslin.data.repeats import Repeats
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.posterior import Params, count_draws
@@ -23,11 +22,13 @@ from bayeslin.priors import (
     ADAPTIVE,
     FLAT,
     Prior,
+    alike,
+    check_scalar_prior,
+    check_slopes_prior,
     is_flat,
     log_density_function,
 )
 from bayeslin.terms.base import Scale
-from bayeslin.terms.priors.base import ColumnPrior
 from bayeslin.terms.priors.independent import LocationScale
 from bayeslin.terms.shared_scale import SharedScale, Slopes, shared_scale
 from bayeslin.terms.weak_prior import WeakRule
@@ -121,8 +122,10 @@ class Fixed:
     def _chosen_priors(self, book: PriorBook) -> list[Prior]:
         for key, count in Counter(filter(None, self._keys)).items():
             prior = book.given[key]
-            kind = ColumnPrior if key in self._keys[: self.first] else ColumnPrior.kind_of(prior)
-            kind.check(key, prior, count)
+            if key in self._keys[: self.first]:
+                check_scalar_prior(key, prior)
+            else:
+                check_slopes_prior(key, prior, count)
             self.scores.check_prior(key, prior)
 
         def default(centre: float, width: float) -> Prior:
@@ -206,20 +209,14 @@ class Fixed:
         return isinstance(self.quick_prior, LocationScale) and self.quick_prior.is_normal
 
     @cached_property
-    def slope_blocks(self) -> list[ColumnPrior]:
-        """The slopes, in blocks that one PyMC variable can hold."""
+    def slope_blocks(self) -> list[list[int]]:
+        """The slopes' positions, in blocks whose priors differ only in their numbers."""
         priors, keys = self.coefficient_priors[self.first :], self._keys[self.first :]
         owners = (
             ADAPTIVE if prior.distribution == "Adaptive" else key
             for prior, key in zip(priors, keys, strict=True)
         )
-        grouped = declaring.alike(priors, owners)
-        return [
-            ColumnPrior.kind_of(priors[at[0]])(
-                self.coef if len(grouped) == 1 else f"{self.coef}_{n}", at, [priors[i] for i in at]
-            )
-            for n, at in enumerate(grouped)
-        ]
+        return alike(priors, owners)
 
     def log_prior(self, params: Params) -> np.ndarray:
         values = self.scores.by_class(self.as_priors_see(self.centred(params)))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin import progress
+from bayeslin.declare.model import as_reported
 from bayeslin.engines.declared import FlatModel
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.checks import chain_posterior
@@ -19,7 +20,7 @@ from bayeslin.parallel import single_threaded_blas
 from bayeslin.posterior import Posterior
 
 _MOST_COMPILED = 16
-# nutpie's statistics, under the names that ArviZ reads and then under two of its own.
+# nutpie's statistics, under the names that ArviZ reads.
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -29,8 +30,6 @@ _STATS = {
     "acceptance_rate": "mean_tree_accept",
     "tree_depth": "depth",
     "reached_max_treedepth": "maxdepth_reached",
-    "depth": "depth",
-    "logp": "logp",
 }
 
 _compiled: dict[Hashable, Any] = {}
@@ -83,7 +82,7 @@ class NUTS(Engine):
         progress.stage("Compiling the model")
         flat, hierarchical = problem.declaration, problem.model.hierarchical
         low_rank = (
-            flat.root.ndim == 1 and not hierarchical if self.low_rank is None else self.low_rank
+            not (flat.is_decorrelated or hierarchical) if self.low_rank is None else self.low_rank
         )
         compiled = _compile(flat)
         progress.stage("Sampling")
@@ -106,7 +105,7 @@ class NUTS(Engine):
         stats = {name: kept(found[theirs].to_numpy()) for name, theirs in _STATS.items()}
         diverging = found["diverging"].to_numpy()
         stats["diverging"] = diverging.reshape(-1, self.thin).any(axis=1)
-        return chain_posterior(self.name, problem, params, stats, [])
+        return chain_posterior(self.name, problem, as_reported(problem.model, params), stats, [])
 
 
 def _sample(compiled: Any, **settings: Any) -> Any:
@@ -140,7 +139,6 @@ def _whiten(flat: FlatModel) -> tuple[Any, dict[str, np.ndarray], Hashable]:
     """The model in whitened coordinates, its data by name, and a key for all the rest of it."""
     import pymc as pm
     import pytensor
-    from pytensor.compile import SharedVariable
     from pytensor.graph import graph_replace
     from pytensor.graph.traversal import graph_inputs
 
@@ -148,19 +146,16 @@ def _whiten(flat: FlatModel) -> tuple[Any, dict[str, np.ndarray], Hashable]:
     with pm.Model(model=None) as whitened:
         z = pm.Flat("z", shape=len(flat.centre))
         placeholder = z.type()
-        graphs = flat.graphs(
-            placeholder, pytensor.shared(flat.centre), pytensor.shared(flat.root), jacobian=True
-        )
+        graphs = flat.graphs(placeholder, jacobian=True)
         data: dict[str, np.ndarray] = {}
         swaps = {}
         for leaf in graph_inputs(graphs):
-            if isinstance(leaf, SharedVariable) and hasattr(leaf, "ndim"):
-                value = leaf.get_value(borrow=True)
-                if leaf in fixed_lengths:
-                    swaps[leaf] = pytensor.tensor.constant(value)
-                else:
-                    data[name := f"data_{len(data)}"] = value
-                    swaps[leaf] = pytensor.shared(value, name=name, shape=leaf.type.shape)
+            if leaf in fixed_lengths:
+                swaps[leaf] = pytensor.tensor.constant(leaf.get_value())
+            elif (value := _swappable_value(leaf)) is not None:
+                data[name := f"data_{len(data)}"] = value
+                swaps[leaf] = pytensor.shared(value, name=name, shape=leaf.type.shape)
+                swaps[leaf].tag.__update__(leaf.tag)  # it may say that a matrix is triangular
         density, *reported = graphs = graph_replace(graphs, swaps | {placeholder: z})
         pm.Potential("density", density)
         for name, graph in zip(flat.reported, reported, strict=True):
@@ -169,6 +164,18 @@ def _whiten(flat: FlatModel) -> tuple[Any, dict[str, np.ndarray], Hashable]:
     # nutpie fixes the shapes of its outputs, which the graph does not show.
     lengths = [len(c or ()) for n, c in flat.declared.coords.items() if n != "row"]
     return whitened, data, (_structure(graphs), *flat.shapes, *lengths, *flat.reported)
+
+
+def _swappable_value(leaf: Any) -> np.ndarray | None:
+    """Of an input that may differ in a refit, by the rule in `declare/data.py`."""
+    from pytensor.tensor import TensorConstant
+    from pytensor.tensor.sharedvar import TensorSharedVariable
+
+    if isinstance(leaf, TensorSharedVariable):
+        return leaf.get_value(borrow=True)
+    if isinstance(leaf, TensorConstant) and leaf.dtype == "float64":
+        return leaf.data if leaf.ndim or hasattr(leaf.tag, "swappable") else None
+    return None
 
 
 def _compile(flat: FlatModel) -> Any:

@@ -14,7 +14,6 @@ from bayeslin.posterior import Params
 from bayeslin.priors import horseshoe_arguments
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
-from bayeslin.terms.priors.horseshoe import Horseshoe
 
 _GLOBAL, _SIGMA, _SLAB = range(3)  # the columns of `scales`, which are logs of sds
 # Each move's scale, and whether every reach follows it.
@@ -25,7 +24,7 @@ _LOCAL_STEPS, _ACCEPTANCE = 3, 0.44
 def applies_to(model: Regression) -> bool:
     if not (model.sufficient and model.why_no_derivatives and CentredRegression.applies_to(model)):
         return False
-    return Horseshoe.takes(model.main.coefficient_priors[-1])
+    return model.main.coefficient_priors[-1].distribution == "Horseshoe"
 
 
 class HorseshoeSweeps:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
@@ -48,59 +47,8 @@ class Correlated(ScaledNormal):
         pairs = {key: Prior("LKJCorr", eta=self.eta)} if (key := self._used_key) else {}
         return {**super().priors, **pairs}
 
-    def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        sd = pt.stack(self.declare_sds(name))
-        rows = self._cholesky_rows(
-            2 * pm.Beta(f"{name}_partial_{pair}", each, each) - 1
-            for pair, each in enumerate(self.beta_shapes)
-        )
-        standard = declaring.standard_normal(name, sd**2 * information, shape=shape)
-        mixed = [sum(entry * standard[..., j] for j, entry in enumerate(row)) for row in rows]
-        graphs = {"sd": sd, "effects": pt.stack(mixed, axis=-1) * sd}
-        return graphs | ({"correlation": pt.stack(self._correlations(rows))} if self.pairs else {})
-
-    def free_draws(self, name: str, own: Params, information: np.ndarray | None) -> Params:
-        """Effects left at zero would pull a chain into the mode where the sds are small."""
-        draws = dict(super().free_draws(name, own, information))
-        if information is None:
-            return draws
-        free = self._free_of(own)
-        for pair, angle in enumerate(free[:, self.size :].T):
-            draws[f"{name}_partial_{pair}"] = (np.tanh(angle) + 1) / 2
-        effects = own["effects"].reshape(len(free), -1, self.size)
-        standard = np.linalg.solve(self.root(free), effects.mT).mT
-        draws[f"{name}_stretched"] = standard * np.sqrt(1 + own["sd"][:, None] ** 2 * information)
-        return draws
-
-    def present_root(self, scales: Mapping[str, Any]) -> Any:
-        if not self.pairs:
-            return super().present_root(scales)
-        return scales["sd"][:, None] * self._root_of(scales["correlation"])
-
-    def _root_of(self, correlations: Any) -> Any:
-        import pytensor.tensor as pt
-
-        i, j = np.transpose(self.pairs)
-        return pt.linalg.cholesky(pt.eye(self.size)[i, j].set(correlations)[j, i].set(correlations))
-
-    def correlation_variable(self) -> Any:
-        import pymc as pm
-
-        root = pm.LKJCorr.dist(n=self.size, eta=self.eta)
-        return (root @ root.T)[*np.transpose(self.pairs)]
-
-    def correlation_logp(self, correlations: Any) -> Any:
-        """Pairs that make no correlation matrix are impossible."""
-        import pytensor.tensor as pt
-
-        log_determinant = 2 * pt.log(pt.diagonal(self._root_of(correlations))).sum()
-        return pt.switch(pt.isnan(log_determinant), -np.inf, (self.eta - 1) * log_determinant)
-
     def _cholesky_rows(self, partials: Iterable[Any]) -> list[list[Any]]:
-        """Of the correlation matrix. It works on arrays and on graphs."""
+        """Of the correlation matrix."""
         rows, remaining = [], iter(partials)
         for row in range(self.size):
             left: Any = 1.0

@@ -4,49 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from bayeslin.declare import declaring
-from bayeslin.families.scores import Scores
 from bayeslin.priors import (
-    FLAT,
     Prior,
-    is_flat,
-    is_hierarchical,
-    pymc_distribution,
     quick_arguments,
 )
-from bayeslin.terms.priors.base import ColumnPrior, Units
-
-
-class Independent(ColumnPrior):
-    @staticmethod
-    def takes(prior: Prior) -> bool:
-        return not is_hierarchical(prior)
-
-    def declare(self, name: str, dims: tuple[str, ...], units: Units, **where: Any) -> Any:
-        priors = self.priors if set(dims) - {"class", "score"} else self.priors[0]
-        return declaring.variable(name, priors, dims=dims or None, **where)
-
-    def declare_by_class(self, scores: Scores, dims: tuple[str, ...], units: Units) -> Any:
-        import pymc as pm
-
-        if scores.basis is None:
-            return super().declare_by_class(scores, dims, units)
-        # Normal coordinates in an orthonormal basis are the same normal, restricted to sum to zero.
-        name, first = self.name, self.priors[0]
-        if direct := first.distribution == "Normal" or is_flat(first):
-            free = self.declare(f"{name}_free", ("score", *dims), units)
-        else:
-            free = declaring.variable(f"{name}_free", FLAT, dims=("score", *dims))
-        value = pm.Deterministic(name, pm.math.dot(scores.basis, free), dims=("class", *dims))
-        if not direct:
-            given = declaring.arguments(name, self.priors, vector=bool(dims))
-            density = pm.logp(pymc_distribution(first).dist(**given), value)
-            pm.Potential(f"{name}_prior", density.sum())
-        return value
 
 
 @dataclass(frozen=True)

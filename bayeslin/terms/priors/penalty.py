@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from bayeslin.declare import declaring
 from bayeslin.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
 
@@ -20,8 +17,3 @@ class Penalty(ScaledNormal):
 
     def root(self, free: np.ndarray) -> np.ndarray:
         return np.repeat(self.sds(free), self.size, axis=1)
-
-    def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-        (sd,) = self.declare_sds(name)
-        standard = declaring.standard_normal(name, sd**2 * information, shape=shape)
-        return {"sd": sd[None], "effects": sd * standard}

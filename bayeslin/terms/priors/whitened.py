@@ -7,14 +7,13 @@ defined only up to a rotation, so the prior is on the sds along their principal 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
 
 from bayeslin.data.moments import Moments, dependent_columns
-from bayeslin.declare import declaring
 from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
@@ -107,7 +106,7 @@ class Whitened(Correlated):
 
     # The prior
 
-    def _on_axes(
+    def on_axes(
         self, sd: Any, principal: Any, density: Callable[[Any], Any], log: Callable[[Any], Any]
     ) -> tuple[Any, Any]:
         """What moves the log prior from the sds to the principal ones, and the change of volume.
@@ -128,45 +127,8 @@ class Whitened(Correlated):
             return total
         others = np.nan_to_num(self.root(free)[:, : self.axes])
         principal = np.linalg.svd(others, compute_uv=False) + 1e-150
-        moved, volume = self._on_axes(self.sds(free), principal, self._sd_densities[0], np.log)
+        moved, volume = self.on_axes(self.sds(free), principal, self._sd_densities[0], np.log)
         return total + moved + volume * jacobian
-
-    # In PyMC
-
-    def declare(self, name: str, information: Any, shape: tuple[int, ...]) -> dict[str, Any]:
-        graphs = super().declare(name, information, shape)
-        return {**graphs, **self.declare_reported(name, graphs)}
-
-    def declare_reported(self, name: str, scales: Mapping[str, Any]) -> Mapping[str, Any]:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        from bayeslin.declare.prior_distributions import distribution_of
-
-        root = super().present_root(scales)
-        if self.has_axes:
-            prior, label = self.sd_priors[0], f"{name}_principal_sd"
-            given = declaring.arguments(label, [prior], vector=False)
-            each = distribution_of(label, prior, positive=True).dist(**given)
-            principal = pt.linalg.svd(root[: self.axes], full_matrices=False, compute_uv=False)
-            parts = self._on_axes(scales["sd"], principal, lambda x: pm.logp(each, x), pt.log)
-            pm.Potential(label, sum(parts))
-        root, (i, j) = declaring.data(f"{name}_basis", self.basis) @ root, np.transpose(self.pairs)
-        sd = pt.sqrt((root**2).sum(axis=1))
-        return {"sd": sd, "correlation": (root[i] * root[j]).sum(axis=1) / (sd[i] * sd[j])}
-
-    def present_root(self, scales: Mapping[str, Any]) -> Any:
-        import pytensor.tensor as pt
-
-        root = pt.dot(self.basis, super().present_root(scales))
-        return pt.linalg.cholesky(root @ root.T)
-
-    def free_draws(self, name: str, own: Params, information: np.ndarray | None) -> Params:
-        white = dict(self.declared_scales(own) if "correlation" in own else own)
-        if information is not None:
-            effects = own["effects"].reshape(len(own["sd"]), -1, self.size)
-            white["effects"] = effects @ np.linalg.inv(self.basis).T
-        return super().free_draws(name, white, information)
 
 
 def is_one_slope(effects: Sequence[str]) -> bool:

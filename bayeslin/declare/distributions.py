@@ -1,20 +1,22 @@
-"""The distributions that PyMC lacks. This module imports PyMC, so import it where it is used.
+"""The distributions that PyMC lacks.
 
 Each prior is a density of the reported parameter itself, so that a declaration's mode is the MAP.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.continuous import PositiveContinuous
+from pymc.distributions.continuous import HalfFlatRV, PositiveContinuous
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.distributions.transforms import CholeskyCovTransform, _default_transform
 from pytensor.tensor.random.op import RandomVariable
 
+from bayeslin.declare.transforms import correlation_root, correlations_of
 from bayeslin.errors import PriorError
 from bayeslin.generative.densities import inverse_wishart_roots
 from bayeslin.priors import Prior, pymc_distribution
@@ -33,6 +35,77 @@ def _repeated(point: Any, size: Any, axes: int) -> Any:
 
 def _log_pivots(factor: Any) -> Any:
     return pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
+
+
+class Truncated:
+    """A distribution cut to positive values, or to those between 0 and 1."""
+
+    def __init__(self, whole: Any, arguments: Sequence[str], upper: float | None) -> None:
+        self.whole, self.arguments, self.ends = whole, arguments, {"lower": 0, "upper": upper}
+        self.__name__ = f"Truncated{whole.__name__}"
+
+    def __call__(self, name: str, **given: Any) -> Any:
+        whole = self.whole.dist(**{key: given.pop(key) for key in self.arguments})
+        return pm.Truncated(name, whole, **self.ends, **given)
+
+    def dist(self, shape: Any = None, **arguments: Any) -> Any:
+        return pm.Truncated.dist(self.whole.dist(**arguments), **self.ends, shape=shape)
+
+
+class _ReciprocalRV(HalfFlatRV):
+    name, _print_name = "reciprocal", _printed("Reciprocal")
+
+
+class Reciprocal(PositiveContinuous):
+    """The improper density 1 / x."""
+
+    rv_op = _ReciprocalRV()
+
+    @classmethod
+    def dist(cls, **where: Any) -> Any:
+        return super().dist([], **where)
+
+    def logp(value: Any) -> Any:
+        return -pt.log(value)
+
+
+def _matrix_size(pairs: int) -> int:
+    return math.isqrt(2 * pairs) + 1
+
+
+class _LKJPairsRV(RandomVariable):
+    name, signature, dtype = "lkj_pairs", "(k)->(k)", "floatX"
+    _print_name = _printed("LKJCorr")
+
+    @classmethod
+    def rng_fn(cls, rng: np.random.Generator, eta: Any, size: Any) -> np.ndarray:
+        """The partial correlations are independent, with symmetric Beta distributions."""
+        width = _matrix_size(count := eta.shape[-1])
+        shapes = eta + (width - 2 - np.tril_indices(width, -1)[1]) / 2
+        partials = 2 * rng.beta(shapes, shapes, (*size, count) if size else None) - 1
+        return np.apply_along_axis(correlations_of, -1, partials, width, np)
+
+
+class LKJPairs(pm.Continuous):
+    """The correlations below the diagonal of a matrix, of which `pm.LKJCorr` gives the factor.
+
+    `eta` is repeated for each pair.
+    """
+
+    rv_op = _LKJPairsRV()
+
+    @classmethod
+    def dist(cls, eta: Any, **where: Any) -> Any:
+        return super().dist([pt.as_tensor(eta)], **where)
+
+    def support_point(variable: Any, size: Any, eta: Any) -> Any:
+        return pt.zeros_like(eta)
+
+    def logp(value: Any, eta: Any) -> Any:
+        """Up to a constant. Pairs that make no correlation matrix are impossible."""
+        root = correlation_root(value, _matrix_size(eta.type.shape[-1]))
+        log_determinant = 2 * _log_pivots(root).sum()
+        return pt.switch(pt.isnan(log_determinant), -np.inf, (eta[0] - 1) * log_determinant)
 
 
 class _InverseChiRV(RandomVariable):
@@ -118,12 +191,6 @@ class FlatCovariance(pm.Continuous):
         return pt.zeros_like(value[..., 0, 0])
 
 
-@_default_transform.register(_InverseWishartRV)
-@_default_transform.register(_FlatCovarianceRV)
-def _by_cholesky(op: Any, variable: Any) -> Any:
-    return CholeskyCovTransform(variable.type.shape[-1])
-
-
 class LKJCovariance:
     """One matrix whose factor is `pm.LKJCholeskyCov`, with this prior on each sd."""
 
@@ -133,11 +200,11 @@ class LKJCovariance:
         self.sd = sd
         self.width = width
 
-    def __call__(self, name: str, eta: float, shape: Any, dims: Any) -> Any:
-        return pm.modelcontext(None).register_rv(self.dist(eta, shape), name, dims=dims)
+    def __call__(self, name: str, eta: float, shape: Any, **where: Any) -> Any:
+        return pm.modelcontext(None).register_rv(self.dist(eta, shape), name, **where)
 
     def dist(self, eta: float, shape: Any) -> Any:
-        variable = pm.CustomDist.dist(
+        return pm.CustomDist.dist(
             eta,
             dist=self._matrix,
             logp=self._logp,
@@ -145,9 +212,6 @@ class LKJCovariance:
             signature="()->(p,p)",
             class_name=self.__name__,
         )
-        transform = CholeskyCovTransform(self.width)
-        _default_transform.register(type(variable.owner.op), lambda *_: transform)
-        return variable
 
     def _sds(self) -> Any:
         return pymc_distribution(self.sd).dist(**self.sd.parameters, shape=self.width)

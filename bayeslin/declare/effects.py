@@ -1,0 +1,142 @@
+"""The effects of groups, smooths and other terms: normal, given sds and correlations."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayeslin.data.design import Design
+from bayeslin.declare.data import by_row, number
+from bayeslin.declare.distributions import LKJPairs
+from bayeslin.declare.model import WHITENED
+from bayeslin.declare.pieces import Piece, joined
+from bayeslin.declare.priors import piece_of
+from bayeslin.declare.transforms import (
+    PartialCorrelations,
+    Run,
+    Standardise,
+    SumToZero,
+    Whiten,
+    correlation_root,
+)
+from bayeslin.priors import alike
+from bayeslin.terms.base import Term
+from bayeslin.terms.effects import Effects
+from bayeslin.terms.priors.correlated import Correlated
+from bayeslin.terms.priors.whitened import Whitened
+
+
+def declare(effects: Effects) -> dict[str, Any]:
+    """Each stem's variables, such as `group_sd` and `group_effects`. Returns the effects."""
+    found = {}
+    for stem in dict.fromkeys(term.stem for term in effects.terms):
+        terms, name = [term for term in effects.terms if term.stem == stem], f"{stem}_effects"
+        ending = WHITENED * any(term.prior.basis is not None for term in terms)
+        scales = {f"{stem}_sd": _sds(f"{stem}_sd{ending}", effects.dims[f"{stem}_sd"], terms)}
+        if (pairs := f"{stem}_correlation") in effects.dims:
+            scales[pairs] = _correlations(pairs + ending, effects.dims[pairs], terms)
+        shares = [effects.share(term, scales) for term in terms]
+        roots = [_root(term, own) for term, own in zip(terms, shares, strict=True)]
+        if ending:
+            reported = [*map(_as_reported, terms, shares, roots)]
+            for role in ("sd", "correlation"):
+                values = pt.concatenate([each[role] for each in reported if role in each])
+                pm.Deterministic(f"{stem}_{role}", values, dims=effects.dims[f"{stem}_{role}"])
+        found[name] = _effects_variable(name, effects.dims[name], terms, roots)
+    return found
+
+
+def _sds(name: str, dims: Sequence[str], terms: Sequence[Term]) -> Any:
+    priors = [prior for term in terms for prior in term.prior.sd_priors]
+    groups = alike(priors, range(len(priors)))
+    names = [name] if len(groups) == 1 else [f"{name}_{at[0]}" for at in groups]
+    pieces = [
+        piece_of(own, [priors[j] for j in at], at, "positive")
+        for own, at in zip(names, groups, strict=True)
+    ]
+    return joined(name, dims, pieces)
+
+
+def _correlations(name: str, dims: Sequence[str], terms: Sequence[Term]) -> Any:
+    pieces, stop = [], 0
+    for term in terms:
+        if isinstance(prior := term.prior, Correlated) and (count := len(prior.pairs)):
+            where = slice(stop, stop := stop + count)
+            eta = np.full(count, prior.eta)
+            pieces.append(Piece(LKJPairs, {"eta": eta}, where, PartialCorrelations(term.size)))
+    return joined(name, dims, pieces)
+
+
+def _root(term: Term, scales: Mapping[str, Any]) -> Any:
+    """Of the covariance of one level's effects: lower triangular, or a vector of sds."""
+    sd = pt.specify_shape(scales["sd"], len(term.prior.sd_priors))
+    if "correlation" not in scales:
+        return pt.broadcast_to(sd, (term.size,))
+    root = sd[:, None] * correlation_root(scales["correlation"], term.size)
+    if isinstance(prior := term.prior, Whitened) and prior.has_axes:
+        # The prior is on the sds along the principal axes, so this moves it there.
+        name = f"{term.name}_principal_sd"
+        of_sd = piece_of(name, prior.sd_priors[:1], support="positive")
+        each = of_sd.distribution.dist(**of_sd.arguments)
+        principal = pt.linalg.svd(root[: prior.axes], full_matrices=False, compute_uv=False)
+        moved = prior.on_axes(sd, principal, lambda x: pm.logp(each, x), pt.log)
+        pm.Potential(name, sum(moved))
+    return root
+
+
+def _as_reported(term: Term, scales: Mapping[str, Any], root: Any) -> Mapping[str, Any]:
+    """The sds and correlations of the term's own columns, from those of the whitened ones."""
+    if term.prior.basis is None:
+        return scales
+    root, (i, j) = number(term.prior.basis) @ root, np.tril_indices(term.size, -1)
+    sd = pt.sqrt((root**2).sum(axis=1))
+    return {"sd": sd, "correlation": (root[i] * root[j]).sum(axis=1) / (sd[i] * sd[j])}
+
+
+def _effects_variable(
+    name: str, dims: Sequence[str], terms: Sequence[Term], roots: Sequence[Any]
+) -> Any:
+    """The terms' effects end to end, level after level."""
+    scores = terms[0].scores
+    if all(root.ndim == 1 for root in roots):
+        sd = pt.concatenate([pt.tile(r, t.levels) for t, r in zip(terms, roots, strict=True)])
+        transform = SumToZero.over(scores, Standardise())
+        return pm.Normal(name, 0, sd, dims=dims, default_transform=transform)
+
+    # One pm.MvNormal for each term would give the effects other names than they have in `idata_`.
+    shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
+    white = Whiten([Run(term.levels, term.size, term.prior.basis) for term in terms], shape)
+
+    def logp(value: Any, *given: Any) -> Any:
+        standard = pm.logp(pm.Normal.dist(), white.forward(value, None, *given)).sum()
+        return standard - white.log_jac_det(value, None, *given)
+
+    return pm.CustomDist(
+        name,
+        *roots,
+        dist=lambda *given: white.backward(pm.Normal.dist(shape=shape), None, *given),
+        logp=logp,
+        support_point=lambda *_: pt.zeros(shape),
+        ndim_supp=len(shape),
+        ndims_params=[root.ndim for root in roots],
+        class_name="MvNormal",
+        default_transform=SumToZero.over(scores, white),
+        dims=dims,
+    )
+
+
+def part_of_eta(term: Term, effects: Any, rows: Design) -> Any:
+    # Without the separators that netCDF, PyMC and nutpie each reserve.
+    name = (term.prefix + term.title).replace("/", "÷").replace("::", ":").replace(",", ";")
+    name, block, columns = name.strip(":"), term.block(rows), np.ones(1)
+    pm.modelcontext(None).add_coord(f"{name} effect", term.schema.effects)
+    if term.schema.effects != ("Intercept",):
+        columns = by_row(f"{name} columns", block.values, f"{name} effect")
+    if block.codes is None:
+        return pm.math.dot(columns, effects.T)
+    by_level = effects.reshape((*tuple(effects.shape)[:-1], term.levels, term.size))
+    return (by_level[..., by_row(f"{name} index", block.codes), :] * columns).sum(axis=-1).T
