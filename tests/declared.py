@@ -22,23 +22,21 @@ class Declaration:
         plain, with_jacobian, *values = self._evaluate(*point)
         return plain, with_jacobian, {n: v[None] for n, v in zip(self.names, values, strict=True)}
 
-    def points(self, free_draws, count):
-        """Unconstrained values, from draws of the free variables or else around PyMC's start."""
-        model, rng = self.model, np.random.default_rng(0)
-        starts = make_initial_point_expression(
+    def points(self, draws, count):
+        """Unconstrained values, from draws of every free variable or else around PyMC's start."""
+        model = self.model
+        if draws:
+            forward = function(model.free_RVs, [self._unconstrained(v) for v in model.free_RVs])
+            return [forward(*(draws[v.name][at] for v in model.free_RVs)) for at in range(count)]
+        expressions = make_initial_point_expression(
             free_rvs=model.free_RVs,
             rvs_to_transforms=model.rvs_to_transforms,
             initval_strategies=model.rvs_to_initial_values,
             return_transformed=True,
         )
-        by_variable = []
-        for variable, start in zip(model.free_RVs, function([], starts)(), strict=True):
-            if variable.name not in free_draws:
-                by_variable.append(start + 0.1 * rng.standard_normal((count, *start.shape)))
-                continue
-            draws, transform = free_draws[variable.name][:count], model.rvs_to_transforms[variable]
-            if transform is not None:
-                tensor = pytensor.tensor.as_tensor(draws)
-                draws = function([], transform.forward(tensor, *variable.owner.inputs))()
-            by_variable.append(draws)
-        return [[np.asarray(v) for v in point] for point in zip(*by_variable, strict=True)]
+        starts, rng = function([], expressions)(), np.random.default_rng(0)
+        return [[np.asarray(rng.normal(start, 0.1)) for start in starts] for _ in range(count)]
+
+    def _unconstrained(self, variable):
+        transform = self.model.rvs_to_transforms[variable]
+        return transform.forward(variable, *variable.owner.inputs) if transform else variable.copy()

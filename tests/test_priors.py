@@ -8,7 +8,7 @@ from pymc.distributions.continuous import PositiveContinuous
 import bayeslin as bl
 from bayeslin import priors
 from bayeslin.cli import main
-from bayeslin.declare.declaring import variable
+from bayeslin.declare.priors import variable
 from bayeslin.priors import interpreted, log_density_function, quick_arguments
 
 POSITIVE = np.array([0.03, 0.4, 1.1, 2.9, 17.0])
@@ -16,9 +16,8 @@ POSITIVE = np.array([0.03, 0.4, 1.1, 2.9, 17.0])
 
 def declared_density(prior, values):
     """PyMC's logp of the variable that a model declares for this prior."""
-    with pm.Model() as model:
-        variable("x", prior, shape=len(values), default_transform=None)
-    return interpreted(model.value_vars, sum(model.logp(sum=False)))(values)
+    with pm.Model(coords={"element": range(len(values))}):
+        return interpreted([], pm.logp(variable("x", prior, ["element"]), values))()
 
 
 @pytest.mark.parametrize("defaults", [False, True])

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.data.design import Block, Design
-from bayeslin.declare.model import declare
+from bayeslin.declare.model import as_reported, declare, why_no_forward_draws
 from bayeslin.engines.targets import complete
 from bayeslin.errors import Unsupported, listing
 from bayeslin.first_pass import Reading
@@ -58,17 +58,15 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
     )
     row = _blank_row(model)
     declared = declare(model, row)
-    if declared.potentials:
-        raise Unsupported(
-            f"the prior has the terms {listing(each.name for each in declared.potentials)}, which "
-            "PyMC can weigh but not draw from; use normal priors or prior='weak'"
-        )
+    if why := why_no_forward_draws(model, declared):
+        raise Unsupported(f"{why}; use normal priors or prior='weak'")
     names = [name for name in model.dims if name in declared.named_vars]
     with np.errstate(all="ignore"):
         draws = pm.draw(
             [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
         )
-    return complete(model, dict(zip(names, draws, strict=True)), row, stream(seed))
+    drawn = as_reported(model, dict(zip(names, draws, strict=True)))
+    return complete(model, drawn, row, stream(seed))
 
 
 def why_improper(model: Model) -> str:

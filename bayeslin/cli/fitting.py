@@ -63,7 +63,7 @@ def update(fitted: Any, source: Source, weights: str | None) -> Estimator:
 
 
 def _models() -> dict[str, tuple[type[Estimator], dict[str, str]]]:
-    classes = estimator_classes()
+    classes = dict(estimator_classes())
     general = classes.pop("glm")
     _, *other_links = FAMILIES["bernoulli"]
     return (

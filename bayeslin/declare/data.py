@@ -35,9 +35,15 @@ def unnamed(values: np.ndarray) -> Any:
 
 def weigh_rows(name: str, observed: Sequence[Any], weights: Any) -> None:
     """Count each row `weights` times. The observed variables stay, so that PyMC can predict."""
-    total = 0
-    for variable in observed:
-        value = variable.type()
-        density = graph_replace(pm.logp(variable, value, warn_rvs=False), {value: variable})
-        total += ((weights - 1) * density.T).sum()  # the variable itself counts each row once
-    pm.Potential(name, total)
+    # The variable itself has counted each row once.
+    pm.Potential(name, sum(((weights - 1) * _log_density(each).T).sum() for each in observed))
+
+
+def _log_density(variable: Any) -> Any:
+    """At whatever value is observed. `pm.logp` alone may put copies in its parents' place."""
+    node = variable.owner
+    blanks = {each: each.type() for each in node.inputs if each.owner is not None}
+    alone = node.clone_with_new_inputs([blanks.get(each, each) for each in node.inputs])
+    blanks[variable] = variable.type()
+    density = pm.logp(alone.outputs[variable.index], blanks[variable])
+    return graph_replace(density, {blank: each for each, blank in blanks.items()}, strict=False)

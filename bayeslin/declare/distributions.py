@@ -34,7 +34,8 @@ def _repeated(point: Any, size: Any, axes: int) -> Any:
 
 
 def _log_pivots(factor: Any) -> Any:
-    return pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
+    diagonal = pt.arange(factor.shape[-1])
+    return pt.log(factor[..., diagonal, diagonal])
 
 
 class Truncated:

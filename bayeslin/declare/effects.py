@@ -12,7 +12,6 @@ import pytensor.tensor as pt
 from bayeslin.data.design import Design
 from bayeslin.declare.data import by_row, number
 from bayeslin.declare.distributions import LKJPairs
-from bayeslin.declare.model import WHITENED
 from bayeslin.declare.pieces import Piece, joined
 from bayeslin.declare.priors import piece_of
 from bayeslin.declare.transforms import (
@@ -25,7 +24,7 @@ from bayeslin.declare.transforms import (
 )
 from bayeslin.priors import alike
 from bayeslin.terms.base import Term
-from bayeslin.terms.effects import Effects
+from bayeslin.terms.effects import WHITENED, Effects
 from bayeslin.terms.priors.correlated import Correlated
 from bayeslin.terms.priors.whitened import Whitened
 

@@ -17,8 +17,7 @@ from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params
 from bayeslin.priors import is_hierarchical
 from bayeslin.regression.record import Regression
-
-WHITENED = "_whitened"  # ends the names of the sds and correlations that have the priors
+from bayeslin.terms.effects import WHITENED
 
 
 def declare(model: Model, rows: Design | None, *, placeholder: bool = False) -> Any:

@@ -123,7 +123,7 @@ class Whiten(Transform):
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         total = 0
         for run, root, _ in self._split(value, inputs):
-            pivots = pt.log(root if root.ndim == 1 else pt.diagonal(root)).sum()
+            pivots = pt.log(root if root.ndim == 1 else root[np.diag_indices(run.size)]).sum()
             of_basis = 0 if run.basis is None else number(np.linalg.slogdet(run.basis)[1])
             total += run.count * (pivots + of_basis)
         return math.prod(self.shape[:-1]) * total
@@ -181,7 +181,7 @@ class PartialCorrelations(Transform):
         return correlations_of(pt.tanh(value), self.size, pt)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        log_slopes = 2 * (math.log(2) - pt.logaddexp(value, -value))  # log(1 - tanh²)
+        log_slopes = 2 * (math.log(2) - value - pt.softplus(-2 * value))  # log(1 - tanh²)
         return (log_slopes * (self.size - self.pairs[1]) / 2).sum()
 
 

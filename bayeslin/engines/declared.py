@@ -139,6 +139,7 @@ class FlatModel:
     def _unconstrained(self, rough: Params) -> tuple[np.ndarray, np.ndarray]:
         """(draws, coordinates), twice: the rough draws and their spreads, or NaN if not known."""
         import pytensor.tensor as pt
+        from pytensor.graph import vectorize_graph
 
         declared, values, spreads = self.declared, [], []
         for variable, is_learnt in zip(declared.free_RVs, self._is_learnt, strict=True):
@@ -147,14 +148,13 @@ class FlatModel:
             spread = transform.spread(value, *inputs) if is_learnt else pt.zeros_like(value)
             values.append(value.ravel())
             spreads.append(spread.ravel())
-        evaluate = interpreted(declared.free_RVs, [pt.concatenate(values), pt.concatenate(spreads)])
-        count = count_draws(rough)
-        shapes = [start.shape for start in _starting_values(declared, unconstrained=False)]
-        draws = [
-            rough.get(variable.name, np.broadcast_to(np.nan, (count, *shape)))
-            for variable, shape in zip(declared.free_RVs, shapes, strict=True)
-        ]
-        found = np.array([evaluate(*draw) for draw in zip(*draws, strict=True)])
+        count, starts = count_draws(rough), _starting_values(declared, unconstrained=False)
+        draws = {
+            variable: pt.as_tensor(rough.get(variable.name, np.full((count, *start.shape), np.nan)))
+            for variable, start in zip(declared.free_RVs, starts, strict=True)
+        }
+        both = pt.stack([pt.concatenate(values), pt.concatenate(spreads)])
+        found = interpreted([], vectorize_graph(both, draws))()
         return found[:, 0], found[:, 1]
 
     def _information_at(self, point: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from bayeslin.terms.base import Term
 
 # What a term may report: the end of the variable's name, and of its axis's name.
 _AXES = {"sd": "effect", "correlation": "pair", "effects": "level"}
+WHITENED = "_whitened"  # in PyMC, it ends the names of the sds and correlations that have priors
 
 
 class Effects:

@@ -61,7 +61,8 @@ def assert_is_the_posterior(estimator):
     parts = [pm.logp(v, model.rvs_to_values[v], warn_rvs=False) for v in model.observed_RVs]
     values = {variable: variable.type() for variable in model.free_RVs}
     parts += [pm.logp(v, value, warn_rvs=False) for v, value in values.items()] + model.potentials
-    evaluate = function([*values, *values.values()], sum(part.sum() for part in parts))
+    y = model["y"]
+    evaluate = function([y, *values, *values.values()], sum(part.sum() for part in parts))
     draws, differences = estimator.idata_["posterior"], []
     for draw in range(4):
         point = [draws[variable.name].to_numpy()[0, draw] for variable in values]
@@ -73,7 +74,7 @@ def assert_is_the_posterior(estimator):
             effects = own["effects"].reshape(-1, term.size)
             expected += change_of_volume(term.prior, term.prior.unconstrain(own))
             expected += stats.multivariate_normal(cov=root @ root.T).logpdf(effects).sum()
-        differences.append(evaluate(*point, *point) - expected)
+        differences.append(evaluate(model.rvs_to_values[y].data, *point, *point) - expected)
     assert_constant(differences)
 
 

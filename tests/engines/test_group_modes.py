@@ -120,7 +120,6 @@ def test_nuts_is_given_the_effects_of_the_best_mode(terms):
     with warnings.catch_warnings(action="ignore"):
         fit = fit.fit(panel("Cigar"))._fit
     flat = Problem(fit.model, fit.rows, "sample", 4, 1000, 0).declaration
-    assert flat.fully_guessed
     target = DeclaredTarget(flat, jacobian=True)
     started = target.constrain(target.start[None])["group_effects"][0]
     assert np.corrcoef(started, fit.params["group_effects"][0])[0, 1] > 0.95

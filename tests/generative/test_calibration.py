@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bayeslin.data.design import Design
+from bayeslin.declare.model import declare
 from bayeslin.priors import Prior, interpreter
 from tests.calibration import assert_uniform_ranks
 from tests.generative.support import COUNTS, KINDS, build
@@ -35,7 +36,7 @@ def test_exact_draws_are_calibrated(kind, prior):
         kinds = {"b1": "bernoulli", "b2": "bernoulli"}
         options = {"distribution": kinds | COUNTS}
     model, rows = build(kind, prior, KINDS[kind][1](rows=20), **options)
-    declared = model.declare(rows)
+    declared = declare(model, rows)
     observed = [name for name in OBSERVED if name in declared.named_vars]
     names = ["y", *observed, *model.dims]
     values = pm.draw([declared[n] for n in names], REPLICATIONS, random_seed=0, mode=interpreter())

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from bayeslin.declare.model import declare
+from bayeslin.engines.declared import rough_draws
 from bayeslin.engines.exact import why_inexact
-from bayeslin.priors import Prior, interpreted
+from bayeslin.priors import Prior
+from tests.declared import Declaration
 from tests.generative.support import KINDS, build
 
 FIXED = {
@@ -61,20 +64,10 @@ def test_shortcuts_differ_from_the_declaration_by_a_constant(kind, prior, form):
     X.insert(1, "constant", 4.0)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y)) if "weighted" in form else None
     model, rows = build(kind, prior, (X, y), weights)
-    declared = model.declare(None if form == "statistics" else rows)
-    reported = declared.replace_rvs_by_values([declared[name] for name in model.dims])
-    evaluate = interpreted(declared.value_vars, [declared.logp(jacobian=False), *reported])
-    rough = model.rough_draws()
+    declaration = Declaration(declare(model, None if form == "statistics" else rows), model.dims)
     gaps = []
-    for draw in range(3):
-        values = []
-        for variable in declared.free_RVs:
-            value, transform = rough[variable.name][draw], declared.rvs_to_transforms[variable]
-            if transform is not None:
-                value = interpreted([], transform.forward(value, *variable.owner.inputs))()
-            values.append(value)
-        logp, *point = evaluate(*values)
-        params = {name: value[None] for name, value in zip(model.dims, point, strict=True)}
+    for point in declaration.points(rough_draws(model, rows, None), 3):
+        logp, _, params = declaration.at(point)
         ours = model.log_prior(params, rows) + model.log_likelihood(params, rows) @ rows.frequencies
         gaps.append(logp - ours[0])
     assert np.ptp(gaps) < 1e-7

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayeslin as bl
+from bayeslin.declare.model import declare
 from bayeslin.priors import interpreted, interpreter
+from tests.declared import Declaration
 from tests.generative.support import COUNTS, KINDS, blobs, build, mixed
 
 P = bl.Prior
@@ -30,53 +32,42 @@ PRIORS = {
 }
 
 
-def log_densities(model, draws):
-    """At draws of the free variables, with the Jacobians that NUTS would use left out."""
-    values = [variable.type() for variable in model.free_RVs]
-    unconstrained = [
-        transform.forward(value, *variable.owner.inputs) if transform else value
-        for variable, value in zip(model.free_RVs, values, strict=True)
-        for transform in [model.rvs_to_transforms[variable]]
-    ]
-    forward = interpreted(values, unconstrained)
-    evaluate = interpreted(model.value_vars, model.logp(jacobian=False))
-    points = zip(*(draws[variable.name] for variable in model.free_RVs), strict=True)
-    return np.array([evaluate(*forward(*point)) for point in points])
-
-
-def gaps(model, rows, given_rows):
-    """The presented log density less the declared one, at three draws."""
-    presented, declared = model.present(given_rows), model.declare(given_rows)
-    assert {variable.name for variable in presented.free_RVs} == set(model.dims)
+def beyond_the_likelihood(model, rows, given_rows):
+    """Three draws, and at each the declared log density less our log likelihood."""
+    declaration = Declaration(declare(model, given_rows), model.dims)
+    assert {variable.name for variable in declaration.model.free_RVs} == set(model.dims)
     rng = np.random.default_rng(0)
-    draws = [(part, part.draws(3, rng)) for part in model.parts]
-    reported = {name: v for _, own in draws for name, v in own.items()}
-    free = {name: v for part, own in draws for name, v in part.free(own).items()}
-    return log_densities(presented, reported) - log_densities(declared, free), reported
+    draws = {name: v for part in model.parts for name, v in part.draws(3, rng).items()}
+    densities = [declaration.at(point)[0] for point in declaration.points(draws, 3)]
+    return draws, densities - model.log_likelihood(draws, rows).sum(axis=1)
 
 
 @pytest.mark.parametrize(("kind", "prior", "constant"), PRIORS.values(), ids=PRIORS)
-def test_the_presented_density_is_the_declared_one(kind, prior, constant):
+def test_the_declared_density_is_ours(kind, prior, constant):
     X, y = KINDS[kind][1](rows=40)
     model, rows = build(kind, prior, (X.assign(constant=4.0) if constant else X, y))
-    assert np.ptp(gaps(model, rows, None if constant else rows)[0]) < 1e-7
+    draws, theirs = beyond_the_likelihood(model, rows, None if constant else rows)
+    assert np.ptp(theirs - model.log_prior(draws, rows)) < 1e-7
 
 
 @pytest.mark.parametrize("kind", ["shared", "class"])
-def test_the_presented_lkj_prior_adds_the_factors_jacobian(kind):
-    model, rows = build(kind, {"covariance": LKJ}, blobs(40, 2))
-    found, draws = gaps(model, rows, rows)
-    # (a, b, c) -> (a², ab, b² + c²) has the determinant 4a²c.
-    factors = np.linalg.cholesky(draws["covariance"]).reshape(3, -1, 2, 2)
-    volumes = np.log(4 * factors[..., 0, 0] ** 2 * factors[..., 1, 1]).sum(axis=1)
-    assert np.ptp(found + volumes) < 1e-7
+def test_the_lkj_prior_is_a_density_of_the_covariance(kind):
+    prior = {"covariance": LKJ, "means": P("Flat"), "class_prior": P("Flat")}
+    model, rows = build(kind, prior, blobs(40, 2))
+    draws, theirs = beyond_the_likelihood(model, rows, rows)
+    covariance = draws["covariance"].reshape(3, -1, 2, 2)
+    sd = np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
+    correlation = covariance[..., 0, 1] / sd.prod(axis=2)
+    # (a, b, r) -> (a², b², abr) has the determinant 4a²b².
+    of_sds = stats.halfnorm(scale=5).logpdf(sd) - 2 * np.log(sd)
+    assert np.ptp(theirs - of_sds.sum(axis=(1, 2)) - np.log1p(-(correlation**2)).sum(axis=1)) < 1e-7
 
 
 def test_joined_priors_have_the_jacobian_of_their_pieces():
     import pytensor.tensor as pt
 
     X, y = mixed(40)
-    model = build("naive", data=(X[["tree", "soil"]], y), distribution="auto")[0].present(None)
+    model = declare(build("naive", data=(X[["tree", "soil"]], y), distribution="auto")[0], None)
     variable = model["level_probabilities"]
     transform, z = model.rvs_to_transforms[variable], pt.dvector()
     inputs = variable.owner.inputs
@@ -92,7 +83,7 @@ def test_joined_priors_have_the_jacobian_of_their_pieces():
 def test_the_new_densities_are_scipys():
     import pymc as pm
 
-    from bayeslin.generative import distributions
+    from bayeslin.declare import distributions
 
     def logp(variable, value):
         return interpreted([], pm.logp(variable, value))()

@@ -14,7 +14,6 @@ import pytest
 
 from bayeslin.errors import recording
 from bayeslin.terms.base import Term
-from bayeslin.terms.priors.base import ColumnPrior
 from tests.invariance import changes as c
 from tests.invariance.questions import QUESTIONS, WITHOUT_MLE
 
@@ -96,7 +95,10 @@ def is_excused(name, change):
         return False
     what, column = c.EXCUSES[change]
     parts = [term for term in terms(name) if re.search(rf"\b({column})\b", term.title)]
-    parts += [ColumnPrior.kind_of(prior) for prior in (own_prior(name) or {}).values()]
+    for prior in (own_prior(name) or {}).values():
+        # A prior is on the coefficients as they are written. Only these two standardise them.
+        if what != "units" or prior.distribution not in ("Adaptive", "Horseshoe"):
+            return True
     model = first_fit(name, "posterior")._fit.model
     return any(what in getattr(part, "changes_with", ()) for part in (model, *parts))
 

@@ -14,12 +14,11 @@ from sklearn.preprocessing import scale
 
 import bayeslin as bl
 from bayeslin.data.encoding import learn
-from bayeslin.declare.model import presented_draws
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.mixed.joint import Joint
-from bayeslin.priors import interpreted
 from bayeslin.regression.shrinkage import ridge, ridge_scales
 from tests.agreement import assert_same_posterior
+from tests.declared import Declaration
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'")
 
@@ -73,18 +72,8 @@ def test_the_latent_density_is_that_of_to_pymc(estimator):
     ours = joint.log_density(vectors, hyper, joint.normals(hyper))
     ours -= hyper[:, -1] + fit.model.constants.log_jacobian(hyper[:, :-1])
     params, model = joint.constrain(vectors, hyper), estimator.to_pymc()
-    params |= {name: each.draws for name, each in presented_draws(fit.model, params).items()}
-    density = interpreted(model.value_vars, model.logp(jacobian=False))
-
-    def unconstrained(variable, draw):
-        value, transform = params[variable.name][draw], model.rvs_to_transforms[variable]
-        if transform is None:
-            return value
-        graph = transform.forward(variable, *variable.owner.inputs)
-        values = [params[each.name][draw] for each in model.free_RVs]
-        return interpreted(model.free_RVs, graph)(*values)
-
-    theirs = [density(*(unconstrained(v, draw) for v in model.free_RVs)) for draw in range(5)]
+    declaration = Declaration(model, [])
+    theirs = [declaration.at(point)[0] for point in declaration.points(params, 5)]
     assert np.ptp(ours) > 1
     assert np.ptp(ours - theirs) < 1e-8
 
