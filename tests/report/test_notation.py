@@ -146,3 +146,11 @@ def test_showing_a_fit_does_not_import_pymc():
         "assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_linked_levels_are_not_written_as_independent():
+    import tests.extensions.random_walk  # noqa: F401  (allows rw)
+
+    data = DATA.assign(t=np.arange(80) // 4).eval("y = y + t")
+    fit = bl.LinearRegression("y ~ rw(t)", method="map").fit(data)
+    assert "u ~ Normal(0, Σ)" in equations(fit)
