@@ -132,7 +132,7 @@ def _keeping_own(population: Population, changed: list[str], within: list[str]) 
     groups = "own" if own == factors.keys() else population.groups
     leniency = replace(population.leniency, ungrouped=False)
     population = replace(population, groups=groups, own=frozenset(own), leniency=leniency)
-    names = [name for columns in factors.values() for name in columns]
+    names = population.encoding.grouping
     return population[np.all([population.column(name).notna() for name in names], axis=0)]
 
 

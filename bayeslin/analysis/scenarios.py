@@ -153,19 +153,15 @@ def seen_values(fit: Fit, population: Population, name: str) -> pd.Series:
 
 def levels_of(encoding: Encoding, name: str, seen: pd.Series) -> Sequence[Any] | None:
     """None for a continuous column."""
-    variable = encoding.variables[name]
-    if variable.kind == "boolean":
-        return False, True
-    if variable.levels is None and ((seen == 0) | (seen == 1)).all():
-        return 0, 1
-    return variable.levels
+    if values := encoding.variables[name].values:
+        return values
+    return (0, 1) if ((seen == 0) | (seen == 1)).all() else None
 
 
 def read_between(encoding: Encoding, name: str, between: Any) -> list[Any]:
     if np.ndim(np.array(between, dtype=object)) != 1 or len(between) != 2:
         raise OptionError(f"between={between!r:.80} is not valid. Use two values, as in (a, b).")
-    variable, values = encoding.variables[name], list(between)
-    levels = (False, True) if variable.kind == "boolean" else variable.levels
+    levels, values = encoding.variables[name].values or None, list(between)
     for value in values:
         if levels is None and not (
             isinstance(value, int | float | np.integer | np.floating) and -1e300 < value < 1e300

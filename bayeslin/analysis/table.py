@@ -15,7 +15,6 @@ from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.summary import at_boundary, summarise
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
-from bayeslin.data.formulas.selection import read_formula
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import Model
@@ -112,7 +111,7 @@ def trend_columns(encoding: Encoding) -> set[int]:
     """Those that are only the straight part of a curve, such as `x` is of `s(x)`."""
     if encoding.formula is None:
         return set()
-    side = read_formula(encoding.recipe, encoding.learnt.header or ()).sides[0]
+    side = encoding.parsed.sides[0]
     straight = {each.key for basis in side.bases for each in basis.unpenalised}
     terms = zip(side.fixed.terms, encoding.terms.values(), strict=True)
     return {at for term, columns in terms for at in columns if straight & {f.key for f in term}}

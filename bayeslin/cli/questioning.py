@@ -12,6 +12,7 @@ from bayeslin.cli.predicting import predictors_in
 from bayeslin.cli.sources import Source
 from bayeslin.data.design import NoRows
 from bayeslin.data.encoding import Encoding
+from bayeslin.data.schema import NUMBER
 from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
@@ -46,9 +47,8 @@ def print_effects(
 
 def _value(encoding: Encoding, column: str, text: str) -> Any:
     """The level that is written so, or else a number. Other text is left to be refused."""
-    variable = encoding.variables.get(column)
-    levels = variable and ((False, True) if variable.kind == "boolean" else variable.levels)
-    if text in (by_text := {str(level): level for level in levels or ()}):
+    levels = encoding.variables.get(column, NUMBER).values
+    if text in (by_text := {str(level): level for level in levels}):
         return by_text[text]
     with suppress(ValueError):
         return int(number) if (number := float(text)).is_integer() else number

@@ -74,7 +74,7 @@ class Source:
         """Read as the fit's data were: a level 007 stays text in a file of nothing but codes."""
         levels = {name: each.levels or () for name, each in encoding.variables.items()}
         if encoding.formula is not None:
-            response = parse(encoding.formula, encoding.learnt.header or ()).response
+            response = encoding.parsed.response
             # Prediction reads cbind()'s columns too, for the trials.
             if labelled or (response.call is not None and response.call.defaults):
                 classes = () if encoding.classes is None else tuple(encoding.classes.tolist())

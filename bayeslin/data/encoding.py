@@ -33,6 +33,7 @@ from bayeslin.errors import BayeslinError, DataError, OptionError, StorageError
 
 if TYPE_CHECKING:
     from bayeslin.data.formulas.coder import FormulaCoder
+    from bayeslin.data.formulas.structure import ParsedFormula
 
 type Coder = ArrayCoder | FormulaCoder
 
@@ -110,6 +111,19 @@ class Encoding:
         return tuple(block for block in self.blocks if block.kind == "group")
 
     @property
+    def parsed(self) -> ParsedFormula:
+        """The formula, if there is one."""
+        assert not isinstance(self._coder, ArrayCoder)
+        return self._coder.formula
+
+    @property
+    def grouping(self) -> set[str]:
+        """The columns that name groups."""
+        return (
+            {name for each in self.parsed.groups for name in each.columns} if self.groups else set()
+        )
+
+    @property
     def terms(self) -> dict[str, tuple[int, ...]]:
         """Each term's positions among the columns."""
         return self._coder.terms
@@ -117,9 +131,9 @@ class Encoding:
     @property
     def related_columns(self) -> list[list[int]]:
         """The sets of two or more columns whose terms are linked by the variables they share."""
-        if isinstance(self._coder, ArrayCoder):
+        if self.formula is None:
             return []
-        terms = self._coder.formula.sides[0].fixed.terms
+        terms = self.parsed.sides[0].fixed.terms
         sets: list[tuple[set[str], list[int]]] = []
         holders: dict[str, int] = {}
         for term, positions in zip(terms, self.terms.values(), strict=True):
@@ -134,7 +148,7 @@ class Encoding:
     def reference(self, name: str) -> Label:
         """The level of a categorical or boolean column that its other levels are compared with."""
         chosen = self._coder.chosen_reference(name)
-        return (self.variables[name].levels or (False,))[0] if chosen is None else chosen
+        return self.variables[name].values[0] if chosen is None else chosen
 
     def encode(self, X: Any, *, least: int = 1, leniency: Leniency = STRICT) -> Encoded:
         """Rows to predict, which need no response. Without a formula, at least `least`."""
@@ -143,7 +157,7 @@ class Encoding:
     @property
     def optional(self) -> dict[str, float]:
         """The columns that rows to predict may lack, and the value that each then has."""
-        needed = () if isinstance(self._coder, ArrayCoder) else self._coder.formula.predictors
+        needed = () if self.formula is None else self.parsed.predictors
         return {
             column: OPTIONAL_EXTRAS[name]
             for name, column in self.recipe.extras.items()

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding, Recipe, require_observations
-from bayeslin.data.formulas.selection import read_formula, used_columns
+from bayeslin.data.formulas.selection import used_columns
 from bayeslin.data.partitions.source import Part, Partitions, Source
 from bayeslin.data.schema import STRICT, Leniency, Training
 from bayeslin.data.survey import survey
@@ -69,10 +69,7 @@ def read[T](
 ) -> tuple[PartitionedRows, T]:
     """The first pass, which also counts the rows."""
     _encode(encoding, leniency, None, source.blank)  # warns once, if at all
-    columns = None
-    if encoding.formula is not None:
-        formula = read_formula(encoding.recipe, encoding.learnt.header or ())
-        columns = used_columns(encoding.recipe, formula)
+    columns = None if encoding.formula is None else used_columns(encoding.recipe, encoding.parsed)
     parts = source.parts(columns).map(partial(_encode, encoding, leniency, check))
     tally, size, result = _pass(parts, statistic, merge, _FIRST_PASS_STRETCH)
     tally.warn_of_dropped()

@@ -63,6 +63,11 @@ class Variable:
     kind: Literal["number", "boolean", "category"]
     levels: tuple | None = None
 
+    @property
+    def values(self) -> tuple:
+        """All that it can take; none for a number."""
+        return (False, True) if self.kind == "boolean" else self.levels or ()
+
 
 NUMBER = Variable("number")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -44,17 +43,14 @@ def with_groups(encoding: Encoding, rows: Design, groups: str, own: Collection[s
 
 def grouping_columns(encoding: Encoding) -> dict[str, tuple[str, ...]]:
     """Of each grouping factor, by its label."""
-    groups = _formula(encoding).groups if encoding.groups else ()
+    groups = encoding.parsed.groups if encoding.groups else ()
     return {":".join(group.columns): tuple(group.columns) for group in groups}
 
 
 def only_grouping(encoding: Encoding) -> set[str]:
     """The columns that name groups, and have no other part in the formula."""
-    if not encoding.groups:
-        return set()
-    formula = _formula(encoding)
-    grouping = {name for group in formula.groups for name in group.columns}
-    return grouping - {name for factor in formula.factors for name in factor.columns}
+    factors = encoding.parsed.factors if encoding.groups else ()
+    return encoding.grouping - {name for factor in factors for name in factor.columns}
 
 
 def factors_asked_about(encoding: Encoding, names: Collection[str]) -> set[str]:
@@ -68,12 +64,6 @@ def factors_asked_about(encoding: Encoding, names: Collection[str]) -> set[str]:
         for label, columns in grouping_columns(encoding).items()
         if set(columns) <= set(names) or only_group & set(columns)
     }
-
-
-def _formula(encoding: Encoding) -> Any:
-    from bayeslin.data.formulas.selection import read_formula
-
-    return read_formula(encoding.recipe, encoding.learnt.header or ())
 
 
 def has_heavy_tail(fit: Fit, rows: Design) -> bool:

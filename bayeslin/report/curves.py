@@ -40,7 +40,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
     encoding, sample = fit.model.encoding, Sample(fit, 2000)
     asked = _predictors(fit, names, by)
     # Against the exposure itself a rate would be flat, so that plot is of the counts.
-    sizing = set(encoding.variables) - set(explanatory_columns(fit)) - sample.groupings
+    sizing = set(encoding.variables) - set(explanatory_columns(fit)) - encoding.grouping
     exposure = Exposure() if sizing & {*asked, by} else Exposure.of(fit)
     observed = Observed(sample, exposure, small=len(asked) > 1)
     every = _curves(observed, by)

@@ -80,9 +80,8 @@ class Sample:
 
     def axis(self, name: str, points: int) -> Axis:
         """The values over which to vary a predictor."""
-        variable = self.encoding.variables[name]
-        if variable.kind != "number":
-            return Axis(list(variable.levels or (False, True)), discrete=True)
+        if values := self.encoding.variables[name].values:
+            return Axis(list(values), discrete=True)
         seen = np.unique(self.numbers(name))
         if len(seen) <= 2:
             return Axis(seen.tolist(), discrete=True)
@@ -115,10 +114,6 @@ class Sample:
         header = self.encoding.learnt.header
         given = frame.to_numpy(float) if header is None else frame.set_axis(header, axis=1)
         return self.encoding.encode(given).design
-
-    @property
-    def groupings(self) -> set[str]:
-        return {name for term in self.encoding.groups for name in term.label.split(":")}
 
     def held(self, varied: Sequence[str]) -> str:
         """The note on the predictors that stay fixed, if any do."""

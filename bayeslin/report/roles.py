@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeslin.data.design import Design
-from bayeslin.data.formulas.selection import read_formula
 from bayeslin.fit import Fit
 from bayeslin.prediction.survival import is_waiting_time
 from bayeslin.regression.record import Regression
@@ -21,8 +20,7 @@ def explanatory_columns(fit: Fit) -> list[str]:
     encoding = fit.model.encoding
     if encoding.formula is None:
         return [name for name in encoding.variables if name in encoding.columns]
-    formula = read_formula(encoding.recipe, encoding.learnt.header or ())
-    used = {name for factor in formula.factors for name in factor.columns}
+    used = {name for factor in encoding.parsed.factors for name in factor.columns}
     return [name for name in encoding.variables if name in used]
 
 
@@ -40,7 +38,7 @@ class Exposure:
         # An offset to a waiting time is no exposure.
         if link != "log" or not encoding.has_offset or is_waiting_time(fit):
             return cls(_TRIALS in encoding.extras)
-        offsets = read_formula(encoding.recipe, encoding.learnt.header or ()).offsets
+        offsets = encoding.parsed.offsets
         return cls(unit=" × ".join(_exponential(each.label) for each in offsets))
 
     def __bool__(self) -> bool:

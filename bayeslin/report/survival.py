@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from bayeslin.analysis.censoring import observed_curve
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.data.design import Design
-from bayeslin.data.formulas.parsing import parse_response
 from bayeslin.fit import Fit
 from bayeslin.prediction.blocks import equal_tails
 from bayeslin.prediction.survival import survival_model
@@ -52,7 +51,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
 
 def _time_label(fit: Fit) -> str:
     encoding = fit.model.encoding
-    response = encoding.formula and parse_response(encoding.formula)
+    response = encoding.formula and encoding.parsed.response
     if response and response.call and response.call.name == "Surv":
         return response.arguments[0].label
     return encoding.response

@@ -93,10 +93,9 @@ def _predictors(replicates: Replicates) -> list[Predictor]:
         if sparse.issparse(X) or X.shape[1] > _MOST_PREDICTORS:
             return []
         return list(map(Predictor.of_numbers, encoding.columns, X.T))
-    groupings = {name for term in encoding.groups for name in term.label.split(":")}
     table, found = fit.table.iloc[replicates.positions], []
     for name, variable in encoding.variables.items():
-        if name in groupings:
+        if name in encoding.grouping:
             continue
         if variable.kind == "number":
             found.append(Predictor.of_numbers(name, table[name].to_numpy(float)))
