@@ -207,6 +207,10 @@ class Fit:
     extent: Extent = field(default_factory=Extent.unknown)
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        return *self.data_warnings, *self.posterior.convergence_warnings
+
+    @property
     def is_classifier(self) -> bool:
         return self.model.encoding.classes is not None
 

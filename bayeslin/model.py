@@ -135,6 +135,16 @@ class Model(ABC):
         """The priors in use, by the label under which they are shown."""
 
     @property
+    def count(self) -> float:
+        """Of the observations, by their weights."""
+        return float(self.statistics["count"])
+
+    @property
+    def link(self) -> str | None:
+        """Of a regression whose family names one."""
+        return None
+
+    @property
     def draw_size(self) -> int:
         """How many numbers one draw holds."""
         coords = self.coords

@@ -166,7 +166,7 @@ class Averages:
         found = linearise(fit, partial(quantities, known), bool(used))
         if found.deviations is None:
             return found
-        count = int(np.clip(_EXACT_WORK // (self.work + self._parameters), 200, 2000))
+        count = int(np.clip(_EXACT_WORK // (self.work + fit.model.draw_size), 200, 2000))
         if self.population.new_groups and not self.outcome.is_linear:  # they do not average out
             return Sampled(quantities(self, some_draws(fit, count)))
         draws = quantities(self, conditional_draws(fit, count))
@@ -181,10 +181,6 @@ class Averages:
     @property
     def _unused(self) -> set[str]:
         return set() if "own" in self.population.factors.values() else {"group_effects"}
-
-    @property
-    def _parameters(self) -> int:
-        return sum(each.size for each in self.outcome.fit.point.values())
 
     @property
     def _affordable_draws(self) -> int:

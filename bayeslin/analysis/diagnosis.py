@@ -186,7 +186,7 @@ def _sensitivities(fit: Fit) -> np.ndarray:
 
 def _misfit(fit: Fit) -> Finding:
     model = fit.model
-    if model.coefficient_rows.sum() >= model.statistics["count"] and not model.hierarchical:
+    if model.coefficient_rows.sum() >= model.count and not model.hierarchical:
         raise Unsupported("with a coefficient for every row, the model could match any response")
     replicates = Replicates.of(fit)
     with np.errstate(all="ignore"):

@@ -21,7 +21,7 @@ from bayeslin.analysis.scenarios import Setting, Slope
 from bayeslin.data.schema import Encoded
 from bayeslin.errors import LimitError, OptionError, listing, require_choice
 from bayeslin.fit import Fit
-from bayeslin.prediction.groups import factors_asked_about, grouping_columns, has_log_link
+from bayeslin.prediction.groups import factors_asked_about, grouping_columns
 from bayeslin.prediction.requests import Request
 
 _FAR_FROM_ZERO = 5  # standard errors, beyond which no draw of a mean would change its sign
@@ -110,7 +110,7 @@ def means(
     index = pd.MultiIndex.from_product(labels, names=titles)
     request = replace(request, groups=population.groups)
     rows = naming.rows(population, data is not None, [])
-    support = "unit" if fit.is_classifier else "positive" if has_log_link(fit) else None
+    support = "unit" if fit.is_classifier else "positive" if fit.model.link == "log" else None
     quantity = naming.mean(fit, request.scale)
     return Answer(
         fit, found, index, request, quantity, rows, support=None if outcome.link else support

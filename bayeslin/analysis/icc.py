@@ -52,8 +52,7 @@ def icc(fit: Fit, prob: float) -> pd.DataFrame:
 
 def _noise(model: Regression, params: Params) -> np.ndarray | float:
     """Its variance on the scale of the group effects, in each draw."""
-    family, own = model.family, model.constants.given(params)
-    link = getattr(family, "link", None)
+    family, link, own = model.family, model.link, model.constants.given(params)
     thresholded = family.response == "ordered" or family.classes == 2
     if (thresholded or (family.takes_trials and not own)) and link in _LATENT_VARIANCES:
         return _LATENT_VARIANCES[link]

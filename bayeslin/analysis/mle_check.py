@@ -102,7 +102,7 @@ def find_mle(fit: Fit) -> tuple[Fit | None, list[str]]:
         return fit, []
     if why := _why_no_refit(fit):
         return None, [f"No MLE was found: {why}."]
-    if fit.model.coefficient_rows.sum() > (count := float(fit.model.statistics["count"])):
+    if fit.model.coefficient_rows.sum() > (count := fit.model.count):
         return None, [
             f"More coefficients than rows: {fit.model.coefficient_rows.sum():,} cannot all be "
             f"determined by {count:,.15g} rows, so no unique MLE exists and the posterior rests on "
@@ -149,7 +149,7 @@ def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
     # A mean is known better than a width where the draws come in mirrored pairs.
     bulk = np.fmax(least, np.minimum(summarise(fit)["ess_bulk"].to_numpy(), fit.posterior.size))
     # A scale's MLE divides by n and not n - p: a small fraction, but many sds when n is large.
-    count, coefficients = float(fit.model.statistics["count"]), fit.model.coefficient_rows
+    count, coefficients = fit.model.count, fit.model.coefficient_rows
     divisor = min(coefficients.sum() / (2 * count), _LARGEST_DIVISOR_GAP) * np.sqrt(2 * count)
     with np.errstate(divide="ignore"):
         stretched = np.abs(np.log(width_ratio)) > np.log(WIDTH_LIMIT) + limit / np.sqrt(least)

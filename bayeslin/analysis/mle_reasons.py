@@ -195,7 +195,7 @@ def _shortage(fit: Fit) -> str:
     if rare := _rare_events(fit):
         return rare
     model, encoding = fit.model, fit.model.encoding
-    count = float(model.statistics["count"])
+    count = model.count
     enough = _enough_rows(fit) * (1 if encoding.classes is None else len(encoding.classes))
     if count < enough:
         return f"few rows ({count:,.15g}, for {len(model.labels):,} parameters)"

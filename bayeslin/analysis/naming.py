@@ -8,7 +8,6 @@ from bayeslin.analysis.counterfactual import Population
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
-from bayeslin.regression.record import Regression
 
 _GROUPS = {
     "average": "over the distribution of the group effects of {}",
@@ -33,8 +32,7 @@ def _outcome(fit: Fit, scale: str) -> str:
     model = fit.model
     response, classes = repr(model.encoding.response), model.encoding.classes
     if scale == "link":
-        link = getattr(model.family, "link", "logit") if isinstance(model, Regression) else "logit"
-        return f"linear predictor of {response} ({link} link)"
+        return f"linear predictor of {response} ({model.link or 'logit'} link)"
     if classes is None:
         return "mean time to the event" if is_waiting_time(fit) else f"mean of {response}"
     if len(classes) == 2:

@@ -72,7 +72,7 @@ def _require_poolable(fits: Sequence[Fit]) -> None:
                 f"Fits 0 and {number} hold different numbers of draws, so one imputation would "
                 "outweigh another. Pool the fits as they came, and compact the result."
             )
-        counts = [float(each.statistics["count"]) for each in (model, fit.model)]
+        counts = [each.count for each in (model, fit.model)]
         if not np.isclose(counts[0], counts[1], rtol=1e-12):
             raise DataError(
                 f"Fits 0 and {number} have {counts[0]:,.15g} and {counts[1]:,.15g} observations, "

@@ -21,8 +21,7 @@ MOST_ROWS = 2000
 def some_draws(fit: Fit, most: int) -> Params:
     """Evenly spaced draws that carry the uncertainty; the point alone if nothing does."""
     if not fit.posterior.draws:
-        size = sum(values.size for values in fit.point.values())
-        count = min(most, max(100, 2**24 // size))
+        count = min(most, max(100, 2**24 // fit.model.draw_size))
         return fit.exact_draws(count, stream(fit.posterior.seed))
     if not fit.has_spread:
         return fit.point

@@ -23,8 +23,7 @@ def bayes_r2(fit: Fit, prob: float = 0.95) -> pd.Series:
         raise Unsupported("it needs probabilities of a numeric or two-class response")
     if fit.posterior.is_point:
         raise Unsupported("it needs a posterior; use method='sample', or score for the usual R²")
-    count = float(model.statistics["count"])
-    params = some_draws(fit, max(int(2e8 / count), 400))
+    params = some_draws(fit, max(int(2e8 / model.count), 400))
 
     def moments(rows: Design) -> tuple[Moments, np.ndarray]:
         """For each draw, those of the rows' means, and the sum of their variances."""

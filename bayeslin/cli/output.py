@@ -83,10 +83,10 @@ def deliver(fitted: Any, results: Results) -> None:
         show(as_csv(table.reset_index()), end="")
     elif results.format == "json":
         described = {name.lower(): text for name, text in facts(fit).items()}
-        numbers = {"rows": float(fit.model.statistics["count"]), "dropped": fit.dropped}
+        numbers = {"rows": fit.model.count, "dropped": fit.dropped}
         _show_json(
             {"model": fit.model.title, **described, **numbers, "prob": results.prob}
-            | {"warnings": [*fit.data_warnings, *fit.posterior.convergence_warnings]}
+            | {"warnings": fit.warnings}
             | {"summary": records(table.reset_index())}
         )
     else:

@@ -19,8 +19,8 @@ def new_rows(fit: Fit, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     model, rng = fit.model, stream([seed, 2])
     assert isinstance(model, GenerativeModel)
     require_memory(2 * count * len(model.encoding.columns), f"{count:,} new rows", "Ask for fewer.")
-    draw_size, blocks = sum(values.size for values in fit.point.values()), []
-    for span in spans(count, _BLOCK_CELLS // draw_size):
+    blocks = []
+    for span in spans(count, _BLOCK_CELLS // fit.model.draw_size):
         size = span.stop - span.start
         if fit.posterior.draws:
             params = dict(take_draws(fit.params, rng.integers(fit.posterior.size, size=size)))

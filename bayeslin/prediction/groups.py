@@ -13,7 +13,6 @@ from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, take_draws
 from bayeslin.regression.group_average import AveragedBlock, is_averaged
-from bayeslin.regression.record import Regression
 
 GROUPS = ("own", "average", "zero", "new")
 _NEW_GROUP_DRAWS = 4000
@@ -68,11 +67,7 @@ def factors_asked_about(encoding: Encoding, names: Collection[str]) -> set[str]:
 
 def has_heavy_tail(fit: Fit, rows: Design) -> bool:
     """Averaging under a log link gives exp(sd² / 2), which may have no posterior mean."""
-    return is_averaged(rows) and has_log_link(fit)
-
-
-def has_log_link(fit: Fit) -> bool:
-    return isinstance(fit.model, Regression) and getattr(fit.model.family, "link", None) == "log"
+    return is_averaged(rows) and fit.model.link == "log"
 
 
 def averaged_params(fit: Fit, rows: Design) -> Params:

@@ -49,7 +49,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     def __post_init__(self) -> None:
         super().__init__(self.specification, self.statistics)
         family = self.family
-        self.title, self.count = family.title, float(self.statistics["count"])
+        self.title = family.title
         self.ratio_name = family.ratio_name
 
         self.fixed = [predictor.fixed for predictor in self.predictors]
@@ -143,6 +143,10 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     @property
     def settled(self) -> Settled:
         return self.book.settled
+
+    @property
+    def link(self) -> str | None:
+        return getattr(self.family, "link", None)
 
     @property
     def why_shrink(self) -> str | None:
@@ -244,7 +248,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         eta, own = self.eta(params, rows), self.constants.given(params)
         axes = group_average.axes_of(self.predictors, self.effects, params, rows)
         noise = self.response.arguments(rows, eta, own)[1].get(NOISE, 1.0)
-        shifts = group_average.quadrature(axes, noise, getattr(self.family, "link", None))
+        shifts = group_average.quadrature(axes, noise, self.link)
         values = (w * quantity(*self.response.arguments(rows, eta + at, own)) for at, w in shifts)
         return np.asarray(sum(values))
 

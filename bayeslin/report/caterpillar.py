@@ -67,8 +67,9 @@ def plot_groups(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
 def _draws(fit: Fit) -> Params:
     if not fit.posterior.is_point:
         return fit.params
-    size = sum(each.size for each in fit.point.values())
-    return conditional_draws(fit, int(np.clip(_CONDITIONAL_CELLS // size, 200, 2000)))
+    return conditional_draws(
+        fit, int(np.clip(_CONDITIONAL_CELLS // fit.model.draw_size, 200, 2000))
+    )
 
 
 def _effects(fit: Fit, params: Params) -> Iterator[_Effect]:

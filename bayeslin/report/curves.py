@@ -14,7 +14,7 @@ from bayeslin.analysis import naming
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers
-from bayeslin.prediction.groups import factors_asked_about, has_log_link, only_grouping
+from bayeslin.prediction.groups import factors_asked_about, only_grouping
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
@@ -95,7 +95,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
 def _limit_axis(axes: Axes, observed: Observed, curves: np.ndarray) -> str:
     """With few groups, an average's interval can reach so high that it would flatten the rest."""
     fit, rows = observed.sample.fit, observed.sample.rows
-    if not (fit.model.encoding.groups and has_log_link(fit)):
+    if not (fit.model.encoding.groups and fit.model.link == "log"):
         return ""
     top = _MOST_HEADROOM * max(
         curves[:, 0].max(), (rows.response / observed.exposure.sizes(rows)).max()

@@ -94,7 +94,7 @@ def _overall(fit: Fit, rows: Design) -> tuple[np.ndarray, np.ndarray]:
 def _names(fit: Fit, rows: Design) -> list:
     """The levels of a term that has one for each row, or else the rows' own labels."""
     encoding = fit.model.encoding
-    term = term_of_rows(encoding, float(fit.model.statistics["count"]))
+    term = term_of_rows(encoding, fit.model.count)
     if term is not None:
         codes = rows.blocks[encoding.blocks.index(term)].codes
         assert codes is not None

@@ -118,7 +118,7 @@ def _response(model: Model) -> str:
 
 
 def _weighted(model: Model) -> list[str]:
-    repeats = model.statistics.get("rows", model.statistics["count"]) != model.statistics["count"]
+    repeats = model.statistics.get("rows", model.count) != model.count
     return ["Each row counts by its weight."] * bool(repeats)
 
 

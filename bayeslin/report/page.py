@@ -119,11 +119,7 @@ def render(fit: Fit) -> str:
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
             parts["compared"] = _Table.of(compared, len(compared))
             parts["comparison"] = _image(plot_mle_check, check.table)
-    found = (
-        (*fit.data_warnings, *fit.posterior.convergence_warnings)
-        if diagnosis is None
-        else diagnosis.problems
-    )
+    found = fit.warnings if diagnosis is None else diagnosis.problems
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayeslin.report", ""),
         autoescape=True,

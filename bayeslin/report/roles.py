@@ -10,7 +10,6 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.prediction.survival import is_waiting_time
-from bayeslin.regression.record import Regression
 
 _TRIALS = "trials"
 
@@ -33,8 +32,7 @@ class Exposure:
 
     @classmethod
     def of(cls, fit: Fit) -> Exposure:
-        model, encoding = fit.model, fit.model.encoding
-        link = getattr(model.family, "link", None) if isinstance(model, Regression) else None
+        link, encoding = fit.model.link, fit.model.encoding
         # An offset to a waiting time is no exposure.
         if link != "log" or not encoding.has_offset or is_waiting_time(fit):
             return cls(_TRIALS in encoding.extras)

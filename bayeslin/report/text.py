@@ -168,8 +168,7 @@ def _notes(fit: Fit) -> list[str]:
 
 
 def _warnings(fit: Fit) -> list[str]:
-    found = (*fit.data_warnings, *fit.posterior.convergence_warnings)
-    return [f"Warning: {text}" for text in found]
+    return [f"Warning: {text}" for text in fit.warnings]
 
 
 def fit_text(fit: Fit) -> str:

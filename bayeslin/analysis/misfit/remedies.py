@@ -145,9 +145,8 @@ def is_discrete(replicates: Replicates) -> bool:
 def _could_take_logs(replicates: Replicates) -> bool:
     """Whether the response is a plain positive column, modelled on its own scale."""
     fit, y = replicates.fit, replicates.rows.response
-    link = fit.model.family.link if isinstance(fit.model, Regression) else None
     plain = fit.table is None or fit.model.encoding.response in fit.table
-    return link == "identity" and plain and bool(y.min() > 0)
+    return fit.model.link == "identity" and plain and bool(y.min() > 0)
 
 
 def _sentence(options: list[str]) -> str:
