@@ -188,7 +188,8 @@ def _misfit(fit: Fit) -> Finding:
     model = fit.model
     if model.coefficient_rows.sum() >= model.count and not model.hierarchical:
         raise Unsupported("with a coefficient for every row, the model could match any response")
-    replicates = Replicates.of(fit)
+    if len((replicates := Replicates.of(fit)).rows) < 3:
+        raise Unsupported("there are fewer than 3 rows")
     with np.errstate(all="ignore"):
         problems = (misfits_of_classes if fit.is_classifier else misfits_of_numbers)(replicates)
     scope = "; the features' own distribution is not checked" * fit.model.generative

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from bayeslin.analysis.derived import linearise
-from bayeslin.analysis.summary import at_boundary, describe_draws, warn_of_boundary
+from bayeslin.analysis.summary import ENDS, at_boundary, describe_draws, warn_of_boundary
 from bayeslin.errors import Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws
@@ -42,8 +42,7 @@ def icc(fit: Fit, prob: float) -> pd.DataFrame:
     warn_of_boundary(fit)
     with np.errstate(divide="ignore", invalid="ignore"):
         table = linearise(fit, log_odds).describe(prob).set_axis(index)
-    ends = ["estimate", "lower", "upper"]
-    table[ends] = expit(table[ends])
+    table[ENDS] = expit(table[ENDS])
     table["sd"] *= table["estimate"] * (1 - table["estimate"])
     edge = pd.Series(at_boundary(fit), model.labels)[[f"sd(1|{label})" for label in index]]
     table.loc[edge.to_numpy(), ["sd", "lower", "upper"]] = np.nan

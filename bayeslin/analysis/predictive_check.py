@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import softmax
 
-from bayeslin.analysis.subsample import sample_observations
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.model import Model, PredictsClasses
@@ -14,8 +13,6 @@ from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.classes import draw_classes
 from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
-
-MOST_ROWS = 2000
 
 
 def some_draws(fit: Fit, most: int) -> Params:
@@ -62,11 +59,3 @@ def outcomes(model: Model, params: Params, rows: Design, seed: int) -> np.ndarra
         return draw_classes(probabilities(model, params, rows[span]), rng).T
 
     return by_blocks(of_block, len(rows), count_draws(params)).T
-
-
-def replicates(fit: Fit, draws: int) -> tuple[Design, np.ndarray]:
-    """A bounded set of unweighted training rows, and (draws, rows) responses replicated there."""
-    rows, _, _ = sample_observations(fit, MOST_ROWS)
-    params = some_draws(fit, draws)
-    params = take_draws(params, np.arange(draws) % count_draws(params))
-    return rows, outcomes(fit.model, params, rows, fit.posterior.seed)

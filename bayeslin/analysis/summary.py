@@ -20,6 +20,7 @@ from bayeslin.regression.classical import point_intervals
 from bayeslin.regression.record import Regression
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
+ENDS = ["estimate", "lower", "upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
 _ALL = slice(None)
 _BLOCK_CELLS = 2**20
@@ -180,8 +181,7 @@ def _of_point(fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray)
                 p_value = 2 * stdtr(dof, -np.abs(estimate / sd))
                 table["p_value"] = np.where(model.coefficient_rows, p_value, np.nan)
         table = table.iloc[rows]
-        ends = ["estimate", "lower", "upper"]
-        table.loc[logs, ends] = np.exp(table.loc[logs, ends])
+        table.loc[logs, ENDS] = np.exp(table.loc[logs, ENDS])
         table.loc[logs, "sd"] *= table.loc[logs, "estimate"]
     return table
 

@@ -12,14 +12,12 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.analysis.mle_check import find_mle
-from bayeslin.analysis.summary import at_boundary, summarise
+from bayeslin.analysis.summary import ENDS, at_boundary, summarise
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import Model
-
-_ENDS = ["estimate", "lower", "upper"]
 
 
 def table(
@@ -86,7 +84,7 @@ def _cells(
     found = summarise(fit, prob, exponentiate, diagnostics=False)
     estimates, intervals = [], []
     edges = at_boundary(fit)
-    for (estimate, lower, upper), edge in zip(found[_ENDS].to_numpy(), edges, strict=True):
+    for (estimate, lower, upper), edge in zip(found[ENDS].to_numpy(), edges, strict=True):
         # Enough decimals that a small effect does not print as zero.
         width = upper - lower if upper > lower else 0 if edge else abs(estimate)
         places = max(digits, 1 - int(np.floor(np.log10(width)))) if 0 < width < np.inf else digits

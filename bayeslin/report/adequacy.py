@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import beta, binom
 
-from bayeslin.analysis import predictive_check
+from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.data.design import Design
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
@@ -30,7 +30,8 @@ _MOST_CLASSES = 6
 
 def simulated_responses(fit: Fit, count: int) -> tuple[Design, np.ndarray, np.ndarray, str]:
     """Rows, their responses, (count, rows) more, and a title. Any exposure is divided out."""
-    rows, simulated = predictive_check.replicates(fit, count)
+    found = Replicates.of(fit, count)
+    rows, simulated = found.rows, found.responses[1]
     observed, title = rows.response, fit.model.encoding.response
     if exposure := Exposure.of(fit):
         sizes, title = exposure.sizes(rows), exposure.title(title, observed=True)
@@ -146,7 +147,8 @@ def _reliability(axes: Axes, predicted: np.ndarray, happened: np.ndarray, prob: 
 
 
 def _coverage(fit: Fit, prob: float) -> Figure:
-    rows, replicates = predictive_check.replicates(fit, _REPLICATES)
+    found = Replicates.of(fit, _REPLICATES)
+    rows, replicates = found.rows, found.responses[1]
     basis = f"Based on {len(rows):,} rows."
     # The observation's rank among the replicates, at random within its bounds or ties, is uniform.
     (lower, upper), count = rows.bounds, len(rows)

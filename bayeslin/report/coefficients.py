@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bayeslin.analysis.summary import summarise
+from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.regression.record import Regression
@@ -65,7 +65,7 @@ def plot_coefficients(fit: Fit, names: Names = None, prob: float = 0.95) -> Figu
     shown = _strongest(fit, layout) if names is None else asked[: 3 * _MOST_ROWS]
     table = summarise(fit, prob, rows=shown, diagnostics=False)
     values = np.full((len(labels), 3), np.nan)
-    values[shown] = table[["estimate", "lower", "upper"]]
+    values[shown] = table[ENDS]
     steps = np.ones(len(values))
     panels: list[np.ndarray] = []
     slopes_first = shown[np.argsort(np.isnan(layout.spreads[shown]), kind="stable")]

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
 from bayeslin.analysis.subsample import row_labels
+from bayeslin.analysis.summary import ENDS, describe_draws
 from bayeslin.data.design import Design
 from bayeslin.families.known_errors import term_of_rows
 from bayeslin.fit import Fit
@@ -28,8 +29,8 @@ def plot_forest(fit: Fit, prob: float = 0.95) -> Figure:
     y, se = rows.response, rows.extras["se"]
     reported = y + np.outer([0, -1, 1], ndtri((1 + prob) / 2) * se)
     fit = with_few_draws(fit, 4000)
-    shrunken = _summary(_true_values(fit, rows), prob)
-    pooled, new = (_summary(each, prob) for each in _overall(fit, every))
+    shrunken = describe_draws(_true_values(fit, rows), prob)[ENDS].to_numpy().T
+    pooled, new = np.array(describe_draws(np.column_stack(_overall(fit, every)), prob)[ENDS])
     new[0] = pooled[0]  # they differ only by Monte Carlo error
 
     figure, (axes,) = canvas.panels(1, 0.3 * (count + 3) + 0.4)
@@ -62,11 +63,6 @@ def plot_forest(fit: Fit, prob: float = 0.95) -> Figure:
         "The last two rows average over the predictors." if explanatory_columns(fit) else "",
         canvas.capped(count, len(every), "rows"),
     )
-
-
-def _summary(draws: np.ndarray, prob: float) -> np.ndarray:
-    """The mean and the ends of the interval, along the first axis."""
-    return np.array([draws.mean(axis=0), *np.quantile(draws, [0.5 - prob / 2, 0.5 + prob / 2], 0)])
 
 
 def _true_values(fit: Fit, rows: Design) -> np.ndarray:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import raw_predictors, sample_rows
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, listing, suggestion
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
-from bayeslin.posterior import take_draws
+from bayeslin.posterior import count_draws
 from bayeslin.prediction.groups import factors_asked_about, only_grouping, with_groups
 from bayeslin.report.text import printable
 from bayeslin.streams import stream
@@ -41,18 +42,13 @@ def positions(names: Names, known: Sequence[str], what: str) -> list[int]:
 
 
 def with_few_draws(fit: Fit, most: int) -> Fit:
-    """The fit on a random choice of its draws. A point estimate stays as it is."""
-    posterior = fit.posterior
-    if posterior.size <= most:
+    """The fit on some of its draws. A point estimate stays as it is."""
+    if fit.posterior.size <= most:
         return fit
-    rng = stream(posterior.seed)
-    if posterior.draws:
-        draws = take_draws(posterior.draws, rng.choice(posterior.size, most, replace=False))
-    else:
-        size = sum(values.size for values in fit.point.values())
-        require_memory(3 * most * size, f"{most} draws of {size:,} parameters", "Use method='map'.")
-        draws = fit.exact_draws(most, rng)
-    return replace(fit, posterior=replace(posterior, draws=draws, shape=(1, most)))
+    draws = some_draws(fit, most)
+    return replace(
+        fit, posterior=replace(fit.posterior, draws=draws, shape=(1, count_draws(draws)))
+    )
 
 
 class Sample:

@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from bayeslin import progress
 from bayeslin.analysis.diagnosis import diagnose
 from bayeslin.analysis.mle_check import MleCheck, compare_mle
-from bayeslin.analysis.summary import summarise
+from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
 from bayeslin.errors import BayeslinError, Unsupported, recording
@@ -108,8 +108,7 @@ def render(fit: Fit) -> str:
         parts["pictures"] = {title: picture(title, kind) for kind, title in _PICTURES.items()}
         if fit.model.ratio_name != Model.ratio_name:  # the exponentials have a meaning
             rows = np.flatnonzero(fit.model.coefficient_rows)[:_MOST_ROWS]
-            ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False)
-            ratios = ratios[["estimate", "lower", "upper"]]
+            ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False)[ENDS]
             # Another parameter's formula has its own link, so the heading is not true of it.
             others = tuple(f"{each.parameter}: " for each in blocks if each.parameter)
             names = ratios.index.str

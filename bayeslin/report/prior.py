@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayeslin.analysis.predictive_check import probabilities, some_draws
 from bayeslin.analysis.prior import prior_fit
 from bayeslin.analysis.subsample import sample_observations
-from bayeslin.analysis.summary import summarise
+from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.fit import Fit
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import CURVES, draw_distributions, simulated_responses
@@ -18,7 +18,6 @@ from bayeslin.report.estimates import draw_pair
 from bayeslin.report.material import Names, class_names, positions
 
 _MOST_PARAMETERS = 8
-_ENDS = ["estimate", "lower", "upper"]
 _DRAWS, _ROWS = 500, 200  # behind a histogram of probabilities
 
 
@@ -34,7 +33,7 @@ def plot_prior(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
         before, after = (summarise(f, prob, rows=shown, diagnostics=False) for f in (prior, fit))
     before["estimate"] = np.median(fit.model.tabulate(prior.params)[:, shown], axis=0)
     for axes, name in zip(rows, after.index, strict=True):
-        draw_pair(axes, name, before.loc[name, _ENDS], after.loc[name, _ENDS], GREY)
+        draw_pair(axes, name, before.loc[name, ENDS], after.loc[name, ENDS], GREY)
     fitted = "Mode" if fit.posterior.is_point else "Posterior"
     canvas.colour_legend(figure, ["Prior", fitted], [GREY, BLUE])
     return canvas.finish(

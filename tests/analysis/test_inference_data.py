@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayeslin as bl
 from bayeslin.analysis.inference_data import GROUPS
-from bayeslin.analysis.predictive_check import replicates
+from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.analysis.subsample import sample_rows
 from bayeslin.errors import Unsupported
 from tests.analysis.support import (
@@ -175,9 +175,10 @@ def test_a_subsample_is_the_same_wherever_the_rows_live(most):
 
 def test_replicates_are_bounded_and_follow_the_weights():
     data = events(200)
-    rows, replicated = replicates(
+    found = Replicates.of(
         logistic(data, weights=100 + 800 * data.y, weight_kind="frequency")._fit, 50
     )
+    rows, replicated = found.rows, found.responses[1]
     share = np.average(data.y, weights=100 + 800 * data.y)
     assert replicated.shape == (50, len(rows))
     assert len(rows) < 2200

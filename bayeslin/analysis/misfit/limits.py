@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.analysis.misfit.remedies import for_pile, is_discrete
+from bayeslin.analysis.misfit.remedies import for_pile
 from bayeslin.analysis.misfit.replicates import Replicates
 
 # Rounding makes ties at every value, so a pile must tower over all the values between the ends.
@@ -15,7 +15,7 @@ _FEWEST_ROWS, _LEAST_SHARE, _FEWEST_VALUES = 10, 0.02, 5
 def piles_at_limits(replicates: Replicates) -> list[str]:
     rows = replicates.rows
     values, counts = np.unique(rows.response[~rows.censored], return_counts=True)
-    if is_discrete(replicates) or len(values) < _FEWEST_VALUES:
+    if replicates.is_discrete or len(values) < _FEWEST_VALUES:
         return []
     least = max(_FEWEST_ROWS, _LEAST_SHARE * len(rows), _TIMES_THE_TALLEST * counts[1:-1].max())
     return [

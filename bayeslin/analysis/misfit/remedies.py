@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.families import FAMILIES
 from bayeslin.families.abilities import Absorbs
@@ -27,7 +25,7 @@ _GENERAL = {
 
 def for_distribution(replicates: Replicates, misfit: str) -> str:
     """`misfit` is a key of `_GENERAL`."""
-    discrete = is_discrete(replicates)
+    discrete = replicates.is_discrete
     wanted = "tails" if misfit == "outlier" else misfit
     if discrete and wanted in ("tails", "skew"):
         wanted = "overdispersion"  # the one way for counts to get a longer tail
@@ -136,10 +134,6 @@ def _families(replicates: Replicates, misfit: str) -> list[str]:
             suited[name] = len(kind.absorbs)
     simplest = [repr(name) for name, size in suited.items() if size == min(suited.values())]
     return [f"use GeneralizedLinearModel with family={' or '.join(simplest)}"] if simplest else []
-
-
-def is_discrete(replicates: Replicates) -> bool:
-    return not np.any(replicates.responses[1] % 1)
 
 
 def _could_take_logs(replicates: Replicates) -> bool:

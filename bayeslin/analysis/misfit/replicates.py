@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.analysis.predictive_check import MOST_ROWS, outcomes, some_draws
+from bayeslin.analysis.predictive_check import outcomes, some_draws
 from bayeslin.analysis.subsample import row_labels, sample_observations
 from bayeslin.data.design import Design
-from bayeslin.errors import Unsupported, listing
+from bayeslin.errors import listing
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws, take_draws
 
 type Pair = list[np.ndarray]  # a quantity under each draw: for the data, then for the replicates
 
-_DRAWS = 500
+_MOST_ROWS = 2000
 RARE = 0.003  # the share of replicates as extreme as the data, below which a check fails
 
 
@@ -29,15 +29,18 @@ class Replicates:
     note: str
 
     @classmethod
-    def of(cls, fit: Fit) -> Replicates:
-        rows, positions, note = sample_observations(fit, MOST_ROWS)
-        if len(rows) < 3:
-            raise Unsupported("there are fewer than 3 rows")
-        params = some_draws(fit, _DRAWS)
-        if count_draws(params) < _DRAWS and fit.posterior.draws:
-            params = take_draws(params, np.arange(_DRAWS) % count_draws(params))
+    def of(cls, fit: Fit, draws: int = 500) -> Replicates:
+        """On a bounded set of unweighted training rows."""
+        rows, positions, note = sample_observations(fit, _MOST_ROWS)
+        params = some_draws(fit, draws)
+        if fit.posterior.draws:
+            params = take_draws(params, np.arange(draws) % count_draws(params))
         responses = [rows.response[None], outcomes(fit.model, params, rows, fit.posterior.seed)]
         return cls(fit, params, rows, positions, responses, note)
+
+    @property
+    def is_discrete(self) -> bool:
+        return not np.any(self.responses[1] % 1)
 
     def row_name(self, at: int) -> str:
         return f"row {listing(row_labels(self.fit, 1, self.positions[[at]]))}"
