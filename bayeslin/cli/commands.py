@@ -7,6 +7,7 @@ from typer import Argument, Context, Option, Typer
 import bayeslin as bl
 from bayeslin.cli.options import (
     Contrasts,
+    Format,
     Modelling,
     Predictions,
     Reading,
@@ -85,7 +86,7 @@ def effects(
     contrasts: Contrasts,
     reading: Reading,
     data: Annotated[list[str] | None, flag("FILE", "Average over these rows instead.")] = None,
-    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+    format: Format = "table",
 ) -> None:
     """Show a column's average effect, from a saved fit."""
     from bayeslin.cli import questioning, sources
@@ -101,7 +102,7 @@ def check(
     formula: Formula,
     modelling: Modelling,
     reading: Reading,
-    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+    format: Format = "table",
     report: Annotated[str | None, flag("FILE", "Write an HTML report.")] = None,
 ) -> None:
     """Compare the MLE with the posterior."""
@@ -124,7 +125,7 @@ def compare(
     data: Annotated[list[str] | None, flag("FILE", "Score held-out rows, in place of LOO.")] = None,
     folds: Annotated[int | None, flag("N", "Refit on this many folds, in place of LOO.")] = None,
     by: Annotated[str | None, flag("COLUMN", "Refit, leaving out whole groups.")] = None,
-    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+    format: Format = "table",
 ) -> None:
     """Rank saved fits by how well they predict."""
     from bayeslin.cli import comparing, output, sources
@@ -156,7 +157,7 @@ def update(
     reading: Reading,
     out: Annotated[str | None, flag("FILE", "Save here instead of replacing FIT.")] = None,
     weights: Annotated[str | None, flag("COLUMN", "By default, the fit's own.")] = None,
-    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table",
+    format: Format = "table",
 ) -> None:
     """Add new rows to a saved fit, exactly."""
     from bayeslin.cli import fitting, output, sources

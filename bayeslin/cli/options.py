@@ -13,6 +13,10 @@ def flag(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
 
 
+Format = Annotated[Literal["table", "csv", "json"], Option(help="What to print.")]
+Prob = Annotated[float, Option(metavar="P", help="The intervals' probability.")]
+
+
 @dataclass(frozen=True)
 class Modelling:
     """None leaves an option at the estimator's default."""
@@ -86,8 +90,8 @@ class Results:
         bool, Option("--no-data", help="Leave the training rows out of the saved fit.")
     ] = False
     report: Annotated[str | None, flag("FILE", "Write an HTML report.")] = None
-    format: Annotated[Literal["table", "csv", "json"], Option(help="What to print.")] = "table"
-    prob: Annotated[float, Option(metavar="P", help="The intervals' probability.")] = 0.95
+    format: Format = "table"
+    prob: Prob = 0.95
     exponentiate: Annotated[bool, Option("--exponentiate", help="Show odds or rate ratios.")] = (
         False
     )
@@ -99,7 +103,7 @@ class Predictions:
     keep: Annotated[
         list[str] | None, flag("COLUMN", "Copy this column, such as an ID. Repeatable.")
     ] = None
-    prob: Annotated[float, Option(metavar="P", help="The intervals' probability.")] = 0.95
+    prob: Prob = 0.95
     kind: Annotated[
         Literal["observation", "mean"], Option(help="What a regression's intervals cover.")
     ] = "observation"
@@ -137,7 +141,7 @@ class Contrasts:
     scale: Annotated[
         Literal["formula", "link"], Option(help="'link' averages the linear predictor.")
     ] = "formula"
-    prob: Annotated[float, Option(metavar="P", help="The intervals' probability.")] = 0.95
+    prob: Prob = 0.95
 
 
 def expanding_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -19,7 +19,7 @@ from bayeslin.cli.options import Results
 from bayeslin.decision import probability
 from bayeslin.errors import OptionError
 from bayeslin.estimators.fitted import fit_of
-from bayeslin.report.text import facts, leading_facts, printable, table_text, wrapped
+from bayeslin.report.text import facts, heading, printable, table_text
 
 # What a spreadsheet would evaluate, unless it is only a signed number.
 _FORMULA = re.compile(r"\s*(?:[=@＝＠]|[-+＋－](?![\d.,]*(?:[eE][-+]?\d+)?%?$))")
@@ -84,16 +84,15 @@ def deliver(fitted: Any, results: Results) -> None:
     elif results.format == "json":
         described = {name.lower(): text for name, text in facts(fit).items()}
         numbers = {"rows": fit.model.count, "dropped": fit.dropped}
-        _show_json(
+        show_json(
             {"model": fit.model.title, **described, **numbers, "prob": results.prob}
             | {"warnings": fit.warnings}
             | {"summary": records(table.reset_index())}
         )
     else:
-        head = [wrapped(text, f"{name + ':':<10}") for name, text in leading_facts(fit).items()]
         note = f"Intervals are {results.prob * 100:g}%, equal-tailed."
         note += " Coefficients are exponentiated." * results.exponentiate
-        show("\n".join([fit.model.title, *head, "", table_text(table), "", note]))
+        show("\n".join([*heading(fit), "", table_text(table), "", note]))
 
 
 def print_comparison(comparison: Any, format: str) -> None:
@@ -102,7 +101,7 @@ def print_comparison(comparison: Any, format: str) -> None:
         show(str(comparison))
     elif format == "json":
         verdict = {"agrees": bool(comparison.agrees), "reasons": list(comparison.reasons)}
-        _show_json(verdict | {"table": records(table)})
+        show_json(verdict | {"table": records(table)})
     else:
         show(as_csv(table), end="")
         for reason in comparison.reasons:
@@ -168,5 +167,5 @@ def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.astype(object).where(known, None).to_dict("records")
 
 
-def _show_json(value: Mapping[str, Any]) -> None:
-    show(json.dumps(value, indent=2, allow_nan=False))
+def show_json(value: Mapping[str, Any]) -> None:
+    show(json.dumps(value, indent=2, allow_nan=False, default=str))

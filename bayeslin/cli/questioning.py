@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from typing import Any
 
 from bayeslin.cli.options import Contrasts
-from bayeslin.cli.output import as_csv, records, show
+from bayeslin.cli.output import as_csv, records, show, show_json
 from bayeslin.cli.predicting import predictors_in
 from bayeslin.cli.sources import Source
 from bayeslin.data.design import NoRows
@@ -39,7 +38,7 @@ def print_effects(
         show(as_csv(flat), end="")
     elif format == "json":
         asked = {"kind": options.kind, "prob": prob, **table.attrs}
-        show(json.dumps(asked | {"effects": records(flat)}, indent=2, default=str))
+        show_json(asked | {"effects": records(flat)})
     else:
         notes = [table.attrs["caption"], f"Intervals are {prob * 100:g}%."]
         show("\n".join([table_text(flat.set_index("effect")), "", *notes]))

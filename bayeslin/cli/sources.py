@@ -104,9 +104,9 @@ class Source:
         first, kinds = None, dict[str, str]()
         for path, batch in self.by_file(rows):
             first = batch.columns if first is None else first
-            yield self._agreeing(path, batch, first, kinds)
+            yield self.agreeing(path, batch, first, kinds)
 
-    def _agreeing(
+    def agreeing(
         self, path: str, batch: pd.DataFrame, columns: pd.Index, kinds: dict[str, str]
     ) -> pd.DataFrame:
         """Hold a batch to the columns and to the types seen so far, which it adds to."""
@@ -175,7 +175,7 @@ class Source:
 class _OnWorker:
     def __init__(self, source: Source, start: pd.DataFrame) -> None:
         self.source, self.columns, self.kinds = source, start.columns, dict[str, str]()
-        source._agreeing(source.paths[0], start, self.columns, self.kinds)
+        source.agreeing(source.paths[0], start, self.columns, self.kinds)
 
     def __call__(self, path: str) -> pd.DataFrame:
         import distributed
@@ -184,7 +184,7 @@ class _OnWorker:
             table = replace(self.source, paths=[path]).table()
         for message in messages:
             distributed.warn(message, DataWarning)  # shown by the client
-        return self.source._agreeing(path, table, self.columns, dict(self.kinds))
+        return self.source.agreeing(path, table, self.columns, dict(self.kinds))
 
 
 def _with_shared_levels(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:

@@ -171,11 +171,15 @@ def _warnings(fit: Fit) -> list[str]:
     return [f"Warning: {text}" for text in fit.warnings]
 
 
+def heading(fit: Fit) -> list[str]:
+    lines = (wrapped(text, f"{name + ':':<10}") for name, text in leading_facts(fit).items())
+    return [fit.model.title, *lines]
+
+
 def fit_text(fit: Fit) -> str:
-    head = [wrapped(text, f"{name + ':':<10}") for name, text in leading_facts(fit).items()]
+    head = [*heading(fit), *map(wrapped, _warnings(fit))]
     table = table_text(leading_rows(fit, _MOST_ROWS))
-    head += map(wrapped, _warnings(fit))
-    return "\n".join([fit.model.title, *head, "", table, "", *map(wrapped, _notes(fit))])
+    return "\n".join([*head, "", table, "", *map(wrapped, _notes(fit))])
 
 
 def fit_html(fit: Fit, notation: str) -> str:
