@@ -24,7 +24,7 @@ type _Totals = tuple[Statistics, Extent]
 
 
 @dataclass(frozen=True)
-class Reading:
+class FirstPass:
     model: Model
     rows: Rows  # for the engines
     kept: Rows  # for the fit to keep
@@ -36,7 +36,7 @@ class Reading:
 
 def read_first(
     recipe: Recipe, specify: Callable[[Encoding], Specification], X: Any, y: Any, weights: Any
-) -> Reading:
+) -> FirstPass:
     """Learn the encoding too."""
     source = as_source(X, y, weights)
     if source is not None or recipe.partial:
@@ -54,10 +54,10 @@ def read_first(
         lambda encoding: specify(encoding).require_possible,
     )
     model = specify(encoding).build(statistics)
-    return Reading(model, rows, rows.released(), rows.tally.dropped, extent)
+    return FirstPass(model, rows, rows.released(), rows.tally.dropped, extent)
 
 
-def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> Reading:
+def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> FirstPass:
     """With the specification's own encoding. There may be no rows."""
     encoding = specification.encoding
     _refuse_sampling_weights(encoding.recipe)
@@ -75,7 +75,7 @@ def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> Rea
     if not rows.tally.used:
         totals = _totals(specification, Design(np.empty((0, len(encoding.columns))), np.empty(0)))
     statistics, extent = totals
-    return Reading(
+    return FirstPass(
         specification.build(statistics), rows, rows.released(), rows.tally.dropped, extent
     )
 
@@ -88,7 +88,7 @@ def _refuse_sampling_weights(recipe: Recipe) -> None:
         )
 
 
-def _in_memory(specification: Specification, training: Training) -> Reading:
+def _in_memory(specification: Specification, training: Training) -> FirstPass:
     specification.require_possible(training)
     rows = training.design
     statistics, extent = rows.reduce(partial(_totals, specification), _merge)
@@ -96,7 +96,7 @@ def _in_memory(specification: Specification, training: Training) -> Reading:
     kept: Rows = rows
     if model.encoding.recipe.borrows(rows.X):
         kept = BorrowedRows(rows, partial(_summarise, specification), model.statistics)
-    return Reading(model, rows, kept, training.dropped, extent, training.index, training.table)
+    return FirstPass(model, rows, kept, training.dropped, extent, training.index, training.table)
 
 
 def _totals(specification: Specification, rows: Design) -> _Totals:

@@ -65,7 +65,7 @@ def test_a_container_s_limit_is_obeyed(membership, files, tmp_path, monkeypatch)
 
 @pytest.mark.parametrize(
     ("step", "helps"),
-    [("bayeslin.cli.sources.Source.table", True), ("bayeslin.fit.solve", False)],
+    [("bayeslin.cli.sources.DataFiles.table", True), ("bayeslin.fit.solve", False)],
 )
 def test_streaming_is_advised_only_for_reading(step, helps, tmp_path, monkeypatch, capsys):
     def run_out(*arguments):

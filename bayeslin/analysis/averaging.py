@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin import limits
-from bayeslin.analysis.condensing import Condenser
+from bayeslin.analysis.coreset import CoresetSearch
 from bayeslin.analysis.counterfactual import Population
 from bayeslin.analysis.derived import (
     Linearised,
@@ -30,8 +30,8 @@ from bayeslin.prediction.links import link_classes, link_draws
 from bayeslin.prediction.survival import warn_if_means_extrapolate
 from bayeslin.regression.mixed import effect_means
 
-_EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over stand-in rows
-_MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where stand-ins cannot be found
+_EXACT_WORK = 2**24  # predictions; with more, a posterior is averaged over a coreset
+_MOST_CELLS, _LEAST_DRAWS = 200_000_000, 400  # draws × rows, where no coreset is found
 _TYPICAL_NODES = 10  # of the quadrature that averages over groups
 _NOTABLE_GAP = 0.5  # sds
 
@@ -135,7 +135,7 @@ class Averages:
         return (each.evaluator(population, self.outcome.predict) for each in self.scenarios)
 
     def derive(self, report: Report, watch: Report | None = None) -> Sampled | Linearised:
-        """Stand-in rows must reproduce the quantities of `watch`, by default those reported."""
+        """A coreset must reproduce the quantities of `watch`, by default those reported."""
         found = self._given_the_rows(report, watch)
         if self.population.sampled is None or not self.outcome.fit.has_spread:
             return found
@@ -155,9 +155,9 @@ class Averages:
         if not fit.posterior.is_point:
             few = self
             if self.work * fit.posterior.size > _EXACT_WORK:
-                few = self._condensed(watch or report)
+                few = self._on_coreset(watch or report)
             heavy = not self.outcome.link and has_heavy_tail(fit, self.population[:1].setting({}))
-            return Sampled(quantities(few, some_draws(fit, few._affordable_draws)), heavy)
+            return Sampled(quantities(few, some_draws(fit, few.affordable_draws)), heavy)
         used = set(effect_names(fit.model)) - self._unused
         if not used and "new" not in self.population.factors.values():
             return linearise(fit, partial(quantities, self))
@@ -183,18 +183,18 @@ class Averages:
         return set() if "own" in self.population.factors.values() else {"group_effects"}
 
     @property
-    def _affordable_draws(self) -> int:
+    def affordable_draws(self) -> int:
         return max(_MOST_CELLS // len(self.population), _LEAST_DRAWS)
 
-    def _condensed(self, watch: Report) -> Averages:
+    def _on_coreset(self, watch: Report) -> Averages:
         fit, weights = self.outcome.fit, []
         # A column that every scenario sets has no part in how the rows differ.
         used = sum(each.size for name, each in fit.point.items() if name not in self._unused)
         parameters = max(used - len(self.scenarios), 0)
-        most = min(self._affordable_draws, fit.posterior.size) // 2
+        most = min(self.affordable_draws, fit.posterior.size) // 2
         for rows in self.subsets:
             part = self.population[rows[0] : rows[-1] + 1]
-            search = Condenser(partial(self._evaluators, part), part.weights, watch)
+            search = CoresetSearch(partial(self._evaluators, part), part.weights, watch)
             weights.append(search.weights_within(partial(some_draws, fit), parameters, most))
         joined = np.concatenate(weights)
         population = replace(self.population, weights=joined)[joined > 0]

@@ -54,11 +54,11 @@ class Population:
     ) -> Population:
         """The training rows unless there is `data`. `weights` replace the rows' own."""
         found = cls._read(fit, data, weights, groups, leniency)
-        if fit.is_design_based and found._is_training_set(fit):
+        if fit.is_design_based and found.is_training_set(fit):
             return replace(found, sampled=np.arange(len(found)))
         return found
 
-    def _is_training_set(self, fit: Fit) -> bool:
+    def is_training_set(self, fit: Fit) -> bool:
         if isinstance(fit.rows, NoRows) or len(rows := fit.rows.in_memory()) != len(self):
             return False
         ratios = self.weights / rows.frequencies
@@ -81,7 +81,7 @@ class Population:
             if isinstance(weights, str):
                 raise OptionError(f"weights={weights!r} names a column of data=, so pass data=.")
             index = pd.RangeIndex(len(rows)) if fit.index is None else fit.index
-            return whole._weighted(read_weights(weights, fit.table, fit.table, index))
+            return whole.weighted(read_weights(weights, fit.table, fit.table, index))
         encoded = encoding.encode(data, leniency=leniency)
         fit.extent.warn_if_far(encoding, encoded)
         table = require_frame(data) if encoding.formula else as_frame(data)
@@ -90,17 +90,17 @@ class Population:
         weights = read_weights(weights, data, table, encoded.index)
         ones = np.ones(len(encoded.index))
         if table is None or not encoding.formula:
-            return cls(encoding, ones, None, encoded.design, groups, leniency)._weighted(weights)
+            return cls(encoding, ones, None, encoded.design, groups, leniency).weighted(weights)
         complete = encoded.complete
         if encoding.recipe.generative:  # which would predict from a row's other columns
             complete = table[list(encoding.variables)].notna().all(axis=1).to_numpy()
         if len(table) and not complete.any():
             raise DataError("data= has no complete rows to average over.")
-        return cls(encoding, ones, table, None, groups, leniency)._weighted(
+        return cls(encoding, ones, table, None, groups, leniency).weighted(
             complete * (1.0 if weights is None else weights)
         )
 
-    def _weighted(self, weights: np.ndarray | None) -> Population:
+    def weighted(self, weights: np.ndarray | None) -> Population:
         weights = self.weights if weights is None else weights
         if not weights.any():
             raise DataError("There are no rows with a positive weight to average over.")

@@ -17,7 +17,7 @@ from bayeslin.analysis.answer import Answer
 from bayeslin.analysis.averaging import Averages, Outcome
 from bayeslin.analysis.counterfactual import Population
 from bayeslin.analysis.derived import Linearised
-from bayeslin.analysis.scenarios import Setting, Slope
+from bayeslin.analysis.scenarios import SetColumns, Slope
 from bayeslin.data.schema import Encoded
 from bayeslin.errors import LimitError, OptionError, listing, require_choice
 from bayeslin.fit import Fit
@@ -60,7 +60,7 @@ def effects(
     ratio = kind == "ratio"
     if pairs:
         labels = [f"{name}: {values[to]} vs {values[start]}" for start, to in pairs]
-        averages = Averages(outcome, [Setting({name: v}) for v in values], population, sizes)
+        averages = Averages(outcome, [SetColumns({name: v}) for v in values], population, sizes)
         starts, ends = np.array(pairs).T
     else:
         labels, slope = [name], Slope.of(name, ratio, seen)
@@ -99,7 +99,7 @@ def means(
             f"by= gives {count:,} combinations, and the limit is {limits.FACTOR_LEVELS:,}. "
             "Use fewer columns."
         )
-    settings = [Setting(dict(zip(names, values, strict=True))) for values in product(*levels)]
+    settings = [SetColumns(dict(zip(names, values, strict=True))) for values in product(*levels)]
     averages = Averages(outcome, settings, population, [len(population)])
     # Differences between the means are derived from their draws, and can be far more precise.
     found = averages.derive(
@@ -224,7 +224,7 @@ def _require_mean_away_from_zero(averages: Averages, continuous: bool) -> None:
     """Catch what the signs of the averages under the posterior's own draws would not."""
     fit = averages.outcome.fit
     if continuous:
-        averages = replace(averages, scenarios=[Setting({})])
+        averages = replace(averages, scenarios=[SetColumns({})])
         rows = averages.population.setting({})
         each = averages.outcome.predict(fit.point, rows)[0, 0] * averages.population.weights
         # Where positive and negative means largely cancel, a change per unit is no multiple.

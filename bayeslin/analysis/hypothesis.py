@@ -111,7 +111,7 @@ class _Expression:
         words = rf"`(?P<quoted>{known})`|(?<![\w.])(?P<label>{known})(?![\w.(\[:|])|{_NUMBER}"
         words += r"|`(?P<other>[^`]*)`|(?P<name>[^\W\d][\w.:]*+(?:\[[^\]]*\])?+)(?!\s*\()|[\w.]+"
 
-        def stand_in(word: re.Match[str]) -> str:
+        def placeholder(word: re.Match[str]) -> str:
             name = word[0] if word[0] in position and word["quoted"] else word[word.lastgroup or 0]
             if word.lastgroup is None or word["name"] in ("and", "or"):
                 return word[0]
@@ -123,7 +123,7 @@ class _Expression:
             self.used.append(position[name])
             return f" _{len(self.used) - 1} "
 
-        source = re.sub(words, stand_in, self.text).replace("^", "**")
+        source = re.sub(words, placeholder, self.text).replace("^", "**")
         if re.search(r"(?<![<>])=", source):
             raise self._refusal(
                 "an equality has probability zero. Ask for the difference, as in 'a - b', or for "

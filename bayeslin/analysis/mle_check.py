@@ -30,7 +30,7 @@ _LARGEST_DIVISOR_GAP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class MleCheck:
+class MleFindings:
     table: pd.DataFrame
     agrees: bool
     reasons: list[str]
@@ -51,7 +51,7 @@ class MleCheck:
         return f"The MLE and the posterior {'agree' if self.agrees else 'disagree'}."
 
 
-def compare_mle(fit: Fit, prob: float = 0.95) -> MleCheck:
+def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
     if not fit.model.probabilistic:
         raise Unsupported(f"{fit.model.title} has no likelihood, and so no MLE")
     fit.require_unpooled()
@@ -92,8 +92,8 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleCheck:
         ]
     reasons += sampled.posterior.convergence_warnings
     if reasons:
-        return MleCheck(table, False, reasons, predictions, notes)
-    return MleCheck(table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes)
+        return MleFindings(table, False, reasons, predictions, notes)
+    return MleFindings(table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes)
 
 
 def find_mle(fit: Fit) -> tuple[Fit | None, list[str]]:

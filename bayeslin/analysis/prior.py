@@ -10,7 +10,7 @@ from bayeslin.data.design import Block, Design
 from bayeslin.declare.model import as_reported, declare, why_no_forward_draws
 from bayeslin.engines.targets import complete
 from bayeslin.errors import Unsupported, listing
-from bayeslin.first_pass import Reading
+from bayeslin.first_pass import FirstPass
 from bayeslin.fit import Fit, Settings, settle_priors
 from bayeslin.limits import require_memory
 from bayeslin.model import Model
@@ -25,7 +25,7 @@ def prior_fit(fit: Fit, count: int = 1000) -> Fit:
     return replace(fit, posterior=_given_no_rows(fit.model, count, fit.posterior.seed))
 
 
-def unfitted(read: Reading, settings: Settings) -> Fit:
+def unfitted(read: FirstPass, settings: Settings) -> Fit:
     """Draws from the priors that `fit_model` would settle on."""
     model, rows = read.model, read.rows.in_memory()
     model.require_likelihood()

@@ -46,7 +46,7 @@ def average(by_row: ByRow, params: Params, rows: np.ndarray, weights: np.ndarray
 
 
 @dataclass(frozen=True)
-class Setting:
+class SetColumns:
     """The prediction with these columns set on every row."""
 
     columns: Mapping[str, Any]

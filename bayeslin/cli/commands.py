@@ -54,7 +54,7 @@ def fit(
     """Fit a model and print its estimates."""
     from bayeslin.cli import fitting, output, sources
 
-    source = sources.Source.find(data, reading, formula, modelling.columns)
+    source = sources.DataFiles.find(data, reading, formula, modelling.columns)
     output.check_results(results, [*source.paths, modelling.prior or ""])
     with source.opened(stream) if scheduler is None else source.on_cluster(scheduler) as rows:
         output.deliver(fitting.fit(rows, formula, modelling), results)
@@ -73,7 +73,7 @@ def predict(
     """Predict new rows from a saved fit, with intervals."""
     from bayeslin.cli import output, predicting, sources
 
-    source = sources.Source.find(data, reading)
+    source = sources.DataFiles.find(data, reading)
     output.check_destinations({"--out": out}, [saved, *source.paths])
     output.write_rows(predicting.by_batch(bl.load(saved), source, predictions), out, format)
 
@@ -91,7 +91,7 @@ def effects(
     """Show a column's average effect, from a saved fit."""
     from bayeslin.cli import questioning, sources
 
-    source = sources.Source.find(data, reading) if data else None
+    source = sources.DataFiles.find(data, reading) if data else None
     questioning.print_effects(bl.load(saved), column, source, contrasts, format)
 
 
@@ -108,7 +108,7 @@ def check(
     """Compare the MLE with the posterior."""
     from bayeslin.cli import fitting, output, sources
 
-    source = sources.Source.find(data, reading, formula, modelling.columns)
+    source = sources.DataFiles.find(data, reading, formula, modelling.columns)
     output.check_destinations({"--report": report}, [*source.paths, modelling.prior or ""])
     fitted = fitting.fit(source.table(), formula, modelling)
     comparison = fitted.compare_mle()
@@ -130,7 +130,7 @@ def compare(
     """Rank saved fits by how well they predict."""
     from bayeslin.cli import comparing, output, sources
 
-    source = sources.Source.find(data, reading) if data else None
+    source = sources.DataFiles.find(data, reading) if data else None
     output.print_ranking(comparing.ranking(saved, source, folds, by), format)
 
 
@@ -162,7 +162,7 @@ def update(
     """Add new rows to a saved fit, exactly."""
     from bayeslin.cli import fitting, output, sources
 
-    source = sources.Source.find(data, reading)
+    source = sources.DataFiles.find(data, reading)
     results = Results(out=saved if out is None else out, format=format)
     output.check_results(results, source.paths)
     output.deliver(fitting.update(bl.load(saved), source, weights), results)

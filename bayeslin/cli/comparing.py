@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayeslin.cli.sources import Source
+from bayeslin.cli.sources import DataFiles
 from bayeslin.errors import OptionError
 from bayeslin.estimators.comparing import compare
 from bayeslin.estimators.fitted import fit_of
@@ -15,7 +15,7 @@ from bayeslin.estimators.storing import load
 
 
 def ranking(
-    paths: list[str], source: Source | None, folds: int | None, by: str | None
+    paths: list[str], source: DataFiles | None, folds: int | None, by: str | None
 ) -> pd.DataFrame:
     if len(set(paths)) < len(paths):
         raise OptionError("FIT names a file twice. Give each fit once.")
@@ -25,7 +25,7 @@ def ranking(
     return compare(fits, None if source is None else _held_out(source, fits), folds=folds, by=by)
 
 
-def _held_out(source: Source, fits: dict[str, Any]) -> pd.DataFrame:
+def _held_out(source: DataFiles, fits: dict[str, Any]) -> pd.DataFrame:
     """Read once, with every fit's text columns as text."""
     for path, fitted in fits.items():
         encoding = fit_of(fitted).model.encoding

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeslin.cli.options import Modelling
 from bayeslin.cli.output import say
-from bayeslin.cli.sources import Source, batches_of
+from bayeslin.cli.sources import DataFiles, batches_of
 from bayeslin.data.formulas.expressions import Name, is_logical
 from bayeslin.data.formulas.parsing import parse, parse_response
 from bayeslin.errors import LimitError, OptionError, PriorError, listing, suggestion
@@ -49,7 +49,7 @@ def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
     return estimator.set_params(formula=formula, **given).fit(data, sample_weight=weights)
 
 
-def update(fitted: Any, source: Source, weights: str | None) -> Estimator:
+def update(fitted: Any, source: DataFiles, weights: str | None) -> Estimator:
     model = fit_of(fitted).model
     encoding = model.encoding
     if not hasattr(fitted, "partial_fit") or encoding.formula is None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayeslin.cli.options import Predictions
 from bayeslin.cli.output import say
-from bayeslin.cli.sources import Source
+from bayeslin.cli.sources import DataFiles
 from bayeslin.data.variables.columns import require_columns
 from bayeslin.decision import probability
 from bayeslin.errors import DataError, OptionError, listing, warn
@@ -19,7 +19,7 @@ from bayeslin.prediction.survival import NO_CURVE, has_curve
 from bayeslin.report.text import facts
 
 
-def by_batch(fitted: Any, source: Source, options: Predictions) -> Iterator[pd.DataFrame]:
+def by_batch(fitted: Any, source: DataFiles, options: Predictions) -> Iterator[pd.DataFrame]:
     probability("--prob", options.prob)
     if options.unseen is not None:
         fitted.set_params(unseen=options.unseen)

@@ -8,7 +8,7 @@ from typing import Any
 from bayeslin.cli.options import Contrasts
 from bayeslin.cli.output import as_csv, records, show, show_json
 from bayeslin.cli.predicting import predictors_in
-from bayeslin.cli.sources import Source
+from bayeslin.cli.sources import DataFiles
 from bayeslin.data.design import NoRows
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.schema import NUMBER
@@ -20,7 +20,7 @@ from bayeslin.report.text import table_text
 
 
 def print_effects(
-    fitted: Any, column: str, source: Source | None, options: Contrasts, format: str
+    fitted: Any, column: str, source: DataFiles | None, options: Contrasts, format: str
 ) -> None:
     fit, prob = fit_of(fitted), probability("--prob", options.prob)
     encoding, rows = fit.model.encoding, None

@@ -40,7 +40,7 @@ _PACKED = ("", ".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFiles:
     paths: Sequence[str]
     reading: Reading
     formula: str | None = None  # its columns must have one type in all the files
@@ -55,7 +55,7 @@ class Source:
         reading: Reading,
         formula: str | None = None,
         others: Sequence[str] = (),
-    ) -> Source:
+    ) -> DataFiles:
         """`others` are the columns that the model reads beside the formula's."""
         paths = [path for each in patterns for path in _expand(os.path.expanduser(each))]
         if len({os.path.realpath(path) for path in paths}) < len(paths):
@@ -70,7 +70,7 @@ class Source:
 
     def typed_as(
         self, encoding: Encoding, *, labelled: bool = False, text: Sequence[str] = ()
-    ) -> Source:
+    ) -> DataFiles:
         """Read as the fit's data were: a level 007 stays text in a file of nothing but codes."""
         levels = {name: each.levels or () for name, each in encoding.variables.items()}
         if encoding.formula is not None:
@@ -173,7 +173,7 @@ class Source:
 
 
 class _OnWorker:
-    def __init__(self, source: Source, start: pd.DataFrame) -> None:
+    def __init__(self, source: DataFiles, start: pd.DataFrame) -> None:
         self.source, self.columns, self.kinds = source, start.columns, dict[str, str]()
         source.agreeing(source.paths[0], start, self.columns, self.kinds)
 
@@ -213,7 +213,7 @@ def _rereadable(path: str, spare: str) -> str:
 
 
 def batches_of(rows: Any) -> Iterable[pd.DataFrame]:
-    """Whatever `Source` gave for fitting, as frames."""
+    """Whatever `DataFiles` gave for fitting, as frames."""
     if isinstance(rows, pd.DataFrame):
         return [rows]
     return rows.open() if isinstance(rows, Batches) else (p.compute() for p in rows.partitions)

@@ -13,7 +13,7 @@ import pandas as pd
 from bayeslin.cli import fitting, output
 from bayeslin.cli.options import Modelling, Predictions, Reading, Results
 from bayeslin.cli.predicting import predictions
-from bayeslin.cli.sources import Source
+from bayeslin.cli.sources import DataFiles
 from bayeslin.errors import OptionError, listing, require_choice, suggestion
 from bayeslin.estimators.fitted import fit_of
 from bayeslin.report.text import table_text, wrapped
@@ -66,12 +66,12 @@ class Spec:
         return cls(path, title, formula, Modelling(**entries), data, cases)
 
     @property
-    def source(self) -> Source | None:
+    def source(self) -> DataFiles | None:
         if "file" not in self.data:
             return None
         reading = Reading(**{key: value for key, value in self.data.items() if key != "file"})
         file = self.path.parent / Path(self.data["file"]).expanduser()
-        return Source.find([str(file)], reading, self.formula, self.modelling.columns)
+        return DataFiles.find([str(file)], reading, self.formula, self.modelling.columns)
 
 
 def run(spec: Spec, results: Results, seed: int | None) -> None:

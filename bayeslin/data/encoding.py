@@ -181,6 +181,10 @@ class Encoding:
         """Rows to score, or a later batch. There may be none left."""
         return self._weighted(self._coder.encode_labelled(X, y, sample_weight, leniency))
 
+    def training(self, selection: Any) -> Training:
+        """The rows that the encoding was learnt from, as its survey chose them."""
+        return self._weighted(self._coder.training(selection, STRICT))
+
     def _weighted(self, rows: Training) -> Training:
         return replace(rows, design=weighted_as(self.recipe.weight_kind, rows.design))
 
@@ -244,7 +248,7 @@ def learn(
     """Learn the encoding from the training rows, and apply it to them."""
     learnt, surveyor = survey(recipe, Part(X, y, sample_weight))
     encoding = Encoding.build(recipe, learnt)
-    training = encoding._weighted(encoding._coder.training(surveyor.selection, STRICT))
+    training = encoding.training(surveyor.selection)
     require_observations(recipe, surveyor.selection.tally.observations)
     return encoding, training
 

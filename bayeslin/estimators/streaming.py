@@ -18,7 +18,7 @@ from bayeslin.data.schema import plain
 from bayeslin.errors import BayeslinError, DataError, DataWarning, OptionError, listing, warn
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import NOT_YET, Waiting, working
-from bayeslin.first_pass import Reading, read_first, read_more
+from bayeslin.first_pass import FirstPass, read_first, read_more
 from bayeslin.fit import Fit, Settings, fit_model
 from bayeslin.model import Model, Specification
 from bayeslin.priors import PriorChoice, read_choice
@@ -66,7 +66,7 @@ class Streaming(Estimator):
 
     def _first_batch(
         self, prior: PriorChoice, X: Any, y: Any, sample_weight: Any, classes: Any
-    ) -> Reading:
+    ) -> FirstPass:
         recipe = replace(self._recipe(), partial=True, classes=self._declared(classes))
 
         def specify(encoding: Any) -> Specification:

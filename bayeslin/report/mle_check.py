@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from bayeslin.analysis import mle_check
+from bayeslin.analysis.mle_check import MleFindings
 from bayeslin.report.text import escaped, format_table, in_notebook, table_text, wrapped
 
 _MOST_ROWS = 60
 
 
-class MleCheck(mle_check.MleCheck):
+class MleCheck(MleFindings):
     """What `compare_mle` returns.
 
     Attributes

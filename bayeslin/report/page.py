@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 
 from bayeslin import progress
 from bayeslin.analysis.diagnosis import diagnose
-from bayeslin.analysis.mle_check import MleCheck, compare_mle
+from bayeslin.analysis.mle_check import MleFindings, compare_mle
 from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
@@ -160,7 +160,9 @@ def _is_informative(fit: Fit, kind: str) -> bool:
     return kind != "effect" or bool(explanatory_columns(fit))
 
 
-def _verdict(problems: Sequence[str], diagnosed: bool, check: MleCheck | None) -> tuple[str, str]:
+def _verdict(
+    problems: Sequence[str], diagnosed: bool, check: MleFindings | None
+) -> tuple[str, str]:
     """The heading, and the class that colours it."""
     if count := len(problems):
         return f"Take care: {count} problem{'s' * (count > 1)} found", "care"

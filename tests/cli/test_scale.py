@@ -42,7 +42,7 @@ def test_folders_globs_and_streaming(cli, monkeypatch, data, name):
 def test_large_input_is_streamed_unasked(cli, monkeypatch):
     expected = split()
     monkeypatch.setattr(sources, "estimated_bytes", lambda path: 10**12)
-    monkeypatch.setattr(sources.Source, "table", None)
+    monkeypatch.setattr(sources.DataFiles, "table", None)
     outcome = cli("fit", "parts", FORMULA, *MLE, "--out", "fit.nc")
     assert_matches(outcome, expected)
     assert "in batches" in outcome.err

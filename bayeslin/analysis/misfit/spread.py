@@ -16,14 +16,14 @@ _BANDS, _LEAST_IN_BAND = 5, 5
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Banding:
     name: str | None  # None for the prediction
     bands: np.ndarray  # each row's level, or its fifth of the range
     contrasts: np.ndarray  # (rows, patterns) along which the spread might change
     is_number: bool = False  # its first contrast is then a steady rise, and the others bend
 
     @classmethod
-    def of_numbers(cls, name: str | None, values: np.ndarray) -> Predictor:
+    def of_numbers(cls, name: str | None, values: np.ndarray) -> Banding:
         ranks = pd.Series(values).rank(pct=True).to_numpy() - 0.5 / len(values)
         degree = min(len(np.unique(ranks)) - 1, 3)
         trends = np.polynomial.legendre.legvander(2 * ranks - 1, degree)
@@ -33,7 +33,7 @@ class Predictor:
         )
 
     @classmethod
-    def of_levels(cls, name: str, values: pd.Series | np.ndarray) -> Predictor:
+    def of_levels(cls, name: str, values: pd.Series | np.ndarray) -> Banding:
         codes = pd.factorize(values)[0]
         common = np.flatnonzero(np.bincount(codes) >= _LEAST_IN_BAND)
         return cls(name, codes, standardised(1.0 * (codes[:, None] == common)))
@@ -46,9 +46,9 @@ class Predictor:
 
 def unequal_spread(
     replicates: Replicates, fitted: np.ndarray, residuals: Pair
-) -> tuple[Predictor, str] | None:
+) -> tuple[Banding, str] | None:
     """The predictor along which the spread changes most clearly, and the problem."""
-    candidates = [*_predictors(replicates), Predictor.of_numbers(None, fitted)]
+    candidates = [*_predictors(replicates), Banding.of_numbers(None, fitted)]
     owners = [each for each in candidates for _ in each.contrasts.T]
     contrasts = np.hstack([each.contrasts for each in candidates])
     residuals = _detrended(residuals, contrasts, replicates.rows.X)
@@ -85,20 +85,20 @@ def _detrended(residuals: Pair, contrasts: np.ndarray, X: np.ndarray) -> Pair:
     return [r - r @ solver.T @ known.T for r in residuals]
 
 
-def _predictors(replicates: Replicates) -> list[Predictor]:
+def _predictors(replicates: Replicates) -> list[Banding]:
     """The user's own columns where the fit has them, and otherwise the design's."""
     fit, X = replicates.fit, replicates.rows.X
     encoding = fit.model.encoding
     if fit.table is None:
         if sparse.issparse(X) or X.shape[1] > _MOST_PREDICTORS:
             return []
-        return list(map(Predictor.of_numbers, encoding.columns, X.T))
+        return list(map(Banding.of_numbers, encoding.columns, X.T))
     table, found = fit.table.iloc[replicates.positions], []
     for name, variable in encoding.variables.items():
         if name in encoding.grouping:
             continue
         if variable.kind == "number":
-            found.append(Predictor.of_numbers(name, table[name].to_numpy(float)))
+            found.append(Banding.of_numbers(name, table[name].to_numpy(float)))
         elif table[name].nunique() <= _MOST_LEVELS:
-            found.append(Predictor.of_levels(name, table[name]))
+            found.append(Banding.of_levels(name, table[name]))
     return found if len(found) <= _MOST_PREDICTORS else []

@@ -1,4 +1,4 @@
-"""Formulaic's term algebra and its full-rank coding, run on stand-in names and within limits."""
+"""Formulaic's term algebra and its full-rank coding, run on placeholders and within limits."""
 
 from collections.abc import Sequence
 from functools import lru_cache, reduce

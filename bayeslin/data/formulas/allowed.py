@@ -137,7 +137,7 @@ class _Reader:
         # Columns stand in as _0, _1...: they may be keywords, or hold dots and spaces.
         spelt: list[str] = []
 
-        def stand_in(word: re.Match[str]) -> str:
+        def placeholder(word: re.Match[str]) -> str:
             name = word["name"] if word["quoted"] is None else word["quoted"]
             # Before parsing, since names such as as.factor are not Python.
             if name in HINTS and name not in BASES and "(" in (word["use"] or ""):
@@ -150,16 +150,16 @@ class _Reader:
             return f" _{len(spelt) - 1} "
 
         try:
-            root = ast.parse(f"({_WORD.sub(stand_in, self.source)})", mode="eval").body
+            root = ast.parse(f"({_WORD.sub(placeholder, self.source)})", mode="eval").body
         except (SyntaxError, UnicodeError, RecursionError, MemoryError):
             hint = operator_hint(self.source) or "Back-quote unusual names."
             raise self.refuse(f"it is not a valid expression. {hint}") from None
-        stand_ins = {f"_{position}": name for position, name in enumerate(spelt)}
+        placeholders = {f"_{position}": name for position, name in enumerate(spelt)}
         layer: list[ast.AST] = [root]
         for _ in range(limits.FORMULA_DEPTH):
             for node in layer:
-                if isinstance(node, ast.Name) and node.id in stand_ins:
-                    name = stand_ins[node.id]
+                if isinstance(node, ast.Name) and node.id in placeholders:
+                    name = placeholders[node.id]
                     node.id = quote(name)
                     self.names[node.id] = name
                 elif isinstance(node, ast.Constant) and _is_huge(node.value):

@@ -4,24 +4,24 @@ import numpy as np
 import pytest
 
 import bayeslin as bl
-from bayeslin.analysis import averaging, condensing
-from bayeslin.analysis.condensing import TOLERANCE
+from bayeslin.analysis import averaging, coreset
+from bayeslin.analysis.coreset import TOLERANCE
 from tests.analysis.support import events, logistic
 from tests.models import CASES
 
 
 @pytest.fixture
 def both_ways(monkeypatch):
-    """The draws over stand-ins and over all the rows, and how many rows stood in."""
+    """The draws over a coreset and over all the rows, and its size."""
 
     def run(call):
-        kept, search = [], condensing.Condenser.weights_within
+        kept, search = [], coreset.CoresetSearch.weights_within
 
         def noted(*arguments):
             kept.append(search(*arguments))
             return kept[-1]
 
-        monkeypatch.setattr(condensing.Condenser, "weights_within", noted)
+        monkeypatch.setattr(coreset.CoresetSearch, "weights_within", noted)
         monkeypatch.setattr(averaging, "_EXACT_WORK", 0)
         quick = call()
         monkeypatch.setattr(averaging, "_EXACT_WORK", np.inf)
@@ -56,7 +56,7 @@ def weighted():
     )
 
 
-def test_each_subset_has_its_own_stand_ins(both_ways, weighted):
+def test_each_subset_has_its_own_coreset(both_ways, weighted):
     quick, exact, used = both_ways(lambda: weighted.effects("a", by="g", draws=True))
     assert used < 300
     assert_close(quick, exact)
@@ -70,14 +70,14 @@ def test_small_differences_between_means_keep_their_precision(both_ways, weighte
 
 @pytest.mark.parametrize("sampled", [30, 20_000])
 def test_a_sample_of_the_rows_may_guide_the_search_but_not_bias_it(both_ways, monkeypatch, sampled):
-    monkeypatch.setattr(condensing, "_SAMPLED_ROWS", sampled)
+    monkeypatch.setattr(coreset, "_SAMPLED_ROWS", sampled)
     fit = logistic(events(50_000), method="laplace", draws=25)
     quick, exact, used = both_ways(lambda: fit.effects("a", draws=True))
     assert used < 300
     assert_close(quick, exact)
 
 
-def test_all_the_rows_are_used_where_none_can_stand_in(both_ways):
+def test_all_the_rows_are_used_where_no_coreset_serves(both_ways):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((600, 200))
     with pytest.warns(bl.DataWarning, match="likely to overfit"):

@@ -1,4 +1,4 @@
-"""A few weighted rows that stand in for many, when predictions are averaged under every draw.
+"""A coreset: a few weighted rows whose average prediction, under every draw, is that of them all.
 
 Predictions vary smoothly with the parameters, so the table of draws by rows has nearly low rank.
 Weights that reproduce the full average under some dozens of draws then do so under all of them.
@@ -24,7 +24,7 @@ _SAMPLED_ROWS = 2**17
 
 
 @dataclass(frozen=True)
-class Condenser:
+class CoresetSearch:
     scenarios: Callable[[], Iterator[ByRow]]
     weights: np.ndarray
     watch: Callable[[np.ndarray], np.ndarray]  # from the averages to the quantities to check
