@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
+from scipy.sparse.linalg import spsolve_triangular
 
 from bayeslin.data.design import Design
 from bayeslin.declare.data import by_row, number
@@ -22,9 +24,12 @@ from bayeslin.declare.transforms import (
     Whiten,
     correlation_root,
 )
+from bayeslin.errors import Unsupported
+from bayeslin.linalg.links import sparse_root
 from bayeslin.priors import alike
 from bayeslin.terms.base import Term
 from bayeslin.terms.effects import WHITENED, Effects
+from bayeslin.terms.priors.base import ScaledNormal
 from bayeslin.terms.priors.correlated import Correlated
 from bayeslin.terms.priors.whitened import Whitened
 
@@ -45,7 +50,7 @@ def declare(effects: Effects) -> dict[str, Any]:
             for role in ("sd", "correlation"):
                 values = pt.concatenate([each[role] for each in reported if role in each])
                 pm.Deterministic(f"{stem}_{role}", values, dims=effects.dims[f"{stem}_{role}"])
-        found[name] = _effects_variable(name, effects.dims[name], terms, roots)
+        found[name] = _effects_variable(name, effects.dims[name], terms, roots, shares)
     return found
 
 
@@ -63,18 +68,24 @@ def _sds(name: str, dims: Sequence[str], terms: Sequence[Term]) -> Any:
 def _correlations(name: str, dims: Sequence[str], terms: Sequence[Term]) -> Any:
     pieces, stop = [], 0
     for term in terms:
-        if isinstance(prior := term.prior, Correlated) and (count := len(prior.pairs)):
-            where = slice(stop, stop := stop + count)
+        prior, count = term.prior, len(term.prior.pair_names)
+        where = slice(stop, stop := stop + count)
+        if isinstance(prior, Correlated) and count:
             eta = np.full(count, prior.eta)
             pieces.append(Piece(LKJPairs, {"eta": eta}, where, PartialCorrelations(term.size)))
+        elif count:  # between levels
+            priors = [prior.priors[label] for label in prior.pair_labels]
+            pieces.append(piece_of(f"{name}_{where.start}", priors, where, "unit"))
     return joined(name, dims, pieces)
 
 
 def _root(term: Term, scales: Mapping[str, Any]) -> Any:
     """Of the covariance of one level's effects: lower triangular, or a vector of sds."""
     sd = pt.specify_shape(scales["sd"], len(term.prior.sd_priors))
-    if "correlation" not in scales:
-        return pt.broadcast_to(sd, (term.size,))
+    if not isinstance(term.prior, Correlated) and type(term.prior).root is not ScaledNormal.root:
+        raise Unsupported(f"the prior of {term.title!r} overrides root, and not effect_sds")
+    if not (isinstance(term.prior, Correlated) and term.prior.pairs):
+        return pt.specify_shape(term.prior.effect_sds(sd), term.size)
     root = sd[:, None] * correlation_root(scales["correlation"], term.size)
     if isinstance(prior := term.prior, Whitened) and prior.has_axes:
         # The prior is on the sds along the principal axes, so this moves it there.
@@ -97,11 +108,16 @@ def _as_reported(term: Term, scales: Mapping[str, Any], root: Any) -> Mapping[st
 
 
 def _effects_variable(
-    name: str, dims: Sequence[str], terms: Sequence[Term], roots: Sequence[Any]
+    name: str,
+    dims: Sequence[str],
+    terms: Sequence[Term],
+    roots: Sequence[Any],
+    scales: Sequence[Any],
 ) -> Any:
     """The terms' effects end to end, level after level."""
     scores = terms[0].scores
-    if all(root.ndim == 1 for root in roots):
+    links = [term.links(own) for term, own in zip(terms, scales, strict=True) if term.is_linked]
+    if not links and all(root.ndim == 1 for root in roots):
         sd = pt.concatenate([pt.tile(r, t.levels) for t, r in zip(terms, roots, strict=True)])
         transform = SumToZero.over(scores, Standardise())
         return pm.Normal(name, 0, sd, dims=dims, default_transform=transform)
@@ -110,22 +126,55 @@ def _effects_variable(
     shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
     white = Whiten([Run(term.levels, term.size, term.prior.basis) for term in terms], shape)
 
+    members = [pt.as_tensor(each.members()) for each in links]
+    coefficients = [pt.stack(each.coefficients()) for each in links]
+
+    def by_term(value: Any, given: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        """Each linked term's part as (levels, classes, size), and its links."""
+        stop = 0
+        for term, *own in zip(terms, members, given[len(roots) :], strict=True):
+            part = value[..., stop : (stop := stop + term.levels * term.size)]
+            yield part.reshape((-1, term.levels, term.size)).swapaxes(0, 1), *own
+
     def logp(value: Any, *given: Any) -> Any:
-        standard = pm.logp(pm.Normal.dist(), white.forward(value, None, *given)).sum()
-        return standard - white.log_jac_det(value, None, *given)
+        innovations = white.forward(value, None, *given)
+        total = -white.log_jac_det(value, None, *given)
+        if not links:
+            return total + pm.logp(pm.Normal.dist(), innovations).sum()
+        for part, places, factors in by_term(innovations, given):
+            innovations = (factors[..., None, None] * part[places]).sum(axis=0)
+            # Classes' effects sum to zero, which leaves one vector for each score.
+            total += scores.count * part.shape[2] * pt.log(factors[0]).sum()
+            total += pm.logp(pm.Normal.dist(), innovations).sum()
+        return total
+
+    def dist(*given: Any) -> Any:
+        values = pm.Normal.dist(shape=shape)
+        if links:
+            parts = (_follow_links(*each).swapaxes(0, 1) for each in by_term(values, given[:-1]))
+            values = pt.concatenate([part.reshape((*shape[:-1], -1)) for part in parts], axis=-1)
+        return white.backward(values, None, *given)
 
     return pm.CustomDist(
         name,
         *roots,
-        dist=lambda *given: white.backward(pm.Normal.dist(shape=shape), None, *given),
+        *coefficients,
+        dist=dist,
         logp=logp,
         support_point=lambda *_: pt.zeros(shape),
         ndim_supp=len(shape),
-        ndims_params=[root.ndim for root in roots],
+        ndims_params=[each.ndim for each in (*roots, *coefficients)],
         class_name="MvNormal",
         default_transform=SumToZero.over(scores, white),
         dims=dims,
     )
+
+
+@pytensor.wrap_py([pt.dtensor3, pt.lmatrix, pt.dmatrix], [pt.dtensor3])
+def _follow_links(innovations: np.ndarray, members: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Each level's value in turn. PyTensor has no sparse triangular solve."""
+    flat = innovations.reshape(len(innovations), -1)
+    return spsolve_triangular(sparse_root(members, factors), flat).reshape(innovations.shape)
 
 
 def part_of_eta(term: Term, effects: Any, rows: Design) -> Any:

@@ -42,9 +42,12 @@ class Links:
 
     def root(self) -> sparse.csr_array:
         """For one draw, the lower triangular R that gives the innovations. RᵀR is the precision."""
-        members = self.members()
-        places = np.tile(members[0], len(members)), members.ravel()
-        return sparse.csr_array((np.concatenate(self.coefficients(), axis=None), places))
+        return sparse_root(self.members(), self.coefficients())
+
+
+def sparse_root(members: np.ndarray, coefficients: Any) -> sparse.csr_array:
+    places = np.tile(members[0], len(members)), members.ravel()
+    return sparse.csr_array((np.concatenate(coefficients, axis=None), places))
 
 
 class Neighbours:

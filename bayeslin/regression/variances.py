@@ -135,7 +135,7 @@ def _moved(term: Term, free: np.ndarray, moves: np.ndarray) -> list[str]:
     moves = moves[moves.any(axis=1)]
     nudged = free + 1e-4 * moves / np.abs(moves).max(axis=1, keepdims=True)
     table = np.hstack([*term.prior.constrain(np.vstack([free, nudged])).values()])
-    labels = [*term.prior.sd_labels, *(f"{term.prefix}cor({n})" for n in term.prior.pair_names)]
+    labels = [*term.prior.sd_labels, *term.prior.pair_labels]
     sds = len(term.prior.sd_labels)
     with np.errstate(divide="ignore", invalid="ignore"):
         table = np.hstack([np.log(table[:, :sds]), np.arctanh(table[:, sds:])])

@@ -96,8 +96,8 @@ class Term:
     def links(self, scales: Params) -> Links:
         """Override it if the levels are not independent.
 
-        `scales` has any "correlation", as (draws, count) or as a PyMC graph shaped (count,). The
-        sds scale the whole term, and so have no part in its links.
+        `scales` has "sd" and any "correlation", as (draws, count) or as graphs shaped (count,).
+        The prior's sd multiplies the whole term already.
         """
         return Links(1.0, [np.full(self.levels, -1)], [0.0])
 
@@ -106,9 +106,7 @@ class Term:
         return type(self).links is not Term.links
 
     def links_at(self, free: np.ndarray) -> Links:
-        """From the prior's free scales."""
-        scales = self.prior.constrain(free)
-        return self.links({role: each for role, each in scales.items() if role != "sd"})
+        return self.links(self.prior.constrain(free))
 
     @property
     def effect_names(self) -> list[str]:

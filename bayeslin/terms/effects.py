@@ -90,7 +90,7 @@ class Effects:
 
     @property
     def labels(self) -> list[str]:
-        pairs = [f"{t.prefix}cor({name})" for t in self.terms for name in t.prior.pair_names]
+        pairs = [label for term in self.terms for label in term.prior.pair_labels]
         return [label for term in self.terms for label in term.prior.sd_labels] + pairs
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior, log_density_function, weak_sd
 
 
-class ScaledNormal(ABC):
+class ScaledNormal:
     """Effects that are normal around zero, given sds and correlations that are learnt.
 
     Its `free` vector holds the log sds, in their units, and then what sets the correlations.
@@ -44,12 +44,20 @@ class ScaledNormal(ABC):
         return {keys[0]: prior for keys, prior in zip(self.prior_keys, self.sd_priors, strict=True)}
 
     @property
+    def pair_labels(self) -> list[str]:
+        return [f"{self.prefix}cor({name})" for name in self.pair_names]
+
+    @property
     def free_size(self) -> int:
         return len(self.sd_names) + len(self.pair_names)
 
-    @abstractmethod
+    def effect_sds(self, sds: Any) -> Any:
+        """Of independent effects, as (..., size), from the learnt sds. Those may be a graph."""
+        return sds
+
     def root(self, free: np.ndarray) -> np.ndarray:
         """Of one level's covariance: (draws, size, size), or (draws, size) if it is diagonal."""
+        return self.effect_sds(self.sds(free))
 
     def root_matrix(self, free: np.ndarray) -> np.ndarray:
         """(draws, size, size): a root of the covariance of one level's reported effects."""

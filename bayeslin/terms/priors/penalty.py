@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from bayeslin.prior_book import PriorBook
@@ -15,5 +17,5 @@ class Penalty(ScaledNormal):
         super().__init__([name], np.array([unit]), prefix, book, width)
         self.size = size
 
-    def root(self, free: np.ndarray) -> np.ndarray:
-        return np.repeat(self.sds(free), self.size, axis=1)
+    def effect_sds(self, sds: Any) -> Any:
+        return sds * np.ones(self.size)
