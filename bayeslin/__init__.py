@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
     from bayeslin.estimators.storing import load
     from bayeslin.families.base import Family
+    from bayeslin.families.conditional import ConditionalFamily
     from bayeslin.families.parameters import Parameter
     from bayeslin.priors import Prior
 
@@ -45,6 +46,7 @@ __version__ = "0.3.0.dev0"
 
 _HOMES = {
     "Estimator": "estimators.base",
+    "ConditionalFamily": "families.conditional",
     "Family": "families.base",
     "FisherDiscriminant": "estimators.generative",
     "GaussianDiscriminant": "estimators.generative",
@@ -66,6 +68,7 @@ __all__ = [
     "BayeslinError",
     "BayeslinWarning",
     "CollinearityError",
+    "ConditionalFamily",
     "ConvergenceError",
     "ConvergenceWarning",
     "DataError",

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import progress
-from bayeslin.data.design import Design, NoRows, Rows
+from bayeslin.data.design import Design, NoRows, Rows, within_strata
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
@@ -39,6 +39,7 @@ from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, variances, wide
+from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
 from bayeslin.regression.least_squares import least_squares_of
@@ -128,7 +129,7 @@ def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
     """The model once the rows have revised its default priors, and its mode if that was found."""
     if not isinstance(model, Regression):
         return model, None
-    model, mode = pilot.settle(model, rows)
+    model, mode = pilot.settle(model, rows := within_strata(rows))
     return tuned(model, rows), mode
 
 
@@ -142,6 +143,7 @@ def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None
         )
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
+    rows = within_strata(rows)
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
     if mode is not None and settings.method != "map":  # a MAP shows its whole path
         problem.target.start = mode
@@ -157,6 +159,8 @@ def _check(model: Model, rows: Rows, method: str) -> None:
         model.check_rows(rows)
     if isinstance(model, Regression):
         identification.check(model, method)
+        if model.encoding.recipe.conditional:
+            require_strata_agreement(model, rows.in_memory())
         if model.is_plain_linear:
             least_squares_of(model).check(method)
         if model.main.is_wide and model.main.flat.any():
@@ -178,9 +182,13 @@ def _is_barred(model: Model, rows: Rows, settings: Settings) -> bool:
 
 
 def _fingerprint(model: Model, rows: Rows) -> int:
-    """It reads the rows only where moments leave much untold: with groups or many classes."""
+    """It reads the rows only where moments leave much untold: groups, strata or many classes."""
     classes = model.encoding.classes
-    untold = model.encoding.groups or (classes is not None and len(classes) > 2)
+    untold = (
+        model.encoding.groups
+        or model.encoding.recipe.conditional
+        or (classes is not None and len(classes) > 2)
+    )
     return fingerprint(model.statistics, rows if untold and not model.sufficient else None)
 
 

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 import bayeslin as bl
 from bayeslin.families import FAMILIES
-from bayeslin.families.base import ClassFamily
+from bayeslin.families.base import ClassFamily, is_shipped
 
 FORMULA = "y ~ u + v + tree"
 
@@ -127,6 +127,7 @@ FAMILY_CASES = {
     f"{name}-{link}": family_case(kind)
     for name, links in FAMILIES.items()
     for link, kind in links.items()
+    if is_shipped(kind)
 }
 _SURVIVAL = FORMULA.replace("y", "Surv(y, event)")
 # What a formula or an option adds to a family.

@@ -101,7 +101,9 @@ def test_each_class_and_method_has_a_docstring_with_an_example(name):
     for label, each in {name: thing, **methods}.items():
         assert each.__doc__, label
         # Errors are caught and a family's methods are overridden: users call neither.
-        exempt = is_exception(thing) or (thing is bl.Family and each is not thing)
+        exempt = is_exception(thing) or (
+            thing in (bl.Family, bl.ConditionalFamily) and each is not thing
+        )
         assert exempt or ">>> " in each.__doc__, label
 
 

@@ -17,8 +17,8 @@ from bayeslin.analysis.scoring import (
     total,
     total_of_groups,
 )
-from bayeslin.analysis.subsample import sample_rows
-from bayeslin.data.design import Design
+from bayeslin.analysis.subsample import sample_rows, unit_count
+from bayeslin.data.design import STRATA, Design
 from bayeslin.data.schema import Leniency
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
@@ -46,14 +46,14 @@ def compare(
     for name, fit in fits.items():
         if data is None:
             rows[name], _, note = sample_rows(fit, len(fit.rows.in_memory()) if refits else most)
-            indexes[name], counts[name] = fit.index, float(fit.model.statistics["count"])
+            indexes[name], counts[name] = fit.index, unit_count(fit)
         else:
             held = fit.model.encoding.encode_labelled(
                 *_arguments(data, fit), leniency=leniencies[name]
             )
             fit.model.specification.require_possible(held)
             rows[name], indexes[name] = held.design, held.index
-            counts[name] = float(held.design.frequencies.sum())
+            counts[name] = float(held.design.unit_weights.sum())
             if not len(held.design):
                 raise DataError(f"The held-out data have no complete rows for {name!r}.")
     _require_comparable(fits, rows, indexes, counts)
@@ -72,7 +72,7 @@ def compare(
             return *split.total(values), 0
         if fits[first].is_design_based:  # a row is one draw, whatever its weight
             return *total_of_groups(values, rows[first].frequencies, np.arange(len(values))), 0
-        return total(values, rows[first].frequencies, counts[first])
+        return total(values, rows[first].unit_weights, counts[first])
 
     scored = {name: score(name) for name in fits}
     sums = pd.Series([summed(scored[name][0])[0] for name in fits])
@@ -134,6 +134,12 @@ def _require_comparable(
         ours, theirs = (fits[name].model.encoding for name in (first, other))
         if (ours.classes is None) != (theirs.classes is None):
             raise DataError(f"{pair} cannot be compared: one predicts classes and one numbers.")
+        firsts = [_first_of_unit(rows[name]) for name in (first, other)]
+        if len(firsts[0]) == len(firsts[1]) and (firsts[0] != firsts[1]).any():
+            raise DataError(
+                f"{pair} cannot be compared: they do not condition on the same strata, so their "
+                "likelihoods are of different events."
+            )
         left, right = indexes[first], indexes[other]
         labelled = ours.formula and theirs.formula
         same_rows = (
@@ -162,6 +168,10 @@ def _require_comparable(
         )
 
 
+def _first_of_unit(rows: Design) -> np.ndarray:
+    return rows.units.spread(rows.units.first(np.arange(len(rows))))
+
+
 def _responses(fit: Fit, rows: Design) -> np.ndarray:
     labels = fit.model.encoding.classes
     return rows.response if labels is None else labels.astype(object)[rows.response]
@@ -174,8 +184,7 @@ def _by_loo(name: Any, fit: Fit, most: int, nodes: int) -> Scored:
         raise OptionError(
             f"{name!r} has no LOO: {why}. Or pass folds=10, or held-out rows as data=."
         ) from None
-    count = float(fit.model.statistics["count"])
-    p_loo = total(found.fitted - found.elpd, rows.frequencies, count)[0]
+    p_loo = total(found.fitted - found.elpd, rows.unit_weights, unit_count(fit))[0]
     return found.elpd, {"p_loo": p_loo, "unreliable": int(found.unreliable.sum())}
 
 
@@ -186,7 +195,8 @@ def _held_out(fit: Fit, rows: Design, nodes: int) -> Scored:
         return float(np.average(values, weights=rows.weights))
 
     y = rows.response
-    if rows.censored.any():  # a bound has no error, and may lie on either side of an interval's end
+    # A bound has no error, and may lie on either side of an interval's end.
+    if rows.censored.any() or STRATA in rows.extras:
         return log_predictive(fit, rows, nodes), {}
     if not fit.is_classifier:
         try:

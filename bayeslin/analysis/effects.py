@@ -40,6 +40,8 @@ def effects(
 ) -> Answer:
     """`groups` is as the user gave it, and replaces the request's."""
     require_choice("kind", kind, ("difference", "ratio"))
+    if fit.model.encoding.recipe.conditional and request.scale == "formula":
+        request = replace(request, scale="link")  # a row has no mean
     if kind == "ratio" and request.scale == "link":
         raise OptionError(
             "kind='ratio' has no meaning on the link scale. Exponentiate the difference, which "

@@ -18,8 +18,14 @@ from bayeslin.analysis.predictive_check import (
     response_variance,
 )
 from bayeslin.analysis.prior import prior_fit
-from bayeslin.analysis.scoring import is_discrete
-from bayeslin.analysis.subsample import raw_predictors, repeated, row_labels
+from bayeslin.analysis.scoring import by_units, is_discrete, log_density
+from bayeslin.analysis.subsample import (
+    raw_predictors,
+    repeated,
+    row_labels,
+    unit_count,
+    unit_labels,
+)
 from bayeslin.data.design import BOUNDS, Design
 from bayeslin.declare.model import unreported_draws
 from bayeslin.errors import Unsupported, listing, require_choice, warn
@@ -37,6 +43,7 @@ type Groups = dict[str, xr.Dataset]
 GROUPS = ("log_likelihood", "log_prior", "prior", "prior_predictive", "posterior_predictive")
 _VARIABLES = ("mean", "log_likelihood_x")  # these join a group, and only if they are named
 _MOST_PREDICTORS = 1000  # in constant_data, where each is a variable
+_FRACTIONAL = "ArviZ cannot count fractional weights; loo() and diagnose() can"
 
 
 def to_datatree(fit: Fit) -> xr.DataTree:
@@ -113,7 +120,7 @@ class _Additions:
         counts = self.fit.rows.in_memory().frequencies
         _require_room(self.fit.posterior.size, counts.sum())
         if (counts % 1).any():
-            raise Unsupported("ArviZ cannot count fractional weights; loo() and diagnose() can")
+            raise Unsupported(_FRACTIONAL)
         return _Observations(self.fit, np.repeat(np.arange(len(counts)), counts.astype(np.int64)))
 
     def log_prior(self) -> Groups:
@@ -141,6 +148,8 @@ class _Additions:
     def log_likelihood(self) -> Groups:
         """Given x even for a generative model, so that ArviZ compares like with like."""
         fit = self.fit
+        if fit.model.encoding.recipe.conditional:
+            return {"log_likelihood": _of_strata(fit)}
 
         def of_y(rows: Design) -> np.ndarray:
             whole = fit.model.log_likelihood(fit.params, rows)
@@ -245,6 +254,20 @@ class _Observations:
         coords = {"row": self._index, "class": self.fit.model.encoding.classes}
         dims = {name: tuple(coords)[: by_row.ndim - 1]}
         return _draws({name: by_row.swapaxes(0, 1)}, posterior.shape, dims, coords)
+
+
+def _of_strata(fit: Fit) -> xr.Dataset:
+    """The log likelihood of each, since ArviZ leaves out one value at a time."""
+    rows, draws = fit.rows.in_memory(), fit.posterior.size
+    _require_room(draws, unit_count(fit))
+    if ((counts := rows.unit_weights) % 1).any():
+        raise Unsupported(_FRACTIONAL)
+    values = by_units(
+        lambda at: log_density(fit, fit.params, rows.take_units(at), 0).T, rows, draws
+    )
+    values, labels = values.repeat(counts.astype(int), axis=0).T, unit_labels(fit, rows)
+    coords = {"stratum": labels if (counts == 1).all() else np.arange(values.shape[1])}
+    return _draws({"y": values}, fit.posterior.shape, {"y": ("stratum",)}, coords)
 
 
 def _require_room(draws: int, rows: float) -> None:

@@ -10,11 +10,12 @@ import pandas as pd
 from bayeslin.analysis.kfold import reweighted
 from bayeslin.analysis.loo import MOST_ROWS, holds_rows, pointwise, refit_offer, require_draws
 from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.subsample import row_labels, sample_rows
+from bayeslin.analysis.scoring import by_units, log_density
+from bayeslin.analysis.subsample import sample_rows, unit_labels, unit_positions
 from bayeslin.data.design import Design
+from bayeslin.data.units import Strata, Units
 from bayeslin.errors import BayeslinError, listing
 from bayeslin.fit import Fit
-from bayeslin.prediction.blocks import by_blocks
 
 _SUSPECT_ROWS, _MOST_REFITS = 100, 3
 _ROWS_PER_PARAMETER = 5  # with fewer, most rows have a high Pareto k
@@ -32,14 +33,14 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     rows, positions, which = sample_rows(fit, MOST_ROWS)
     few = some_draws(fit, 100)
     # Smoothing is the slow step, and only a row whose density varies can fail it.
-    spread = by_blocks(lambda at: fit.model.log_likelihood(few, rows[at]).std(0), len(rows), 100)
-    suspects = np.argsort(-spread * np.minimum(rows.frequencies, 1))[:_SUSPECT_ROWS]
-    found = pointwise(fit, rows[suspects])
+    spread = by_units(lambda at: log_density(fit, few, rows.take_units(at), 0).std(0), rows, 100)
+    suspects = np.argsort(-spread * np.minimum(rows.unit_weights, 1))[:_SUSPECT_ROWS]
+    found = pointwise(fit, rows.take_units(suspects))
     note = f"Pareto k, over {which}"
     if not found.unreliable.any():
         return [], note
     heavy = suspects[found.unreliable]
-    names, offer = row_labels(fit, len(rows), positions), refit_offer(fit, len(heavy))
+    names, offer = unit_labels(fit, rows, positions), refit_offer(fit, len(heavy))
     k = found.pareto_k[found.unreliable]
     finding = (
         f"loo() cannot follow the fit without {_rows(names[heavy])} (Pareto k up to {k.max():.2f})"
@@ -52,7 +53,7 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
         return [
             f"Influential rows: {finding}. Check them, and see the fit without them. {offer}"
         ], note
-    whole, at = fit.rows.in_memory(), np.arange(len(rows)) if positions is None else positions
+    whole, at = fit.rows.in_memory(), unit_positions(fit, rows, positions)
     moves = np.array([_moves(fit, whole, at[[row]]) for row in heavy[:_MOST_REFITS]])
     note += f", then the fit without {_rows(names[heavy[:_MOST_REFITS]], 'each')}"
     far = np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)
@@ -78,12 +79,13 @@ def _problem(fit: Fit, names: pd.Index, which: str, moves: np.ndarray, offer: st
 
 
 def _rows(names: pd.Index, which: str = "any one") -> str:
-    return f"{'row' if len(names) == 1 else f'{which} of the rows'} {listing(names)}"
+    kind = Strata if names.name == Strata.noun else Units
+    return f"{kind.noun if len(names) == 1 else f'{which} of the {kind.plural}'} {listing(names)}"
 
 
 def _moves(fit: Fit, rows: Design, out: np.ndarray) -> np.ndarray:
-    """How far each label moves without one replicate of these rows, in the sds that it then has."""
-    is_out = np.isin(np.arange(len(rows)), out)
+    """How far each label moves without one replicate of these units, in the sds it then has."""
+    is_out = rows.units.spread(np.isin(np.arange(len(rows.units)), out))
     weights = rows.frequencies - np.minimum(rows.frequencies, 1) * is_out
     # If the other rows leave something undetermined, as a level's only row does, they allow any
     # move. A weak prior would hide that, since it narrows once its column is empty.

@@ -1,4 +1,4 @@
-"""Cross-validation by refitting, which leaves out rows or whole groups."""
+"""Cross-validation by refitting, which leaves out units or whole groups."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayeslin import progress
 from bayeslin.analysis.scoring import log_predictive, total, total_of_groups
-from bayeslin.analysis.subsample import row_labels
+from bayeslin.analysis.subsample import unit_count, unit_labels
 from bayeslin.data.design import Block, Design
 from bayeslin.data.moments import merge_statistics
 from bayeslin.data.schema import BlockSchema
@@ -32,13 +32,13 @@ from bayeslin.streams import stream
 
 @dataclass(frozen=True)
 class Folds:
-    """A split of the training rows, which depends on the data alone."""
+    """A split of the training rows' units, which depends on the data alone."""
 
     count: int
     rows: Design
-    assigned: np.ndarray | None  # each row's fold, unless rows stand for several observations
-    groups: np.ndarray | None = None  # each row's group, if whole groups are left out
-    strata: np.ndarray | None = None  # each row's class, if its observations are dealt out
+    assigned: np.ndarray | None  # each unit's fold, unless units stand for several observations
+    groups: np.ndarray | None = None  # each unit's group, if whole groups are left out
+    classes: np.ndarray | None = None  # each unit's class, if its observations are dealt out
 
     @classmethod
     def of(cls, fits: Iterable[Fit], count: object, by: Any) -> Folds:
@@ -47,44 +47,48 @@ class Folds:
             raise OptionError(f"folds={count!r} is not valid. Use a whole number, 2 or more.")
         first, *others = fits
         rows, rng = first.rows.in_memory(), stream(0)
+        unit_count(first)
+        units, weights = rows.units, rows.unit_weights
         if by is not None:
-            groups = _group_codes([first, *others], by, len(rows))
+            by_row = _group_codes([first, *others], by, len(rows))
+            if (units.spread(groups := units.first(by_row)) != by_row).any():
+                raise DataError("by= splits a stratum. Give all its rows the same group.")
             size = min(int(count), int(groups.max()) + 1)
             return cls(size, rows, rng.permutation(groups.max() + 1)[groups] % size, groups)
         # Every fold gets its share of each class, so that it trains on a rare one too.
-        strata = pd.factorize(rows.response)[0] if first.is_classifier else np.zeros(len(rows), int)
-        if rows.frequencies.max() > 1 and not first.is_design_based:
-            return cls(
-                int(min(int(count), np.ceil(rows.frequencies).sum())), rows, None, None, strata
-            )
-        order, size = rng.permutation(len(rows)), min(int(count), len(rows))
-        order = order[np.argsort(strata[order], kind="stable")]
+        classes = (
+            pd.factorize(rows.response)[0] if first.is_classifier else np.zeros(len(units), int)
+        )
+        if weights.max() > 1 and not first.is_design_based:
+            return cls(int(min(int(count), np.ceil(weights).sum())), rows, None, None, classes)
+        order, size = rng.permutation(len(units)), min(int(count), len(units))
+        order = order[np.argsort(classes[order], kind="stable")]
         # Under sampling weights a row is one draw, whatever its weight.
-        units = np.arange(len(rows)) if first.is_design_based else None
-        return cls(size, rows, np.argsort(order) % size, units)
+        singly = np.arange(len(units)) if first.is_design_based else None
+        return cls(size, rows, np.argsort(order) % size, singly)
 
     def held_out(self) -> Iterator[np.ndarray]:
-        """For each fold, the weight that it takes from each row."""
-        if self.strata is not None:
-            return _dealt(self.rows.frequencies, self.strata, self.count)
-        return (self.rows.frequencies * (self.assigned == fold) for fold in range(self.count))
+        """For each fold, the weight that it takes from each unit."""
+        if self.classes is not None:
+            return _dealt(self.rows.unit_weights, self.classes, self.count)
+        return (self.rows.unit_weights * (self.assigned == fold) for fold in range(self.count))
 
     def total(self, values: np.ndarray) -> tuple[float, float]:
         """The sum over the rows and its standard error, for which a group is one observation."""
-        weights = self.rows.frequencies
+        weights = self.rows.unit_weights
         if self.groups is None:
             return total(values, weights, weights.sum())[:2]
         return total_of_groups(values, weights, self.groups)
 
 
-def _dealt(weights: np.ndarray, strata: np.ndarray, folds: int) -> Iterator[np.ndarray]:
+def _dealt(weights: np.ndarray, classes: np.ndarray, folds: int) -> Iterator[np.ndarray]:
     """Observations go to folds at random, as they would if each had a row of its own.
 
     An even share of every row would make each fold a small copy of the rows that it is fitted on.
     """
     rng, (whole, part) = stream(0), np.divmod(weights, 1)
     left = np.column_stack([whole, part > 0]).astype(np.int64)  # a fraction is one observation
-    members = [np.flatnonzero(strata == each) for each in range(strata.max() + 1)]
+    members = [np.flatnonzero(classes == each) for each in range(classes.max() + 1)]
     ends = np.cumsum([0, *(left[at].sum() for at in members)])
     for fold in range(folds):
         taken = np.zeros_like(left)
@@ -120,17 +124,18 @@ def _group_codes(fits: list[Fit], by: Any, count: int) -> np.ndarray:
 
 
 def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) -> np.ndarray:
-    """Each row's mean log predictive density under the refits that leave it out; else NaN.
+    """Each unit's mean log predictive density under the refits that leave it out; else NaN.
 
-    Each of `held_out` gives the weight that one refit takes from each row.
+    Each of `held_out` gives the weight that one refit takes from each unit.
     """
     fit.model.require_likelihood()
     rows = fit.rows.in_memory()
-    sums, taken, unconverged = np.zeros(len(rows)), np.zeros(len(rows)), list[str]()
+    sums, taken, unconverged = np.zeros(len(rows.units)), np.zeros(len(rows.units)), list[str]()
     for number, held in enumerate(held_out, 1):
         progress.stage(f"Refit {number:,}")
-        refit, at = reweighted(fit, rows, rows.frequencies - held), np.flatnonzero(held)
-        sums[at] += held[at] * log_predictive(refit, _with_new_groups(refit, rows[at]), nodes)
+        refit = reweighted(fit, rows, rows.frequencies - rows.units.spread(held))
+        left_out = _with_new_groups(refit, rows.take_units(at := np.flatnonzero(held)))
+        sums[at] += held[at] * log_predictive(refit, left_out, nodes)
         taken += held
         unconverged += refit.posterior.convergence_warnings[:1]
     if unconverged:
@@ -178,13 +183,13 @@ def kfold(fit: Fit, count: object, by: Any) -> Any:
     scores, rows = refitted_scores(fit, folds.held_out()), folds.rows
     elpd, se = folds.total(scores)
     optimism = log_predictive(replace(fit, decision=Decision()), rows) - scores
-    coords = {"row": row_labels(fit, len(rows))}
+    coords = {rows.units.noun: unit_labels(fit, rows)}
     return ELPDDataLOOKFold(
         elpd=elpd,
         se=se,
         p=folds.total(optimism)[0],
         n_samples=fit.posterior.size,
-        n_data_points=round(rows.frequencies.sum()),
+        n_data_points=round(rows.unit_weights.sum()),
         scale="log",
         warning=False,
         good_k=None,  # type: ignore[arg-type]  # as ArviZ documents it

@@ -10,8 +10,13 @@ import numpy as np
 from bayeslin.analysis import psis
 from bayeslin.analysis.kfold import refitted_scores
 from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.scoring import log_density, total
-from bayeslin.analysis.subsample import row_labels, sample_rows
+from bayeslin.analysis.scoring import by_units, log_density, total
+from bayeslin.analysis.subsample import (
+    sample_rows,
+    unit_count,
+    unit_labels,
+    unit_positions,
+)
 from bayeslin.analysis.summary import effective_sizes
 from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design
@@ -19,7 +24,6 @@ from bayeslin.errors import LimitError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws, take_draws
-from bayeslin.prediction.blocks import by_blocks
 
 MOST_ROWS = 20_000
 _LEAST_DRAWS = 100
@@ -30,7 +34,7 @@ _HARMLESS_RATIO = 10
 
 @dataclass(frozen=True)
 class Pointwise:
-    """For one replicate of each row."""
+    """For one replicate of each unit: a row, or under a conditional likelihood a stratum."""
 
     elpd: np.ndarray
     fitted: np.ndarray  # the same score with the row left in
@@ -44,6 +48,7 @@ def require_draws(fit: Fit) -> None:
     fit.model.require_likelihood()
     if fit.is_design_based:
         raise Unsupported("a pseudo-posterior cannot be reweighted to drop a row; use kfold()")
+    unit_count(fit)
     if fit.posterior.shape[1] < 4 or fit.posterior.size < _LEAST_DRAWS:
         raise Unsupported(f"it needs at least {_LEAST_DRAWS} draws, from method='sample'")
 
@@ -62,9 +67,9 @@ def pointwise(fit: Fit, rows: Design, nodes: int = 0) -> Pointwise:
     size = psis.tail_size(draws, efficiency)
 
     def of_block(span: slice) -> np.ndarray:
-        block = rows[span]
-        density = np.ascontiguousarray(fit.model.log_likelihood(params, block).T)
-        share = np.minimum(block.frequencies, 1)[:, None]  # of a replicate that is left out
+        block = rows.take_units(span)
+        density = np.ascontiguousarray(log_density(fit, params, block, 0).T)
+        share = np.minimum(block.unit_weights, 1)[:, None]  # of a replicate that is left out
         if not (rescored or nodes or (share < 1).any()):
             return _from_density(density, size)
         ratios = np.exp(share * (density.min(axis=1, keepdims=True) - density))
@@ -82,7 +87,7 @@ def pointwise(fit: Fit, rows: Design, nodes: int = 0) -> Pointwise:
         return np.column_stack([*both, shapes, weights.max(axis=0) * draws])
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        elpd, fitted, pareto_k, largest = by_blocks(of_block, len(rows), draws).T
+        elpd, fitted, pareto_k, largest = by_units(of_block, rows, draws).T
     harmless, good_k = largest <= _HARMLESS_RATIO, min(1 - 1 / np.log10(draws), 0.7)
     pareto_k = np.where(np.isnan(pareto_k), np.where(harmless, 0, np.inf), pareto_k)
     return Pointwise(elpd, fitted, pareto_k, (pareto_k > good_k) & ~harmless, draws, good_k)
@@ -123,14 +128,16 @@ def checked_pointwise(
         kept[most, nodes, False] = pointwise(fit, rows, nodes), rows, positions
     if refit and (most, nodes, True) not in kept:
         found, rows, positions = kept[most, nodes, False]
-        kept[most, nodes, True] = _refitted(fit, found, positions, nodes), rows, positions
+        refitted = _refitted(fit, found, unit_positions(fit, rows, positions), nodes)
+        kept[most, nodes, True] = refitted, rows, positions
     found, rows, positions = kept[most, nodes, refit]
     if fit.posterior.method != "sample":
         warn(f"LOO for {name} takes a normal approximation as exact. Use method='sample'.")
     if bad := int(found.unreliable.sum()):
         warn(
-            f"LOO for {name} may be too optimistic: {bad:,} of {len(rows):,} rows have a Pareto k "
-            f"above {found.good_k:.2g}. {refit_offer(fit, bad)}"
+            f"LOO for {name} may be too optimistic: {bad:,} of {len(rows.units):,} "
+            f"{rows.units.plural} have a Pareto k above {found.good_k:.2g}. "
+            + refit_offer(fit, bad)
         )
     return found, rows, positions
 
@@ -148,8 +155,8 @@ def refit_offer(fit: Fit, unreliable: int) -> str:
     return f"For a sound score, {exact}kfold() and bl.compare(folds=10) refit ten times."
 
 
-def _refitted(fit: Fit, found: Pointwise, positions: np.ndarray | None, nodes: int) -> Pointwise:
-    """With each unreliable row scored by a fit that has one replicate of it less."""
+def _refitted(fit: Fit, found: Pointwise, positions: np.ndarray, nodes: int) -> Pointwise:
+    """With each unreliable unit scored by a fit that has one replicate of it less."""
     bad = np.flatnonzero(found.unreliable)
     if not len(bad):
         return found
@@ -158,8 +165,8 @@ def _refitted(fit: Fit, found: Pointwise, positions: np.ndarray | None, nodes: i
             f"refit=True would refit {len(bad):,} times, over the limit of {_MOST_REFITS}. Use "
             "kfold(), or a smaller max_rows."
         )
-    weights = np.minimum(fit.rows.in_memory().frequencies, 1)
-    at = bad if positions is None else positions[bad]
+    weights = np.minimum(fit.rows.in_memory().unit_weights, 1)
+    at = positions[bad]
     held_out = (weights * (np.arange(len(weights)) == row) for row in at)
     elpd, pareto_k = found.elpd.copy(), found.pareto_k.copy()
     elpd[bad], pareto_k[bad] = refitted_scores(fit, held_out, nodes)[at], 0
@@ -172,13 +179,13 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     from arviz_stats import ELPDDataLOO, ELPDDataLOOSubsample
 
     found, rows, positions = checked_pointwise(fit, most, refit=refit)
-    count = float(fit.model.statistics["count"])
-    elpd, se, sampling_se = total(found.elpd, rows.frequencies, count)
-    coords = {"row": row_labels(fit, len(rows), positions)}
+    count, weights = unit_count(fit), rows.unit_weights
+    elpd, se, sampling_se = total(found.elpd, weights, count)
+    coords = {rows.units.noun: unit_labels(fit, rows, positions)}
     result: dict[str, Any] = {
         "elpd": elpd,
         "se": se,
-        "p": total(found.fitted - found.elpd, rows.frequencies, count)[0],
+        "p": total(found.fitted - found.elpd, weights, count)[0],
         "n_samples": found.draws,
         "n_data_points": round(count),
         "scale": "log",
@@ -193,8 +200,8 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     # at each score. A guess of zero gives the estimator of a simple random sample.
     return ELPDDataLOOSubsample(
         **result,
-        subsample_size=len(rows),
+        subsample_size=len(weights),
         subsampling_se=sampling_se,
         elpd_loo_approx=xr.zeros_like(result["elpd_i"]),
-        loo_subsample_observations=np.arange(len(rows)),
+        loo_subsample_observations=np.arange(len(weights)),
     )

@@ -16,7 +16,7 @@ from bayeslin.analysis.mle_reasons import (
     gaps,
     hidden_skew,
 )
-from bayeslin.analysis.subsample import sample_rows
+from bayeslin.analysis.subsample import require_means, sample_rows
 from bayeslin.analysis.summary import COLUMNS, at_boundary, effective_sizes, summarise
 from bayeslin.data.design import NoRows
 from bayeslin.decision import Decision
@@ -160,6 +160,7 @@ def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
 
 def _prediction_gap(sampled: Fit, mle: Fit) -> tuple[list[float], str]:
     try:
+        require_means(sampled)
         rows, _, which = sample_rows(sampled, _PREDICTED_ROWS)
     except Unsupported as why:
         return [np.nan, np.nan], f"Predictions were not compared: {why}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,22 +24,28 @@ _PROBED_ROWS = 2000
 
 
 def log_predictive(fit: Fit, rows: Design, nodes: int = 0) -> np.ndarray:
-    """(rows,): log p(y | x), averaged over the draws. `nodes` is as for `log_density`."""
+    """(units,): log p(y | x), averaged over the draws. `nodes` is as for `log_density`."""
     if fit.is_classifier:
         return classes.log_proba(fit, rows)[np.arange(len(rows)), rows.response]
 
     params = averaged_params(fit, rows)
 
     def of_block(span: slice) -> np.ndarray:
-        return log_sum_exp(log_density(fit, params, rows[span], nodes), axis=0)
+        return log_sum_exp(log_density(fit, params, rows.take_units(span), nodes), axis=0)
 
-    return by_blocks(of_block, len(rows), count_draws(params)) - np.log(count_draws(params))
+    return by_units(of_block, rows, count_draws(params)) - np.log(count_draws(params))
+
+
+def by_units(work: Callable[[slice], np.ndarray], rows: Design, draws: int) -> np.ndarray:
+    """`by_blocks` over the rows' units."""
+    count = len(rows.units)
+    return by_blocks(work, count, draws * max(len(rows), 1) // max(count, 1))
 
 
 def log_density(fit: Fit, params: Params, rows: Design, nodes: int) -> np.ndarray:
-    """(draws, rows). With `nodes` of quadrature, the probability of rounding to the response."""
+    """(draws, units). With `nodes` of quadrature, the probability of rounding to the response."""
     if not nodes:
-        return fit.model.log_likelihood(params, rows)
+        return rows.units.sum(fit.model.log_likelihood(params, rows))
     places, weights = np.polynomial.legendre.leggauss(nodes)
     at_nodes = [
         fit.model.log_likelihood(params, replace(rows, y=rows.response + place / 2))
@@ -63,7 +70,7 @@ def rounding_nodes(fit: Fit, rows: Design) -> int:
 
 def is_discrete(fit: Fit, rows: Design) -> bool:
     """Whether the likelihood gives probabilities of whole numbers, and not a density."""
-    if fit.is_classifier:
+    if fit.is_classifier or fit.model.encoding.recipe.conditional:
         return True
     rng = stream(0)
     simulated = fit.regression.simulate(some_draws(fit, 20), rows[:100], rng)

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import Block, Design, Rows
+from bayeslin.data.design import STRATA, Block, Design, Rows
+from bayeslin.data.units import Strata
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.streams import stream
@@ -42,6 +43,9 @@ def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
         whole, blocks = None, fit.rows.reduce(lambda block: [_Part.of(block)], add)
         total, weight = sum(each.length for each in blocks), sum(each.weight for each in blocks)
 
+    if whole is not None and isinstance(whole.units, Strata):
+        return _sample_strata(whole, whole.units, most)
+
     def rows_at(positions: np.ndarray) -> Design:
         return _gather(fit.rows, blocks, positions) if whole is None else whole[positions]
 
@@ -59,9 +63,25 @@ def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
     return rows, positions, f"a random {most:,} of the {count:,} observations"
 
 
+def _sample_strata(
+    rows: Design, strata: Strata, most: int
+) -> tuple[Design, np.ndarray | None, str]:
+    size = max(most * len(strata) // len(rows), 2)
+    if size >= len(strata):
+        return rows, None, f"all {len(strata):,} strata"
+    chosen, weights = choose_positions(len(strata), size), None
+    if rows.weights is not None and not (rows.weights % 1).any():
+        drawn = choose_positions(round(rows.unit_weights.sum()), size)
+        chosen, counts = np.unique(_owners(rows, drawn), return_counts=True)
+        weights = counts.repeat(strata.sizes[chosen]).astype(float)
+    some = rows.take_units(chosen)
+    some = some if weights is None else replace(some, weights=weights)
+    return some, strata.rows_in(chosen), f"a random {len(chosen):,} of the {len(strata):,} strata"
+
+
 def _owners(rows: Design, observations: np.ndarray) -> np.ndarray:
-    """The row that holds each of these observations, if they are numbered row by row."""
-    return np.searchsorted(rows.frequencies.round().cumsum(), observations, side="right")
+    """The unit that holds each of these observations, if they are numbered unit by unit."""
+    return np.searchsorted(rows.unit_weights.round().cumsum(), observations, side="right")
 
 
 def _owners_in_parts(rows: Rows, blocks: Sequence[_Part], observations: np.ndarray) -> np.ndarray:
@@ -85,6 +105,7 @@ def choose_positions(total: int, most: int) -> np.ndarray:
 
 def sample_observations(fit: Fit, most: int) -> tuple[Design, np.ndarray, str]:
     """About `most` unweighted rows at most, repeated by weight; their positions; and a note."""
+    require_means(fit)
     rows, positions, note = sample_rows(fit, most)
     positions = np.arange(len(rows)) if positions is None else positions
     if rows.weights is None:
@@ -126,6 +147,44 @@ def row_labels(fit: Fit, count: int, positions: np.ndarray | None = None) -> pd.
     if fit.index is None or fit.index.nlevels > 1 or not fit.index.is_unique:
         return pd.Index(positions, name="row")
     return fit.index[positions].rename("row")
+
+
+def unit_positions(fit: Fit, rows: Design, positions: np.ndarray | None) -> np.ndarray:
+    """Among the training rows' units, for the result of `sample_rows`."""
+    if positions is None:
+        return np.arange(len(rows.units))
+    if STRATA not in rows.extras:
+        return positions
+    every = fit.rows.in_memory().units
+    return every.spread(np.arange(len(every)))[rows.units.first(positions)]
+
+
+def unit_labels(fit: Fit, rows: Design, positions: np.ndarray | None = None) -> pd.Index:
+    """Those of the rows, or else of their strata."""
+    if STRATA not in rows.extras:
+        return row_labels(fit, len(rows), positions)
+    assert fit.table is not None
+    first = rows.units.first(np.arange(len(rows)) if positions is None else positions)
+    labels = fit.table[list(fit.model.encoding.strata)].iloc[first].to_numpy(object).tolist()
+    joined = [each[0] if len(each) == 1 else ":".join(map(str, each)) for each in labels]
+    return pd.Index(joined, name=rows.units.noun)
+
+
+def unit_count(fit: Fit) -> float:
+    """How many units cross-validation may leave out, each counted by its weight."""
+    statistics = fit.model.statistics
+    if "strata" not in statistics:
+        return float(statistics["count"])
+    if statistics["strata"] <= 1:
+        raise Unsupported("only a whole stratum can be left out, and there is just one")
+    if "weights" in fit.regression.family.extras and statistics["count"] != statistics["rows"]:
+        raise Unsupported("it leaves out whole strata, and these weights are of rows within them")
+    return float(statistics["strata"])
+
+
+def require_means(fit: Fit) -> None:
+    if fit.model.encoding.recipe.conditional:
+        raise Unsupported("a conditional likelihood gives no single row a mean or a distribution")
 
 
 def _digest(block: Design) -> bytes:

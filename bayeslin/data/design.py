@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
+from bayeslin.data.units import Strata, Units
 from bayeslin.errors import Unsupported
-from bayeslin.parallel import parallel_map, spans
+from bayeslin.parallel import parallel_map
 from bayeslin.progress import track
 
 BOUNDS = "lower", "upper"  # the extras of a response that can be censored
 PRECISION = "precision"  # the extra that divides the variance of a row's noise
+STRATA = "strata"  # the extra that codes each row's stratum, under a conditional likelihood
 _BLOCK_CELLS = 2**17
 _SPARSE_BLOCK_CELLS = 2**22
 
@@ -70,6 +72,12 @@ class Design:
         return int(self.X.shape[0])
 
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
+        """Part of a stratum has no likelihood, so such rows come without their response."""
+        if isinstance(units := self.units, Strata) and not units.are_whole(rows):
+            return replace(self._take(rows), y=None)
+        return self._take(rows)
+
+    def _take(self, rows: slice | np.ndarray) -> Design:
         vectors = (self.y, self.weights, self.offset)
         y, weights, offset = (None if v is None else v[rows] for v in vectors)
         extras = {name: values[rows] for name, values in self.extras.items()}
@@ -79,6 +87,8 @@ class Design:
     @property
     def response(self) -> np.ndarray:
         """`y`, for callers that know the rows have one."""
+        if self.y is None and STRATA in self.extras:
+            raise Unsupported("it takes rows one by one, and only a whole stratum has a likelihood")
         assert self.y is not None
         return self.y
 
@@ -105,9 +115,20 @@ class Design:
         """How many observations each row stands for."""
         return self.extras.get("trials", 1.0)
 
-    def spans(self, size: int) -> list[slice]:
-        """Runs of about `size` rows, whose likelihoods add up to that of all the rows."""
-        return spans(len(self), size)
+    @cached_property
+    def units(self) -> Units:
+        return Strata(self.extras[STRATA]) if STRATA in self.extras else Units(len(self))
+
+    @property
+    def unit_weights(self) -> np.ndarray:
+        return self.units.first(self.frequencies)
+
+    def take_units(self, which: slice | np.ndarray) -> Design:
+        """Their rows. They are numbered afresh, so a unit may be taken twice."""
+        if not isinstance(strata := self.units, Strata):
+            return self._take(which)
+        rows, sizes = self._take(strata.rows_in(which)), strata.sizes[which]
+        return replace(rows, extras={**rows.extras, STRATA: np.arange(len(sizes)).repeat(sizes)})
 
     def reduce[T](
         self, statistic: Callable[[Design], T], merge: Callable[[T, T], T], stretch: int = 1
@@ -121,12 +142,24 @@ class Design:
             size = stretch * max(min(_BLOCK_CELLS // width, 8192), 8 * width)
         if len(self) <= size:
             return statistic(self)
-        runs = self.spans(size)
+        runs = self.units.spans(size)
         results = parallel_map(lambda span: statistic(self[span]), runs)
         return reduce(merge, track(results, len(runs)))
 
     def in_memory(self) -> Design:
         return self
+
+
+def within_strata[R: Rows](rows: R) -> R:
+    """Any strata's means taken off the columns, which leaves a conditional likelihood as it is.
+
+    What is left is what informs the coefficients, so priors and samplers take their scale from it.
+    """
+    if not (isinstance(rows, Design) and isinstance(strata := rows.units, Strata)):
+        return rows
+    centred = partial(strata.centred, weights=rows.frequencies)
+    blocks = (Block(centred(each.values)) if each.codes is None else each for each in rows.blocks)
+    return replace(rows, X=centred(rows.X), blocks=tuple(blocks))
 
 
 def rows_of(X: Any, rows: slice | np.ndarray) -> Any:

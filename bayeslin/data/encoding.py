@@ -124,6 +124,11 @@ class Encoding:
         )
 
     @property
+    def strata(self) -> tuple[str, ...]:
+        """The columns that name each row's stratum."""
+        return self.parsed.strata if self.formula else ()
+
+    @property
     def terms(self) -> dict[str, tuple[int, ...]]:
         """Each term's positions among the columns."""
         return self._coder.terms

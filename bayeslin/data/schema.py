@@ -29,6 +29,7 @@ class Recipe:
     classes: tuple | None = None  # declared in advance, so a batch may hold only one
     partial: bool = False  # the rows are only the first batch of a stream
     categorical: bool | tuple[str, ...] = False  # all columns, or these, are factors
+    conditional: bool = False  # rows are compared within strata, which take the intercept's place
     weight_kind: str | None = None  # None is "frequency", with a warning about fractions
 
     def frequencies(self, weights: np.ndarray | None) -> np.ndarray | None:
@@ -190,6 +191,7 @@ def _write_recipe(recipe: Recipe) -> dict[str, Any]:
         "classes": None if recipe.classes is None else [plain(each) for each in recipe.classes],
         "partial": recipe.partial,
         "weight_kind": recipe.weight_kind,
+        "conditional": recipe.conditional,
         "categorical": categorical if isinstance(categorical, bool) else list(categorical),
     }
 
@@ -208,6 +210,7 @@ def _read_recipe(state: dict[str, Any]) -> Recipe:
         classes=_tuple(state["classes"]),
         partial=state["partial"],
         weight_kind=state["weight_kind"],
+        conditional=state.get("conditional", False),
         categorical=categorical if isinstance(categorical, bool) else tuple(categorical),
     )
 

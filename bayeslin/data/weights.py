@@ -32,7 +32,7 @@ def row_counts(rows: Design) -> Statistics:
     fractional = single = measured = 0
     if (weights := rows.weights) is not None and len(rows):
         fractional = (abs(weights - weights.round()) > 1e-9 * weights).sum()
-        single, first = (weights == 1).sum(), rows[:_ROWS_LOOKED_AT]
+        single, first = (weights == 1).sum(), rows.take_units(slice(_ROWS_LOOKED_AT))
         cells = first.X.data if sparse.issparse(first.X) else first.X
         measured = len(rows) * bool((cells % 1).any() or (first.response % 1).any())
     return {
@@ -72,6 +72,8 @@ def warn_of_fractional(kind: str | None, statistics: Statistics) -> None:
 def describe_rows(kind: str | None, statistics: Statistics) -> str:
     """How many rows there are, for the printed fit."""
     count = rounded(statistics["count"])
+    if statistics.get("strata", 0) > 1:
+        return f"{count}, in {rounded(statistics['strata'])} strata"
     if kind == "precision":
         return f"{count}, with precision weights; sigma is for a weight of 1"
     if kind == "sampling":

@@ -59,7 +59,9 @@ def declare(model: Regression, rows: Design | None) -> pm.Model:
         for parameter, own in zip(model.response.predicted, further, strict=True):
             value = _INVERSE_LINKS[parameter.support](own).copy()
             given[parameter.name] = pm.Deterministic(parameter.name, value, dims="row")
-        extras = {name: by_row(name, values) for name, values in rows.extras.items()}
+        extras = {
+            name: by_row(name, values) for name, values in model.response.extras(rows).items()
+        }
         _observe(model, rows, eta, with_precision(given | extras))
         if model.is_firth:
             _jeffreys_prior(model.main, declared["X"], eta, rows)

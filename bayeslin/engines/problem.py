@@ -20,7 +20,7 @@ from bayeslin.engines.reparameterisation import reparameterised
 from bayeslin.engines.targets import has_normal_effects, mixed_model_of, target_of, why_no_target
 from bayeslin.engines.warp_u import WarpU
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
-from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.model import MixedModel
 from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
@@ -72,7 +72,7 @@ class Problem:
     def any_target(self) -> Target:
         """`target`; or else Laplace's approximation to it, or the declaration, which is slower."""
         try:
-            target = LaplaceMarginal(self.mixed_model) if self._needs_laplace else self.target
+            target = laplace_marginal(self.mixed_model) if self._needs_laplace else self.target
         except Unsupported:
             if self.model.hierarchical:
                 raise

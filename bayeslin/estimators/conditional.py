@@ -18,6 +18,7 @@ from bayeslin.families import find_family
 from bayeslin.families.base import Family
 from bayeslin.families.bernoulli import Logit
 from bayeslin.families.censored import Censored
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.known_errors import KnownErrors
 from bayeslin.families.multiclass import OneVsRest, Softmax
@@ -55,6 +56,7 @@ def _specify(encoding: Encoding, prior: PriorChoice, family: type[Family]) -> Sp
     classes = 0 if encoding.classes is None else len(encoding.classes)
     made = family(classes)
     censors = BOUNDS[0] in encoding.extras and family.response == "number"
+    censors &= not isinstance(made, ConditionalFamily)  # which reads the bounds itself
     return RegressionSpecification(encoding, prior, Censored(made) if censors else made)
 
 
@@ -214,7 +216,15 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
 
     def _recipe(self) -> Recipe:
         extras = {} if self.trials is None else {"trials": self.trials}
-        return replace(super()._recipe(), extras=extras, counts=tuple(extras))
+        recipe = replace(super()._recipe(), extras=extras, counts=tuple(extras))
+        if not issubclass(self._family, ConditionalFamily):
+            return recipe
+        if self.formula is None:
+            raise OptionError(
+                f"family={self.family!r} needs a formula to name its strata, as in "
+                "'y ~ x + strata(g)'."
+            )
+        return replace(recipe, conditional=True, sparse=False)
 
 
 class OrdinalRegression(_Regression, saved_as="ordinal"):

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import digamma, gammaln, logit, zeta
+from scipy.special import betainc, digamma, gammaln, logit, zeta
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Family, Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.noise import sigmoid
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.tails import Tails, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
 DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.1)
@@ -29,7 +30,7 @@ def declare_shapes(eta: Any, given: Given) -> dict[str, Any]:
     return {"alpha": total * pm.math.sigmoid(eta), "beta": total * pm.math.sigmoid(-eta)}
 
 
-class Beta(Family, Differentiable, Absorbs):
+class Beta(Family, Differentiable, Tails, Absorbs):
     name, link = "beta", "logit"
     absorbs = frozenset({"skew"})
 
@@ -85,6 +86,10 @@ class Beta(Family, Differentiable, Absorbs):
             ]
 
         return Derivatives([slope, own], curvatures)
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        (a, b), y = shapes(eta, given), y.clip(0, 1)
+        return log_of(betainc(b, a, 1 - y) if above else betainc(a, b, y))
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return sigmoid(eta)

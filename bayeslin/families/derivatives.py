@@ -58,6 +58,14 @@ class Derivatives:
         """Of the slopes, in the order of `pairs`."""
         return [self.slopes[i] * self.slopes[j] for i, j in pairs(len(self.slopes))]
 
+    def matrix(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The curvatures, as (coordinates, coordinates, *shape)."""
+        count = len(self.slopes)
+        matrix = np.empty((count, count, *shape))
+        for (i, j), each in zip(pairs(count), self.curvatures(), strict=True):
+            matrix[i, j] = matrix[j, i] = each
+        return matrix
+
     def extended(self, slope: Any, curvatures: Callable[[], list[Any]]) -> Derivatives:
         """With one more coordinate. Its curvatures pair it with each other one, then itself."""
         return Derivatives([*self.slopes, slope], lambda: self.curvatures() + curvatures())
@@ -80,7 +88,7 @@ class Differentiable(ABC):
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        """Of `log_density`. `parameters` are all of the family's, in its own order."""
+        """Of `log_density`. `parameters` are one or more of the family's, in its own order."""
 
 
 class Wrapper(Differentiable):
@@ -116,7 +124,7 @@ def differentiate(
     given: Given,
     parameters: Sequence[Parameter] = (),
 ) -> Derivatives:
-    """Of any family's `log_density`. `parameters` are all of its own, or none."""
+    """Of any family's `log_density`."""
     if parameters and isinstance(family, Differentiable):
         return family.derivatives(y, eta, given, parameters)
 

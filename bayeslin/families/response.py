@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,8 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.families.abilities import QuickTotal
 from bayeslin.families.base import Family, Given, weighted_sum
-from bayeslin.families.derivatives import Derivatives, SummedDerivatives, differentiate, pairs
+from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.derivatives import Derivatives, SummedDerivatives, differentiate
 from bayeslin.families.parameters import Parameter, with_precision
 from bayeslin.families.scores import Scores
 from bayeslin.limits import require_curvature
@@ -34,13 +35,18 @@ class Response:
     def channels(self) -> int:
         return self.scores.count + len(self.predicted)
 
+    def extras(self, rows: Design) -> Given:
+        """The vectors that the family is given."""
+        weighs_rows = isinstance(self.family, ConditionalFamily) and "weights" in self.family.extras
+        return {**rows.extras, "weights": rows.frequencies} if weighs_rows else rows.extras
+
     def arguments(self, rows: Design, eta: np.ndarray, own: Given) -> tuple[np.ndarray, Given]:
         """What the family's methods take after the response."""
         main, further = eta[: self.scores.count], eta[self.scores.count :]
         by_row = {
             p.name: p.constrain(each) for p, each in zip(self.predicted, further, strict=True)
         }
-        return self.scores.squeezed(main), with_precision({**rows.extras, **own, **by_row})
+        return self.scores.squeezed(main), with_precision({**self.extras(rows), **own, **by_row})
 
     def log_density(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
         """(draws, rows)"""
@@ -65,22 +71,17 @@ class Response:
         ours = [None, *(each.name for each in (*self.predicted, *self.constants))]
         return [at for name in ours for at, each in enumerate(names) if each == name]
 
-    def _derivatives(self, rows: Design, eta: np.ndarray, own: Given) -> Derivatives:
-        at = self.arguments(rows, eta, own)
-        return differentiate(self.family, rows.response, *at, self._parameters)
-
-    def _slopes(self, found: Derivatives) -> np.ndarray:
-        slopes = [found.slopes[at] for at in self._places[: self.channels]]
-        return np.array(slopes) if self.predicted else slopes[0][None]
-
-    def _curvatures(self, found: Derivatives, eta: np.ndarray) -> Callable[[int, int], np.ndarray]:
-        by_pair = dict(zip(pairs(len(found.slopes)), found.curvatures(), strict=True))
-        return lambda i, j: np.broadcast_to(by_pair[max(i, j), min(i, j)], eta.shape[1:])
+    def _derivatives(
+        self, rows: Design, eta: np.ndarray, own: Given, parameters: Sequence[Parameter]
+    ) -> Derivatives:
+        return differentiate(
+            self.family, rows.response, *self.arguments(rows, eta, own), parameters
+        )
 
     def slope(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
         """(channels, draws, rows)"""
         if self.predicted:
-            return self._slopes(self._derivatives(rows, eta, own))
+            return np.array(self._derivatives(rows, eta, own, self.predicted).slopes)
         return self.family.slope(rows.response, *self.arguments(rows, eta, own)).reshape(eta.shape)
 
     def slopes(self, rows: Design, eta: np.ndarray, own: Given) -> tuple[np.ndarray, np.ndarray]:
@@ -90,33 +91,39 @@ class Response:
         if isinstance(self.family, SummedDerivatives):
             at = rows.response, *self.arguments(rows, eta, own), rows.frequencies
             return self.slope(rows, eta, own), self.family.own_slope(*at)
-        found = self._derivatives(rows, eta, own)
-        sums = [
-            weighted_sum(found.slopes[at], rows.weights) for at in self._places[self.channels :]
-        ]
-        return self._slopes(found), np.column_stack(sums)
+        found = self._derivatives(rows, eta, own, self._parameters).slopes
+        slopes = [found[at] for at in self._places]
+        sums = [weighted_sum(each, rows.weights) for each in slopes[self.channels :]]
+        return np.array(slopes[: self.channels]), np.column_stack(sums)
 
     def curvature(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
-        """(channels, channels, draws, rows): minus the derivative of `slope`."""
+        """(channels, channels, draws, rows): minus the derivative of `slope`.
+
+        Within strata it is only the diagonal, and `curvature_times` has the whole.
+        """
         require_curvature(self.channels, eta[0].size)
         if not self.predicted:
             main = self.family.curvature(rows.response, *self.arguments(rows, eta, own))
             return main.reshape(self.channels, *eta.shape)
-        between = self._curvatures(self._derivatives(rows, eta, own), eta)
-        channels = self._places[: self.channels]
-        return np.array([[between(i, j) for j in channels] for i in channels])
+        return self._derivatives(rows, eta, own, self.predicted).matrix(eta.shape[1:])
 
-    def own_curvatures(
-        self, rows: Design, eta: np.ndarray, own: Given
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of `total` for one draw, between the unconstrained constants and eta, which is
-        (channels, values, rows), and among themselves."""
+    def curvature_times(
+        self, rows: Design, eta: np.ndarray, own: Given, vectors: np.ndarray
+    ) -> np.ndarray:
+        """Within strata, the whole curvature times `vectors`, which `eta` broadcasts against."""
+        assert isinstance(self.family, ConditionalFamily)
+        at = self.arguments(rows, eta, own)
+        return self.family.curvature_times(rows.response, *at, vectors[0])[None]
+
+    def curvatures(self, rows: Design, eta: np.ndarray, own: Given) -> tuple[np.ndarray, ...]:
+        """Of `total`, for one draw: in eta, (channels, channels, rows); between eta and the
+        unconstrained constants, (channels, values, rows); and among those, (values, values)."""
+        weights, channels = rows.frequencies, self.channels
         if isinstance(self.family, SummedDerivatives):
-            at = rows.response, *self.arguments(rows, eta, own), rows.frequencies
+            at = rows.response, *self.arguments(rows, eta, own), weights
             crossed, among = self.family.own_curvatures(*at)
-            return crossed[None], among
-        between = self._curvatures(self._derivatives(rows, eta, own), eta)
-        channels, values = self._places[: self.channels], self._places[self.channels :]
-        crossed = np.array([[between(i, j)[0] for j in values] for i in channels])
-        among = np.array([[between(i, j)[0] @ rows.frequencies for j in values] for i in values])
-        return crossed * rows.frequencies, among
+            return self.curvature(rows, eta, own)[:, :, 0] * weights, crossed[None], among
+        whole = self._derivatives(rows, eta, own, self._parameters).matrix(eta.shape[1:])
+        whole = whole[self._places][:, self._places, 0] * weights
+        of_eta, of_own = whole[:channels], whole[channels:]
+        return of_eta[:, :channels], of_eta[:, channels:], of_own[:, channels:].sum(axis=2)

@@ -62,16 +62,18 @@ class StudentT(Family, Differentiable, TailsFromDensity, Absorbs):
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
         nu, residual = given["nu"], y - eta
+        known = _with_sigma(differentiate(self, y, eta, given), residual, parameters, True)
+        if parameters[-1].name != "nu":
+            return known
         squared = (residual / given["sigma"]) ** 2
         far, logs = squared / (nu + squared), nu / 2 * np.log1p(squared / nu)
 
         def curvatures() -> list[np.ndarray]:
             crossed = nu * residual * (1 - squared) / (given["sigma"] * (nu + squared)) ** 2
             own = logs - nu * far + (nu + 1) / 2 * far * (1 - far) - rising_bend(_HALF, nu / 2)
-            return [crossed, crossed * residual, own]
+            return [*[crossed, crossed * residual][: len(known.slopes)], own]
 
-        scaled = differentiate(self, y, eta, given).with_scale(residual, is_density=True)
-        return scaled.extended(rising_slope(_HALF, nu / 2) - logs + (nu + 1) / 2 * far, curvatures)
+        return known.extended(rising_slope(_HALF, nu / 2) - logs + (nu + 1) / 2 * far, curvatures)
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         return log_of(stdtr(given["nu"], (eta - y if above else y - eta) / given["sigma"]))
@@ -87,13 +89,13 @@ class StudentT(Family, Differentiable, TailsFromDensity, Absorbs):
         above: bool,
         parameters: Sequence[Parameter],
     ) -> Derivatives:
-        if not parameters:
-            return self._tail_in_eta(y, eta, given, above)
         return with_differences(
-            lambda at: self._tail_in_eta(y, eta, at, above).with_scale(y - eta, is_density=False),
+            lambda at: _with_sigma(
+                self._tail_in_eta(y, eta, at, above), y - eta, parameters, False
+            ),
             lambda at: self.log_tail(y, eta, at, above),
             given,
-            parameters[1:],
+            [each for each in parameters if each.name == "nu"],
         )
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -106,3 +108,10 @@ class StudentT(Family, Differentiable, TailsFromDensity, Absorbs):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return eta + given["sigma"] * rng.standard_t(given["nu"], size=eta.shape)
+
+
+def _with_sigma(
+    in_eta: Derivatives, residual: np.ndarray, wanted: Sequence[Parameter], is_density: bool
+) -> Derivatives:
+    is_wanted = any(each.name == "sigma" for each in wanted)
+    return in_eta.with_scale(residual, is_density) if is_wanted else in_eta

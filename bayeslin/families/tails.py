@@ -38,7 +38,7 @@ class Tails(Ability):
         above: bool,
         parameters: Sequence[Parameter],
     ) -> Derivatives:
-        """Of `log_tail`. `parameters` are all of the family's, or none."""
+        """Of `log_tail`."""
         return with_differences(
             lambda at: self._tail_in_eta(y, eta, at, above),
             lambda at: self.log_tail(y, eta, at, above),

@@ -58,6 +58,10 @@ class _Rescaled:
         return self.factor * (self.counts.var() + (1 - self.factor) * self.counts.mean() ** 2)
 
 
+def _of_counts(parameters: Sequence[Parameter]) -> list[Parameter]:
+    return [each for each in parameters if each.name != "zero"]
+
+
 def _of_rows(given: Given, at: np.ndarray) -> Given:
     return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
 
@@ -96,9 +100,9 @@ class _ZeroModified(Wrapper, Family, Tails, Separable, DeclaresMean, Absorbs):
     def _with_zero(
         self, rest: Derivatives, is_zero: Any, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        """With the derivatives of log `zero` or of log(1 - `zero`), if any are wanted."""
+        """With the derivatives of log `zero` or of log(1 - `zero`), if `zero` is wanted."""
         zero, uncrossed = given["zero"], [0] * len(rest.slopes)
-        if not parameters:
+        if len(_of_counts(parameters)) == len(parameters):
             return rest
         return rest.extended(is_zero - zero, lambda: [*uncrossed, zero * (1 - zero)])
 
@@ -115,7 +119,7 @@ class _ZeroModified(Wrapper, Family, Tails, Separable, DeclaresMean, Absorbs):
         above: bool,
         parameters: Sequence[Parameter],
     ) -> Derivatives:
-        counts = self.counts.tail_derivatives(y, eta, given, True, parameters[:-1])
+        counts = self.counts.tail_derivatives(y, eta, given, True, _of_counts(parameters))
         positive = self._truncated(counts, eta, given, parameters)
         beyond = self._with_zero(positive, False, given, parameters).where(y >= 0)
         return beyond if above else beyond.in_sum(-np.expm1(-self.log_tail(y, eta, given, False)))
@@ -199,8 +203,8 @@ class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
         counted, zero = self._counted(y, eta, given), given["zero"]
-        counts = differentiate(self.counts, y, eta, given, parameters[:-1])
-        if not parameters:
+        counts = differentiate(self.counts, y, eta, given, _of_counts(parameters))
+        if len(_of_counts(parameters)) == len(parameters):
             return counts.in_sum(counted)
 
         def curvatures() -> list[np.ndarray]:
@@ -285,13 +289,13 @@ class Hurdle(_ZeroModified):
         self, counts: Derivatives, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
         log_zero = self.counts.log_zero(eta, given)
-        at_zero = differentiate(self.counts, _NONE, eta, given, parameters[:-1])
+        at_zero = differentiate(self.counts, _NONE, eta, given, _of_counts(parameters))
         return counts - at_zero.in_sum(np.exp(log_zero) / np.expm1(log_zero))
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        counts = differentiate(self.counts, y, eta, given, parameters[:-1])
+        counts = differentiate(self.counts, y, eta, given, _of_counts(parameters))
         positive = self._truncated(counts, eta, given, parameters).where(y > 0)
         return self._with_zero(positive, y == 0, given, parameters)
 

@@ -24,11 +24,16 @@ class Arrangement:
     """
 
     def __init__(
-        self, blocks: Sequence[ColumnBlock], neighbours: Mapping[int, Neighbours], dense_work: float
+        self,
+        blocks: Sequence[ColumnBlock],
+        neighbours: Mapping[int, Neighbours],
+        dense_work: float,
+        all_dense: bool = False,
     ) -> None:
         """The blocks whose levels are linked have `neighbours`. They are never wide."""
         self.neighbours = neighbours
         factors = [at for at, block in enumerate(blocks) if block.codes is not None]
+        factors = [] if all_dense else factors
         factors.sort(key=lambda at: -blocks[at].count)
         self.tree = _nested_chain(blocks, [at for at in factors if at not in neighbours])
         self.band = _narrow_band(blocks, factors, neighbours)

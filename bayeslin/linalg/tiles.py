@@ -40,7 +40,13 @@ class Likelihood(Protocol):
         """`slope`, and the gradient in `own`."""
 
     def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        """(channels, channels, draws, rows): minus the derivative of `slope`."""
+        """(channels, channels, draws, rows): minus the derivative of `slope`, row by row."""
+
+    def curvature_times(self, eta: np.ndarray, own: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Where a unit couples its rows: the whole curvature times vectors like `eta`."""
+
+    def gram(self, design: DesignOperator, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """AᵀWA for one draw, where W is the whole curvature."""
 
 
 @dataclass(frozen=True)

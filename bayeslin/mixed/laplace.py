@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayeslin.linalg.cholesky import Cholesky, NestedCholesky, inverse_root, product
-from bayeslin.linalg.gram import Gram, positive_part
+from bayeslin.linalg.gram import Gram, Panels, positive_part
 from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.marginal import Marginal
@@ -26,7 +26,7 @@ _NODES = 11
 
 
 @dataclass(frozen=True)
-class _Mode:
+class EffectsMode:
     """Of the effects, for each of some θ. `log_likelihood` is NaN where none was found."""
 
     effects: np.ndarray
@@ -61,7 +61,7 @@ class LaplaceMarginal(Marginal):
         roughness = np.abs(np.diff(values, 2)).max() / (1 + abs(values[0]))
         return 1e-15 + 10 * float(np.nan_to_num(roughness, posinf=0))
 
-    def _mode(self, thetas: np.ndarray, tolerance: float = _EXACT) -> _Mode:
+    def _mode(self, thetas: np.ndarray, tolerance: float = _EXACT) -> EffectsMode:
         first, likelihood = self.model.fixed_count, self.likelihood
         own, scales = np.hsplit(thetas[:, first:], [self.model.own_count])
         normals = self.model.normals(self.arrangement, scales)
@@ -78,12 +78,12 @@ class LaplaceMarginal(Marginal):
             assert here.gradient is not None
             eta, slope = here.kept
             curvature = likelihood.curvature(eta, own)
-            guide = cholesky = normals.factorise(self.gram(curvature))
+            guide = cholesky = normals.factorise(self._information(eta, own, curvature))
             if (failed := np.isnan(cholesky.log_determinant)).any():
                 clipped = np.where(failed[:, None], positive_part(curvature), curvature)
                 guide = normals.factorise(self.gram(clipped))
             white, marginal = guide.whiten(here.gradient), here.value + cholesky.log_determinant
-            mode = _Mode(effects, eta, own, slope, curvature, cholesky, marginal)
+            mode = EffectsMode(effects, eta, own, slope, curvature, cholesky, marginal)
             return Step(guide.colour(white), np.vecdot(white, white), mode)
 
         start = np.tile(self._guess, (len(thetas), 1))
@@ -124,40 +124,56 @@ class LaplaceMarginal(Marginal):
         """Each term's mean given θ, to first order in the skewness."""
         with np.errstate(all="ignore"):
             mode = self._mode(thetas)
-            _, drift = self._drift(mode, self.gram.row_covariances(mode.cholesky.covariance()))
+            _, drift = self._drift(mode, self._spread(mode.cholesky.covariance()))
         return self.by_term(mode.effects + drift)
 
-    def _half_trace(self, by_row: np.ndarray, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return (self.likelihood.curvature(eta, own) * by_row).sum(axis=(0, 1)) / 2
+    def _information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
+        """The likelihood's curvature in the effects."""
+        assert not self.model.couples_rows
+        return self.gram(curvature)
 
-    def _drift(self, mode: _Mode, by_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log determinant's slope in each row's eta, and how far that pulls the effects."""
-        eta, own, half_trace = mode.eta, mode.own, partial(self._half_trace, by_row)
+    def _spread(self, covariance: Panels) -> np.ndarray:
+        """Of eta, from that of the effects."""
+        return self.gram.row_covariances(covariance)
+
+    def _half_trace(self, spread: np.ndarray, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        return (self.likelihood.curvature(eta, own) * spread).sum(axis=(0, 1)) / 2
+
+    def _skew(self, spread: np.ndarray, mode: EffectsMode) -> np.ndarray:
+        """The log determinant's slope in each row's eta."""
+        eta, own, half_trace = mode.eta, mode.own, partial(self._half_trace, spread)
         # Under an identity link eta has the response's units, which only the curvature shows.
         steps = _STEP / np.sqrt(np.nanmean(np.abs(np.diagonal(mode.curvature)), axis=(0, 1)))
-        skew = np.array(
+        return np.array(
             [
                 (half_trace(eta - move, own) - half_trace(eta + move, own)) / (2 * move.sum())
                 for move in np.diag(steps)[..., None, None]
             ]
         )
+
+    def _curved(self, mode: EffectsMode, change: np.ndarray) -> np.ndarray:
+        return (mode.curvature * change).sum(axis=1)
+
+    def _drift(self, mode: EffectsMode, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`_skew`, and how far it pulls the effects."""
+        skew = self._skew(spread, mode)
         return skew, mode.cholesky.colour(mode.cholesky.whiten(self.terms.adjoint(skew)))
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         """The log determinant depends on θ directly, and through the mode of the effects."""
         mode, likelihood = self._mode(thetas), self.likelihood
         eta, own, covariance = mode.eta, mode.own, mode.cholesky.covariance()
-        by_row = self.gram.row_covariances(covariance)
+        spread = self._spread(covariance)
 
-        half_trace = partial(self._half_trace, by_row)
-        skew, drift = self._drift(mode, by_row)
+        half_trace = partial(self._half_trace, spread)
+        skew, drift = self._drift(mode, spread)
         drift_eta = self.terms.apply(drift)
 
         def with_own(moved: np.ndarray) -> np.ndarray:
             each = (likelihood.slope(eta, moved) * drift_eta).sum(axis=0) - half_trace(eta, moved)
             return likelihood.total(eta.copy(), moved) + each.sum(axis=1)
 
-        in_fixed = self.fixed.adjoint(mode.slope + skew - (mode.curvature * drift_eta).sum(axis=1))
+        in_fixed = self.fixed.adjoint(mode.slope + skew - self._curved(mode, drift_eta))
         in_own = difference_gradient(with_own, own, 0, _STEP / 4) if own.size else own
         in_scales, _ = self.in_scales(thetas, mode.effects, mode.effects + 2 * drift, covariance)
         return np.hstack([in_fixed, in_own, in_scales])

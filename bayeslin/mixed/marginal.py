@@ -26,7 +26,7 @@ class Marginal(Target):
     cells: int  # in the largest array that one θ needs
 
     def __init__(self, model: MixedModel) -> None:
-        self.model, self.arrangement = model, model.arrange()
+        self.model, self.arrangement = model, model.arrange(all_dense=model.couples_rows)
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
         self.kinks, self.modes_meaning = model.kinks, model.modes_meaning
         self.edge_meanings = model.edge_meanings

@@ -34,6 +34,7 @@ class MixedModel(ABC):
     own_count: int
     # The count of rows, if the response is normal and the one own parameter is its log sigma.
     normal_count: float | None = None
+    couples_rows: bool = False  # so the likelihood's `curvature` is only a diagonal
     has_normal_prior: bool = False  # or a flat one, for the fixed coefficients
     # There is one term, with no levels, and the one hyperparameter is the log of its effects' sd.
     has_one_sd: bool = False
@@ -61,11 +62,13 @@ class MixedModel(ABC):
         """Of the terms whose levels are not independent, by their positions."""
         return {}
 
-    def arrange(self, *others: ColumnBlock, dense_work: float = np.inf) -> Arrangement:
+    def arrange(
+        self, *others: ColumnBlock, dense_work: float = np.inf, all_dense: bool = False
+    ) -> Arrangement:
         """The terms, and after them any other blocks."""
         links = self.links(self.start[None, self.fixed_count + self.own_count :])
         neighbours = {at: Neighbours(each) for at, each in links.items()}
-        return Arrangement([*self.terms, *others], neighbours, dense_work)
+        return Arrangement([*self.terms, *others], neighbours, dense_work, all_dense)
 
     def normals(self, arrangement: Arrangement, scales: np.ndarray) -> Normals:
         return Normals(arrangement, self.roots(scales), self.links(scales))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from weakref import WeakSet
 
 import numpy as np
 
+from bayeslin.data.design import Design
 from bayeslin.errors import DataWarning, OptionError, warn
 from bayeslin.families.base import Family, is_shipped
 from bayeslin.families.censored import uncensored
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import (
     SUPPORTS,
@@ -33,6 +36,8 @@ def require_agreement(model: Regression) -> None:
     for each in parameters:
         _warn_of_cut(each)
     if is_shipped(kind) or kind in _agreed or family.response != "number":
+        return
+    if isinstance(family, ConditionalFamily):  # its probes must be real strata
         return
     import pymc as pm
     import pytensor.tensor as pt
@@ -66,6 +71,41 @@ def require_agreement(model: Regression) -> None:
                     f"{declared[at]:.5g} by the first and {values[at]:.5g} by the second. Check "
                     "how each is parameterised, such as by a rate or by a scale."
                 )
+    _agreed.add(kind)
+
+
+def require_strata_agreement(model: Regression, every: Design) -> None:
+    """The same for a conditional family, and for the derivatives on which its intervals rest."""
+    if is_shipped(kind := type(model.family)) or kind in _agreed:
+        return
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    rows, response, rng = every.take_units(slice(_PROBES)), model.response, np.random.default_rng(0)
+    (eta, move), step = rng.uniform(-1, 1, (2, 1, 1, len(rows))), 1e-5
+    start = (each.first_guess(model.statistics, 1.0) for each in model.constants.parameters)
+    own = model.constants.constrain(np.concatenate([[], *start])[None] + 0.3)
+    given = {name: pt.as_tensor(v) for name, v in response.extras(rows).items()}
+    given |= {name: pt.as_tensor(v[0, 0]) for name, v in own.items()}
+    distribution, arguments = model.family.declare(pt.as_tensor(eta[0, 0]), given)
+    declared = interpreted([], pm.logp(distribution.dist(**arguments), rows.response))()
+
+    def along(function: Callable[..., np.ndarray]) -> np.ndarray:
+        above, below = (function(rows, eta + each * move, own) for each in (step, -step))
+        return (above - below) / (2 * step)
+
+    weights = rows.frequencies
+    pairs = {
+        "declare_log_density": (declared @ weights, response.total(rows, eta.copy(), own)),
+        "slope": ((response.slope(rows, eta, own) * move) @ weights, along(response.total)),
+        "curvature_times": (response.curvature_times(rows, eta, own, move), -along(response.slope)),
+    }
+    for name, (theirs, ours) in pairs.items():
+        if not np.allclose(theirs, ours, rtol=1e-4, atol=1e-5 * weights.mean()):
+            raise OptionError(
+                f"{kind.__name__}.{name} does not agree with {kind.__name__}.log_density on the "
+                "first strata of these rows. Check both, and the signs of the derivatives."
+            )
     _agreed.add(kind)
 
 

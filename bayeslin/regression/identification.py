@@ -57,7 +57,9 @@ def check(model: Regression, method: str) -> None:
     for fixed in unshrunk.fixed:
         has_cutpoints = fixed is unshrunk.main and model.constants.level is not None
         are_flat = model.constants.level_is_flat if has_cutpoints else None
-        _check_columns(fixed, model.count, are_flat)
+        _check_columns(
+            fixed, model.count, are_flat, " within strata" * model.encoding.recipe.conditional
+        )
     for term in model.effects.terms:
         term.check(model.count, has_noise=model.is_normal and NOISE in model.constants.dims)
     if model.effects.terms:
@@ -143,7 +145,7 @@ def _check_scales(model: Regression, method: str) -> None:
             )
 
 
-def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None) -> None:
+def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None, where: str) -> None:
     """Refuse dependent columns that only flat priors hold, and warn about any others."""
     if fixed.is_wide:
         return
@@ -158,7 +160,7 @@ def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None) -
     if not len(tied := dependent_columns(root, sizes)):
         return
     if len(unbounded := dependent_columns(root[:, flat], sizes[flat])):
-        refuse_dependent(fixed, rows, [names[at] for at in np.flatnonzero(flat)[unbounded]])
+        refuse_dependent(fixed, rows, [names[at] for at in np.flatnonzero(flat)[unbounded]], where)
     outcome = "Predictions for rows like these are sound, but the separate coefficients are not."
     if rows < fixed.width:
         if any(map(is_hierarchical, fixed.coefficient_priors)):
@@ -167,23 +169,23 @@ def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None) -
             "It also sets the spread of predictions for new rows, which may be far too wide. "
             "prior='adaptive' learns its scale from the data."
         )
-    dependence = _dependence(fixed, rows, [names[at] for at in tied])
+    dependence = _dependence(fixed, rows, [names[at] for at in tied], where)
     warn(f"{dependence}, so the prior decides how the effect is split. {outcome}", DataWarning)
 
 
-def refuse_dependent(fixed: Fixed, rows: float, names: list[str]) -> None:
+def refuse_dependent(fixed: Fixed, rows: float, names: list[str], where: str = "") -> None:
     prior = "adaptive" if rows < fixed.width else "weak"
     raise CollinearityError(
-        f"{_dependence(fixed, rows, names)}, so the data cannot determine every coefficient. Drop "
-        f"what is redundant, or use prior={prior!r}."
+        f"{_dependence(fixed, rows, names, where)}, so the data cannot determine every "
+        f"coefficient. Drop what is redundant, or use prior={prior!r}."
     )
 
 
-def _dependence(fixed: Fixed, rows: float, names: list[str]) -> str:
+def _dependence(fixed: Fixed, rows: float, names: list[str], where: str) -> str:
     if len(names) == 1:
-        return f"The column {listing(names)} is constant"
+        return f"The column {listing(names)} is constant{where}"
     few = f" ({rows:g} rows for {fixed.width} coefficients)" if rows < fixed.width else ""
-    return f"The columns {listing(names)} are linearly dependent{few}"
+    return f"The columns {listing(names)} are linearly dependent{where}{few}"
 
 
 def check_copies(model: Regression, rows: Rows) -> None:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import STRATA, Design
 from bayeslin.families.parameters import Constants
 from bayeslin.families.response import Response
+from bayeslin.linalg.design import DesignOperator
+from bayeslin.parallel import spans
 from bayeslin.posterior import Params
+
+_GRAM_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class RowLikelihood:
         return RowLikelihood(response, constants, bare, offset)
 
     def cuts(self, length: int) -> list[slice]:
-        return self.rows.spans(length)
+        return self.rows.units.spans(length)
 
     def take(self, rows: np.ndarray | slice) -> RowLikelihood:
         offset = None if self.offset is None else self.offset[..., rows]
@@ -61,8 +65,27 @@ class RowLikelihood:
         slope, in_own = self.response.slopes(*self._arguments(eta, own))
         return self._weighted(slope), in_own
 
-    def own_curvatures(self, eta: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.response.own_curvatures(*self._arguments(eta, own))
+    def curvature_times(self, eta: np.ndarray, own: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return self._weighted(self.response.curvature_times(*self._arguments(eta, own), vectors))
+
+    def gram(self, design: DesignOperator, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """AᵀWA for one draw, where W is the whole curvature."""
+        if STRATA not in self.rows.extras:
+            return design.gram(self.curvature(eta, own)[:, :, 0])
+        parts, identity = [], np.eye(design.size)
+        for some in spans(design.size, _GRAM_CELLS // design.rows):
+            columns = design.apply(identity[some])
+            parts.append(design.adjoint(self.curvature_times(eta, own, columns)))
+        return np.vstack(parts)
+
+    def precision(self, design: DesignOperator, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """`gram`, followed by a row and a column for each of `own`."""
+        if not own.size:
+            return self.gram(design, eta, own)
+        by_row, crossed, among = self.response.curvatures(*self._arguments(eta, own))
+        gram = self.gram(design, eta, own) if STRATA in self.rows.extras else design.gram(by_row)
+        crossed = design.adjoint(crossed)
+        return np.block([[gram, crossed.T], [crossed, among]])
 
     def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
         return self._weighted(self.response.curvature(*self._arguments(eta, own)))

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from bayeslin.data.design import Rows
+from bayeslin.data.design import STRATA, Rows
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
+from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.exact import ExactMarginal
-from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel, Profile
 from bayeslin.posterior import Params
@@ -61,7 +61,7 @@ def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
     if model.is_normal or model.why_no_derivatives or not model.effects.terms:
         return params
     mixed = MixedRegression(model, rows, jacobian=False)
-    means = LaplaceMarginal(mixed).effect_means(mixed.unconstrain(params))
+    means = laplace_marginal(mixed).effect_means(mixed.unconstrain(params))
     return {**params, **mixed.report(means)}
 
 
@@ -88,6 +88,7 @@ class MixedRegression(MixedModel):
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
         self.rough_type = np.float32 if self.vector.needs_no_differences else np.float64
+        self.couples_rows = STRATA in self.rows.extras
         self.has_normal_prior = all(fixed.has_normal_prior for fixed in model.fixed)
 
         # Half the noise's sd, where the family's one parameter is that.
@@ -114,7 +115,7 @@ class MixedRegression(MixedModel):
         self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
 
     def marginal(self) -> Marginal:
-        return ExactMarginal(self) if self.model.is_normal else LaplaceMarginal(self)
+        return ExactMarginal(self) if self.model.is_normal else laplace_marginal(self)
 
     def likelihood(self, rows: np.ndarray) -> RowLikelihood:
         model = self.model

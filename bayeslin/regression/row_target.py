@@ -61,20 +61,11 @@ class CentredRows:
         return np.r_[self.design.gram_diagonal(np.abs(curvature)), of_own] * self.vector.units**2
 
     def expand(self, theta: np.ndarray) -> Expansion:
-        (coefficients, own), split, units = (
-            self._split(theta[None]),
-            self.vector.split,
-            self.vector.units,
-        )
-        eta, precision = self.design.apply(coefficients), np.zeros((len(theta), len(theta)))
+        (coefficients, own), units = self._split(theta[None]), self.vector.units
         if not self.design.rows:
-            return Expansion(0.0, np.zeros(len(theta)), precision)
-        precision[:split, :split] = self.design.gram(self.likelihood.curvature(eta, own)[:, :, 0])
-        if own.size:
-            crossed, precision[split:, split:] = self.likelihood.own_curvatures(eta, own)
-            precision[split:, :split] = self.design.adjoint(crossed)
-            precision[:split, split:] = precision[split:, :split].T
-        precision *= np.outer(units, units)
+            return Expansion(0.0, np.zeros(len(theta)), np.zeros((len(theta), len(theta))))
+        eta = self.design.apply(coefficients)
+        precision = self.likelihood.precision(self.design, eta, own) * np.outer(units, units)
         slope, in_own = self.likelihood.slopes(eta, own)  # first, as the value may overwrite eta
         slope = np.r_[self.design.adjoint(slope)[0], in_own[0]] * units
         return Expansion(self.likelihood.total(eta, own)[0], slope, precision)

@@ -15,6 +15,7 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import SeparationError, listing
 from bayeslin.families.abilities import Separable, inequalities_of
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
@@ -34,7 +35,10 @@ def refuse_separation(model: Regression, rows: Rows) -> None:
             _refuse_ray(model, fixed, rows)
             if name is not None:
                 _refuse_uninformed(model, fixed, rows, _MIGHT_BE_ANY)
-    if (why := Separable.of(model.family).why_rows_are_ignored) and not model.main.is_wide:
+    why = Separable.of(model.family).why_rows_are_ignored
+    if isinstance(model.family, ConditionalFamily):
+        why = "only the rows that an event is compared with inform a conditional likelihood"
+    if why and not model.main.is_wide:
         _refuse_uninformed(model, model.main, rows, why)
 
 
@@ -152,6 +156,9 @@ def _most_violated(ray: np.ndarray, constraints: Any) -> Any:
 def _constraints(model: Regression, fixed: Fixed, block: Design) -> Any:
     """The matrix C for which a separating ray satisfies C·ray ≥ 0, in standardised units."""
     count, X = fixed.scores.count, fixed.columns.of(block)
+    if isinstance(model.family, ConditionalFamily):
+        first, second = model.family.comparisons(block.response, block.extras)
+        return sparse.csr_array((X[first] - X[second]) / fixed.column_scale)
     if (name := fixed.scale.parameter) is None:
         row, by_score = Separable.of(model.family).inequalities(block.response, block.extras)
     else:

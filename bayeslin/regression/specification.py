@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import PRECISION, Design
+from bayeslin.data.design import PRECISION, STRATA, Design, within_strata
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.variables.columns import row_name
 from bayeslin.errors import DataError, OptionError, listing
 from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import ClassFamily, Family, is_shipped
 from bayeslin.families.censored import uncensored
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
@@ -52,6 +53,11 @@ class RegressionSpecification(Specification):
                 f"Precision weights scale the noise's {NOISE}, and {family.title.lower()} has "
                 "none. Use weight_kind='frequency' or 'sampling', or for an exposure an offset."
             )
+        if kind == "sampling" and self.encoding.recipe.conditional:
+            raise OptionError(
+                "Sampling weights treat the rows as independent, and those of a stratum are "
+                "not. Use weight_kind='frequency'."
+            )
         terms = [block.label for block in self.encoding.blocks if block.kind != "fixed"]
         if kind == "sampling" and terms:
             raise OptionError(
@@ -65,6 +71,7 @@ class RegressionSpecification(Specification):
 
     def summarise(self, rows: Design) -> Statistics:
         self.require_valid(rows)
+        rows = within_strata(rows)
         y, weights = rows.response, rows.precisions if PRECISION in rows.extras else rows.weights
         if self.family.takes_trials:  # so that collapsing the rows changes nothing
             weights = rows.frequencies * rows.extras["trials"]
@@ -81,6 +88,11 @@ class RegressionSpecification(Specification):
         if isinstance(self.family, Gaussian):
             statistics |= copies.summarise(rows, self.prior)
         statistics |= LearnsFromRows.of(self.family).summarise(y, rows.frequencies, rows.extras)
+        if isinstance(self.family, ConditionalFamily):
+            events = self.family.escape(y, rows.extras) > 0
+            statistics["counted"] = np.asarray(rows.frequencies @ events)
+            repeats = np.ones(len(rows.units)) if self._weighs_rows else rows.unit_weights
+            statistics["strata"] = np.asarray(repeats.sum())
         if self.family.classes:
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)
         by_kind: dict[str, list[np.ndarray]] = {}
@@ -92,7 +104,19 @@ class RegressionSpecification(Specification):
             )
         return statistics
 
+    @property
+    def _weighs_rows(self) -> bool:
+        return "weights" in self.family.extras
+
     def require_valid(self, rows: Design, index: pd.Index | None = None) -> None:
+        if STRATA in rows.extras and rows.weights is not None and not self._weighs_rows:
+            uneven = rows.weights != rows.units.spread(rows.unit_weights)
+            if uneven.any():
+                where = "" if index is None else f", as in {row_name(index, uneven.argmax())}"
+                raise DataError(
+                    f"The weights differ within a stratum{where}. In the {self.family.name} family "
+                    "a weight repeats a whole stratum, so give all its rows the same one."
+                )
         wrong, wanted = self.family.invalid(rows.response, rows.extras)
         if wrong.any():
             first = wrong.argmax()

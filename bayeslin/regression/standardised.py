@@ -220,7 +220,7 @@ class Standardised:
     def prior_gradient(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
         parts = [part.prior_gradient(thetas, kinks) for part in self.parts]
         if self.size > self.split:
-            parts.append(difference_gradient(self._of_own, thetas, self.split))
+            parts.append(difference_gradient(self._of_own, thetas, self.split, together=True))
         return np.hstack(parts)
 
     def prior_diagonal(self) -> np.ndarray:
@@ -233,7 +233,7 @@ class Standardised:
         for part in self.parts:
             precision[part.span, part.span] = part.prior_precision(theta)
         if self.size > self.split:
-            slope = partial(difference_gradient, self._of_own, first=self.split)
+            slope = partial(difference_gradient, self._of_own, first=self.split, together=True)
             own = difference_gradient(slope, thetas, self.split, step=1e-3)[0]
             precision[self.split :, self.split :] = -own
         value = self.log_prior(thetas, kinks=False)[0]

@@ -21,6 +21,8 @@ def typical_given(model: Regression) -> dict[str, np.ndarray]:
 
 def typical_noise(model: Regression) -> float:
     """What serves as a residual sd: one row's information about eta, to the power -1/2."""
+    if model.encoding.recipe.conditional:
+        return 2.0  # as for a row at even odds
     if "class_counts" in model.statistics:
         shares = model.statistics["class_counts"] / model.count
         return float(np.mean(shares * (1 - shares)) ** -0.5)

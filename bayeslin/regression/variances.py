@@ -6,12 +6,14 @@ If some change in them leaves that covariance as it is, no amount of such data c
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import STRATA, Design, within_strata
+from bayeslin.data.units import Strata
 from bayeslin.errors import DataError, DataWarning, listing, warn
 from bayeslin.families.parameters import NOISE
 from bayeslin.limits import require_scales
@@ -40,8 +42,9 @@ def check(model: Regression, rows: Design) -> None:
         if not tied:
             continue
         labels = list(tied)
+        absorbing = "strata or " * (STRATA in rows.extras) + "fixed coefficients"
         problem = (
-            f"{listing(labels)} is not identified: fixed coefficients absorb all its effects, or "
+            f"{listing(labels)} is not identified: {absorbing} absorb all its effects, or "
             "it has none"
             if len(labels) == 1
             else f"{listing(labels)} are not identified: many values of them fit equally well"
@@ -79,11 +82,13 @@ def _tied(
     rng, terms, fixed = np.random.default_rng(0), predictor.terms, predictor.fixed
     count = _SPARE_PROBES + sum(len(term.prior.sd_names) for term in terms)
     probes = contrasts = rng.standard_normal((len(rows), count))
+    if isinstance(rows.units, Strata):  # each stratum's level is as free as a fixed coefficient
+        contrasts = rows.units.centred(probes, np.ones(len(rows)))
     if not fixed.shared and fixed.width < model.count:
-        X = fixed.matrix(rows).dense() * fixed.units
+        X = fixed.matrix(within_strata(replace(rows, weights=None))).dense() * fixed.units
         if fixed is model.main and model.constants.level:
             X = np.column_stack([X, np.ones(len(rows))])
-        contrasts = probes - X @ np.linalg.lstsq(X, probes)[0]
+        contrasts = contrasts - X @ np.linalg.lstsq(X, contrasts)[0]
 
     # Any point without a symmetry of its own will do.
     points = [rng.uniform(-0.4, 0.4, term.prior.free_size) for term in terms]

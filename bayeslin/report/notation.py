@@ -206,6 +206,11 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     family, extras, scores = model.family, model.encoding.extras, model.main.scores
     y, eta, remark = _symbol("y", "i"), _symbol("η", "i"), _response(model)
     link = escaped(getattr(family, "link", "logit"))
+    if model.encoding.recipe.conditional:
+        name = "".join(word.capitalize() for word in family.name.split("-"))
+        strata = ", ".join(map(escaped, model.encoding.strata))
+        remark = ", ".join(filter(None, [remark, strata and f"jointly within each {strata}"]))
+        return _Line(_symbol("y"), "~", _call(name, [_symbol("η")]), remark), eta
     if family.response == "ordered":
         cumulative = f"{link} P({y} ≤ <i>k</i>)"
         return _Line(cumulative, "=", f"{_word('cutpoints', 'k')} − {eta}", remark), eta

@@ -76,6 +76,7 @@ def mismatch(fit: Fit, kind: str) -> str | None:
             not model.probabilistic,
             "this model has no likelihood, so it gives no probabilities",
         ),
+        (_OF_ROWS, model.encoding.recipe.conditional, "only whole strata have a distribution"),
         (_OF_ROWS, fit.is_classifier and len(class_names(fit)) == 1, "there is only one class"),
         (("prior",), posterior.by_hand, "the priors are those of your own PyMC model"),
         (("prior",), bool(improper := why_improper(model)), improper),

@@ -28,7 +28,7 @@ def bounds(family, y, eta, given, rng):
 
 
 def problem(kind, censored, predicted):
-    """With a formula for the last parameter if `predicted`. Then a point: (eta, constants)."""
+    """With a formula for the parameter at any `predicted` place. Then a point: (eta, constants)."""
     rng = np.random.default_rng(0)
     family, y, eta, given = inputs(kind, ROWS, 2, rng)
     extras = {name: given[name] for name in family.extras}
@@ -40,9 +40,9 @@ def problem(kind, censored, predicted):
     scores = SeveralScores.of(family).scores(range(family.classes))
     own, eta = list(family.parameters(1.0)), eta.reshape(scores.count, -1, ROWS)[:, 0] / 2
     free = [each.unconstrain(given[each.name])[0] for each in own]
-    formulas = [own.pop()] if predicted else []
-    if predicted:
-        eta = np.vstack([eta, free.pop() + rng.uniform(-0.3, 0.3, ROWS)])
+    formulas = [] if predicted is None else [own.pop(predicted)]
+    if formulas:
+        eta = np.vstack([eta, free.pop(predicted) + rng.uniform(-0.3, 0.3, ROWS)])
     rows = Design(np.zeros((ROWS, 0)), y, rng.uniform(0.5, 2, ROWS), extras=extras)
     return Response(family, scores, formulas, own), rows, eta, np.concatenate([[], *free])
 
@@ -70,7 +70,8 @@ def precision(response, rows, point):
     in_eta = np.block([[np.diag(each) for each in line] for line in by_row])
     if not response.constants:
         return in_eta
-    crossed, among = response.own_curvatures(*at)
+    again, crossed, among = response.curvatures(*at)
+    np.testing.assert_allclose(again, by_row, atol=1e-11)
     return np.block([[in_eta, np.hstack(crossed).T], [np.hstack(crossed), among]])
 
 
@@ -90,7 +91,7 @@ def test_derivatives_are_those_of_the_log_density(kind, censored, monkeypatch):
     for module in derivatives, tails:
         monkeypatch.setattr(module, "with_differences", noted)
     own = inputs(kind, ROWS, 2, np.random.default_rng(0))[0].parameters(1.0)
-    for predicted in {False, bool(own) and not own[-1].dim}:
+    for predicted in None, *(at for at, each in enumerate(own) if not each.dim):
         response, rows, eta, free = problem(kind, censored, predicted)
         point = np.r_[eta.ravel(), free]
 

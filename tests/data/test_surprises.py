@@ -79,7 +79,7 @@ def test_a_huge_interaction_is_refused_before_it_is_built(wrap):
         ("rcs(x, 4)", "cr(x"),
         ("as.factor(g)", "C()"),
         ("C(relevel(g, ref='b'))", "Treatment("),
-        ("strata(g)", "A factor is no substitute"),
+        ("strata(g, h)", "strata(a) + strata(b)"),
         ("te(x, z)", "one column"),
         ("lo(x)", "s(x)"),
         ("s(x, z)", "s(x) + s(z)"),

@@ -27,6 +27,8 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
 
     model, point = fit.model, fit.point
     assert isinstance(model, Regression)
+    if model.encoding.recipe.conditional:
+        raise Unsupported("it takes rows as independent, which those of a stratum are not")
     rows, _, note = sample_rows(fit, _MOST_ROWS)
     terms = model.predictors[0].terms
     groups = [term for term in terms if term.schema in model.encoding.groups]

@@ -91,6 +91,12 @@ class _Reader:
             factor = Factor(label, self.node(root.args[0]), contrast)
         elif called == "offset":
             factor = Factor(label, self.node(*self.arguments(root, 1)), offset=True)
+        elif isinstance(root, ast.Call) and called == "strata":
+            if len(root.args) != 1 or root.keywords or not isinstance(root.args[0], ast.Name):
+                raise self.refuse(
+                    "strata() takes one column. For two, write strata(a) + strata(b)."
+                )
+            factor = Factor(label, self.node(root.args[0]), strata=True)
         elif isinstance(root, ast.Call) and called in BASES:
             factor = self.basis(root, called)
         elif isinstance(root, ast.Call) and called in RESPONSE_CALLS:
@@ -239,7 +245,7 @@ class _Reader:
             transform = self.call(STATEFUL[name], call, self.literal)
             if outermost or not transform.wide:
                 return Stateful(ast.unparse(call), transform, self.node(call.args[0]))
-        known = [*FUNCTIONS, *STATEFUL, *BASES, *RESPONSE_CALLS, "C", "I", "Q", "offset"]
+        known = [*FUNCTIONS, *STATEFUL, *BASES, *RESPONSE_CALLS, "C", "I", "Q", "offset", "strata"]
         if name in known:
             raise self.refuse(f"{name}() takes a column first, and cannot be inside another call.")
         raise self.refuse(f"{name[:40]!r} is not a known transform.{suggestion(name, known)}")

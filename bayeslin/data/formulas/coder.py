@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import STRATA, Design
 from bayeslin.data.formulas.blocks import block_coders
 from bayeslin.data.formulas.expressions import Name, Operation, Stateful, walk
+from bayeslin.data.formulas.groups import stratum_codes
 from bayeslin.data.formulas.matrix import ModelMatrix
 from bayeslin.data.formulas.responses import Extras
 from bayeslin.data.formulas.selection import (
@@ -42,10 +43,11 @@ class FormulaCoder:
         self.block_coders = [each for side in formula.sides for each in block_coders(side, learnt)]
         self.columns, self.terms = self.matrix.columns, self.matrix.terms
         self.levels = self.matrix.codes
-        self.intercept = fixed.intercept
+        self.intercept, self.strata = fixed.intercept and not recipe.conditional, formula.strata
         self.has_offset = bool(formula.offsets)
         self.blocks = tuple(schema for coder in self.block_coders for schema in coder.schemas)
         self.extras = (*recipe.extras, *(call.extras if (call := formula.response.call) else ()))
+        self.extras += (STRATA,) * recipe.conditional
         self.feature_names: tuple[str, ...] | None = tuple(learnt.variables)
         self._require_consistent()
 
@@ -55,6 +57,10 @@ class FormulaCoder:
             raise FormulaError(
                 f"The response {learnt.response!r} is categorical, but this model needs numbers. "
                 "Use a classifier, or remove C()."
+            )
+        if self.recipe.conditional and not (self.columns or self.blocks):
+            raise FormulaError(
+                "A conditional likelihood has no intercept, so it needs a predictor."
             )
         factors = (formula.response, *formula.factors, *formula.offsets)
         calls = {n.source for f in factors for n in walk(f.node) if isinstance(n, Stateful)}
@@ -115,7 +121,7 @@ class FormulaCoder:
         return Encoded(design, frame.index, complete)
 
     def encode_labelled(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Training:
-        names = [*self.formula.response.columns, *self._needed(leniency)]
+        names = [*self.formula.response.columns, *self.strata, *self._needed(leniency)]
         frame = require_frame(X)
         selection = select_rows(self.recipe, self.formula, X, frame, y, sample_weight, names)
         training = self.training(selection, leniency)
@@ -128,6 +134,8 @@ class FormulaCoder:
         y = read_response(response, self.learnt.classes)
         if selection.y is not None:
             self._require_agreement(selection.y, response, values)
+        if self.recipe.conditional:
+            extras = {**extras, STRATA: stratum_codes(self.strata, values)}
         design = replace(self._design(values, extras), y=y, weights=selection.weights)
         tally = selection.tally
         return Training(design, values.index, tally.dropped, selection.table, tally.gaps)

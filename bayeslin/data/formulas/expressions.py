@@ -71,6 +71,7 @@ class Factor:
     node: Node
     contrast: Contrast | None = None  # set by C()
     offset: bool = False
+    strata: bool = False
     by: Factor | None = None  # of a basis
     unpenalised: tuple[Factor, ...] = ()  # what a basis adds to the fixed terms
 

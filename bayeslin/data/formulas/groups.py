@@ -44,6 +44,14 @@ def group_codes(group: Group, values: Values, known: tuple[tuple, ...]) -> np.nd
     return np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)[codes]
 
 
+def stratum_codes(names: Sequence[str], values: Values) -> np.ndarray:
+    """In the order of the columns' levels. With no columns, all the rows are one stratum."""
+    for name in names:
+        warn_of_lookalikes(name, values.columns[name].levels())
+    everyone = np.zeros(len(values.index), np.intp), [None]
+    return _combinations([everyone, *(values.columns[name].labelled for name in names)])[0]
+
+
 def _folded(key: tuple) -> tuple[str, ...]:
     return tuple(str(label).strip().casefold() for label in key)
 

@@ -13,11 +13,7 @@ _HINTS = {
     "lsp": "A linear spline is bs(x, degree=1, knots=[...]).",
     "lo loess pspline pb gp": "For a curve whose smoothness is learnt, write s(x).",
     "te ti t2": "A smooth takes one column: write s(x) + s(z), or s(x, by=z) for a varying slope.",
-    "strata strat": (
-        "Strata and conditional logistic regression are not supported. Fit large strata each on "
-        "its own. A factor is no substitute: it shares one baseline hazard, and with small matched "
-        "sets it inflates odds ratios."
-    ),
+    "strat": "Write strata(g).",
     "frailty cluster Error gr": "For rows that share an effect, add a group term: (1 | g).",
     "as.numeric as.integer as.double": "A comparison is already 0 or 1; convert text in the data.",
     "ifelse": "A comparison is 0 or 1, as in I(x > 0) or I((x > 0) * x).",

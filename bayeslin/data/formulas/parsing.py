@@ -147,7 +147,7 @@ def _response(formula: str, tokens: list[Token]) -> Factor:
     while tokens[:1] == ["("] and tokens[-1:] == [")"]:
         tokens = tokens[1:-1]
     match tokens:
-        case [Factor(offset=False, expansion=None) as response]:
+        case [Factor(offset=False, strata=False, expansion=None) as response]:
             return response
     raise FormulaError(
         "A formula takes one response. Fit each response on its own; put arithmetic inside I(), "
@@ -179,7 +179,9 @@ class _Algebra:
             if factor.call is not None:
                 raise FormulaError(f"{factor.label!r} is a response, and belongs before the '~'.")
         outer, groups = self.split_groups(tokens)
-        grouping = {name for group in groups for name in group.columns}
+        stratified = [factor for factor in written if factor.strata]
+        strata = tuple(dict.fromkeys(factor.columns[0] for factor in stratified))
+        grouping = {*strata, *(name for group in groups for name in group.columns)}
         whole = self.expand(outer, [n for n in header if n not in grouping] if "." in outer else [])
         offsets = _alone(whole, [factor for factor in written if factor.offset])
         if offsets is None or (offsets and parameter is not None):
@@ -187,17 +189,24 @@ class _Algebra:
                 "An offset must be added on its own to the response's formula, as in "
                 "y ~ x + offset(log(t))."
             )
+        if _alone(whole, stratified) is None or (stratified and parameter is not None):
+            raise FormulaError(
+                "strata() must be added on its own to the response's formula, as in "
+                "y ~ x + strata(g). For a slope in each stratum, write x:g."
+            )
         bases = _alone(whole, [factor for factor in written if factor.basis])
         if bases is None:
             raise FormulaError(
                 "A term such as s(x) must be added on its own. For a curve that depends on g, "
                 "write s(x, by=g)."
             )
-        terms = [term for term in whole.terms if not (term[0].offset or term[0].basis)]
+        terms = [
+            term for term in whole.terms if not (term[0].offset or term[0].basis or term[0].strata)
+        ]
         if bases:
             terms = self._with_unpenalised(terms, bases, grouping)
         fixed = replace(whole, terms=tuple(terms))
-        return RightSide(parameter, fixed, offsets, tuple(groups), bases)
+        return RightSide(parameter, fixed, offsets, tuple(groups), bases, strata)
 
     def _with_unpenalised(
         self, terms: list[FormulaTerm], bases: tuple[Factor, ...], grouping: set[str]

@@ -40,14 +40,24 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
     formula = parse(recipe.formula, header)
     if formula.response.call is not None:
         _require_use_for(formula.response.call, recipe)
-    if not recipe.generative:
+    if formula.strata and not recipe.conditional:
+        raise FormulaError(
+            "strata() needs a conditional likelihood, which this model is not: only a "
+            "ConditionalFamily takes it. Fit large strata each on its own. A factor is no "
+            "substitute: it shares one baseline hazard, and with small matched sets it inflates "
+            "odds ratios."
+        )
+    if not (recipe.generative or recipe.conditional):
         return formula
     side, *others = formula.sides
-    if side.offsets or side.groups or side.bases or others:
+    if recipe.conditional and others:
+        raise FormulaError("A conditional likelihood takes no second formula. Remove it.")
+    if recipe.generative and (side.offsets or side.groups or side.bases or others):
         raise FormulaError(
             "This model describes the predictors within each class, so it takes no offset or "
             "group term, no smooth and no second formula. Remove it, or use LogisticRegression."
         )
+    # Each class or stratum has a level of its own, so factors are coded as beside an intercept.
     return replace(formula, sides=(replace(side, fixed=replace(side.fixed, intercept=True)),))
 
 
@@ -69,7 +79,7 @@ def needed_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
 
 def used_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
     """The columns that a fit reads."""
-    return [*formula.response.columns, *needed_columns(recipe, formula)]
+    return [*formula.response.columns, *formula.strata, *needed_columns(recipe, formula)]
 
 
 def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:

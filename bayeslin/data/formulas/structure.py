@@ -36,6 +36,7 @@ class RightSide:
     offsets: tuple[Factor, ...]
     groups: tuple[Group, ...]
     bases: tuple[Factor, ...]
+    strata: tuple[str, ...]  # columns; crossed, they name each row's stratum
 
     @property
     def factors(self) -> list[Factor]:
@@ -55,6 +56,10 @@ class ParsedFormula:
     @property
     def offsets(self) -> tuple[Factor, ...]:
         return self.sides[0].offsets
+
+    @property
+    def strata(self) -> tuple[str, ...]:
+        return self.sides[0].strata
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:

@@ -42,7 +42,7 @@ class FormulaSurveyor:
 
     def read_partitions(self, source: Source, labels_only: bool) -> Tally:
         recipe, formula, values = self.recipe, self.formula, self.values
-        _require_streamable(formula)
+        _require_streamable(recipe, formula)
         factors = _labelled_factors(recipe, formula, values)
         calls, columns = _scalings(recipe, formula, values), used_columns(recipe, formula)
         if labels_only and source.can_skip_columns and factors and not calls:
@@ -69,7 +69,12 @@ class FormulaSurveyor:
         )
 
 
-def _require_streamable(formula: ParsedFormula) -> None:
+def _require_streamable(recipe: Recipe, formula: ParsedFormula) -> None:
+    if recipe.conditional:
+        raise FormulaError(
+            "A conditional likelihood needs all the rows in memory, since a partition could split "
+            "a stratum. Pass a pandas frame."
+        )
     if formula.groups:
         raise FormulaError(
             "Group effects need all the rows in memory. Pass a pandas frame, or remove the term."

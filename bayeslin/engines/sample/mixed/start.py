@@ -16,8 +16,8 @@ from bayeslin.engines.sample.mixed.blocked import ExactLanes
 from bayeslin.errors import ConvergenceError
 from bayeslin.limits import require_scales
 from bayeslin.linalg.newton import Evaluation, Step, maximise
+from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.joint import Joint
-from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.normal_joint import NormalJoint, saves_time
 from bayeslin.mixed.profile import BATCH, heights, other_starts
 from bayeslin.mixed.stand_in import StandIn, Transport
@@ -90,7 +90,7 @@ def _search(problem: Problem, joint: Joint) -> Peak:
         problem.modes = Modes(joint.model, found, shares, has_local_modes=True)
     elif len(rivals) > 1:
         with suppress(ConvergenceError):
-            problem.search(LaplaceMarginal(joint.model))
+            problem.search(laplace_marginal(joint.model))
     return best
 
 
