@@ -99,8 +99,6 @@ class Target(ABC):
 
     # Methods that only some targets have.
 
-    # `log_density` in single precision.
-    rough_log_density: Callable[[np.ndarray], np.ndarray] | None = None
     # From the mode and a root of its covariance, if the likelihood's third derivative is bounded.
     remainders: Callable[[np.ndarray, np.ndarray], Remainders] | None = None
     # A move that may lead to another mode. It is its own inverse, and keeps volumes.

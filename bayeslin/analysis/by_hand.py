@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.declare.model import declare
-from bayeslin.engines.sample.checks import failed_checks_of
+from bayeslin.engines.sample.checks import divergences, judge
 from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit
@@ -43,7 +43,7 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
 
     known = tree["sample_stats"] if "sample_stats" in tree.children else {}
     stats = {name: _flat(known[name]) for name in _STATS if name in known}
-    failed = failed_checks_of(fit.model, params, stats, shape)
+    failed = divergences(stats) or judge(fit.model, params, shape).failures
     advice = (
         f"The draws may not represent the posterior: {' and '.join(failed)}. Sample for longer."
     )

@@ -1,4 +1,4 @@
-"""Choosing an engine: try the cheapest first, and climb until one passes its own checks."""
+"""Choosing an engine: try the cheapest first, and go on until one passes its own checks."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ from bayeslin.engines.sample.metropolis import Metropolis
 from bayeslin.engines.sample.mixed.engine import Latent
 from bayeslin.engines.sample.nuts import NUTS
 from bayeslin.engines.sample.subsampling import Subsampling
-from bayeslin.engines.sample.wide_hmc import WideHMC
 from bayeslin.engines.targets import complete
 from bayeslin.engines.textbook.gradient import SGD, GradientDescent
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
@@ -35,14 +34,10 @@ _AUTO: Sequence[Engine] = (
     Exact(),
     Subsampling(),
     Metropolis(),
-    Metropolis(thin=3, adapt=True),
     Latent(),
     Gibbs(),
     HMC(),
-    WideHMC(),
-    HMC(steps=6, thin=2, adapt=True),
     NUTS(),
-    NUTS(tune=1000, target_accept=0.99, thin=3),
 )
 ENGINES: Sequence[Engine] = (*_AUTO, GradientDescent(), SGD())
 
@@ -55,7 +50,7 @@ def candidates(method: str, engine: object) -> list[Engine]:
         found = list(_AUTO if engine == "auto" else [e for e in ENGINES if e.name == engine])
     if found := [each for each in found if each.method == method]:
         return found
-    names = dict.fromkeys(["auto", *(e.name for e in ENGINES if e.method == method)])
+    names = ["auto", *(e.name for e in ENGINES if e.method == method)]
     raise OptionError(
         f"engine={engine!r} is not valid for method={method!r}. Use one of {listing(names)}."
     )

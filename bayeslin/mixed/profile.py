@@ -18,10 +18,9 @@ def heights(
     """θ and the log density at one z. At zero, that is nearly Laplace's approximation."""
     thetas, values = [], []
     for some in spans(len(hyper), BATCH):
-        transport = Transport(stand_in, hyper[some])
-        vectors = transport.coefficients(z)
+        value, vectors = Transport(stand_in, hyper[some]).evaluate(z)
         thetas.append(stand_in.joint.thetas(vectors, hyper[some]))
-        values.append(transport.log_density(vectors))
+        values.append(value)
     return np.vstack(thetas), np.nan_to_num(np.concatenate(values), nan=-np.inf, neginf=-np.inf)
 
 

@@ -93,7 +93,7 @@ class _Scales:
 
 
 class SpectralMap:
-    """z is (size, draws): one row for each direction, one for the log sd, then the rest.
+    """z has a column for each direction, one for the log sd, then the rest. It is column-major.
 
     The rest is as long as a vector, unless there is no other direction. Its parts along the
     directions go unused, and stay standard normal.
@@ -134,13 +134,16 @@ class SpectralMap:
             noise = rng.standard_normal(along.shape)
             parts.append(vectors / scales.sd + directions @ (noise - along / scales.sd))
             parts[-1][: self.fixed] = noise[: self.fixed]
-        return np.vstack(parts, dtype=self.dtype)
+        return np.asfortranarray(np.vstack(parts, dtype=self.dtype).T)
+
+    def log_sd(self, z: np.ndarray) -> np.ndarray:
+        return self.origin + self.unit * z[:, self.count].astype(float)
 
     def _colour(
         self, z: np.ndarray, directions: np.ndarray, coordinates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, _Scales]:
         """The vectors and their coordinates, both in units of the sd."""
-        scales = self._scales(self.origin + self.unit * z[self.count].astype(float))
+        scales = self._scales(self.log_sd(z.T))
         along = (scales.mean + scales.spread * z[: self.count]) / scales.sd
         if self.spectrum.is_whole:
             return directions @ along.astype(directions.dtype), along, scales
@@ -149,19 +152,20 @@ class SpectralMap:
         vectors += rest
         return vectors, along, scales
 
-    def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The log density of z, in double precision; the vectors; and the log sds."""
-        z = z.astype(float)
+    def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density of z, in double precision, and the coefficients."""
+        z = z.T.astype(float)
         vectors, along, scales = self._colour(z, *self._exact)
         vectors *= scales.sd
         squares = sum_of_squares(along[self.fixed :]) + sum_of_squares(z[self.count + 1 :])
         log_jacobian = np.log(scales.prior_share).sum(axis=0) / 2
         log_jacobian += self.fixed * self.growth * scales.log_sd
         value = self.density.log_density(vectors, scales.log_sd) + log_jacobian - squares / 2
-        return np.where(np.isnan(value), -np.inf, value), vectors, scales.log_sd
+        return value, vectors.T
 
-    def force(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient beyond a standard normal's, roughly: up to the log sd, and for the rest."""
+    def force(self, z: np.ndarray) -> np.ndarray:
+        """Its gradient less a standard normal's, roughly."""
+        z, force = z.T, np.empty(z.T.shape, z.dtype)
         density, fixed, (directions, coordinates) = self.density, self.fixed, self._rough
         vectors, along, scales = self._colour(z, directions, coordinates)
         sd, share = scales.sd.astype(self.dtype), scales.prior_share
@@ -182,13 +186,12 @@ class SpectralMap:
         growing = (pull * along).sum(axis=0) + fixed
         on_sd = steady + self.growth * (growing - steady) + sum_of_squares(along[fixed:])
         on_sd += np.interp(scales.log_sd, *self._prior_slope)
-        if self.spectrum.is_whole:
-            slope = slope[:0]
-        else:
-            slope -= coordinates.T @ projected
-            on_sd += np.einsum("ij,ij->j", slope, z[self.count + 1 :])
+        if not self.spectrum.is_whole:
+            rest = np.subtract(slope, coordinates.T @ projected, out=force[self.count + 1 :])
+            on_sd += np.einsum("ij,ij->j", rest, z[self.count + 1 :])
         head = np.vstack([pull * scales.spread / sd, self.unit * on_sd])
-        return head + z[: self.count + 1], slope
+        force[: self.count + 1] = head + z[: self.count + 1]
+        return force.T
 
 
 def sum_of_squares(values: np.ndarray) -> np.ndarray:

@@ -99,7 +99,8 @@ class Transport:
     """The map from z to the coefficients, for each of (draws, hyperparameters)."""
 
     def __init__(self, stand_in: StandIn, hyper: np.ndarray) -> None:
-        self.joint, self.wide, self.hyper = stand_in.joint, stand_in.wide, hyper.copy()
+        self.stand_in, self.hyper = stand_in, hyper.copy()
+        self.joint, self.wide = stand_in.joint, stand_in.wide
         change = self.joint.own(hyper - stand_in.hyper)
         self.spread = np.exp(-change @ stand_in.rates / 2)[:, None]  # the weight to the power -1/2
         self.normals = self.joint.normals(hyper)
@@ -127,17 +128,20 @@ class Transport:
         vectors[:, self.wide.span] = wide
         return vectors
 
-    def log_density(self, vectors: np.ndarray) -> np.ndarray:
-        """Of z and the hyperparameters, from the `coefficients` at z."""
-        return self.joint.log_density(vectors, self.hyper, self.normals) + self.log_jacobian
+    def evaluate(self, z: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The log density of z and the hyperparameters, and the `coefficients`."""
+        vectors = self.coefficients(z)
+        value = self.joint.log_density(vectors, self.hyper, self.normals)
+        return value + self.log_jacobian, vectors
 
-    def gradient(self, z: np.ndarray) -> np.ndarray:
+    def force(self, z: np.ndarray) -> np.ndarray:
+        """Its gradient in z, less a standard normal's."""
         slope = self.joint.gradient(self.coefficients(z), self.hyper, self.normals)
         white = self.cholesky.whiten(slope)
         if self.wide:
             rest = slope[:, self.wide.span] - self.wide.from_others(self.cholesky.colour(white))
             white[:, self.wide.span] = self.wide_map.whiten(rest)
-        return white * self.spread if self.joint.model.own_count else white
+        return z + (white * self.spread if self.joint.model.own_count else white)
 
     def _arrays(self) -> list[np.ndarray]:
         own = [self.hyper, self.spread, self.shift, self.log_jacobian]

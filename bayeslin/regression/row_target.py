@@ -83,9 +83,6 @@ class RowTarget(Target):
             filter(None, (each.modes_meaning(self.vector) for each in _CAUSES_OF_MODES))
         )
         self._kept = CentredRows(self.vector, rows.in_memory()) if model.main.is_wide else None
-        # Settling close calls takes further passes, which only rows in memory can afford.
-        if self.vector.needs_no_differences and isinstance(rows, Design) and not model.is_firth:
-            self.rough_log_density = self._rough_log_density
         if (
             Subsampled.of(model.family).third_derivative_bound
             and self.kinks is None
@@ -117,11 +114,6 @@ class RowTarget(Target):
 
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return self.log_likelihood(thetas) + self.vector.log_prior(thetas)
-
-    def _rough_log_density(self, thetas: np.ndarray) -> np.ndarray:
-        return self._sum(lambda rows: rows.value(thetas, rough=True)) + self.vector.log_prior(
-            thetas
-        )
 
     def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
         return self.likelihood_gradient(thetas, rough) + self.vector.prior_gradient(thetas)

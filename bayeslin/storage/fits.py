@@ -30,7 +30,7 @@ from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
 
 # The first of each name is the public class.
-_ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in reversed(ENGINES)}
+_ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in ENGINES}
 # A posterior's fields: those in the header, those that hold named arrays, and single arrays.
 _PLAIN: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("method", "engine", "reason"), str),

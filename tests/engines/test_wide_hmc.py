@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
+from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
 from scipy import special, stats
 
 import bayeslin as bl
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.sample import wide_hmc
 from bayeslin.engines.sample.hmc import Lanes
-from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
 from bayeslin.engines.targets import target_of
 from bayeslin.families.multiclass import Softmax
 from bayeslin.linalg.design import ColumnBlock

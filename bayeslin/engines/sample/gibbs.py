@@ -6,17 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.checks import chain_posterior, draws_in_lane, end_to_end, lane_count
-from bayeslin.posterior import Posterior
+from bayeslin.engines.sample.driver import Chains, Kernel, chain_count, sample
+from bayeslin.posterior import Params, Posterior
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage import horseshoe
 from bayeslin.regression.shrinkage.horseshoe import HorseshoeSweeps
 
-_LANES = 16
-_WARM_UP = 200
-_THINNINGS = (4, 16, 48)  # sweeps for each draw that is kept, tried in turn
+_CHAINS = 16
+_SWEEPS = 4  # in one step
 
 
 @dataclass(frozen=True)
@@ -38,30 +36,32 @@ class Gibbs(Engine):
         applies = isinstance(model, Regression) and horseshoe.applies_to(model)
         return None if applies else "the model has no Gibbs sampler"
 
+    @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:
         assert isinstance(problem.model, Regression)
-        lanes = lane_count(problem, _LANES)
-        with np.errstate(all="ignore"):
-            progress.stage("Warming up")
-            sweeps = HorseshoeSweeps(problem.model, lanes, problem.rng)
-            for iteration in range(_WARM_UP):
-                sweeps.sweep(2 / np.sqrt(1 + iteration))
-            for thin in _THINNINGS:
-                posterior = self._sample(problem, sweeps, lanes, thin)
-                if not posterior.failed_checks:
-                    break
-        return posterior
+        sweeps = HorseshoeSweeps(problem.model, chain_count(problem, _CHAINS), problem.rng)
+        chains = Chains(problem, _Kernel(sweeps))
+        chains.retunings = 0
+        return sample(self.name, problem, chains)
 
-    def _sample(
-        self, problem: Problem, sweeps: HorseshoeSweeps, lanes: int, thin: int
-    ) -> Posterior:
-        progress.stage("Sampling")
-        shape, kept = problem.working_shape, []
-        length = draws_in_lane(shape, lanes)
-        for _ in progress.track(range(length), length):
-            for _ in range(thin):
-                sweeps.sweep(0)
-            kept.append(sweeps.params())
-        params = {name: end_to_end(np.stack([k[name] for k in kept], 1), shape) for name in kept[0]}
-        stats = {"sweeps": np.full(np.prod(shape), thin)}
-        return chain_posterior(self.name, problem, params, stats, [])
+
+@dataclass(frozen=True)
+class _Kernel(Kernel):
+    sweeps: HorseshoeSweeps
+
+    @property
+    def cost(self) -> float:
+        return 8 * _SWEEPS
+
+    @property
+    def position(self) -> np.ndarray:
+        return np.hstack([self.sweeps.scales, self.sweeps.reach])
+
+    def step(self, gain: float) -> Params:
+        for _ in range(_SWEEPS):
+            self.sweeps.sweep(gain / _SWEEPS)
+        count = len(self.sweeps.scales)
+        return {"acceptance_rate": np.ones(count), "diverging": np.zeros(count, dtype=bool)}
+
+    def draw(self) -> Params:
+        return self.sweeps.params()

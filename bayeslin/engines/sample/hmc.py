@@ -1,8 +1,4 @@
-"""Split Hamiltonian Monte Carlo, with many chains in lock step.
-
-Positions are whitened by a reference normal, whose part of the motion is an exact rotation.
-Only the departure from it needs small steps, and each gradient is one matrix product.
-"""
+"""HMC on any batched log density, whitened by one matrix."""
 
 from __future__ import annotations
 
@@ -10,52 +6,39 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.checks import (
-    DIVERGENCE,
-    LEAST_ESS,
-    QUARTER_TURN,
-    chain_posterior,
-    draws_in_lane,
-    end_to_end,
-    lane_count,
-)
+from bayeslin.engines.sample.driver import Chains, chain_count, sample
+from bayeslin.engines.sample.hamiltonian import SplitHMC
 from bayeslin.errors import ConvergenceError, Unsupported
-from bayeslin.posterior import Posterior
+from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
 
-LANES = 16
-_MOST_RERUN = 100  # parameters
-_WARM_UP = 15
-_ADAPTATION_ROUNDS = (20, 20, 30, 50, 100)
-
-# For each draw, a row for each lane: its chance of acceptance, whether it diverged, and then θ.
-type Kept = list[np.ndarray]
+_CHAINS = 32
+_LENGTH = 4 / 3
 
 
 @dataclass(frozen=True)
 class HMC(Engine):
-    """Split HMC, whitened by the Hessian at the mode.
+    """Split HMC, whitened at first by the Hessian at the mode.
 
     Parameters
     ----------
     steps
-        Gradients in each quarter turn.
+        Gradients in each quarter turn; the least number, if `adapt`.
     thin
-        Iterations for each draw that is kept.
+        Iterations for each draw that is kept. By default, as many as the checks need.
     adapt
-        Learn the whitening from a warm-up, and take more steps than `steps` if they are needed.
+        Let the warm-up improve the whitening, and take more steps if they are needed.
 
     Examples
     --------
     >>> import bayeslin as bl
-    >>> model = bl.LogisticRegression(engine=bl.engines.HMC(steps=6, adapt=True))
+    >>> model = bl.LogisticRegression(engine=bl.engines.HMC(steps=6))
     """
 
     steps: int = 3
-    thin: int = 1
-    adapt: bool = False
+    thin: int | None = None
+    adapt: bool = True
 
     name, method = "hmc", "sample"
     merit = "the log density has a batched gradient"
@@ -64,151 +47,106 @@ class HMC(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         return problem.why_no_target or (None if self.adapt else problem.target.why_no_hessian)
 
+    @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:
-        with np.errstate(all="ignore"):
-            lanes = self._lanes(problem, lane_count(problem, LANES))
-            progress.stage("Warming up")
-            angle = self._adapt(lanes) if self.adapt else QUARTER_TURN / self.steps
-            acceptance = np.mean([lanes.move(angle)[0] for _ in range(_WARM_UP)])
-        if not acceptance > 0.4:
-            raise Unsupported(f"only {acceptance:.0%} of its moves were accepted")
-        posterior = self._sample(problem, lanes, angle, self.thin)
-        is_cheap = len(lanes.centre) <= _MOST_RERUN
-        # A small model's rerun costs less than a compile, and NUTS cannot cross between modes.
-        if posterior.failed_checks and self.adapt and (is_cheap or problem.may_trap_chains):
-            diverged = posterior.sample_stats["diverging"].any()
-            angle, thin = (angle / 3, 2 * self.thin) if diverged else (angle, 5 * self.thin)
-            posterior = self._sample(problem, lanes, angle, thin)
-        return posterior
+        density, z = self._start(problem, chain_count(problem, _CHAINS))
+        chains = Chains(problem, DenseKernel(density, z, problem.rng, self.steps, self.adapt))
+        chains.retunings *= self.adapt
+        return sample(self.name, problem, chains, self.thin)
 
-    def _judged(self, problem: Problem, lanes: Lanes, kept: Kept, least_ess: int) -> Posterior:
-        flat = end_to_end(np.array(kept).swapaxes(0, 1), problem.working_shape)
-        stats = {"acceptance_rate": flat[:, 0], "diverging": flat[:, 1] > 0}
-        params = lanes.target.constrain(flat[:, 2:])
-        return chain_posterior(self.name, problem, params, stats, [], least_ess)
-
-    def _sample(self, problem: Problem, lanes: Lanes, angle: float, thin: int) -> Posterior:
-        kept = lanes.sample(angle, draws_in_lane(problem.working_shape, len(lanes.z)), thin)
-        return self._judged(problem, lanes, kept, LEAST_ESS)
-
-    def _lanes(self, problem: Problem, count: int) -> Lanes:
+    def _start(self, problem: Problem, count: int) -> tuple[Affine, np.ndarray]:
         """At the mode. With none to be had, an adapting sampler begins at the target's starts."""
         target = problem.target
+        z = np.zeros((count, len(target.start)))
         if not target.why_no_hessian:
             try:
                 unimodal, mode = problem.unimodal
-                return Lanes(unimodal, problem.rng, count, mode.theta, mode.root)
+                return Affine(unimodal, mode.theta, mode.root), z
             except (Unsupported, ConvergenceError):
                 if not self.adapt:
                     raise
-        lanes = Lanes(target, problem.rng, count, target.start, 0.1 * np.eye(len(target.start)))
+        density = Affine(target, target.start, 0.1 * np.eye(len(target.start)))
         if target.why_no_hessian and len(starts := target.other_starts(target.start)):
-            lanes.scatter(starts)
-        return lanes
-
-    def _adapt(self, lanes: Lanes) -> float:
-        """Refit the reference to the lanes' own draws, and return the angle of one step."""
-        widest = QUARTER_TURN / self.steps
-        angle = widest
-        for iterations in (*_ADAPTATION_ROUNDS, 0):
-            visited = []
-            for iteration in range(iterations or 30):
-                chance, _ = lanes.move(angle)
-                angle = min(
-                    angle * np.exp((chance.mean() - 0.9) * 3 / np.sqrt(1 + iteration)), widest
-                )
-                visited.append(lanes.z)
-            if iterations:
-                lanes.refit(np.array(visited[iterations // 3 :]))
-        return angle
+            # Far apart, so that chains in different modes show up as a failure to mix.
+            z = density.whiten(np.resize(starts, z.shape))
+        return density, z
 
 
-class Lanes:
-    length, most_steps = QUARTER_TURN, 32  # of one trajectory, whose length is an angle
+class Affine:
+    """θ = centre + root·z"""
 
+    def __init__(self, target: Target, centre: np.ndarray, root: np.ndarray) -> None:
+        self.target, self.centre, self.root = target, centre, root
+
+    def whiten(self, thetas: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.root, (thetas - self.centre).T).T.copy()
+
+    def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        thetas = self.centre + z @ self.root.T
+        return self.target.log_density(thetas), thetas
+
+    def force(self, z: np.ndarray) -> np.ndarray:
+        thetas = self.centre + z @ self.root.T
+        return self.target.gradient(thetas, rough=True) @ self.root + z
+
+    def refitted(self, thetas: np.ndarray) -> Affine:
+        """To the covariance C that solves C·cov(gradient)·C = cov(θ), at these draws.
+
+        A warm-up has too few draws to estimate a large covariance. But along a direction in which
+        the posterior is normal, the gradients show the same sampling error as the draws, and it
+        cancels. C is also narrow where separable classes or rare levels put a wall.
+        """
+        z = self.whiten(thetas)
+        both = np.array([z, self.force(z) - z])
+        both -= both.mean(axis=1, keepdims=True)
+        if not np.isfinite(both).all():
+            return self
+        # Shrunk to the present one, or directions that are yet to be explored would narrow.
+        ridge = z.shape[1] / (2 * len(z))
+        of_positions, of_gradients = both.mT @ both / len(z) + ridge * np.eye(z.shape[1])
+        # The floors hold in exact arithmetic, and keep rounding from making a variance negative.
+        curvatures, axes = np.linalg.eigh(of_gradients)
+        scales = np.sqrt(np.maximum(curvatures, ridge))
+        values, vectors = np.linalg.eigh((axes * scales).T @ of_positions @ (axes * scales))
+        change = (axes / scales) @ vectors * np.maximum(values, ridge**2) ** 0.25
+        return Affine(self.target, thetas.mean(axis=0), self.root @ change)
+
+
+class DenseKernel(SplitHMC[Affine]):
     def __init__(
-        self,
-        target: Target,
-        rng: np.random.Generator,
-        count: int,
-        centre: np.ndarray,
-        root: np.ndarray,
+        self, density: Affine, z: np.ndarray, rng: np.random.Generator, steps: int, adapt: bool
     ) -> None:
-        self.target, self.rng, self.centre, self.root = target, rng, centre, root
-        self._place(np.zeros((count, len(centre))))
+        super().__init__(density, z, rng, steps)
+        self.steps, self.adapt = steps, adapt
 
     @property
-    def theta(self) -> np.ndarray:
-        return self.centre + self.z @ self.root.T
+    def position(self) -> np.ndarray:
+        return self.coefficients.copy()
 
-    def _place(self, z: np.ndarray) -> None:
-        self.z, self.force = z, self._force(z)
-        self.value = self.target.log_density(self.theta)
+    def draw(self) -> Params:
+        return {"theta": self.coefficients}
 
-    def _force(self, z: np.ndarray) -> np.ndarray:
-        # An inexact force costs no accuracy: the accept step uses the exact density.
-        return self.target.gradient(self.centre + z @ self.root.T, rough=True) @ self.root + z
+    def constrain(self, draws: Params) -> Params:
+        return self.density.target.constrain(draws["theta"])
 
-    def scatter(self, thetas: np.ndarray) -> None:
-        """Start far apart, so that lanes in different modes show up as a failure to mix."""
-        self._place(self._whitened(np.resize(thetas, self.z.shape)))
+    def step(self, gain: float) -> Params:
+        if (target := self.density.target).reflect:
+            reflected = target.reflect(self.coefficients)
+            odds = target.log_density(reflected) - self.value
+            flipped = self.rng.logistic(size=len(odds)) < odds  # Barker's rule
+            if flipped.any():
+                self.z[flipped] = self.density.whiten(reflected[flipped])
+                self.place(self.density, self.z)
+        return super().step(gain * self.adapt)
 
-    def _whitened(self, thetas: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.root, (thetas - self.centre).T).T
+    def refit(self, positions: np.ndarray, acceptance: np.ndarray) -> bool:
+        # Fewer draws than parameters cannot improve a whitening that needs no more steps.
+        iterations, chains, size = positions.shape
+        is_futile = iterations * chains < size and self.steps == self.least_steps
+        return is_futile or not self.adapt or super().refit(positions, acceptance)
 
-    def refit(self, visited: np.ndarray) -> None:
-        """From (iterations, lanes, size). Lanes stuck where there is no mass join the others."""
-        size = len(self.centre)
-        value = np.where(np.isnan(self.value), -np.inf, self.value)
-        sound = value >= value.max() - 15 - 6 * np.sqrt(size)  # equal, if rounding hides the margin
-        self.z = np.where(sound[:, None], self.z, self.rng.choice(self.z[sound], len(sound)))
-        visited = visited[:, sound].reshape(-1, size)
-        count = len(visited)
-        mean, covariance = visited.mean(axis=0), np.atleast_2d(np.cov(visited.T))
-        trust = count / (count + 5 * size)
-        blend = trust * covariance + (1 - trust) * np.diag(np.diag(covariance))
-        change = np.linalg.cholesky(blend + 1e-6 * np.eye(size))
-        self.centre, self.root = self.centre + self.root @ mean, self.root @ change
-        self._place(np.linalg.solve(change, (self.z - mean).T).T)
-
-    def sample(self, angle: float, draws: int, thin: int) -> Kept:
-        progress.stage("Sampling")
-        kept = []
-        with np.errstate(all="ignore"):
-            for _ in progress.track(range(draws), draws):
-                chance, diverged = np.array([self.move(angle) for _ in range(thin)]).swapaxes(0, 1)
-                kept.append(np.column_stack([chance.mean(0), diverged.any(0), self.theta]))
-        return kept
-
-    def move(self, angle: float) -> tuple[np.ndarray, np.ndarray]:
-        """One iteration of every lane: each one's chance of acceptance, and whether it diverged."""
-        rng, count = self.rng, len(self.z)
-        steps = min(int(np.ceil(self.length / angle - 1e-9)), self.most_steps)
-        turn = min(angle, self.length / steps) * rng.uniform(0.8, 1.2, (count, 1))
-        cos, sin = np.cos(turn), np.sin(turn)
-        z, force, momentum = self.z, self.force, rng.standard_normal(self.z.shape)
-        energy = (momentum**2).sum(axis=1) / 2 - self.value
-        for _ in range(steps):
-            momentum = momentum + turn / 2 * force
-            z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-            force = self._force(z)
-            momentum = momentum + turn / 2 * force
-        value = self.target.log_density(self.centre + z @ self.root.T)
-        error = np.nan_to_num((momentum**2).sum(axis=1) / 2 - value - energy, nan=np.inf)
-        accepted = error < rng.standard_exponential(count)
-        self.z = np.where(accepted[:, None], z, self.z)
-        self.force = np.where(accepted[:, None], force, self.force)
-        self.value = np.where(accepted, value, self.value)
-        if self.target.reflect:
-            self._try_reflection()
-        return np.exp(-np.maximum(error, 0)), error > DIVERGENCE
-
-    def _try_reflection(self) -> None:
-        assert self.target.reflect is not None
-        reflected = self.target.reflect(self.theta)
-        drop = self.value - self.target.log_density(reflected)
-        flipped = (drop < self.rng.standard_exponential(len(drop))) & (
-            self.rng.random(len(drop)) < 0.5
-        )
-        if flipped.any():
-            self._place(np.where(flipped[:, None], self._whitened(reflected), self.z))
+    def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
+        density = self.density.refitted(thetas)
+        self.place(density, density.whiten(self.coefficients[restarts]))
+        self.length = _LENGTH
+        return True

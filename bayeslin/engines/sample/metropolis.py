@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin import progress
+from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.checks import chain_posterior
+from bayeslin.engines.sample.driver import Run, Sampler, sample
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Target
 
 # Above this, a skewed tail is being missed, although R-hat and ESS may look fine.
 _LARGEST_WEIGHT = 5
-# Its ESS is lost in a few long stays at single points, which can each move an interval's end.
-_LEAST_ESS = 1000
 _LARGEST_MISMATCH = 4
 _PROBES = 32
 _MOST_ADAPTED = 8  # with more parameters, heavy tails waste most proposals
+_TOO_FAR = "the posterior is too far from normal for independent proposals"
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,12 @@ class Metropolis(Engine):
     Parameters
     ----------
     dof
-        The proposal's degrees of freedom. By default 8 plus 4 for each parameter, or 4 if `adapt`.
+        The proposal's degrees of freedom. By default 8 plus 4 for each parameter, or 4 if adapted.
     thin
-        Proposals for each draw that is kept.
+        Proposals for each draw that is kept. By default, as many as the checks need.
     adapt
         Refit the proposal to importance-weighted draws, which suits a few skewed parameters.
+        By default, only if the first proposal fails.
 
     Examples
     --------
@@ -44,8 +45,8 @@ class Metropolis(Engine):
     """
 
     dof: float | None = None
-    thin: int = 1
-    adapt: bool = False
+    thin: int | None = None
+    adapt: bool | None = None
 
     name, method = "metropolis", "sample"
     merit = "one proposal distribution covers the posterior"
@@ -54,29 +55,67 @@ class Metropolis(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         return problem.why_no_target or problem.target.why_no_hessian
 
+    @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:
-        (target, mode), rng, (chains, draws) = problem.unimodal, problem.rng, problem.working_shape
+        return sample(self.name, problem, _Sampler(problem, self.dof, self.adapt), self.thin)
+
+
+class _Sampler(Sampler):
+    # Its ESS is lost in a few long stays at single points, which can each move an interval's end.
+    least_ess = 1000
+    most_thin = 3
+
+    def __init__(self, problem: Problem, dof: float | None, adapt: bool | None) -> None:
+        self.target, self.mode = problem.unimodal
+        self.rng, self.shape, self.dof = problem.rng, problem.working_shape, dof
         progress.stage("Scoring proposals")
-        with np.errstate(all="ignore"):
-            if self.adapt:
-                proposal = _refitted(problem, _Proposal(mode.theta, 2 * mode.root, self.dof or 4))
-            else:
-                dof = self.dof or 8 + 4 * len(mode.theta)
-                proposal = _Proposal(_skew_corrected_centre(problem), mode.root, dof)
-            thetas, log_proposal = proposal.draw(rng, chains * draws * self.thin)
-            log_weights = _LogWeights(target, thetas, log_proposal)
-            weights = log_weights.weights()
-            starts = rng.choice(len(weights), chains, p=weights / weights.sum())
-            states = log_weights.walk(starts, rng.standard_exponential(chains * draws * self.thin))
+        centre = None if adapt else _skew_corrected_centre(self.target, self.mode, self.rng)
+        if centre is not None:
+            self.proposal = _Proposal(centre, self.mode.root, dof or 8 + 4 * len(centre))
+            self.retunings = int(adapt is None)
+        elif adapt or adapt is None:
+            self.retune()
+        else:
+            raise Unsupported(_TOO_FAR)
+
+    def run(self) -> Run:
+        (chains, draws), thin = self.shape, int(self.thin)
+        thetas, log_weights = self._weighed(self.proposal, chains * draws * thin)
+        weights = np.exp(log_weights)
+        starts = self.rng.choice(len(weights), chains, p=weights / weights.sum())
+        states = _accept(log_weights, starts, self.rng.standard_exponential(chains * draws * thin))
 
         # Judged 4,000 at a time, since the largest of more weights is larger by chance alone.
         groups = np.array_split(weights, len(weights) // 4000)
         largest = np.median([group.max() for group in groups]) / weights.mean()
         fault = f"one proposal weighs {largest:.1f} times the average, so a tail may be missed"
-        failed_checks = [fault] if largest >= _LARGEST_WEIGHT else []
-        stats = {"accepted": (np.diff(states, prepend=-1) != 0)[:: self.thin]}
-        params = target.constrain(thetas[states[:: self.thin]])
-        return chain_posterior(self.name, problem, params, stats, failed_checks, _LEAST_ESS)
+        stats = {"accepted": (np.diff(states, prepend=-1) != 0)[::thin]}
+        params = self.target.constrain(thetas[states[::thin]])
+        return Run(params, stats, [fault] if largest >= _LARGEST_WEIGHT else [])
+
+    def retune(self) -> None:
+        """Fit a proposal with heavy tails to its own importance-weighted draws."""
+        if len(self.mode.theta) > _MOST_ADAPTED:
+            raise Unsupported(_TOO_FAR)
+        proposal = _Proposal(self.mode.theta, 2 * self.mode.root, self.dof or 4)
+        for _ in range(3):
+            thetas, log_weights = self._weighed(proposal, 2000)
+            weights = np.exp(log_weights)
+            weights = np.minimum(weights, weights.sum() / 40)  # so that no one draw sets the scale
+            centre = np.average(thetas, axis=0, weights=weights)
+            spread = (thetas - centre) * np.sqrt(weights / weights.sum())[:, None]
+            proposal = _Proposal(centre, np.linalg.qr(spread, mode="r").T, proposal.dof)
+        if weights.sum() ** 2 < 0.25 * len(weights) * (weights @ weights):
+            raise Unsupported(_TOO_FAR)
+        self.proposal, self.thin = proposal, self.most_thin
+
+    def _weighed(self, proposal: _Proposal, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Proposals, and their log importance weights, of which the largest is 0."""
+        thetas, log_proposal = proposal.draw(self.rng, count)
+        log_weights = self.target.log_density(thetas) - log_proposal
+        if not np.isfinite(log_weights).all():
+            raise Unsupported("the log density is not finite at every proposal")
+        return thetas, log_weights - log_weights.max()
 
 
 @dataclass(frozen=True)
@@ -95,72 +134,19 @@ class _Proposal:
         return self.centre + z @ self.root.T, log_density
 
 
-class _LogWeights:
-    """Log importance weights: in single precision where that cannot change a decision."""
+def _skew_corrected_centre(
+    target: Target, mode: Mode, rng: np.random.Generator
+) -> np.ndarray | None:
+    """One step towards the normal's best mean, from gradients at pairs of opposite points.
 
-    def __init__(self, target: Target, thetas: np.ndarray, log_proposal: np.ndarray) -> None:
-        self.target, self.thetas, self.log_proposal = target, thetas, log_proposal
-        self.exact, self.margin = np.zeros(len(thetas), dtype=bool), np.inf
-        self.values = np.full(len(thetas), np.nan)
-        if target.rough_log_density:
-            self.values = target.rough_log_density(thetas) - log_proposal
-            # The furthest proposals have the largest terms, and so the largest rounding.
-            probes = np.r_[:_PROBES, np.argpartition(log_proposal, _PROBES)[:_PROBES]]
-            rough = self.values[probes]
-            self._settle(probes)
-            self.margin = 10 * np.abs(rough - self.values[probes]).max()
-        if not (self.margin < 0.05 and np.isfinite(self.values).all()):
-            self._settle(np.arange(len(thetas)))
-        if not np.isfinite(self.values).all():
-            raise Unsupported("the log density is not finite at every proposal")
-
-    def _settle(self, which: np.ndarray) -> None:
-        self.values[which] = self.target.log_density(self.thetas[which]) - self.log_proposal[which]
-        self.exact[which] = True
-
-    def weights(self) -> np.ndarray:
-        return np.exp(self.values - self.values.max())
-
-    def walk(self, starts: np.ndarray, minus_log_uniforms: np.ndarray) -> np.ndarray:
-        """The chains that double precision would give, found by settling each close call."""
-        while True:
-            states = _accept(self.values, starts, minus_log_uniforms)
-            before = np.column_stack([starts, states.reshape(len(starts), -1)[:, :-1]]).ravel()
-            steps = np.arange(len(states))
-            offered = np.where(steps % 2, before ^ 1, steps)
-            log_ratios = self.values[offered] - self.values[before]
-            close = np.abs(log_ratios + minus_log_uniforms) < self.margin
-            doubtful = np.union1d(offered[close], before[close])
-            if self.exact[doubtful].all():
-                return states
-            self._settle(doubtful[~self.exact[doubtful]])
-
-
-def _refitted(problem: Problem, proposal: _Proposal) -> _Proposal:
-    if len(proposal.centre) > _MOST_ADAPTED:
-        raise Unsupported("the posterior is too far from normal for independent proposals")
-    for _ in range(3):
-        thetas, log_proposal = proposal.draw(problem.rng, 2000)
-        weights = _LogWeights(problem.unimodal[0], thetas, log_proposal).weights()
-        weights = np.minimum(weights, weights.sum() / 40)  # so that no one draw sets the scale
-        centre = np.average(thetas, axis=0, weights=weights)
-        spread = (thetas - centre) * np.sqrt(weights / weights.sum())[:, None]
-        proposal = _Proposal(centre, np.linalg.qr(spread, mode="r").T, proposal.dof)
-    if weights.sum() ** 2 < 0.25 * len(weights) * (weights @ weights):
-        raise Unsupported("the posterior is too far from normal for independent proposals")
-    return proposal
-
-
-def _skew_corrected_centre(problem: Problem) -> np.ndarray:
-    """One step towards the normal's best mean, from gradients at pairs of opposite points."""
-    target, mode = problem.unimodal
-    z = problem.rng.standard_normal((_PROBES, len(mode.theta)))
+    None if they show that no normal fits.
+    """
+    z = rng.standard_normal((_PROBES, len(mode.theta)))
     z = np.vstack([z, -z])
     departure = target.gradient(mode.theta + z @ mode.root.T) @ mode.root + z
     shift = departure.mean(axis=0)
-    if not ((departure - shift) ** 2).sum(axis=1).mean() < _LARGEST_MISMATCH:
-        raise Unsupported("the posterior is too far from normal for independent proposals")
-    return mode.theta + mode.root @ shift
+    fits = ((departure - shift) ** 2).sum(axis=1).mean() < _LARGEST_MISMATCH
+    return mode.theta + mode.root @ shift if fits else None
 
 
 def _accept(

@@ -14,7 +14,7 @@ from bayeslin import progress
 from bayeslin.declare.model import as_reported
 from bayeslin.engines.declared import FlatModel
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.checks import chain_posterior
+from bayeslin.engines.sample.driver import Run, Sampler, sample
 from bayeslin.errors import ConvergenceError, LimitError, OptionError, Unsupported
 from bayeslin.parallel import single_threaded_blas
 from bayeslin.posterior import Posterior
@@ -47,7 +47,7 @@ class NUTS(Engine):
     target_accept
         Higher means smaller steps. By default 0.8, or 0.95 for hierarchical models.
     thin
-        Iterations for each draw that is kept.
+        Iterations for each draw that is kept. By default, as many as the checks need.
     low_rank
         Adapt to correlations. By default, when they could not be removed beforehand.
 
@@ -59,7 +59,7 @@ class NUTS(Engine):
 
     tune: int = 500
     target_accept: float | None = None
-    thin: int = 1
+    thin: int | None = None
     low_rank: bool | None = None
 
     name, method = "nuts", "sample"
@@ -80,32 +80,48 @@ class NUTS(Engine):
 
     def run(self, problem: Problem) -> Posterior:
         progress.stage("Compiling the model")
-        flat, hierarchical = problem.declaration, problem.model.hierarchical
-        low_rank = (
-            not (flat.is_decorrelated or hierarchical) if self.low_rank is None else self.low_rank
+        sampler = _Sampler(self, problem)
+        # With several modes, a retry's clean diagnostics could replace a true warning.
+        return sample(self.name, problem, sampler, self.thin or int(problem.may_trap_chains))
+
+
+class _Sampler(Sampler):
+    most_thin, retunings = 3, 1
+
+    def __init__(self, options: NUTS, problem: Problem) -> None:
+        self.problem, self.flat, self.tune = problem, problem.declaration, options.tune
+        hierarchical, low_rank = problem.model.hierarchical, options.low_rank
+        self.low_rank = (
+            not (self.flat.is_decorrelated or hierarchical) if low_rank is None else low_rank
         )
-        compiled = _compile(flat)
+        self.target_accept = options.target_accept or (0.95 if hierarchical else 0.8)
+        self.compiled = _compile(self.flat)
+
+    def retune(self) -> None:
+        self.tune, self.thin = 2 * self.tune, self.most_thin
+        self.target_accept = max(self.target_accept, 0.99)
+
+    def run(self) -> Run:
         progress.stage("Sampling")
-        chains, draws = problem.working_shape
+        (chains, draws), thin = self.problem.working_shape, int(self.thin)
         trace = _sample(
-            compiled,
+            self.compiled,
             chains=chains,
-            draws=draws * self.thin,
+            draws=draws * thin,
             tune=self.tune,
-            seed=int(problem.rng.integers(2**63)),
-            target_accept=self.target_accept or (0.95 if hierarchical else 0.8),
-            adaptation="low_rank" if low_rank else "diag",
+            seed=int(self.problem.rng.integers(2**63)),
+            target_accept=self.target_accept,
+            adaptation="low_rank" if self.low_rank else "diag",
         )
 
         def kept(values: np.ndarray) -> np.ndarray:
-            return values[:, :: self.thin].reshape(chains * draws, *values.shape[2:])
+            return values[:, ::thin].reshape(chains * draws, *values.shape[2:])
 
-        params = {name: kept(trace["posterior"][name].to_numpy()) for name in flat.reported}
+        params = {name: kept(trace["posterior"][name].to_numpy()) for name in self.flat.reported}
         found = trace["sample_stats"]
         stats = {name: kept(found[theirs].to_numpy()) for name, theirs in _STATS.items()}
-        diverging = found["diverging"].to_numpy()
-        stats["diverging"] = diverging.reshape(-1, self.thin).any(axis=1)
-        return chain_posterior(self.name, problem, as_reported(problem.model, params), stats, [])
+        stats["diverging"] = found["diverging"].to_numpy().reshape(-1, thin).any(axis=1)
+        return Run(as_reported(self.problem.model, params), stats)
 
 
 def _sample(compiled: Any, **settings: Any) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.engines.problem import Engine, Problem
-from bayeslin.engines.sample.checks import chain_posterior
+from bayeslin.engines.sample.driver import Run, Sampler, sample
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Remainders
@@ -42,8 +42,16 @@ class Subsampling(Engine):
         return problem.why_no_target or (None if problem.target.remainders else unbounded)
 
     def run(self, problem: Problem) -> Posterior:
+        return sample(self.name, problem, _Sampler(problem))
+
+
+@dataclass
+class _Sampler(Sampler):
+    problem: Problem
+
+    def run(self) -> Run:
+        problem, mode = self.problem, self.problem.mode()
         target, rng, (chains, draws) = problem.target, problem.rng, problem.working_shape
-        mode = problem.mode()
         if len(problem.own_modes().found) > 1:
             raise Unsupported("its proposals would cover only one of several modes")
         assert target.remainders is not None
@@ -72,9 +80,7 @@ class Subsampling(Engine):
                 states[step] = state
         kept = steps % (_WARM_UP + draws) >= _WARM_UP
         params = target.constrain(mode.theta + z[states[kept]] @ mode.root.T)
-        return chain_posterior(
-            self.name, problem, params, {"accepted": (states == steps)[kept]}, []
-        )
+        return Run(params, {"accepted": (states == steps)[kept]})
 
 
 class _Judge:

@@ -12,7 +12,6 @@ from scipy.special import softmax
 from bayeslin.engines.optimise.mode import Mode, inverse_root
 from bayeslin.engines.optimise.search import Modes
 from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.mixed.blocked import ExactLanes
 from bayeslin.errors import ConvergenceError
 from bayeslin.limits import require_scales
 from bayeslin.linalg.newton import Evaluation, Step, maximise
@@ -69,7 +68,7 @@ def highest_peak(problem: Problem) -> Peak:
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes
     best = _search(problem, joint) if known is None else _climb(joint, known.best.theta)
-    if ExactLanes.apply_to(best.stand_in) or not saves_time(model):
+    if not saves_time(model):
         return best
     centre = best.stand_in.centre
     return replace(best, stand_in=StandIn(NormalJoint(model, centre), centre, best.hyper))
