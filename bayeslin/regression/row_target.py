@@ -46,8 +46,8 @@ class CentredRows:
     def _split(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.vector.centred(thetas), thetas[:, self.vector.split :]
 
-    def value(self, thetas: np.ndarray, rough: bool = False) -> np.ndarray:
-        return (self._rough_tiles if rough else self.tiles).total(*self._split(thetas))
+    def value(self, thetas: np.ndarray) -> np.ndarray:
+        return self.tiles.total(*self._split(thetas))
 
     def gradient(self, thetas: np.ndarray, rough: bool = False) -> np.ndarray:
         tiles = self._rough_tiles if rough else self.tiles

@@ -14,7 +14,7 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
 
 _CHAINS = 32
-_LENGTH = 4 / 3
+_MANY_STEPS, _LONG_LENGTH = 5, 4 / 3
 
 
 @dataclass(frozen=True)
@@ -148,5 +148,6 @@ class DenseKernel(SplitHMC[Affine]):
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
         density = self.density.refitted(thetas)
         self.place(density, density.whiten(self.coefficients[restarts]))
-        self.length = _LENGTH
+        # Many steps mean a wall, beside which the whitening is narrow and a quarter turn too short.
+        self.length = _LONG_LENGTH if self.steps > _MANY_STEPS else 1
         return True

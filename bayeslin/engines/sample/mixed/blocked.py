@@ -14,6 +14,7 @@ from bayeslin.mixed.stand_in import StandIn, Transport
 from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
+_ACCEPTED_MOVES = 0.65  # that a step needs, for each pair of hyperparameters
 _MOST_CLIMBS = 20
 
 
@@ -22,7 +23,7 @@ class BlockedKernel(SplitHMC[Transport]):
         self.joint, self.proposal = peak.stand_in.joint, Proposal.normal(peak.hyper[0], peak.root)
         self.turn = QUARTER_TURN  # of the hyperparameters, towards a fresh proposal
         self.hyper_moves = 0  # in each step, once the chains are near the posterior
-        self.climbs = 0
+        self.acceptance, self.climbs = _ACCEPTANCE, 0
         z = rng.standard_normal((count, self.joint.arrangement.size))
         super().__init__(Transport(peak.stand_in, peak.hyper.repeat(count, axis=0)), z, rng)
 
@@ -34,9 +35,13 @@ class BlockedKernel(SplitHMC[Transport]):
         return self.joint.constrain(self.coefficients, self.density.hyper)
 
     def step(self, gain: float) -> Params:
-        if shares := [self._move_hyper() for _ in range(self.hyper_moves)]:
-            change = gain * (sum(shares) / len(shares) - _ACCEPTANCE)
-            self.turn = min(self.turn * np.exp(change), QUARTER_TURN)
+        shares = [self._move_hyper() for _ in range(self.hyper_moves)]
+        if shares and gain:
+            share = sum(shares) / len(shares)
+            self.turn = min(self.turn * np.exp(gain * (share - _ACCEPTANCE)), QUARTER_TURN)
+            self.acceptance += gain / 2 * (share - self.acceptance)
+            needed = _ACCEPTED_MOVES * max(len(self.proposal.centre) / 2, 1)
+            self.hyper_moves = int(np.ceil(needed / max(self.acceptance, _ACCEPTANCE)))
         return super().step(gain)
 
     def _move_hyper(self) -> float:
@@ -61,7 +66,7 @@ class BlockedKernel(SplitHMC[Transport]):
             self.proposal = Proposal.normal(peak.hyper[0], peak.root)
             self.climbs += 1
             if peak.distance < 2 + np.sqrt(peak.hyper.size) or self.climbs == _MOST_CLIMBS:
-                self.hyper_moves = max(1 + peak.hyper.size // 2, 2)
+                self.hyper_moves = 2
             else:
                 hyper = peak.hyper.repeat(len(z), axis=0)
         self.place(Transport(stand_in, hyper), z)
