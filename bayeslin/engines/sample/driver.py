@@ -24,6 +24,7 @@ _ESS_ON_RETRY = 1.25 * LEAST_ESS
 _LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0  # of a run, from one look to the next
 _MOST_GRADIENTS = 640  # for each draw that is kept
 _SHORTEST_WINDOW, _USUAL_WINDOW, _LONGEST_WINDOW = 4, 16, 128  # iterations between refits
+_WINDOW_GROWTH = 1.6
 
 
 class Run(NamedTuple):
@@ -137,7 +138,7 @@ def chain_count(problem: Problem, least: int) -> int:
 
 
 def warm_up(kernel: Kernel, window: int = _SHORTEST_WINDOW) -> None:
-    """Refit after windows of doubling length, until the chains forget their past within one."""
+    """Refit after ever longer windows, until the chains forget their past within one."""
 
     def tune(iterations: int) -> tuple[np.ndarray, np.ndarray]:
         gains = 2 / np.sqrt(2 + np.arange(iterations))
@@ -152,7 +153,7 @@ def warm_up(kernel: Kernel, window: int = _SHORTEST_WINDOW) -> None:
             has_mixed = window >= _USUAL_WINDOW and _autocorrelation_time(positions) < window
             if has_mixed or window >= _LONGEST_WINDOW:
                 break
-            window *= 2
+            window = int(np.ceil(_WINDOW_GROWTH * window))
     tune(_USUAL_WINDOW // 2)
 
 
