@@ -14,7 +14,6 @@ from bayeslin.engines.optimise.mode import find_mode
 from bayeslin.engines.sample.mixing import arviz_diagnostics, quick_diagnostics
 from bayeslin.engines.targets import target_of
 from bayeslin.parallel import single_threaded_blas
-from bayeslin.regression.row_target import RowTarget
 from tests.agreement import assert_same_posterior
 from tests.models import CASES, WITH_EFFECTS, each
 
@@ -32,7 +31,7 @@ LOGISTIC = CASES["logistic"]
     ],
 )
 @pytest.mark.filterwarnings("ignore:The data say little")
-def test_auto_climbs_and_says_why(name, rows, engine, reason):
+def test_auto_chooses_and_says_why(name, rows, engine, reason):
     fit = CASES[name].make().fit(CASES[name].data(rows))
     assert fit.engine_ == engine
     assert reason in fit.engine_reason_
@@ -55,14 +54,14 @@ def test_too_few_draws_warn():
 def test_a_chosen_engine_that_mixes_badly_warns():
     data = pd.DataFrame({"x": np.r_[-3:0, 1:4], "y": [0, 0, 0, 1, 1, 1]})
     with pytest.warns(bl.ConvergenceWarning, match="tail may be missed.*engine='auto'"):
-        bl.LogisticRegression("y ~ x", engine=bl.engines.Metropolis(dof=500), random_state=0).fit(
-            data
-        )
+        bl.LogisticRegression(
+            "y ~ x", engine=bl.engines.Metropolis(dof=500, adapt=False), random_state=0
+        ).fit(data)
     wide = {"coef": P("Cauchy", alpha=0, beta=5)}
     with pytest.warns(bl.ConvergenceWarning, match="R-hat|effective sample size|diverged"):
-        bl.LogisticRegression("y ~ x", engine=bl.engines.HMC(), prior=wide, random_state=0).fit(
-            data
-        )
+        bl.LogisticRegression(
+            "y ~ x", engine=bl.engines.HMC(adapt=False), prior=wide, random_state=0
+        ).fit(data)
 
 
 @pytest.mark.parametrize("prior", ["flat", "weak", {"coef": P("StudentT", nu=3, mu=0, sigma=0.05)}])
@@ -74,19 +73,6 @@ def test_batched_engines_agree(prior):
     )
     for other in others:
         assert_same_posterior(first, other)
-
-
-@each(
-    {name: CASES[name] for name in ("logistic", "softmax", "ovr", "poisson-log", "binomial-logit")}
-)
-@pytest.mark.parametrize("weights", [None, 1 + np.arange(1500) % 40])
-def test_single_precision_changes_no_draw(case, weights, monkeypatch):
-    model, data = case.make(engine="metropolis", weight_kind="frequency"), case.data(1500)
-    quick = model.fit(data, sample_weight=weights)._fit.params
-    monkeypatch.setattr(RowTarget, "_rough_log_density", RowTarget.rough_log_density)
-    np.testing.assert_array_equal(
-        quick["coef"], model.fit(data, sample_weight=weights)._fit.params["coef"]
-    )
 
 
 def test_subsampling_bounds_hold_and_its_remainders_add_up():

@@ -9,8 +9,7 @@ from scipy.signal import lfilter
 
 import bayeslin as bl
 from bayeslin.analysis.summary import effective_sizes
-from bayeslin.engines.problem import Problem
-from bayeslin.engines.sample.checks import chain_posterior
+from bayeslin.engines.sample import checks
 from bayeslin.engines.sample.mixing import quick_diagnostics, worst_diagnostics
 from tests.agreement import by_label
 from tests.models import CASES
@@ -33,10 +32,9 @@ def judge():
     group = np.repeat(np.arange(LEVELS), 2)
     data = {"g": group, "y": rng.standard_normal(LEVELS)[group] + rng.standard_normal(2 * LEVELS)}
     fit = bl.LinearRegression("y ~ (1 | g)", method="map").fit(pd.DataFrame(data))._fit
-    problem = Problem(fit.model, fit.rows, "sample", 4, 1000, 0)
     params = {name: 1 + rng.random((4000, *v.shape[1:])) for name, v in fit.params.items()}
     return lambda effects: (
-        chain_posterior("test", problem, params | {"group_effects": effects}, {}, []).failed_checks
+        checks.judge(fit.model, params | {"group_effects": effects}, (4, 1000)).failures
     )
 
 
@@ -48,7 +46,7 @@ def healthy():
 def test_the_worst_of_thousands_of_healthy_effects_is_no_alarm(judge, healthy):
     r_hat, _, _ = quick_diagnostics(healthy[:, :300].T.reshape(-1, 4, 1000))
     assert r_hat.max() > 1.01
-    assert judge(healthy) == ()
+    assert judge(healthy) == []
 
 
 @pytest.mark.parametrize("fault", ["slow", "shifted", "narrow", "infinite"])
@@ -81,8 +79,4 @@ def test_draws_that_mix_in_all_but_their_size_fail():
     # Each value is followed by its mirror image, and each pair comes six times.
     params["intercept"] = np.outer(rng.standard_normal(334), [1, -1] * 6).ravel()[:4000]
     assert quick_diagnostics(params["intercept"].reshape(1, 4, 1000))[1:].min() > 400
-    problem = Problem(fit.model, fit.rows, "sample", 4, 1000, 0)
-    assert (
-        "effective sample size"
-        in chain_posterior("test", problem, params, {}, []).failed_checks[-1]
-    )
+    assert "effective sample size" in checks.judge(fit.model, params, (4, 1000)).failures[-1]

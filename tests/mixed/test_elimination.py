@@ -192,5 +192,5 @@ def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(
 
     moved = Transport(stand_in, hyper + rng.normal(0, 0.3, (2, 4)))
     z = rng.normal(0, 0.3, (2, size))
-    differences = difference_gradient(lambda z: moved.log_density(moved.coefficients(z)), z, 0)
-    np.testing.assert_allclose(moved.gradient(z), differences, atol=1e-5)
+    differences = difference_gradient(lambda z: moved.evaluate(z)[0], z, 0)
+    np.testing.assert_allclose(moved.force(z) - z, differences, atol=1e-5)

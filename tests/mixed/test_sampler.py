@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import bayeslin as bl
 from bayeslin.declare.model import declare
-from bayeslin.engines.sample.mixed.blocked import Lanes
+from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.linalg import tiles
 from bayeslin.mixed import joint as joint_module
@@ -88,9 +88,14 @@ def test_hard_binary_posteriors_match_quadrature(levels, rows, sd, reach):
 
 @pytest.mark.slow
 def test_a_sampler_that_leaves_out_the_hastings_ratio_does_not(monkeypatch):
-    accept = Lanes._accept
-    monkeypatch.setattr(Lanes, "_accept", lambda self, value, odds: accept(self, value, odds / 1e9))
-    monkeypatch.setattr("bayeslin.engines.sample.checks._mixing_failures", lambda *_: [])
+    propose = Proposal.propose
+
+    def without_ratio(*arguments):
+        hyper, odds = propose(*arguments)
+        return hyper, odds / 1e9
+
+    monkeypatch.setattr(Proposal, "propose", without_ratio)
+    monkeypatch.setattr("bayeslin.engines.sample.checks._judge_table", lambda *_: ([], np.inf))
     with pytest.raises(AssertionError, match="method"):
         assert_matches_quadrature(binary_groups(20, 10, 0), 2.5)
 

@@ -58,13 +58,13 @@ def map_and_points(name):
 def differences(function, z):
     """(coordinates, ...), at one z."""
     moves = 1e-5 * np.eye(len(z))
-    return (function(z[:, None] + moves) - function(z[:, None] - moves)).T / 2e-5
+    return (function(z + moves) - function(z - moves)) / 2e-5
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_its_density_is_the_latent_one_times_the_jacobian(name):
     map, z, _ = map_and_points(name)
-    ours, vectors, log_sd = map.evaluate(z)
+    ours, vectors, log_sd = map.evaluate(z)[0], map.evaluate(z)[1].T, map.log_sd(z)
     density, joint = map.density, Joint(map.density.model)
     thetas, slopes = density.thetas(vectors, log_sd), vectors[density.fixed_count :]
     arranged = np.vstack(
@@ -74,7 +74,7 @@ def test_its_density_is_the_latent_one_times_the_jacobian(name):
         ]
     )
     theirs = joint.log_density(arranged, log_sd[:, None], joint.normals(log_sd[:, None]))
-    jacobians = [differences(lambda at: np.vstack(map.evaluate(at)[1:]), each) for each in z.T]
+    jacobians = [differences(lambda at: np.c_[map.evaluate(at)[1], map.log_sd(at)], e) for e in z]
     assert np.ptp(ours) > 1
     assert np.ptp(ours - theirs - np.linalg.slogdet(jacobians)[1]) < 1e-6
     for key, values in joint.constrain(arranged, log_sd[:, None]).items():
@@ -87,9 +87,9 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
     if not is_whole:
         leading_directions_only(monkeypatch)
     map, z, vectors = map_and_points(name)
-    assert_allclose(map.evaluate(z)[1], vectors, atol=1e-9)
-    gradient = differences(lambda at: map.evaluate(at)[0], z[:, 0])
-    assert_allclose(np.vstack(map.force(z))[:, 0] - z[:, 0], gradient, atol=2e-3)
+    assert_allclose(map.evaluate(z)[1], vectors.T, atol=1e-9)
+    gradient = differences(lambda at: map.evaluate(at)[0], z[0])
+    assert_allclose(map.force(z)[0] - z[0], gradient, atol=2e-3)
 
 
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
@@ -135,7 +135,7 @@ def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
 
 
 def test_it_samples_further_until_the_checks_pass(monkeypatch):
-    monkeypatch.setattr(spectral_chain, "QUARTER_TURN", 0.3)
+    monkeypatch.setattr("bayeslin.engines.sample.hamiltonian.QUARTER_TURN", 0.3)
     model = clone(MODELS["logistic"]).set_params(chains=3, draws=1001)
     with pytest.warns(bl.ConvergenceWarning, match="effective sample size"):
         clone(model).set_params(engine=bl.engines.Latent(thin=1)).fit(CARS, sample_weight=WEIGHTS)

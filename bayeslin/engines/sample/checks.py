@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 
 def divergences(stats: Params) -> list[str]:
     count = int(np.sum(stats.get("diverging", 0)))
-    return [f"{count} of {stats['diverging'].size:,} transitions diverged"] if count else []
+    return [f"{count:,} of {stats['diverging'].size:,} transitions diverged"] if count else []
 
 
 def judge(

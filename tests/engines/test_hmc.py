@@ -1,15 +1,15 @@
-"""The candidate for many parameters, on posteriors with walls that quadrature can still solve."""
+"""HMC and the driver's remedies, on posteriors with walls that quadrature can still solve."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from bayeslin.engines.sample.wide_hmc import Moments, WideHMC, WideLanes
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import bayeslin as bl
-from bayeslin.engines.optimise.mode import Mode
-from bayeslin.engines.sample import wide_hmc
-from bayeslin.engines.sample.hmc import Lanes
+from bayeslin.engines.sample import driver, hamiltonian
+from bayeslin.engines.sample.hmc import Affine, DenseKernel
 from bayeslin.engines.targets import target_of
 from bayeslin.families.multiclass import Softmax
 from bayeslin.linalg.design import ColumnBlock
@@ -34,7 +34,7 @@ def assert_matches_quadrature(fit):
     mass = special.softmax(log_likelihood - (grid / SD) ** 2 / 2, axis=1)
     mean = mass @ grid
     sd = np.sqrt(mass @ grid**2 - mean**2)
-    draws = (fit._fit.params["coef"] @ ROTATION.T).T.reshape(LEVELS, 4, 1000)
+    draws = np.moveaxis(fit.idata_["posterior"]["coef"].to_numpy() @ ROTATION.T, -1, 0)
     for statistic, exact, method in ((np.mean, mean, "mean"), (np.std, sd, "sd")):
         errors = (statistic(draws, axis=(1, 2)) - exact) / array_stats.mcse(draws, method=method)
         assert np.abs(errors).max() < 4.5
@@ -43,52 +43,71 @@ def assert_matches_quadrature(fit):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The lanes' class, angle, draws and thinning of each run after a warm-up."""
-    seen, sample = [], Lanes.sample
+    """For each run: its steps in a quarter turn, its thinning, and the draws that it inherits."""
+    seen, run = [], driver.Chains.run
 
-    def watched(lanes, angle, draws, thin):
-        seen.append((type(lanes), angle, draws, thin))
-        return sample(lanes, angle, draws, thin)
+    def watched(chains):
+        seen.append(
+            SimpleNamespace(steps=chains.kernel.steps, thin=chains.thin, kept=chains.filled)
+        )
+        return run(chains)
 
-    monkeypatch.setattr(Lanes, "sample", watched)
+    monkeypatch.setattr(driver.Chains, "run", watched)
     return seen
 
 
-def test_the_ladder_ends_here_and_matches_quadrature(runs):
-    assert_matches_quadrature(fit_levels())
-    assert runs[-1][0] is WideLanes
+def test_auto_ends_here_and_matches_quadrature():
+    fit = fit_levels()
+    assert fit.engine_ == "hmc"
+    assert_matches_quadrature(fit)
+    # The kinetic energy alone has this variance, and the potential adds about as much.
+    assert LEVELS / 2 < fit.idata_["sample_stats"]["energy"].var() < 2 * LEVELS
 
 
 def test_a_run_that_falls_short_is_extended_and_not_thrown_away(runs, monkeypatch):
-    monkeypatch.setattr(wide_hmc, "_AMPLE_ESS", 10**6)
-    assert_matches_quadrature(fit_levels(WideHMC()))
-    angle = runs[0][1]
-    assert runs == [(WideLanes, angle, 250, 1), (WideLanes, angle, 125, 2)]
+    monkeypatch.setattr(driver.Chains, "least_ess", 2000)
+    assert_matches_quadrature(fit_levels("hmc"))
+    before, last = runs[-2:]
+    assert last.steps == before.steps and last.thin > before.thin and last.kept > 0
 
 
 def test_a_run_that_diverged_is_replaced_by_one_with_shorter_steps(runs, monkeypatch):
-    move = Lanes.move
+    move = DenseKernel.move
 
-    def diverging_in_the_first_run(lanes, angle):
-        chance, diverged = move(lanes, angle)
-        return chance, diverged | (len(runs) == 1)
+    def diverging_in_the_first_run(kernel, angle, steps):
+        stats = move(kernel, angle, steps)
+        return stats | {"diverging": stats["diverging"] | (len(runs) == 1)}
 
-    monkeypatch.setattr(Lanes, "move", diverging_in_the_first_run)
-    assert_matches_quadrature(fit_levels(WideHMC()))
-    first, second = runs
-    assert second[1] < first[1]
-    assert second[2:] == (250, 2)
+    monkeypatch.setattr(DenseKernel, "move", diverging_in_the_first_run)
+    assert_matches_quadrature(fit_levels("hmc"))
+    assert runs[1].steps > runs[0].steps and runs[1].kept == 0
+
+
+@pytest.mark.parametrize(("thin", "count"), [(None, 5), (1, 1)])
+def test_divergences_that_no_remedy_cures_are_counted_in_a_whole_run(
+    runs, monkeypatch, thin, count
+):
+    monkeypatch.setattr(hamiltonian, "_DIVERGENCE", -np.inf)
+    model = bl.LogisticRegression("y ~ 1", engine=bl.engines.HMC(thin=thin), random_state=0)
+    with pytest.warns(bl.ConvergenceWarning, match="4,000 of 4,000 transitions diverged"):
+        model.fit({"y": np.arange(100) % 2})
+    assert len(runs) == count
+    # Beta(50, 50), which the weak prior hardly moves.
+    assert model.summary()["sd"].item() == pytest.approx(0.201, rel=4 / np.sqrt(2 * 400))
 
 
 def test_gradients_cancel_the_sampling_error_of_a_normal_covariance():
-    rng, size = np.random.default_rng(0), 20
-    root = np.eye(size) + 0.1 * rng.standard_normal((size, size))
-    z = rng.standard_normal((2 * size, size))  # too few for their own covariance to be near
-    moments = Moments(Mode(np.ones(size), np.zeros(1), np.zeros(size), np.triu(root)))
-    moments.add(z @ root.T, -z @ np.linalg.inv(root), trajectories=10**12)
-    centre, found = moments.reference()
-    np.testing.assert_allclose(centre, root @ z.mean(axis=0), atol=1e-9)
-    np.testing.assert_allclose(found @ found.T, root @ root.T, atol=1e-6)
+    rng, size = np.random.default_rng(0), 40
+    root = np.diag(np.geomspace(0.5, 2, size))
+    target = SimpleNamespace(gradient=lambda thetas, **_: -thetas @ np.linalg.inv(root @ root))
+    thetas = rng.standard_normal((5 * size, size)) @ root
+    found = Affine(target, np.ones(size), np.eye(size)).refitted(thetas).root
+
+    def worst_ratio(covariance):
+        return np.exp(np.abs(np.log(linalg.eigvalsh(covariance, root @ root))).max())
+
+    assert worst_ratio(np.cov(thetas.T)) > 2.5
+    assert worst_ratio(found @ found.T) < 1.5
 
 
 def test_rows_in_several_blocks_are_centred_once_for_all_rough_gradients(monkeypatch):
