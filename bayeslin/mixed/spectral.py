@@ -87,6 +87,7 @@ class _Scales:
 
     log_sd: np.ndarray
     sd: np.ndarray
+    width: np.ndarray  # of the approximation, relative to that at the origin
     prior_share: np.ndarray  # of each eigenvector's precision
     mean: np.ndarray
     spread: np.ndarray
@@ -102,7 +103,7 @@ class SpectralMap:
     def __init__(
         self, spectrum: Spectrum, thetas: np.ndarray, unit: float = 1.0, growth: float = 0.0
     ) -> None:
-        """`unit` is the log sd's. The stand-in widens with the sd to the power `growth`.
+        """`unit` is the log sd's. Near `thetas`, the stand-in widens as the sd to the `growth`.
 
         That power is 0 for a normal likelihood, and nears 1 as classes come to be separated.
         """
@@ -119,10 +120,11 @@ class SpectralMap:
 
     def _scales(self, log_sd: np.ndarray) -> _Scales:
         sd = self.density.sd_at_zero * np.exp(log_sd)
-        width = np.exp(self.growth * (log_sd - self.origin))
+        # It levels off as the sd shrinks, or the map itself would put a funnel there.
+        width = np.sqrt(1 + self.growth * np.expm1(2 * (log_sd - self.origin)))
         share = 1 / (1 + self.spectrum.information * (sd / width) ** 2)
         spread = np.vstack([width[None].repeat(self.fixed, axis=0), sd * np.sqrt(share)])
-        return _Scales(log_sd, sd, share, spread**2 * self.spectrum.linear / width, spread)
+        return _Scales(log_sd, sd, width, share, spread**2 * self.spectrum.linear / width, spread)
 
     def whiten(
         self, vectors: np.ndarray, log_sd: np.ndarray, rng: np.random.Generator
@@ -159,7 +161,7 @@ class SpectralMap:
         vectors *= scales.sd
         squares = sum_of_squares(along[self.fixed :]) + sum_of_squares(z[self.count + 1 :])
         log_jacobian = np.log(scales.prior_share).sum(axis=0) / 2
-        log_jacobian += self.fixed * self.growth * scales.log_sd
+        log_jacobian += self.fixed * np.log(scales.width)
         value = self.density.log_density(vectors, scales.log_sd) + log_jacobian - squares / 2
         return value, vectors.T
 
@@ -184,7 +186,8 @@ class SpectralMap:
         moves = share * (along + scales.mean / sd)[fixed:]
         steady = (pull[fixed:] * moves + share - 1).sum(axis=0)
         growing = (pull * along).sum(axis=0) + fixed
-        on_sd = steady + self.growth * (growing - steady) + sum_of_squares(along[fixed:])
+        growth = 1 - (1 - self.growth) / scales.width**2
+        on_sd = steady + growth * (growing - steady) + sum_of_squares(along[fixed:])
         on_sd += np.interp(scales.log_sd, *self._prior_slope)
         if not self.spectrum.is_whole:
             rest = np.subtract(slope, coordinates.T @ projected, out=force[self.count + 1 :])
