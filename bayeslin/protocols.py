@@ -111,8 +111,8 @@ class Target(ABC):
         """(draws, size) -> (draws,), up to a constant."""
 
     @abstractmethod
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
-        """(draws, size) -> (draws, size). `rough` allows single precision."""
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
+        """(draws, size) -> (draws, size)."""
 
     @abstractmethod
     def constrain(self, thetas: np.ndarray) -> Params:

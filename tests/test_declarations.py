@@ -134,7 +134,6 @@ def test_derivatives_are_those_of_the_density(name, prior):
     theta = target.start + 0.1 * np.random.default_rng(0).standard_normal(len(target.start))
     gradient = jacobian_of(target.log_density, theta, 1e-6)
     np.testing.assert_allclose(target.gradient(theta[None])[0], gradient, rtol=1e-5, atol=1e-4)
-    np.testing.assert_allclose(target.gradient(theta[None], rough=True)[0], gradient, atol=1e-2)
     if name == "perceptron":
         with pytest.raises(Unsupported):
             target.expand(theta)

@@ -235,7 +235,7 @@ class DeclaredTarget(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return np.array([self._density(theta) for theta in thetas])
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         return np.array([self._gradient(theta) for theta in thetas])
 
     def constrain(self, thetas: np.ndarray) -> Params:

@@ -70,9 +70,9 @@ class Reparameterised(Target):
         stretches = (self.heights[near] * first).sum(axis=0)
         return self.target.log_density(bent) + np.log(stretches).sum(axis=1)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         bent, near, first, second = self._bend(thetas)
-        gradient, heights = self.target.gradient(bent, rough=rough) @ self.root, self.heights[near]
+        gradient, heights = self.target.gradient(bent) @ self.root, self.heights[near]
         pulls = (gradient @ self.points.T)[np.arange(len(thetas))[:, None], near]
         of_jacobian = (heights * second).sum(axis=0) / (heights * first).sum(axis=0)
         gradient[:, self.axes] = (pulls * first).sum(axis=0) + of_jacobian

@@ -50,9 +50,9 @@ class WarpU(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return np.logaddexp.reduce(self._terms(self._unfolded(thetas))[0])
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         terms, slope = self._terms(unfolded := self._unfolded(thetas))
-        slope += self.target.gradient(unfolded, rough=rough)
+        slope += self.target.gradient(unfolded)
         by_mode = np.where(np.isfinite(slope), slope, 0).reshape(*terms.shape, -1) @ self.roots
         return (np.exp(terms - np.logaddexp.reduce(terms))[..., None] * by_mode).sum(axis=0)
 

@@ -58,7 +58,7 @@ class Marginal(Target):
         values = self.in_batches(self.log_likelihood, thetas) + self.model.log_prior(thetas)
         return np.where(np.isnan(values), -np.inf, values)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         model = self.model
         rest = difference_gradient(model.log_prior, thetas, model.fixed_count, together=True)
         prior = np.hstack([model.prior_slope(thetas), rest])

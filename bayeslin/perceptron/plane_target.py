@@ -55,10 +55,9 @@ class PlaneTarget(Target):
         offset = (thetas[:, self.width :] ** 2).sum(axis=1) / (2 * self.model.offset_sd**2)
         return (self._pull(planes) * planes).sum(axis=1) + prior[:, 0] - offset
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         planes, length = self._planes(thetas)
-        if rough:  # a step that lands near the origin would otherwise be flung away
-            length = np.maximum(length, 0.25)
+        length = np.maximum(length, 0.25)  # or a step that lands near the origin is flung away
         gradient, direction = self._pull(planes), planes[:, : self.width]
         turn = gradient[:, : self.width]
         turn -= direction * (turn * direction).sum(axis=1, keepdims=True)

@@ -55,7 +55,7 @@ class MistakesTarget(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return np.minimum((self.gradient(thetas) * thetas).sum(axis=1), 0)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         return self._over_rows(thetas)[:, :-1]
 
     def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:

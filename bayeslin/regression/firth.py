@@ -26,8 +26,8 @@ class FirthTarget(RowTarget):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return super().log_density(thetas) + self._penalty(thetas)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
-        return super().gradient(thetas, rough=rough) + self._penalty_gradient(thetas)
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
+        return super().gradient(thetas) + self._penalty_gradient(thetas)
 
     def expand(self, theta: np.ndarray) -> Expansion:
         plain, thetas = super().expand(theta), theta[None]

@@ -189,14 +189,14 @@ class _MomentTarget(RowTarget):
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
         return -self.count * thetas[:, -1] - (self._residuals(thetas) ** 2).sum(axis=1) / 2
 
-    def likelihood_gradient(self, thetas: np.ndarray, rough: bool) -> np.ndarray:
+    def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         residuals = self._residuals(thetas)
         by_coefficient = residuals @ self.A * np.exp(-thetas[:, -1:])
         return np.column_stack([by_coefficient, (residuals**2).sum(axis=1) - self.count])
 
     def expand_likelihood(self, theta: np.ndarray) -> Expansion:
         thetas = theta[None]
-        gradient, A = self.likelihood_gradient(thetas, False)[0], self.A * np.exp(-theta[-1])
+        gradient, A = self.likelihood_gradient(thetas)[0], self.A * np.exp(-theta[-1])
         precision = np.pad(A.T @ A, (0, 1))
         precision[-1] = precision[:, -1] = 2 * np.r_[gradient[:-1], gradient[-1] + self.count]
         return Expansion(self.log_likelihood(thetas)[0], gradient, precision)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -24,7 +24,7 @@ from bayeslin.regression.starts import heavy_tails, heterogeneity
 
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
-_MOST_KEPT_CELLS = 2**23  # centred in both precisions, these take 100 MB
+_MOST_KEPT_CELLS = 2**23  # a centred copy of these takes 67 MB
 _CAUSES_OF_MODES = heavy_tails, heterogeneity
 
 
@@ -36,22 +36,14 @@ class CentredRows:
         self.likelihood = RowLikelihood.of(vector.model.response, vector.constants, rows)
         self.tiles = Tiles(self.design, self.likelihood)
 
-    @cached_property
-    def _rough_tiles(self) -> Tiles:
-        """In single precision, unless differences of the log density need every digit."""
-        if not self.vector.needs_no_differences:
-            return self.tiles
-        return Tiles(self.design.astype(np.float32), self.likelihood)
-
     def _split(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.vector.centred(thetas), thetas[:, self.vector.split :]
 
     def value(self, thetas: np.ndarray) -> np.ndarray:
         return self.tiles.total(*self._split(thetas))
 
-    def gradient(self, thetas: np.ndarray, rough: bool = False) -> np.ndarray:
-        tiles = self._rough_tiles if rough else self.tiles
-        return tiles.gradient(*self._split(thetas), in_own=True) * self.vector.units
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
+        return self.tiles.gradient(*self._split(thetas), in_own=True) * self.vector.units
 
     def diagonal(self, theta: np.ndarray) -> np.ndarray:
         """Roughly that of the precision."""
@@ -115,8 +107,8 @@ class RowTarget(Target):
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
         return self.log_likelihood(thetas) + self.vector.log_prior(thetas)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
-        return self.likelihood_gradient(thetas, rough) + self.vector.prior_gradient(thetas)
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
+        return self.likelihood_gradient(thetas) + self.vector.prior_gradient(thetas)
 
     def expand(self, theta: np.ndarray) -> Expansion:
         widest = WIDEST_SPARSE_HESSIAN if self.model.main.is_wide else _WIDEST_DENSE_HESSIAN
@@ -136,13 +128,13 @@ class RowTarget(Target):
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
         return self._sum(lambda rows: rows.value(thetas))
 
-    def likelihood_gradient(self, thetas: np.ndarray, rough: bool) -> np.ndarray:
-        # Samplers ask for thousands of rough gradients, and centring costs more than one does.
+    def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
+        # Samplers ask for thousands of gradients, and centring costs more than one does.
         rows = self.rows
         fits = isinstance(rows, Design) and rows.X.size <= _MOST_KEPT_CELLS
-        if rough and fits and self._kept is None:
+        if fits and self._kept is None:
             self._kept = CentredRows(self.vector, rows.in_memory())
-        return self._sum(lambda rows: rows.gradient(thetas, rough))
+        return self._sum(lambda rows: rows.gradient(thetas))
 
     def expand_likelihood(self, theta: np.ndarray) -> Expansion:
         return self._sum(lambda rows: rows.expand(theta), add_expansions)

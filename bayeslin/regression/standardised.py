@@ -140,7 +140,6 @@ class Standardised:
         units = [part.tiled(part.fixed.units) for part in self.parts]
         self.units = np.concatenate([*units, np.ones(self.size - self.split)])
         self._origin = np.concatenate([part.tiled(part.fixed.origin) for part in self.parts])
-        self.needs_no_differences = self.size == ends[1]  # the family gives every derivative
         self._densities = {n: log_density_function(p) for n, p in self.constants.priors.items()}
 
     def coefficients(self, thetas: np.ndarray) -> list[np.ndarray]:

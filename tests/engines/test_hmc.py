@@ -110,15 +110,15 @@ def test_gradients_cancel_the_sampling_error_of_a_normal_covariance():
     assert worst_ratio(found @ found.T) < 1.5
 
 
-def test_rows_in_several_blocks_are_centred_once_for_all_rough_gradients(monkeypatch):
+def test_rows_in_several_blocks_are_centred_once_for_all_gradients(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = 5 + rng.standard_normal((20_000, 3)), rng.random(20_000) < 0.3
     fit = bl.LogisticRegression(method="laplace").fit(X, y)._fit
     target, thetas = target_of(fit.model, fit.rows, jacobian=True), rng.random((16, 4))
-    value, gradient = target.log_density(thetas), target.gradient(thetas)
-    target.gradient(thetas, rough=True)
+    value, near = target.log_density(thetas), target.expand(thetas[0])
+    target.gradient(thetas)
     monkeypatch.delattr(ColumnBlock, "centred")
-    np.testing.assert_allclose(target.gradient(thetas, rough=True), gradient, rtol=1e-4, atol=0.01)
+    np.testing.assert_allclose(target.gradient(thetas)[0], near.gradient, rtol=1e-10)
     np.testing.assert_allclose(target.log_density(thetas), value, rtol=1e-12)
 
 

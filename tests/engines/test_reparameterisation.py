@@ -25,7 +25,7 @@ class Banana(Target):
         values = logs @ self.shapes - total - (thetas[:, 0] - total) ** 2 / 2
         return np.where(logs[:, 0] < self.ceiling, values, -np.inf)
 
-    def gradient(self, thetas, *, rough=False):
+    def gradient(self, thetas):
         return difference_gradient(self.log_density, thetas, 0)
 
     def constrain(self, thetas):

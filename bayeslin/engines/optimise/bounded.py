@@ -104,7 +104,7 @@ class Bounded(Target):
         changes = [function(thetas + move) - function(thetas - move) for move in moves]
         return np.stack(changes, axis=1) / (2 * step)
 
-    def gradient(self, thetas: np.ndarray, *, rough: bool = False) -> np.ndarray:
+    def gradient(self, thetas: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             gradient = self.inner.gradient(self.inner_thetas(thetas))
         gradient[:, self.at] = self._differences(self.log_density, thetas, 1e-4)

@@ -87,7 +87,7 @@ class Affine:
 
     def force(self, z: np.ndarray) -> np.ndarray:
         thetas = self.centre + z @ self.root.T
-        return self.target.gradient(thetas, rough=True) @ self.root + z
+        return self.target.gradient(thetas) @ self.root + z
 
     def refitted(self, thetas: np.ndarray) -> Affine:
         """To the covariance C that solves C·cov(gradient)·C = cov(θ), at these draws.
