@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -83,8 +84,7 @@ class MixedRegression(MixedModel):
             self.origin[predictor.channels] = fixed.origin.sum()
             for term in predictor.terms:
                 block = term.working_block(self.rows)
-                loadings = own_channels @ term.scores.loadings
-                self.terms.append(ColumnBlock(block.values, loadings, block.codes, term.levels))
+                self.terms.append(replace(block, loadings=own_channels @ block.loadings))
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
         self.rough_type = np.float64 if self.own_count or model.response.predicted else np.float32

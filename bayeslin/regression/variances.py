@@ -122,9 +122,9 @@ def _slopes(term: Term, free: np.ndarray, rows: Design, probes: np.ndarray) -> n
         both = (sums.T @ sums).reshape(term.size, probes.shape[2], term.size, -1)
         return both.swapaxes(1, 2).reshape(term.size**2, -1)
 
-    matrix, found = term.working_matrix(rows), []
+    matrix, found = term.working_block(rows).matrix, []
     for each in probes:
-        sums = (matrix.T @ each).reshape(term.levels, -1)
+        sums = np.hstack(np.split(matrix.T @ each, term.size))  # a row for each level
         if term.is_linked:
             links = (term.links_at(point[None]).root().T for point in points)
             moved = (sparse.linalg.spsolve_triangular(root, sums, lower=False) for root in links)

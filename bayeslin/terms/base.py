@@ -125,27 +125,19 @@ class Term:
     def block(self, rows: Design) -> Block:
         return rows.blocks[self.position]
 
-    def working_block(self, rows: Design) -> Block:
-        """With the columns whose effects the prior describes."""
+    def working_block(self, rows: Design) -> ColumnBlock:
+        """The columns whose effects the prior describes, for rows whose levels are all known."""
         block, basis = self.block(rows), self.prior.basis
-        return block if basis is None else replace(block, values=block.values @ basis)
+        values = block.values if basis is None else block.values @ basis
+        return ColumnBlock(values, self.scores.loadings, block.codes, self.levels)
 
     def standardised(self, own: Params, rows: Design) -> tuple[sparse.csr_array, sparse.csr_array]:
         """For one draw: columns that carry its sds, and the precision of their effects."""
-        free = self.prior.unconstrain(own)
+        free, block = self.prior.unconstrain(own), self.working_block(rows)
         root, between = self.prior.root(free)[0], self.links_at(free).root()
-        root = sparse.kron(sparse.eye_array(self.levels), root if root.ndim == 2 else np.diag(root))
-        precision = sparse.kron(between.T @ between, sparse.eye_array(self.size), "csr")
-        return sparse.csr_array(self.working_matrix(rows) @ root), precision
-
-    def working_matrix(self, rows: Design) -> sparse.csr_array:
-        """(rows, levels · size), for rows whose levels are all known."""
-        block = self.working_block(rows)
-        count, size = block.values.shape
-        codes = np.zeros(count, dtype=int) if block.codes is None else block.codes
-        columns = (codes[:, None] * size + np.arange(size)).ravel()
-        cells = block.values.ravel(), columns, np.arange(count + 1) * size
-        return sparse.csr_array(cells, (count, self.levels * size))
+        values = block.values @ root if root.ndim == 2 else block.values * root
+        precision = sparse.kron(sparse.eye_array(self.size), between.T @ between, "csr")
+        return sparse.csr_array(replace(block, values=values).matrix), precision
 
     def apply(self, own: Params, rows: Design) -> np.ndarray:
         """(scores, draws, rows): its part of eta, from its own share of the variables."""
