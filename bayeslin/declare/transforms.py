@@ -1,7 +1,8 @@
 """The coordinates that a declaration offers to samplers. They change no density.
 
 A transform that non-centres also has `spread`, the prior sd by which it multiplies each
-coordinate. With that, the engine can centre a variable as far as its data call for.
+coordinate. With that, the engine can centre a variable as far as its data call for. One that
+`is_white` has coordinates that are independent standard normals, which spares the engine a solve.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ class Standardise(Transform):
 class Decorrelate(Transform):
     """The same for a multivariate normal whose mean and triangular root are numbers."""
 
-    name, ndim_supp = "orthonormal", 1
+    name, ndim_supp, is_white = "orthonormal", 1, True
 
     def __init__(self, mean: np.ndarray, root: np.ndarray) -> None:
         self.mean, self.root = mean, root
@@ -85,7 +86,7 @@ class Run:
 class Whiten(Transform):
     """The same for runs that lie end to end. Its inputs are the size, then each run's root."""
 
-    name = "white"
+    name, is_white = "white", True
 
     def __init__(self, runs: Sequence[Run], shape: tuple[int, ...]) -> None:
         self.runs, self.shape, self.ndim_supp = runs, shape, len(shape)
@@ -144,6 +145,7 @@ class SumToZero(Transform):
 
     def __init__(self, inner: Transform) -> None:
         self.inner, self.constraint = inner, ZeroSumTransform([0])
+        self.is_white = getattr(inner, "is_white", False)
 
     @classmethod
     def over(cls, scores: Scores, inner: Transform | None) -> Transform | None:

@@ -91,8 +91,8 @@ class FlatModel:
         """The log density, then each reported parameter."""
         from pytensor.graph import graph_replace
 
-        moves = self.scales * z
-        if len(self.dense):
+        moves = self.root @ z if self.is_decorrelated else self.scales * z
+        if 0 < len(self.dense) < len(self.centre):
             moves = moves[self.dense].set(self.root @ z[self.dense])
         density, values, _ = self._density(self.centre + moves, jacobian=jacobian)
         reported = [self.declared[name] for name in self.reported]
@@ -123,11 +123,13 @@ class FlatModel:
                 shrinkage = (1 + information * spreads[-1] ** 2) ** -0.5
                 value = value * shrinkage
                 volumes.append(pt.log(shrinkage))
+            values[variable] = value if transform is None else transform.backward(value, *inputs)
+            if jacobian and getattr(transform, "is_white", False):
+                densities.append(-(value**2) / 2)
+                continue
+            densities.append(pm.logp(given_parents, values[variable]))
             if transform is not None:
                 volumes.append(transform.log_jac_det(value, *inputs))
-                value = transform.backward(value, *inputs)
-            values[variable] = value
-            densities.append(pm.logp(given_parents, value))
         for variable in declared.observed_RVs:
             value = declared.rvs_to_values[variable]
             value = pytensor.shared(value.data) if isinstance(value, Constant) else value

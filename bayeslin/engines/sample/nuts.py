@@ -171,7 +171,6 @@ def _whiten(flat: FlatModel) -> tuple[Any, dict[str, np.ndarray], Hashable]:
             elif (value := _swappable_value(leaf)) is not None:
                 data[name := f"data_{len(data)}"] = value
                 swaps[leaf] = pytensor.shared(value, name=name, shape=leaf.type.shape)
-                swaps[leaf].tag.__update__(leaf.tag)  # it may say that a matrix is triangular
         density, *reported = graphs = graph_replace(graphs, swaps | {placeholder: z})
         pm.Potential("density", density)
         for name, graph in zip(flat.reported, reported, strict=True):
