@@ -29,7 +29,7 @@ class Panels:
         return (self.dense if at in arrangement.dense else self.band)[arrangement.prior_entries[at]]
 
 
-class Pair:
+class CrossProducts:
     """The cross-products of two blocks, as (draws, first's width, columns, first's levels).
 
     The columns are all of the second block's if it is `crossed`, or else those of one level.
@@ -88,23 +88,26 @@ class Gram:
         self.arrangement = arrangement
         blocks, tree, dense = arrangement.blocks, arrangement.tree, arrangement.dense
         self.factors = [
-            [Pair(blocks[at], blocks[other], other in dense) for other in tree[depth:] + dense]
+            [
+                CrossProducts(blocks[at], blocks[other], other in dense)
+                for other in tree[depth:] + dense
+            ]
             for depth, at in enumerate(tree)
         ]
         banded, self.band = arrangement.banded, []
         self.factors += [
-            [Pair(blocks[at], blocks[d], crossed=True) for d in dense] for at in banded
+            [CrossProducts(blocks[at], blocks[d], crossed=True) for d in dense] for at in banded
         ]
         for a, b in combinations_with_replacement(banded, 2):
             assert arrangement.band is not None
             both = np.array([blocks[a].codes, blocks[b].codes])
             levels, codes = np.unique(both, axis=1, return_inverse=True)
             cells = replace(blocks[a], codes=codes, levels=levels.shape[1])
-            pair = Pair(cells, blocks[b], crossed=False)
+            pair = CrossProducts(cells, blocks[b], crossed=False)
             self.band.append((arrangement.band.entries(a, b, levels), pair, a == b))
         span = arrangement.within_dense
         self.dense = [
-            (span(a), span(b), Pair(blocks[a], blocks[b], crossed=True))
+            (span(a), span(b), CrossProducts(blocks[a], blocks[b], crossed=True))
             for a, b in combinations_with_replacement(dense, 2)
         ]
 

@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
 from bayeslin.linalg.design import ColumnBlock
-from bayeslin.linalg.gram import Pair, Panels, positive_part
+from bayeslin.linalg.gram import CrossProducts, Panels, positive_part
 from bayeslin.linalg.normals import Normals
 from bayeslin.mixed.joint import Joint
 from bayeslin.parallel import spans
@@ -174,7 +174,7 @@ class WideMap:
 def _unit_gram(block: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
     """(1, width, width, levels or columns)"""
     if block.codes is not None:
-        return Pair(block, block, crossed=False).gram(curvature)
+        return CrossProducts(block, block, crossed=False).gram(curvature)
     weights = block.copy_weights(block, curvature[:, :, 0])
     squares = weights.reshape(-1, weights.shape[2]) @ block.values**2
     return squares.reshape(1, *weights.shape[:2], -1)

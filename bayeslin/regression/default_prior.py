@@ -14,7 +14,7 @@ from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_WIDTH, Prior
 from bayeslin.regression.copies import count_copies
 from bayeslin.regression.outcomes import Outcomes
-from bayeslin.terms.base import Scale
+from bayeslin.terms.base import PredictorScale
 from bayeslin.terms.weak_prior import WeakRule, level_sd, ramp
 
 # Under the identity link the data always bound eta, so the prior has nothing to hold.
@@ -52,7 +52,11 @@ def count_predictors(encoding: Encoding, statistics: Statistics) -> int:
 
 
 def main_rule(
-    encoding: Encoding, family: Family, statistics: Statistics, scale: Scale, has_level: bool
+    encoding: Encoding,
+    family: Family,
+    statistics: Statistics,
+    scale: PredictorScale,
+    has_level: bool,
 ) -> WeakRule:
     outcomes, moments = Outcomes.of(statistics), statistics["moments"]
     width, share = len(encoding.columns) + has_level, scale.scores.prior_share
@@ -72,7 +76,7 @@ def main_rule(
     )
 
 
-def further_rule(moments: Moments, scale: Scale, has_level: bool) -> WeakRule:
+def further_rule(moments: Moments, scale: PredictorScale, has_level: bool) -> WeakRule:
     """For the formula of one of the family's parameters."""
     is_crowded = len(moments.origin) - 1 + has_level > moments.count
     reach = WEAK_WIDTH * scale.unit

@@ -21,7 +21,7 @@ from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook, slope_keys
 from bayeslin.regression.copies import prior_of_noise
 from bayeslin.regression.default_prior import further_rule, main_rule, with_weak_level
-from bayeslin.terms.base import Scale, Term, sd_width
+from bayeslin.terms.base import PredictorScale, Term, sd_width
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed, FixedColumns
 
@@ -55,7 +55,7 @@ def read_predictors(
         has = f"It can have one for {listing(allowed)}." if allowed else "It has only the main one."
         raise FormulaError(f"{family.title} takes no formula for {listing(unknown)}. {has}")
 
-    def terms_of(scale: Scale) -> list[Term]:
+    def terms_of(scale: PredictorScale) -> list[Term]:
         return [
             Term.kinds.get(schema.kind, Term)(
                 schema, at, block_moments(encoding, statistics, at), scale, book
@@ -65,7 +65,7 @@ def read_predictors(
         ]
 
     width = sd_width(getattr(family, "link", None), moments.sd[-1])
-    scale = Scale(
+    scale = PredictorScale(
         SeveralScores.of(family).scores(specification.classes), location, unit, sd_width=width
     )
     terms, level = terms_of(scale), next((each for each in parameters if each.is_level), None)
@@ -95,7 +95,7 @@ def read_predictors(
 
     predicted = [each for each in parameters if each.name in named]
     for channel, each in enumerate(predicted, scale.scores.count):
-        scale = Scale(
+        scale = PredictorScale(
             ONE_SCORE, each.first_guess(statistics, noise_scale).item(), each.unit, each.name
         )
         fixed = _fixed_in_block(encoding, statistics, scale, book)
@@ -104,7 +104,7 @@ def read_predictors(
 
 
 def _fixed_in_block(
-    encoding: Encoding, statistics: Statistics, scale: Scale, book: PriorBook
+    encoding: Encoding, statistics: Statistics, scale: PredictorScale, book: PriorBook
 ) -> Fixed:
     """A further formula's columns. Its rough value of eta is the same for every row."""
     blocks = encoding.blocks

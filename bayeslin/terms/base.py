@@ -24,7 +24,7 @@ from bayeslin.terms.priors.penalty import Penalty
 
 
 @dataclass(frozen=True)
-class Scale:
+class PredictorScale:
     """What the terms of one predictor have in common."""
 
     scores: Scores
@@ -40,7 +40,7 @@ class Scale:
 
 
 def sd_width(link: str | None, spread: float) -> float:
-    """`Scale.sd_width`, where the rows' rough values of eta have the sd `spread`.
+    """`PredictorScale.sd_width`, where the rows' rough values of eta have the sd `spread`.
 
     Under a log link a mean grows as exp(sd²/2), so the prior is no wider than the rows ask for.
     """
@@ -63,7 +63,12 @@ class Term:
         Term.kinds[cls.kind] = cls
 
     def __init__(
-        self, schema: BlockSchema, position: int, moments: Moments, scale: Scale, book: PriorBook
+        self,
+        schema: BlockSchema,
+        position: int,
+        moments: Moments,
+        scale: PredictorScale,
+        book: PriorBook,
     ) -> None:
         """`position` is among the rows' blocks, and `moments` are of the block's columns."""
         self.schema, self.position, self.scores = schema, position, scale.scores

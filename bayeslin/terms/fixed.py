@@ -28,7 +28,7 @@ from bayeslin.priors import (
     is_flat,
     log_density_function,
 )
-from bayeslin.terms.base import Scale
+from bayeslin.terms.base import PredictorScale
 from bayeslin.terms.priors.independent import LocationScale
 from bayeslin.terms.shared_scale import SharedScale, Slopes, shared_scale
 from bayeslin.terms.weak_prior import WeakRule
@@ -42,7 +42,7 @@ class FixedColumns:
     names: Sequence[str]
     keys: Sequence[Sequence[str]]  # of `prior=` that reach each, from strongest to weakest
     intercept: bool
-    centred: bool  # something takes up the shift: the intercept, or a stand-in for it
+    centred: bool  # something takes up the shift: the intercept, or cutpoints in its place
     block: int | None = None  # else they are the rows' X
     density: np.ndarray | None = None  # the share of each that is not zero, if it was counted
     repeats: Repeats | None = None
@@ -65,7 +65,7 @@ class Fixed:
         self,
         columns: FixedColumns,
         moments: Moments,
-        scale: Scale,
+        scale: PredictorScale,
         book: PriorBook,
         weak_rule: WeakRule,
         among: np.ndarray | slice = slice(None),

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -33,6 +32,7 @@ class Correlated(ScaledNormal):
         super().__init__([f"{name}|{factor}" for name in effects], units, prefix, book, width)
         self.size = len(effects)
         self.pairs = [(i, j) for i in range(self.size) for j in range(i)]
+        self.below = np.tril_indices(self.size, -1)  # the same, as an index
         self.pair_names = [f"{effects[j]},{effects[i]}|{factor}" for i, j in self.pairs]
         self.eta = _lkj_eta(book, key) if (key := self._used_key) else 1.0
         # Partial correlations with these symmetric Beta laws make the matrix LKJ(eta).
@@ -47,48 +47,35 @@ class Correlated(ScaledNormal):
         pairs = {key: Prior("LKJCorr", eta=self.eta)} if (key := self._used_key) else {}
         return {**super().priors, **pairs}
 
-    def _cholesky_rows(self, partials: Iterable[Any]) -> list[list[Any]]:
-        """Of the correlation matrix."""
-        rows, remaining = [], iter(partials)
-        for row in range(self.size):
-            left: Any = 1.0
-            entries = []
-            for _ in range(row):
-                partial = next(remaining)
-                entries.append(partial * left)
-                left = left * (1 - partial**2) ** 0.5
-            rows.append([*entries, left])
-        return rows
-
-    def _correlations(self, rows: list[list[Any]]) -> list[Any]:
-        return [sum(a * b for a, b in zip(rows[i], rows[j], strict=False)) for i, j in self.pairs]
-
     def root(self, free: np.ndarray) -> np.ndarray:
-        root = np.zeros((len(free), self.size, self.size))
-        for i, row in enumerate(self._cholesky_rows(np.tanh(free[:, self.size :]).T)):
-            for j, entry in enumerate(row):
-                root[:, i, j] = entry
+        if not self.pairs:
+            return super().root(free)
+        root = np.tile(np.eye(self.size), (len(free), 1, 1))
+        root[:, *self.below] = np.tanh(free[:, self.size :])
+        # Each partial correlation takes its share of what the earlier ones leave of its row.
+        root[..., 1:] *= np.sqrt(1 - root[..., :-1] ** 2).cumprod(axis=2)
         return root * self.sds(free)[..., None]
 
+    def scales_of(self, root: np.ndarray) -> dict[str, np.ndarray]:
+        """The sds and correlations that a covariance's root gives."""
+        sd, (i, j) = np.linalg.norm(root, axis=2), self.below
+        root = root / np.where(sd > 0, sd, 1)[..., None]
+        return {"sd": sd, "correlation": np.vecdot(root[:, i], root[:, j]).clip(-1, 1)}
+
     def constrain(self, free: np.ndarray) -> dict[str, np.ndarray]:
-        pairs = self._correlations(self._cholesky_rows(np.tanh(free[:, self.size :]).T))
-        return super().constrain(free) | ({"correlation": np.column_stack(pairs)} if pairs else {})
+        return self.scales_of(self.root_matrix(free)) if self.pairs else super().constrain(free)
 
     def correlation_matrix(self, scales: Params) -> np.ndarray:
         matrix = np.tile(np.eye(self.size), (len(scales["sd"]), 1, 1))
-        i, j = np.transpose(self.pairs)
+        i, j = self.below
         matrix[:, i, j] = matrix[:, j, i] = scales["correlation"]
         return matrix
 
     def unconstrain(self, scales: Params) -> np.ndarray:
-        return self._free_of(scales)
-
-    def _free_of(self, scales: Params) -> np.ndarray:
-        """From the declared scales."""
         log_sds = super().unconstrain(scales)
         if not self.pairs:
             return log_sds
-        i, j = np.transpose(self.pairs)
+        i, j = self.below
         root = np.linalg.cholesky(self.correlation_matrix(scales) + 1e-12 * np.eye(self.size))
         left = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
         return np.hstack([log_sds, np.arctanh(root[:, i, j] / left[:, i, j])])

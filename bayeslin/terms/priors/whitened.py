@@ -84,12 +84,6 @@ class Whitened(Correlated):
     def root_matrix(self, free: np.ndarray) -> np.ndarray:
         return self.basis @ self.root(free)
 
-    def constrain(self, free: np.ndarray) -> dict[str, np.ndarray]:
-        root, (i, j) = self.root_matrix(free), np.transpose(self.pairs)
-        sd = np.linalg.norm(root, axis=2)
-        root = root / np.where(sd > 0, sd, 1)[..., None]
-        return {"sd": sd, "correlation": np.vecdot(root[:, i], root[:, j]).clip(-1, 1)}
-
     def unconstrain(self, scales: Params) -> np.ndarray:
         """By way of roots, since far from zero the correlations are within rounding of ±1."""
         values, vectors = np.linalg.eigh(np.nan_to_num(self.correlation_matrix(scales)))
@@ -97,12 +91,12 @@ class Whitened(Correlated):
         lower = np.linalg.qr((np.linalg.inv(self.basis) @ root).mT, mode="r").mT
         lower = lower * np.copysign(1, np.diagonal(lower, 0, 1, 2))[:, None]
         left = np.sqrt(np.cumsum(lower[..., ::-1] ** 2, axis=-1)[..., ::-1]) + 1e-150
-        i, j = np.transpose(self.pairs)
+        i, j = self.below
         angles = np.arcsinh(lower[:, i, j] / left[:, i, j + 1])
         return np.hstack([np.log(left[..., 0] / self.units), angles.clip(-15, 15)])
 
     def declared_scales(self, scales: Params) -> Params:
-        return super().constrain(self.unconstrain(scales))
+        return self.scales_of(self.root(self.unconstrain(scales)))
 
     # The prior
 
