@@ -1,4 +1,4 @@
-"""Several modes folded onto one, so that a sampler made for one mode covers them all.
+"""Several modes mapped onto one, so that a sampler made for one mode covers them all.
 
 This is known as the Warp-U transformation. A mixture of Student-t distributions, one at each
 mode, shares the density out among the modes. Each share is then moved to the origin and
@@ -30,12 +30,12 @@ class WarpU(Target):
         self.start = np.zeros(self.centres.shape[1])
         self.mode = Mode(self.start, np.zeros(1), self.start, np.eye(len(self.start)))
 
-    def _unfolded(self, z: np.ndarray) -> np.ndarray:
+    def _at_each_mode(self, z: np.ndarray) -> np.ndarray:
         """θ for each z at the first mode, then at the second, and so on."""
         return (self.centres[:, None] + z @ self.roots.mT).reshape(-1, z.shape[1])
 
     def _terms(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each mode's log part of the folded density, (modes, draws); its share's gradient in θ."""
+        """Each mode's log part of the warped density, (modes, draws); its share's gradient in θ."""
         count, every = len(self.centres), np.arange(len(thetas))
         own = every // (len(thetas) // count)
         whitened = (thetas - self.centres[:, None]) @ self.whiteners.mT
@@ -48,16 +48,16 @@ class WarpU(Target):
         return np.where(np.isnan(terms), -np.inf, terms).reshape(count, -1), slope
 
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
-        return np.logaddexp.reduce(self._terms(self._unfolded(thetas))[0])
+        return np.logaddexp.reduce(self._terms(self._at_each_mode(thetas))[0])
 
     def gradient(self, thetas: np.ndarray) -> np.ndarray:
-        terms, slope = self._terms(unfolded := self._unfolded(thetas))
-        slope += self.target.gradient(unfolded)
+        terms, slope = self._terms(points := self._at_each_mode(thetas))
+        slope += self.target.gradient(points)
         by_mode = np.where(np.isfinite(slope), slope, 0).reshape(*terms.shape, -1) @ self.roots
         return (np.exp(terms - np.logaddexp.reduce(terms))[..., None] * by_mode).sum(axis=0)
 
     def constrain(self, thetas: np.ndarray) -> Params:
         with np.errstate(all="ignore"):
-            terms, _ = self._terms(unfolded := self._unfolded(thetas))
+            terms, _ = self._terms(points := self._at_each_mode(thetas))
         chosen = (terms + self.rng.gumbel(size=terms.shape)).argmax(axis=0)
-        return self.target.constrain(unfolded[chosen * len(thetas) + np.arange(len(thetas))])
+        return self.target.constrain(points[chosen * len(thetas) + np.arange(len(thetas))])

@@ -10,11 +10,11 @@ import numpy as np
 from bayeslin.linalg.cholesky import Cholesky, NestedCholesky, inverse_root, product
 from bayeslin.linalg.gram import Gram, Panels, positive_part
 from bayeslin.linalg.newton import Evaluation, Step, maximise
+from bayeslin.mixed.approximation import Approximation
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel
 from bayeslin.mixed.profile import other_starts
-from bayeslin.mixed.stand_in import StandIn
 from bayeslin.protocols import Expansion, difference_gradient
 
 _MOST_ITERATIONS = 100
@@ -118,7 +118,7 @@ class LaplaceMarginal(Marginal):
         self._start_from(mode)
         joint, hyper = Joint(self.model), mode[None, self.model.fixed_count :]
         vector = joint.vector(mode, self.by_term(self._guess[None]))
-        return other_starts(StandIn(joint, vector, hyper), mode)
+        return other_starts(Approximation(joint, vector, hyper), mode)
 
     def effect_means(self, thetas: np.ndarray) -> list[np.ndarray]:
         """Each term's mean given θ, to first order in the skewness."""

@@ -38,8 +38,6 @@ class MixedModel(ABC):
     has_normal_prior: bool = False  # or a flat one, for the fixed coefficients
     # There is one term, with no levels, and the one hyperparameter is the log of its effects' sd.
     has_one_sd: bool = False
-    # The least precision in which the rows' slopes may be taken.
-    rough_type: type[np.floating] = np.float64
     log_sds: np.ndarray = np.zeros(0, dtype=int)  # the places in θ that a `Profile` runs over
     # As a `Target`'s.
     kinks: Kinks | None = None

@@ -42,15 +42,15 @@ class Quadratic(Protocol):
 
 
 class Wide:
-    def __init__(self, stand_in: Quadratic, normals: Normals) -> None:
-        self.stand_in, self.normals = stand_in, normals
-        self.arrangement = arrangement = stand_in.joint.arrangement
+    def __init__(self, approximation: Quadratic, normals: Normals) -> None:
+        self.approximation, self.normals = approximation, normals
+        self.arrangement = arrangement = approximation.joint.arrangement
         self.span = slice(arrangement.dense_span.stop, arrangement.size)
         self.size, blocks = self.span.stop - self.span.start, arrangement.blocks
-        self.others = normals.factorise(stand_in.gram, stand_in.dense_prior)
+        self.others = normals.factorise(approximation.gram, approximation.dense_prior)
         others = arrangement.tree + arrangement.banded + arrangement.dense
         pairs = [(a, b) for a in others for b in arrangement.wide]
-        cross = arrangement.design.sparse_gram(stand_in.curvature[:, :, 0], pairs)
+        cross = arrangement.design.sparse_gram(approximation.curvature[:, :, 0], pairs)
         cross = cross[: self.span.start, self.span]
         self.cross, self.cross_transposed = ColumnBlock.fastest(cross), ColumnBlock.fastest(cross.T)
         self.rng = np.random.default_rng(0)
@@ -58,16 +58,16 @@ class Wide:
         taken = self.units(self.from_others(self.others.colour(noise)))
         self.information = []
         for at, each in zip(arrangement.wide, taken, strict=True):
-            gram = _unit_gram(blocks[at], stand_in.curvature)
+            gram = _unit_gram(blocks[at], approximation.curvature)
             left = (1 - _LEAST_SHARE) * gram - np.einsum("dil,djl->ijl", each, each) / len(each)
             left = positive_part(left.transpose(1, 2, 0, 3)).transpose(2, 0, 1, 3)
             self.information.append(_LEAST_SHARE * gram + left)
 
-        # Linear terms that put the map's centre on the exact one, at the stand-in's own scales.
+        # Linear terms that put the map's centre on the exact one, at the approximation's scales.
         self.precisions = self._precisions(normals, np.ones((1, 1)))
         self.roots = [inverse_root(each) for each in self.precisions]
-        linear = stand_in.linear.copy()
-        linear[:1] += stand_in.prior_linear
+        linear = approximation.linear.copy()
+        linear[:1] += approximation.prior_linear
         linear = linear[:, self.span] - self.from_others(self._solve_others(linear))
         operator = LinearOperator((self.size,) * 2, lambda v: self._scaled(v[None])[0], dtype=float)
         white = [
@@ -102,7 +102,7 @@ class Wide:
         return self.others.colour(self.others.whiten(vectors))
 
     def _precisions(self, normals: Normals, weight: np.ndarray) -> list[np.ndarray]:
-        precisions, fixed = [], self.units(self.stand_in.prior_diagonal[:, self.span])
+        precisions, fixed = [], self.units(self.approximation.prior_diagonal[:, self.span])
         for at, information, own in zip(
             self.arrangement.wide, self.information, fixed, strict=True
         ):
@@ -121,8 +121,8 @@ class Wide:
         wide = self.apply(self.roots, white)
         vectors = -self._solve_others(self.on_others(wide))
         vectors[:, self.span] = wide
-        pull = self.normals.pull(vectors) + self.stand_in.prior_diagonal * vectors
-        return self.whiten(self.roots, (self.stand_in.times(vectors) + pull)[:, self.span])
+        pull = self.normals.pull(vectors) + self.approximation.prior_diagonal * vectors
+        return self.whiten(self.roots, (self.approximation.times(vectors) + pull)[:, self.span])
 
     @cached_property
     def correction(self) -> tuple[np.ndarray, np.ndarray]:

@@ -87,7 +87,6 @@ class MixedRegression(MixedModel):
                 self.terms.append(replace(block, loadings=own_channels @ block.loadings))
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
-        self.rough_type = np.float64 if self.own_count or model.response.predicted else np.float32
         self.couples_rows = STRATA in self.rows.extras
         self.has_normal_prior = all(fixed.has_normal_prior for fixed in model.fixed)
 

@@ -33,7 +33,7 @@ def with_far_rows(slope):
 
 
 @pytest.fixture(scope="module")
-def rivals():
+def bimodal():
     """The line may follow the far rows or ignore them at about the same cost."""
     return with_far_rows(2.0)
 
@@ -81,9 +81,9 @@ def test_a_gradient_engine_in_a_lower_mode_says_so(engine):
 
 
 @pytest.mark.parametrize("engine", ["auto", "hmc"])
-def test_draws_cover_two_modes_in_proportion(rivals, engine):
-    fit = student_t(engine=engine).fit(rivals)
-    x, y = rivals.to_numpy().T
+def test_draws_cover_two_modes_in_proportion(bimodal, engine):
+    fit = student_t(engine=engine).fit(bimodal)
+    x, y = bimodal.to_numpy().T
     mean, sd, _ = student_t_posterior(fit, x[:, None], y, [(x < 20, 2), (x < 99, 20)])
     draws = fit.idata_["posterior"]["coef"]
     assert 0.15 < (draws > 0.4).mean() < 0.85
@@ -94,9 +94,9 @@ def test_draws_cover_two_modes_in_proportion(rivals, engine):
 @pytest.mark.parametrize(
     "options", [{"method": "laplace"}, pytest.param({"engine": "nuts"}, marks=pytest.mark.slow)]
 )
-def test_draws_from_one_mode_warn_of_the_other(rivals, options):
+def test_draws_from_one_mode_warn_of_the_other(bimodal, options):
     with pytest.warns(bl.ConvergenceWarning) as said:
-        student_t(**options).fit(rivals)
+        student_t(**options).fit(bimodal)
     assert any("2 modes" in (text := str(each.message)) and "'x' is" in text for each in said)
 
 
@@ -106,12 +106,12 @@ def test_nuts_starts_in_the_mode_that_has_the_mass():
     assert nuts == pytest.approx(auto, abs=0.01) and auto > 1.8
 
 
-def test_the_folded_gradient_is_that_of_the_folded_density(rivals):
-    fit = student_t().fit(rivals)._fit
+def test_the_warped_gradient_is_that_of_the_warped_density(bimodal):
+    fit = student_t().fit(bimodal)._fit
     rng = np.random.default_rng(0)
-    folded = WarpU(search(target_of(fit.model, fit.rows, jacobian=True)), rng)
+    warped = WarpU(search(target_of(fit.model, fit.rows, jacobian=True)), rng)
     z = 2 * rng.standard_normal((20, 4))
-    assert_allclose(folded.gradient(z), difference_gradient(folded.log_density, z, 0), atol=1e-5)
+    assert_allclose(warped.gradient(z), difference_gradient(warped.log_density, z, 0), atol=1e-5)
 
 
 def conflicting(method, centre):

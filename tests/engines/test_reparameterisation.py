@@ -37,14 +37,14 @@ class Banana(Target):
         return Mode(np.r_[self.shapes.sum(), np.log(self.shapes)], np.zeros(1), self.start, root)
 
 
-def straighten(banana):
+def reparameterise(banana):
     with np.errstate(invalid="ignore"):
         return reparameterised(banana, banana.mode())[0]
 
 
 @pytest.mark.parametrize("shapes", [(1, 3), (3, 1)])
 def test_the_jacobian_and_the_gradient_are_exact_within_the_knots_and_beyond(shapes):
-    target = straighten(banana := Banana(shapes))
+    target = reparameterise(banana := Banana(shapes))
     assert len(target.axes) == 2
     points = np.random.default_rng(0).uniform(-6, 6, (200, 3))
     moved = [target.constrain(points + step)["theta"] for step in 1e-6 * np.eye(3)]
@@ -56,7 +56,7 @@ def test_the_jacobian_and_the_gradient_are_exact_within_the_knots_and_beyond(sha
 
 
 def test_a_normal_then_covers_the_long_tail():
-    target = straighten(Banana((1, 3)))
+    target = reparameterise(Banana((1, 3)))
     points = np.random.default_rng(0).standard_normal((20_000, 3))
     weights = special.softmax(target.log_density(points) + (points**2).sum(axis=1) / 2)
     assert 1 / (weights @ weights) > 10_000
@@ -67,7 +67,7 @@ def test_a_normal_then_covers_the_long_tail():
 
 
 def test_a_parameter_whose_density_ends_abruptly_is_left_as_it_is():
-    assert len(straighten(Banana((1, 3), ceiling=1.0)).axes) == 1
+    assert len(reparameterise(Banana((1, 3), ceiling=1.0)).axes) == 1
 
 
 def test_a_density_that_is_nearly_normal_is_left_as_it_is():

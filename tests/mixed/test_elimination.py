@@ -9,10 +9,10 @@ from bayeslin.linalg import tiles
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
 from bayeslin.mixed import joint as joint_module
+from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.model import MixedModel
-from bayeslin.mixed.stand_in import StandIn, Transport
 from bayeslin.parallel import spans
 from bayeslin.protocols import difference_gradient
 
@@ -175,22 +175,22 @@ def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(
     joint, hyper = Joint(model), model.start[None, 5:]
     size = joint.arrangement.size
     assert len(joint.arrangement.wide) == wide and len(joint.tiles.cut(1)) > 8
-    stand_in, volumes = StandIn(joint, joint.vector(model.start), hyper), []
+    approximation, volumes = Approximation(joint, joint.vector(model.start), hyper), []
     for at in (hyper + 0.3, hyper):
-        transport = Transport(stand_in, at.repeat(size, axis=0))
+        transport = Transport(approximation, at.repeat(size, axis=0))
         T = transport.coefficients(np.eye(size)) - transport.coefficients(None)
         volumes.append(np.linalg.slogdet(T)[1] - transport.log_jacobian[0])
     assert volumes[0] == pytest.approx(volumes[1], abs=1e-8)
 
-    # At the stand-in's own scales, z is standard normal under it.
+    # At the approximation's own scales, z is standard normal under it.
     fixed = np.isin(np.arange(size), joint.fixed)
-    precision = (stand_in.times(T) + transport.normals.pull(T) + fixed * T) @ T.T
+    precision = (approximation.times(T) + transport.normals.pull(T) + fixed * T) @ T.T
     assert np.abs(np.log(np.linalg.eigvalsh(precision))).max() < (0.25 if wide else 1e-8)
     centre = transport.coefficients(None)
-    pull = stand_in.times(centre) + transport.normals.pull(centre) + fixed * centre
-    assert np.abs((stand_in.linear[0] - pull[0]) @ T.T).max() < 1e-3
+    pull = approximation.times(centre) + transport.normals.pull(centre) + fixed * centre
+    assert np.abs((approximation.linear[0] - pull[0]) @ T.T).max() < 1e-3
 
-    moved = Transport(stand_in, hyper + rng.normal(0, 0.3, (2, 4)))
+    moved = Transport(approximation, hyper + rng.normal(0, 0.3, (2, 4)))
     z = rng.normal(0, 0.3, (2, size))
     differences = difference_gradient(lambda z: moved.evaluate(z)[0], z, 0)
     np.testing.assert_allclose(moved.force(z) - z, differences, atol=1e-5)

@@ -9,11 +9,10 @@ from scipy.special import log_expit
 from sklearn.base import clone
 
 import bayeslin as bl
-from bayeslin.engines.sample.mixed import spectral as spectral_chain
+from bayeslin.engines.sample.mixed import spectral as spectral_kernel
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.mixed import spectral
 from bayeslin.mixed.joint import Joint
-from bayeslin.mixed.one_sd import OneSd
 from bayeslin.mixed.spectral import SpectralMap, Spectrum
 from tests.agreement import assert_same_posterior
 from tests.shrinkage.test_combinations import built
@@ -40,18 +39,15 @@ MODELS = {
 
 
 def leading_directions_only(monkeypatch):
-    monkeypatch.setattr(spectral, "has_every_direction", lambda slopes, work: False)
+    monkeypatch.setattr(spectral, "has_every_direction", lambda slopes: False)
     monkeypatch.setattr(spectral, "_FEWEST_DIRECTIONS", 2)
 
 
 def map_and_points(name):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    latent = mixed_model_of(model, rows, jacobian=True)
-    latent.rough_type, rng = np.float64, np.random.default_rng(0)
-    density = OneSd(latent)
-    vectors, log_sd = 0.3 * rng.standard_normal((density.size, 4)), rng.standard_normal(4) / 2
-    thetas = density.thetas(vectors, log_sd)
-    map = SpectralMap(Spectrum(density, vectors, log_sd), thetas, unit=0.4, growth=0.3)
+    joint, rng = Joint(mixed_model_of(model, rows, jacobian=True)), np.random.default_rng(0)
+    vectors, log_sd = rng.normal(0, 0.3, (4, joint.arrangement.size)), rng.normal(0, 0.5, (4, 1))
+    map = SpectralMap(Spectrum(joint, vectors, log_sd), unit=0.4, growth=0.3)
     return map, map.whiten(vectors, log_sd, rng), vectors
 
 
@@ -62,23 +58,13 @@ def differences(function, z):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_its_density_is_the_latent_one_times_the_jacobian(name):
+def test_its_density_is_the_joint_one_times_the_jacobian(name):
     map, z, _ = map_and_points(name)
-    ours, vectors, log_sd = map.evaluate(z)[0], map.evaluate(z)[1].T, map.log_sd(z)
-    density, joint = map.density, Joint(map.density.model)
-    thetas, slopes = density.thetas(vectors, log_sd), vectors[density.fixed_count :]
-    arranged = np.vstack(
-        [
-            joint.vector(theta, [each.reshape(density.term.shape)])
-            for theta, each in zip(thetas, slopes.T, strict=True)
-        ]
-    )
-    theirs = joint.log_density(arranged, log_sd[:, None], joint.normals(log_sd[:, None]))
+    (ours, vectors), log_sd = map.evaluate(z), map.log_sd(z)
+    theirs = map.joint.log_density(vectors, log_sd, map.joint.normals(log_sd))
     jacobians = [differences(lambda at: np.c_[map.evaluate(at)[1], map.log_sd(at)], e) for e in z]
     assert np.ptp(ours) > 1
     assert np.ptp(ours - theirs - np.linalg.slogdet(jacobians)[1]) < 1e-6
-    for key, values in joint.constrain(arranged, log_sd[:, None]).items():
-        assert_allclose(density.constrain(vectors, log_sd)[key], values, atol=1e-12)
 
 
 @pytest.mark.parametrize("is_whole", [True, False])
@@ -87,7 +73,7 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
     if not is_whole:
         leading_directions_only(monkeypatch)
     map, z, vectors = map_and_points(name)
-    assert_allclose(map.evaluate(z)[1], vectors.T, atol=1e-9)
+    assert_allclose(map.evaluate(z)[1], vectors, atol=1e-9)
     gradient = differences(lambda at: map.evaluate(at)[0], z[0])
     assert_allclose(map.force(z)[0] - z[0], gradient, atol=2e-3)
 
@@ -96,7 +82,7 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
 def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monkeypatch):
     leading_directions_only(monkeypatch)
     monkeypatch.setattr("bayeslin.regression.shrinkage.as_term.DENSE_SPEED", 0)
-    monkeypatch.setattr(spectral_chain, "_WORK_FOR_THREADS", 0)
+    monkeypatch.setattr(spectral_kernel, "_WORK_FOR_THREADS", 0)
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((8, 20)) * (rng.random((8, 20)) < 0.4), np.arange(8) % 2
     X[:, 0] = 2 * y - 1
@@ -128,9 +114,9 @@ def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monke
 @pytest.mark.filterwarnings("ignore:The data say little")
 def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
-    assert spectral_chain.suits(mixed_model_of(model, rows, jacobian=True))
+    assert spectral_kernel.suits(mixed_model_of(model, rows, jacobian=True))
     ours = clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS)
-    monkeypatch.setattr(spectral_chain, "suits", lambda model: False)
+    monkeypatch.setattr(spectral_kernel, "suits", lambda model: False)
     assert_same_posterior(ours, clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS))
 
 

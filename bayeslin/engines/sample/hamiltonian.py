@@ -12,7 +12,7 @@ from collections import deque
 from typing import Protocol
 
 import numpy as np
-import scipy
+from scipy.linalg import blas
 
 from bayeslin.engines.sample.driver import Kernel
 from bayeslin.posterior import Params
@@ -77,15 +77,13 @@ class SplitHMC[Density: Whitened](Kernel):
         self, chains: slice, rng: np.random.Generator, angle: float, steps: int
     ) -> Params:
         """Follow one trajectory in each of these chains, and accept or reject its end."""
-        z = self.z[chains].copy(order="K")
-        momentum = np.empty_like(z)
-        flat = z.ravel("K"), momentum.ravel("K")
-        rng.standard_normal(out=flat[1], dtype=z.dtype)
-        before = _kinetic(momentum) - self.value[chains]
-        rotate = scipy.linalg.get_blas_funcs("rot", [z])
+        z = self.z[chains].copy()
+        momentum = rng.standard_normal(z.shape)
+        before = np.vecdot(momentum, momentum) / 2 - self.value[chains]
 
         def turn(by: float) -> None:
-            rotate(*flat, np.cos(by), np.sin(by), overwrite_x=True, overwrite_y=True)
+            both = z.ravel(), momentum.ravel()
+            blas.drot(*both, np.cos(by), np.sin(by), overwrite_x=True, overwrite_y=True)
 
         turn(angle / 2)
         for step in range(steps):
@@ -94,12 +92,11 @@ class SplitHMC[Density: Whitened](Kernel):
             momentum += kick
             turn(angle if step < steps - 1 else angle / 2)
         value, coefficients = self.density.evaluate(z)
-        after = _kinetic(momentum) - value
+        after = np.vecdot(momentum, momentum) / 2 - value
         error = np.where(np.isnan(after - before), np.inf, after - before)
         accepted = error < rng.standard_exponential(len(z))
-        np.copyto(self.value[chains], value, where=accepted)
-        np.copyto(self.z[chains], z, where=accepted[:, None])
-        np.copyto(self.coefficients[chains], coefficients, where=accepted[:, None])
+        for state, new in (self.value, value), (self.z, z), (self.coefficients, coefficients):
+            state[chains][accepted] = new[accepted]
         return {
             "acceptance_rate": np.exp(-np.maximum(error, 0)),
             "diverging": error > _DIVERGENCE,
@@ -125,7 +122,3 @@ class SplitHMC[Density: Whitened](Kernel):
 
         Chain i then goes on from where chain `restarts[i]` is.
         """
-
-
-def _kinetic(momentum: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", momentum, momentum, dtype=float) / 2

@@ -30,7 +30,7 @@ def applies_to(model: Regression) -> bool:
 class HorseshoeSweeps:
     """`reach` holds log(global · local) for each slope, and `slopes` are standardised."""
 
-    def __init__(self, model: Regression, lanes: int, rng: np.random.Generator) -> None:
+    def __init__(self, model: Regression, chains: int, rng: np.random.Generator) -> None:
         self.centred, self.rng, fixed = CentredRegression(model), rng, model.main
         given = horseshoe_arguments(fixed.coefficient_priors[-1])
         self.units = fixed.moments.scale[:-1]
@@ -41,9 +41,9 @@ class HorseshoeSweeps:
         self.log_slab, self.slab_df = np.log(given["slab_scale"] * unit), given["slab_df"]
         log_noise = np.log(model.noise_scale)
         start = [self.log_guess + log_noise, log_noise - np.log(2), self.log_slab]
-        self.scales = start + rng.normal(0, [1, 0.1, 0.2], (lanes, 3))
-        self.reach = self.scales[:, [_GLOBAL]] + rng.normal(1, 1, (lanes, width))
-        self.slopes = np.zeros((lanes, width))
+        self.scales = start + rng.normal(0, [1, 0.1, 0.2], (chains, 3))
+        self.reach = self.scales[:, [_GLOBAL]] + rng.normal(1, 1, (chains, width))
+        self.slopes = np.zeros((chains, width))
         self.steps = np.array([0.5, 1 / np.sqrt(model.count), 0.5, 1 / np.sqrt(width), 0.3])
 
     def params(self) -> Params:

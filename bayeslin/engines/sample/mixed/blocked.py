@@ -10,7 +10,7 @@ import numpy as np
 from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
 from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.sample.mixed.start import Peak, step_hyper
-from bayeslin.mixed.stand_in import StandIn, Transport
+from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
@@ -20,12 +20,15 @@ _MOST_CLIMBS = 20
 
 class BlockedKernel(SplitHMC[Transport]):
     def __init__(self, peak: Peak, count: int, rng: np.random.Generator) -> None:
-        self.joint, self.proposal = peak.stand_in.joint, Proposal.normal(peak.hyper[0], peak.root)
+        self.joint, self.proposal = (
+            peak.approximation.joint,
+            Proposal.normal(peak.hyper[0], peak.root),
+        )
         self.turn = QUARTER_TURN  # of the hyperparameters, towards a fresh proposal
         self.hyper_moves = 0  # in each step, once the chains are near the posterior
         self.acceptance, self.climbs = _ACCEPTANCE, 0
         z = rng.standard_normal((count, self.joint.arrangement.size))
-        super().__init__(Transport(peak.stand_in, peak.hyper.repeat(count, axis=0)), z, rng)
+        super().__init__(Transport(peak.approximation, peak.hyper.repeat(count, axis=0)), z, rng)
 
     @property
     def position(self) -> np.ndarray:
@@ -47,7 +50,7 @@ class BlockedKernel(SplitHMC[Transport]):
     def _move_hyper(self) -> float:
         """With z held, so the coefficients follow. Returns the share accepted."""
         hyper, odds = self.proposal.propose(self.density.hyper, self.turn, self.rng)
-        other = Transport(self.density.stand_in, hyper)
+        other = Transport(self.density.approximation, hyper)
         value, coefficients = other.evaluate(self.z)
         allowed_drop = self.rng.standard_exponential(len(odds))
         accepted = np.flatnonzero(value - self.value + odds > -allowed_drop)
@@ -57,17 +60,17 @@ class BlockedKernel(SplitHMC[Transport]):
 
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
         visited = thetas[:, len(self.joint.fixed) :]
-        stand_in = StandIn(self.joint, coefficients, visited[-len(coefficients) :])
+        approximation = Approximation(self.joint, coefficients, visited[-len(coefficients) :])
         hyper, z = self.density.hyper[restarts], self.z[restarts]
         if self.hyper_moves:
             self.proposal = self.proposal.refitted(visited)
         else:  # stochastic EM, since with many levels the peak can be many sds from the posterior
-            peak = step_hyper(stand_in, hyper[:1], z[:1])
+            peak = step_hyper(approximation, hyper[:1], z[:1])
             self.proposal = Proposal.normal(peak.hyper[0], peak.root)
             self.climbs += 1
             if peak.distance < 2 + np.sqrt(peak.hyper.size) or self.climbs == _MOST_CLIMBS:
                 self.hyper_moves = 2
             else:
                 hyper = peak.hyper.repeat(len(z), axis=0)
-        self.place(Transport(stand_in, hyper), z)
+        self.place(Transport(approximation, hyper), z)
         return self.hyper_moves > 0

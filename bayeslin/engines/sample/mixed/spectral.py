@@ -10,7 +10,6 @@ import numpy as np
 from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
 from bayeslin.engines.sample.mixed.start import Peak
 from bayeslin.mixed.model import MixedModel
-from bayeslin.mixed.one_sd import OneSd
 from bayeslin.mixed.spectral import SpectralMap, Spectrum, has_every_direction
 from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
@@ -26,7 +25,7 @@ def suits(model: MixedModel) -> bool:
         return False
     (term,), rows = model.terms, model.terms[0].values.shape[0]
     # In a tall matrix, common columns need scales of their own, which a few directions lack.
-    is_covered = has_every_direction(term.count, term.work) or rows < 2 * term.shape[1]
+    is_covered = has_every_direction(term) or rows < 2 * term.shape[1]
     return is_covered and rows < _ROWS_PER_SLOPE * term.count
 
 
@@ -40,39 +39,35 @@ def _is_bounded(model: MixedModel) -> bool:
 
 class SpectralKernel(SplitHMC[SpectralMap]):
     def __init__(self, peak: Peak, count: int, rng: np.random.Generator) -> None:
-        joint = peak.stand_in.joint
-        self.model = model = OneSd(joint.model)
-        centre = model.vector(peak.theta, joint.arrangement.part(peak.stand_in.centre, 0))
+        self.joint, centre = peak.approximation.joint, peak.approximation.centre
         # The sd all but holds still until the slopes have spread out.
-        density = SpectralMap(Spectrum(model, centre, peak.hyper[0]), peak.theta[None], unit=1e-3)
-        z = density.whiten(centre.repeat(count, axis=1), peak.hyper[0].repeat(count), rng)
-        z += rng.standard_normal(z.shape, z.dtype)
-        super().__init__(density, z, rng, least_steps=2)
-        self.steps = 6
-        halves = spans(count, -(-count // 2) if model.work > _WORK_FOR_THREADS else count)
+        density = SpectralMap(Spectrum(self.joint, centre, peak.hyper), unit=1e-3)
+        z = density.whiten(centre.repeat(count, axis=0), peak.hyper.repeat(count, axis=0), rng)
+        super().__init__(density, z + rng.standard_normal(z.shape), rng, least_steps=2)
+        self.steps, work = 6, self.joint.model.terms[0].work
+        halves = spans(count, -(-count // 2) if work > _WORK_FOR_THREADS else count)
         self.parts = [*zip(halves, rng.spawn(len(halves)), strict=True)]
 
     @property
     def position(self) -> np.ndarray:
-        return self.model.thetas(self.coefficients.T, self.density.log_sd(self.z))
+        return self.joint.thetas(self.coefficients, self.density.log_sd(self.z))
 
     def draw(self) -> Params:
-        return self.model.constrain(self.coefficients.T, self.density.log_sd(self.z))
+        return self.joint.constrain(self.coefficients, self.density.log_sd(self.z))
 
     def move(self, angle: float, steps: int) -> Params:
         stats = [*parallel_map(lambda part: self.transition(*part, angle, steps), self.parts)]
         return {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
 
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
-        thetas, vectors = thetas[-len(coefficients) :], coefficients.T
-        log_sd = thetas[:, -1]
-        spectrum = Spectrum(self.model, vectors, log_sd)
+        log_sd = thetas[-len(coefficients) :, -1:]
+        spectrum = Spectrum(self.joint, coefficients, log_sd)
 
         # The best growth leaves the least pull on the sd, which is about linear in it.
         pulls = []
         for growth in (0, 1):
-            trial = SpectralMap(spectrum, thetas, growth=growth)
-            z = trial.whiten(vectors, log_sd, self.rng)
+            trial = SpectralMap(spectrum, growth=growth)
+            z = trial.whiten(coefficients, log_sd, self.rng)
             pulls.append((trial.force(z) - z)[:, trial.count])
         covariance = np.cov(pulls[0], pulls[1] - pulls[0])
         growth = np.clip(np.nan_to_num(-covariance[0, 1] / covariance[1, 1]), 0, 1)
@@ -80,13 +75,13 @@ class SpectralKernel(SplitHMC[SpectralMap]):
         # A short move must still take the sd through its quarter turn.
         spread = max(log_sd.std(), 1 / stiffness) / min(self.length, 1)
         unit = min(spread, _SD_TURN * self.steps / QUARTER_TURN / stiffness, 1)
-        density = SpectralMap(spectrum, thetas, unit, growth)
+        density = SpectralMap(spectrum, unit, growth)
 
         # Against a wall, the posterior is wider than its mean curvature suggests. But with very
         # many slopes their sd is the slowest to mix, and it gains from fresh momenta.
-        widths = density.whiten(vectors, log_sd, self.rng)[:, : density.count].std(axis=0)
+        widths = density.whiten(coefficients, log_sd, self.rng)[:, : density.count].std(axis=0)
         widest = np.clip(np.quantile(widths, 0.99), 1, _LONGEST_LENGTH)
         self.length = widest if spectrum.is_whole else _SHORT_LENGTH
-        vectors, log_sd = self.coefficients[restarts].T, self.density.log_sd(self.z)[restarts]
-        self.place(density, density.whiten(vectors, log_sd, self.rng))
+        z = density.whiten(self.coefficients, self.density.log_sd(self.z), self.rng)
+        self.place(density, z[restarts])
         return True

@@ -15,15 +15,15 @@ from bayeslin.engines.problem import Problem
 from bayeslin.errors import ConvergenceError
 from bayeslin.limits import require_scales
 from bayeslin.linalg.newton import Evaluation, Step, maximise
+from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.normal_joint import NormalJoint, saves_time
 from bayeslin.mixed.profile import BATCH, heights, other_starts
-from bayeslin.mixed.stand_in import StandIn, Transport
 
 _MOST_ROUNDS = 60
 _STEP = 1e-2
-_RIVAL_GAP = 7.0  # in log mass
+_NEGLIGIBLE_GAP = 7.0  # in log mass
 _LONGEST_LEAP = 1.5  # in any hyperparameter
 _WIDEST = 2.0  # the largest sd that a hyperparameter's curvature is believed to imply
 
@@ -32,7 +32,7 @@ _WIDEST = 2.0  # the largest sd that a hyperparameter's curvature is believed to
 class Peak:
     """Roughly a mode of the hyperparameters' marginal density."""
 
-    stand_in: StandIn
+    approximation: Approximation
     hyper: np.ndarray  # (1, hyperparameters)
     root: np.ndarray  # of their covariance
     height: float
@@ -40,7 +40,7 @@ class Peak:
 
     @property
     def theta(self) -> np.ndarray:
-        return self.stand_in.joint.thetas(self.stand_in.centre, self.hyper)[0]
+        return self.approximation.joint.thetas(self.approximation.centre, self.hyper)[0]
 
     @property
     def mass(self) -> float:
@@ -53,9 +53,11 @@ class Peak:
 
     def as_mode(self) -> Mode:
         """The coefficients' spread is measured from a few draws."""
-        joint, hyper = self.stand_in.joint, self.hyper.repeat(BATCH, axis=0)
+        joint, hyper = self.approximation.joint, self.hyper.repeat(BATCH, axis=0)
         z = np.random.default_rng(0).standard_normal((BATCH, joint.arrangement.size))
-        spread = joint.thetas(Transport(self.stand_in, hyper).coefficients(z), hyper).std(axis=0)
+        spread = joint.thetas(Transport(self.approximation, hyper).coefficients(z), hyper).std(
+            axis=0
+        )
         root = scipy.linalg.block_diag(np.diag(spread[: len(joint.fixed)]), self.root)
         return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
 
@@ -70,24 +72,28 @@ def highest_peak(problem: Problem) -> Peak:
     best = _search(problem, joint) if known is None else _climb(joint, known.best.theta)
     if not saves_time(model):
         return best
-    centre = best.stand_in.centre
-    return replace(best, stand_in=StandIn(NormalJoint(model, centre), centre, best.hyper))
+    centre = best.approximation.centre
+    return replace(
+        best, approximation=Approximation(NormalJoint(model, centre), centre, best.hyper)
+    )
 
 
 def _search(problem: Problem, joint: Joint) -> Peak:
     peaks = [_climb(joint, joint.model.start)]
-    for start in other_starts(peaks[0].stand_in, peaks[0].theta):
+    for start in other_starts(peaks[0].approximation, peaks[0].theta):
         with suppress(ConvergenceError):
             peaks.append(_climb(joint, start))
     best, *others = sorted(peaks, key=lambda peak: -peak.mass)
-    rivals = [best]
+    modes = [best]
     for peak in others:
-        if peak.mass > best.mass - _RIVAL_GAP and all(each.is_apart_from(peak) for each in rivals):
-            rivals.append(peak)
-    if len(rivals) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
-        found, shares = tuple(map(Peak.as_mode, rivals)), softmax([each.mass for each in rivals])
+        if peak.mass > best.mass - _NEGLIGIBLE_GAP and all(
+            each.is_apart_from(peak) for each in modes
+        ):
+            modes.append(peak)
+    if len(modes) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
+        found, shares = tuple(map(Peak.as_mode, modes)), softmax([each.mass for each in modes])
         problem.modes = Modes(joint.model, found, shares, has_local_modes=True)
-    elif len(rivals) > 1:
+    elif len(modes) > 1:
         with suppress(ConvergenceError):
             problem.search(laplace_marginal(joint.model))
     return best
@@ -100,11 +106,11 @@ def _climb(joint: Joint, theta: np.ndarray) -> Peak:
         peak = step_hyper(_near_mode(joint, vector, hyper), hyper, None)
         if peak.distance < 0.5:
             break
-        vector, hyper = Transport(peak.stand_in, peak.hyper).coefficients(None), peak.hyper
+        vector, hyper = Transport(peak.approximation, peak.hyper).coefficients(None), peak.hyper
     return peak
 
 
-def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> StandIn:
+def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> Approximation:
     """Fitted well within a posterior sd of the coefficients' mode."""
     normals = joint.normals(hyper)
 
@@ -117,22 +123,22 @@ def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> StandIn:
                 "The log density is not finite where the sampler starts. Check that the priors "
                 "allow the values that the data suggest."
             )
-        stand_in = StandIn(joint, vector, hyper)
-        move = Transport(stand_in, hyper).coefficients(None) - vector
-        return Step(move, np.vecdot(joint.gradient(vector, hyper, normals), move), stand_in)
+        approximation = Approximation(joint, vector, hyper)
+        move = Transport(approximation, hyper).coefficients(None) - vector
+        return Step(move, np.vecdot(joint.gradient(vector, hyper, normals), move), approximation)
 
     tolerance = 2 + joint.arrangement.size / 10
     return maximise(vector, evaluate, solve, tolerance, _MOST_ROUNDS).step.kept
 
 
-def step_hyper(stand_in: StandIn, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
+def step_hyper(approximation: Approximation, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
     """One step of Newton's method with z held, by differences."""
     size = hyper.shape[1]
     axes, (down, across) = _STEP * np.eye(size), np.triu_indices(size, 1)
     moves = np.vstack([axes, -axes, axes[down] + axes[across]])
 
     def solve(hyper: np.ndarray, at: Evaluation) -> Step:
-        here, values = at.value, heights(stand_in, hyper + moves, z)[1]
+        here, values = at.value, heights(approximation, hyper + moves, z)[1]
         above, below, both = np.split(values, [size, 2 * size])
         precision = np.diag(2 * here - above - below)
         mixed = above[down] + above[across] - both - here
@@ -144,7 +150,7 @@ def step_hyper(stand_in: StandIn, hyper: np.ndarray, z: np.ndarray | None) -> Pe
         move = gradient[None] @ root @ root.T
         return Step(move, move @ gradient, root, 1 / max(1.0, np.abs(move).max() / _LONGEST_LEAP))
 
-    found = maximise(hyper, lambda at: Evaluation(heights(stand_in, at, z)[1]), solve, 0, 1)
+    found = maximise(hyper, lambda at: Evaluation(heights(approximation, at, z)[1]), solve, 0, 1)
     root = found.step.kept
     distance = float(np.linalg.norm(np.linalg.solve(root, (found.points - hyper)[0])))
-    return Peak(stand_in, found.points, root, found.here.value[0], distance)
+    return Peak(approximation, found.points, root, found.here.value[0], distance)

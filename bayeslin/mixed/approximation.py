@@ -1,26 +1,27 @@
-"""A normal stand-in for the likelihood, and the map from standard normals that it implies.
+"""A normal approximation to the likelihood, and the map from standard normals that it implies.
 
-Given the hyperparameters, the stand-in makes the coefficients normal, so they can be written
-x = m + Tz. The density of z is then nearly standard normal whatever the scales are, which leaves
-no funnel. Any such map is valid, so a poor stand-in costs only speed.
+Given the hyperparameters it makes the coefficients normal, so they can be written x = m + Tz. The
+density of z is then nearly standard normal whatever the scales are, which leaves no funnel. Any
+such map is valid, so a poor approximation costs only speed.
 """
 
 from __future__ import annotations
+
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from bayeslin.linalg.gram import positive_part
-from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.wide import Wide
 
 _OWN_STEP = 1e-3
-_VAGUE = 1e-6  # times the priors' precision, to see whether the stand-in is positive without them
+_VAGUE = 1e-6  # times the priors' precision, to see whether the curvature is positive without them
 
 
-class StandIn:
+class Approximation:
     """The log likelihood as w·(hᵀx - xᵀGx/2), matched to its mean slope and curvature.
 
     The log of the weight w, and h, are linear in the family's own parameters. For a normal
@@ -45,8 +46,7 @@ class StandIn:
         self._place_fixed_prior(vectors, hyper)
         self.curvature = np.concatenate(curvatures, axis=-1)
         self.gram = joint.gram(self.curvature)
-        normals = joint.normals(self.hyper)
-        if not self._is_positive(normals):
+        if not self._is_positive():
             self.curvature = positive_part(self.curvature)
             self.gram = joint.gram(self.curvature)
 
@@ -60,7 +60,10 @@ class StandIn:
             return by_row
 
         self.linear = joint.tiles.adjoint(self.centre, working)  # h, then its derivatives
-        self.wide = Wide(self, normals) if joint.arrangement.wide else None
+
+    @cached_property
+    def wide(self) -> Wide | None:
+        return Wide(self, self.joint.normals(self.hyper)) if self.joint.arrangement.wide else None
 
     def _place_fixed_prior(self, vectors: np.ndarray, hyper: np.ndarray) -> None:
         """A normal for it, of which the wide blocks keep only the diagonal."""
@@ -79,12 +82,12 @@ class StandIn:
         self.prior_linear[:, span] = self.centre[:, span] @ self.dense_prior
         self.prior_linear[0, joint.fixed] += joint.model.prior_slope(thetas).mean(axis=0)
 
-    def _is_positive(self, normals: Normals) -> bool:
+    def _is_positive(self) -> bool:
         if len(self.curvature) == 1:
             return bool((self.curvature >= 0).all())
         if self.joint.arrangement.wide:
             return False
-        vague = normals.factorise(self.gram, self.dense_prior, _VAGUE)
+        vague = self.joint.normals(self.hyper).factorise(self.gram, self.dense_prior, _VAGUE)
         return bool(np.isfinite(vague.log_determinant[0]))
 
     def _weighted(self, tile: Tile, eta: np.ndarray) -> np.ndarray:
@@ -98,16 +101,20 @@ class StandIn:
 class Transport:
     """The map from z to the coefficients, for each of (draws, hyperparameters)."""
 
-    def __init__(self, stand_in: StandIn, hyper: np.ndarray) -> None:
-        self.stand_in, self.hyper = stand_in, hyper.copy()
-        self.joint, self.wide = stand_in.joint, stand_in.wide
-        change = self.joint.own(hyper - stand_in.hyper)
-        self.spread = np.exp(-change @ stand_in.rates / 2)[:, None]  # the weight to the power -1/2
+    def __init__(self, approximation: Approximation, hyper: np.ndarray) -> None:
+        self.approximation, self.hyper = approximation, hyper.copy()
+        self.joint, self.wide = approximation.joint, approximation.wide
+        change = self.joint.own(hyper - approximation.hyper)
+        self.spread = np.exp(-change @ approximation.rates / 2)[
+            :, None
+        ]  # the weight to the power -1/2
         self.normals = self.joint.normals(hyper)
-        self.cholesky = self.normals.factorise(stand_in.gram, stand_in.dense_prior, self.spread**2)
-        linear = stand_in.linear[0] + self.spread**2 * stand_in.prior_linear
+        self.cholesky = self.normals.factorise(
+            approximation.gram, approximation.dense_prior, self.spread**2
+        )
+        linear = approximation.linear[0] + self.spread**2 * approximation.prior_linear
         if change.size:
-            linear += change @ stand_in.linear[1:]
+            linear += change @ approximation.linear[1:]
         self.shift = self.cholesky.whiten(linear)
         self.log_jacobian = self.cholesky.log_determinant + linear.shape[1] * np.log(
             self.spread.T[0]
@@ -149,6 +156,6 @@ class Transport:
         return [*own, *self.normals.arrays(), *self.cholesky.arrays(), *wide]
 
     def adopt(self, other: Transport, draws: np.ndarray) -> None:
-        """Take these draws from a transport of the same stand-in."""
+        """Take these draws from a transport of the same approximation."""
         for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
             mine[draws] = theirs[draws]
