@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from bayeslin import progress
 from bayeslin.data.design import Block, Design
 from bayeslin.declare.model import as_reported, declare, why_no_forward_draws
 from bayeslin.engines.targets import complete
@@ -17,6 +19,8 @@ from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import interpreter, is_flat
 from bayeslin.streams import stream
+
+_THIN = 5
 
 
 def prior_fit(fit: Fit, count: int = 1000) -> Fit:
@@ -47,7 +51,7 @@ def _require_proper(model: Model) -> None:
 
 
 def prior_draws(model: Model, count: int, seed: int) -> Params:
-    """The reported parameters, drawn forwards through the PyMC declaration."""
+    """The reported parameters, drawn through the PyMC declaration."""
     import pymc as pm
 
     _require_proper(model)
@@ -58,15 +62,26 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
     )
     row = _blank_row(model)
     declared = declare(model, row)
-    if why := why_no_forward_draws(model, declared):
-        raise Unsupported(f"{why}; use normal priors or prior='weak'")
     names = [name for name in model.dims if name in declared.named_vars]
-    with np.errstate(all="ignore"):
-        draws = pm.draw(
-            [declared[name] for name in names], count, random_seed=seed, mode=interpreter()
-        )
+    if why_no_forward_draws(model, declared):
+        draws = _by_nuts(declared, names, count, seed)
+    else:
+        with np.errstate(all="ignore"):
+            variables = [declared[name] for name in names]
+            draws = pm.draw(variables, count, random_seed=seed, mode=interpreter())
     drawn = as_reported(model, dict(zip(names, draws, strict=True)))
     return complete(model, drawn, row, stream(seed))
+
+
+def _by_nuts(declared: Any, names: list[str], count: int, seed: int) -> list[np.ndarray]:
+    """A chain on the declaration without its likelihood. Unlike forward draws, it compiles."""
+    import nutpie
+
+    declared.observed_RVs.clear()  # a regression on one unweighted row has no other likelihood
+    progress.stage("Compiling the prior")
+    compiled = nutpie.compile_pymc_model(declared, var_names=names)
+    trace = nutpie.sample(compiled, chains=1, draws=_THIN * count, seed=seed, progress_bar=False)
+    return [trace["posterior"][name].to_numpy()[0, ::_THIN] for name in names]
 
 
 def why_improper(model: Model) -> str:

@@ -77,3 +77,25 @@ def test_every_model_draws_from_its_prior(case):
     assert np.isfinite(tree.prior_predictive["y"]).all()
     if "cutpoints" in tree.prior:
         assert (np.diff(tree.prior["cutpoints"]) > 0).all()
+
+
+@pytest.mark.slow
+def test_principal_sds_follow_their_prior_although_they_have_no_forward_draws():
+    """The columns are white already, so the principal sds are those of the covariance."""
+    data = numbers(400).assign(g=np.arange(400) % 8)
+    data[["a", "b"]] = np.linalg.qr(data[["a", "b"]]).Q * 20
+    prior = {"principal sds(a + b|g)": bl.Prior("LogNormal", mu=0, sigma=0.1)}
+    model = bl.LinearRegression("y ~ (0 + a + b | g)", prior=prior, random_state=0)
+    drawn = model.prior_predictive(data).prior.isel(chain=0)
+    # Forward draws would give any correlation. Two principal sds near 1 allow little.
+    assert abs(drawn["group_correlation"]).max() < 0.6
+    assert drawn["group_effects"].std() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.slow
+def test_softmax_draws_from_a_prior_that_is_not_normal():
+    prior = {"coef": bl.Prior("Laplace", mu=0, b=1)}
+    case = CASES["softmax"]
+    coef = case.make("y ~ u", prior=prior).prior_predictive(case.data(60)).prior["coef"]
+    # Three values that sum to zero, with a density of exp(-Σ|β|), have E Σ|β| = 2.
+    assert abs(coef).sum("class").mean() == pytest.approx(2, abs=0.15)
