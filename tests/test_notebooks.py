@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import nbformat
@@ -18,7 +19,7 @@ def assert_clean(notebook):
         assert not faults
         assert "Warning:" not in str(cell.outputs)
         images = sum("image/png" in output.get("data", {}) for output in cell.outputs)
-        assert images == cell.source.count(".plot("), cell.source
+        assert images == len(re.findall(r"\.plot(_\w+)?\(", cell.source)), cell.source
 
 
 @each_notebook

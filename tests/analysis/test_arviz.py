@@ -22,7 +22,7 @@ FITS = {
     "normal": ("linear", "y ~ u + v", "auto", "coef"),
     "binary": ("logistic", "y ~ u + v", "hmc", "coef"),
     "count": ("negative-binomial-log", "y ~ u + v", "hmc", "coef"),
-    "mixed": ("mixed", "y ~ u + v + (1 | site)", "auto", "coef"),
+    "mixed": ("mixed", "y ~ u + v + (1 | site)", "latent", "coef"),
     "generative": ("gda-shared", "y ~ u + v", "auto", "class_prior"),
     "censored": ("censored-weibull", "Surv(y, event) ~ u + v", "auto", "coef"),
 }
@@ -126,8 +126,8 @@ CALLS = {
     "plot_loo_pava": (CLASSES, of_tree("plot_loo_pava")),
     "plot_ppc_pava_residuals": (CLASSES, of_tree("plot_ppc_pava_residuals", x_var="u")),
     "plot_ppc_rootogram": (("count",), of_tree("plot_ppc_rootogram")),
-    "plot_energy": (HMC, of_tree("plot_energy")),
-    "bfmi": (HMC, of_tree("bfmi")),
+    "plot_energy": ((*HMC, "mixed"), of_tree("plot_energy")),
+    "bfmi": ((*HMC, "mixed"), of_tree("bfmi")),
     "plot_ppc_censored": (("censored",), of_tree("plot_ppc_censored", extrapolation_factor=None)),
     "kaplan_meier": (("censored",), of_tree("kaplan_meier", var_names="y")),
     "generate_survival_curves": (
@@ -160,7 +160,7 @@ def test_arviz_accepts_the_tree(kind, function):
         assert any(axes.has_data() for axes in figure.axes)
         plt.close(figure)
     elif hasattr(result, "elpd"):
-        assert np.isfinite(result.elpd)
+        assert np.isfinite(result.elpd).all()
     else:
         assert result is not None
 
