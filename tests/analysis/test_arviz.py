@@ -15,6 +15,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::FutureWarning"),  # ArviZ's use of xarray
     pytest.mark.filterwarnings("ignore::UserWarning:arviz"),
+    pytest.mark.filterwarnings("ignore:LOO for this fit may be too optimistic"),
 ]
 
 # The model, its formula, its engine, and a parameter that has a few elements.
