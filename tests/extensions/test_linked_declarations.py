@@ -8,6 +8,7 @@ from pytensor.compile.mode import Mode
 from scipy.special import expit, logit
 
 import bayeslin as bl
+from bayeslin.engines.declared import DeclaredTarget, FlatModel
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.errors import recording
 from bayeslin.linalg.links import Links
@@ -83,6 +84,16 @@ def test_the_samplers_density_is_the_declarations(model):
     declaration = Declaration(fit.to_pymc(), [])
     points = declaration.points(joint.constrain(vectors, hyper), 5)
     assert np.ptp([declaration.at(point)[1] for point in points] - density) < 1e-6
+
+
+def test_the_density_that_nuts_samples_keeps_the_links():
+    with recording(show=False):
+        fit = bl.LinearRegression("y ~ rw(t)", method="map", prior="weak").fit(series(8, each=3))
+    flat = FlatModel(fit.to_pymc(), ["rw_effects"], fit._fit.point)
+    z = np.zeros((4, len(flat.centre)))
+    z[:, -8:] = np.random.default_rng(0).normal(size=(4, 8))
+    sampled, plain = (DeclaredTarget(flat, jacobian=j).log_density(z) for j in (True, False))
+    assert np.ptp(plain) > 1 and np.ptp(sampled - plain) < 1e-9  # the scales alone set the Jacobian
 
 
 def test_pymc_draws_a_walk_from_the_prior():
