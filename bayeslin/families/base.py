@@ -174,7 +174,7 @@ def is_shipped(kind: type[Family]) -> bool:
 
 def weighted_sum(by_row: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     each = np.ones(by_row.shape[-1]) if weights is None else weights
-    return by_row @ each.astype(by_row.dtype, copy=False)
+    return by_row @ each
 
 
 def not_counts(y: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from bayeslin.families.noise import LogExponential, Logistic, Noise, Normal, log
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Σ weight·log(1 + exp(eta)) over rows, which cannot overflow. Overwrites `eta`."""
-    each = (np.ones(eta.shape[-1]) if weights is None else weights).astype(eta.dtype)
+    each = np.ones(eta.shape[-1]) if weights is None else weights
     total = eta @ each
     total = (total + np.abs(eta, out=eta) @ each) / 2
     np.exp(np.negative(eta, out=eta), out=eta)
@@ -104,7 +104,7 @@ class Logit(Bernoulli, QuickTotal, Subsampled):
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         # Written so that a well-fitted row keeps its tiny slope instead of rounding to zero.
-        sign = (2 * y - 1).astype(eta.dtype)
+        sign = (2 * y - 1).astype(float)
         with np.errstate(over="ignore"):
             odds = np.exp(sign * eta)
         odds += 1

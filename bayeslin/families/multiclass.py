@@ -20,16 +20,16 @@ from bayeslin.families.scores import Scores
 
 
 class Multiclass(ClassFamily, SeveralScores, Separable, QuickTotal):
-    def indicators(self, y: np.ndarray, first: int, dtype: Any = float) -> np.ndarray:
+    def indicators(self, y: np.ndarray, first: int) -> np.ndarray:
         """(scores, 1, rows): whether each row is in each class, from class `first` on."""
-        return (y == np.arange(first, self.classes)[:, None, None]).astype(dtype)
+        return (y == np.arange(first, self.classes)[:, None, None]).astype(float)
 
     def _observed_scores(
         self, y: np.ndarray, first: int, eta: np.ndarray, weights: np.ndarray | None
     ) -> np.ndarray:
         """(draws,): the sum of each row's own class's score."""
         chosen = self.indicators(y, first) * (1.0 if weights is None else weights)
-        return (eta @ chosen.mT.astype(eta.dtype)).sum(axis=(0, 2))
+        return (eta @ chosen.mT).sum(axis=(0, 2))
 
 
 class Softmax(Multiclass):
@@ -77,7 +77,7 @@ class Softmax(Multiclass):
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         proba = _probabilities(eta)
-        return np.subtract(self.indicators(y, 1, eta.dtype), proba, out=proba)
+        return np.subtract(self.indicators(y, 1), proba, out=proba)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         proba = _probabilities(eta)
@@ -93,11 +93,11 @@ class Softmax(Multiclass):
 def _exponentiate(eta: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """A shift, exp(eta - shift) in place, and its sum with the first class's term."""
     shift: Any = 0.0
-    if not eta.max(initial=0) < 80:  # below this not even single precision overflows
+    if not eta.max(initial=0) < 80:  # which is far from overflowing
         shift = np.maximum(eta.max(axis=0), 0)
         eta -= shift
     normaliser = np.exp(eta, out=eta).sum(axis=0)
-    normaliser += np.exp(-shift).astype(eta.dtype)
+    normaliser += np.exp(-shift)
     return shift, eta, normaliser
 
 
@@ -107,9 +107,9 @@ def _probabilities(eta: np.ndarray) -> np.ndarray:
     Separable classes would make some of them subnormal, and products with those are several times
     slower. So log odds against the likeliest class stop at a floor that is far below rounding.
     """
-    floor = float(np.log(np.finfo(eta.dtype).tiny)) / 2
+    floor = float(np.log(np.finfo(float).tiny)) / 2
     if eta.max(initial=0) < -floor / 2:
-        odds, first = np.exp(eta), np.ones(1, eta.dtype)
+        odds, first = np.exp(eta), np.ones(1)
     else:
         shift = eta.max(axis=0, initial=0)
         odds, first = eta - shift, np.exp(-shift)
@@ -147,7 +147,7 @@ class OneVsRest(Multiclass):
         return self._observed_scores(y, 0, eta, weights) - softplus_sum(eta, weights).sum(axis=0)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        sign = 2 * self.indicators(y, 0, eta.dtype) - 1
+        sign = 2 * self.indicators(y, 0) - 1
         return sign * sigmoid(-sign * eta)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:

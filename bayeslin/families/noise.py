@@ -132,8 +132,8 @@ class LogExponential(Noise):
 
 
 def _hazard(z: np.ndarray) -> np.ndarray:
-    """Kept finite, in double precision even when it is squared."""
-    return np.exp(np.minimum(z, 80 if z.dtype == np.float32 else 300))
+    """Kept finite, even when it is squared."""
+    return np.exp(np.minimum(z, 300))
 
 
 class LocationScale(Family, Tails, Differentiable):

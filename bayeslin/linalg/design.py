@@ -118,12 +118,6 @@ class ColumnBlock:
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, values=rows_of(self.values, rows), codes=codes)
 
-    def astype(self, dtype: type[np.floating]) -> ColumnBlock:
-        """Products that are centred afterwards cancel digits, so they stay in double precision."""
-        if self.centre is not None:
-            return self
-        return replace(self, values=self.values.astype(dtype, copy=False))
-
     def dense(self) -> np.ndarray:
         """(rows, size)"""
         if not self.is_sparse:
@@ -161,7 +155,7 @@ class ColumnBlock:
     def apply(self, coefficients: np.ndarray) -> np.ndarray:
         """(..., rows), from (..., size), or with codes from (..., size, levels)."""
         if self.codes is None:
-            flat = _flattened(coefficients).astype(self.values.dtype, copy=False)
+            flat = _flattened(coefficients)
             if self.is_sparse:
                 product = np.ascontiguousarray((self.values @ flat.T).T)
             else:
@@ -187,7 +181,7 @@ class ColumnBlock:
                 self.sums.of_present(by_row if c is None else by_row * c) for c in self._columns
             ]
             return each[0][..., None, :] if len(each) == 1 else np.stack(each, axis=-2)
-        flat = _flattened(by_row).astype(self.values.dtype, copy=False)
+        flat = _flattened(by_row)
         product = (self._transpose @ flat.T).T if self.is_sparse else flat @ self.values
         if self.centre is not None:
             product -= np.outer(flat.sum(axis=1), self.centre)
@@ -224,13 +218,13 @@ class ColumnBlock:
         """For the `entered` channels."""
         if self._mixing is None:
             return by_copy
-        return np.tensordot(self._mixing.astype(by_copy.dtype), by_copy, 1)
+        return np.tensordot(self._mixing, by_copy, 1)
 
     def to_copies(self, by_channel: np.ndarray) -> np.ndarray:
         """The transpose of `to_channels`."""
         if self._mixing is None:
             return by_channel
-        return np.tensordot(self._mixing.T.astype(by_channel.dtype), by_channel, 1)
+        return np.tensordot(self._mixing.T, by_channel, 1)
 
     def copy_weights(self, other: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
         """(its copies, the other's copies, ...), from (channels, channels, ...)."""
@@ -246,13 +240,9 @@ class DesignOperator:
         self.blocks, self.size = blocks, ends[-1]
         self.spans = spans or [slice(*pair) for pair in pairwise(ends)]
         self.channels, self.rows = len(blocks[0].loadings), blocks[0].values.shape[0]
-        self.dtype = np.result_type(*(block.values.dtype for block in blocks))
 
     def take(self, rows: np.ndarray | slice) -> DesignOperator:
         return DesignOperator([block.take(rows) for block in self.blocks], self.spans)
-
-    def astype(self, dtype: type[np.floating]) -> DesignOperator:
-        return DesignOperator([block.astype(dtype) for block in self.blocks], self.spans)
 
     def part(self, vectors: np.ndarray, at: int) -> np.ndarray:
         """A view of one block: (draws, copies, size, levels)."""
@@ -270,7 +260,7 @@ class DesignOperator:
             if eta is None and addend.shape == shape:
                 eta = np.ascontiguousarray(addend)
             else:
-                eta = np.zeros(shape, self.dtype) if eta is None else eta
+                eta = np.zeros(shape) if eta is None else eta
                 eta[block.entered] += addend
         assert eta is not None
         return eta
@@ -279,7 +269,7 @@ class DesignOperator:
         """The transpose of `apply`."""
         # A sparse product comes with the draws innermost.
         order: Any = "F" if any(block.is_sparse for block in self.blocks) else "C"
-        total = np.zeros((by_row.shape[1], self.size), self.dtype, order)
+        total = np.zeros((by_row.shape[1], self.size), order=order)
         self.add_parts(self.adjoint_parts(by_row), total)
         return total
 

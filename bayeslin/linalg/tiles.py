@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin.linalg.design import DesignOperator
 from bayeslin.parallel import parallel_map, spans
 
-_TILE_BYTES = 2**20
+_TILE_CELLS = 2**17
 _FEWEST_ROWS = 1000  # rather than take fewer, a tile takes some of the draws at a time
 _TILES_FOR_THREADS = 4
 
@@ -61,7 +61,7 @@ class Tiles:
 
     def __init__(self, design: DesignOperator, likelihood: Likelihood) -> None:
         self.design, self.likelihood = design, likelihood
-        self._cells = _TILE_BYTES // (design.channels * design.dtype.itemsize)
+        self._cells = _TILE_CELLS // design.channels
         # A tile's sums are as long as its widest block, so it needs as many rows to pay for them.
         self._fewest_rows = max(_FEWEST_ROWS, *(block.shape[1] for block in design.blocks))
         self._by_count = {1: [Tile(slice(0, design.rows), design, likelihood)], 0: []}

@@ -17,11 +17,11 @@ from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.gram import CrossProducts, Panels, positive_part
 from bayeslin.linalg.normals import Normals
+from bayeslin.linalg.spectral import krylov_space
 from bayeslin.mixed.joint import Joint
 from bayeslin.parallel import spans
 
-_PROBES = 32
-_KRYLOV_DEPTH = 5
+_PROBES, _KRYLOV_SIZE = 32, 160
 _WHOLE = 700  # up to this many coefficients, the correction has full rank
 _LEAST_SHARE = 0.05  # of a level's information that is left when the other blocks have had theirs
 _WORTH_CORRECTING = 0.25  # the size of an eigenvalue's log
@@ -128,20 +128,15 @@ class Wide:
     def correction(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal directions, and by how much more than 1 each must be stretched."""
         if self.size <= _WHOLE:
-            basis = np.eye(self.size)
-            images = np.vstack([self._scaled(basis[at]) for at in spans(self.size, _PROBES)])
+            span = np.eye(self.size)
+            within = np.vstack([self._scaled(span[at]) for at in spans(self.size, _PROBES)])
         else:
-            basis = images = np.zeros((0, self.size))
-            block = self.rng.standard_normal((_PROBES, self.size))
-            for _ in range(_KRYLOV_DEPTH):
-                for _ in range(2):  # once leaves rounding error, where little of a block is new
-                    block = np.linalg.qr((block - block @ basis.T @ basis).T)[0].T
-                basis, block = np.vstack([basis, block]), self._scaled(block)
-                images = np.vstack([images, block])
-        values, vectors = np.linalg.eigh(basis @ images.T)
+            start = self.rng.standard_normal((self.size, _PROBES))
+            span, within = krylov_space(lambda v: self._scaled(v.T).T, start, _KRYLOV_SIZE)
+        values, vectors = np.linalg.eigh(within)
         values = np.maximum(values, 1e-12)
         kept = np.abs(np.log(values)) > _WORTH_CORRECTING
-        return vectors[:, kept].T @ basis, values[kept] ** -0.5 - 1
+        return (span @ vectors[:, kept]).T, values[kept] ** -0.5 - 1
 
     def stretch(self, z: np.ndarray) -> np.ndarray:
         directions, excess = self.correction

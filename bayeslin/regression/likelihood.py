@@ -46,7 +46,7 @@ class RowLikelihood:
         return replace(self, rows=self.rows[rows], offset=offset)
 
     def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
-        shifted = eta if self.offset is None else np.add(eta, self.offset, dtype=eta.dtype)
+        shifted = eta if self.offset is None else eta + self.offset
         return self.rows, shifted, self.constants.constrain(own)
 
     def _weighted(self, by_row: np.ndarray) -> np.ndarray:

@@ -56,16 +56,15 @@ def declared(family, y, eta, given):
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 @pytest.mark.parametrize(("rows", "spread"), [(30, 2), (203, 2), (203, 5)])
 def test_row_and_summed_densities_are_pymcs(kind, rows, spread):
-    """The sums have other code for few rows, for weights and for single precision."""
+    """The sums have other code for few rows and for weights."""
     rng = np.random.default_rng(0)
     family, y, eta, given = inputs(kind, rows, spread, rng)
     expected = declared(family, y, eta, given)
     np.testing.assert_allclose(family.log_density(y, eta, given), expected, rtol=1e-7, atol=1e-9)
     for weights in None, rng.uniform(0.5, 3, rows):
         total = expected @ (np.ones(rows) if weights is None else weights)
-        for dtype, rtol in (float, 1e-8), (np.float32, 1e-4):
-            found = QuickTotal.of(family).total(y, eta.astype(dtype), given, weights)
-            np.testing.assert_allclose(np.diff(found), np.diff(total), atol=rtol * abs(total).max())
+        found = QuickTotal.of(family).total(y, eta.copy(), given, weights)
+        np.testing.assert_allclose(np.diff(found), np.diff(total), atol=1e-8 * abs(total).max())
 
 
 def test_softmax_is_pymcs_where_its_odds_would_overflow():

@@ -169,7 +169,7 @@ def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(
     monkeypatch, dense_work, wide, linked
 ):
     monkeypatch.setattr(joint_module, "_DENSE_WORK", dense_work)
-    monkeypatch.setattr(tiles, "_TILE_BYTES", 160)
+    monkeypatch.setattr(tiles, "_TILE_CELLS", 20)
     monkeypatch.setattr(tiles, "_FEWEST_ROWS", 10)
     model, rng = Everything(linked), np.random.default_rng(1)
     joint, hyper = Joint(model), model.start[None, 5:]

@@ -131,7 +131,7 @@ def test_grouseticks_converges_at_the_defaults():
 
 
 def test_any_chains_and_draws_and_one_result_on_any_number_of_cores(monkeypatch):
-    monkeypatch.setattr(tiles, "_TILE_BYTES", 3200)  # so that the tiles use threads
+    monkeypatch.setattr(tiles, "_TILE_CELLS", 400)  # so that the tiles use threads
     monkeypatch.setattr(tiles, "_FEWEST_ROWS", 1)
     model = bl.LogisticRegression("y ~ (1 | g)", chains=5, draws=333, random_state=0)
     draws = []
