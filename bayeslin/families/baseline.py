@@ -7,7 +7,7 @@ the first knot the shape is constant, and after the last the hazard is.
 `shapes` is (draws, knots). Methods with `xp` work on arrays or, given PyTensor, on graphs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -54,31 +54,35 @@ class Baseline:
         integrals, later = integrals - at_middle, shapes[:, -1, None] * xp.expm1(log_time - within)
         return within, hats, integrals, middle + shapes @ integrals.T, later
 
-    def derivatives(
-        self, time: np.ndarray, shapes: np.ndarray, in_shapes: bool
-    ) -> tuple[np.ndarray, Derivatives, Callable[[], Derivatives]]:
-        """The first of `logs`, then the derivatives of eta plus each: in eta and the log shapes."""
+    def with_shapes(
+        self,
+        time: np.ndarray,
+        shapes: np.ndarray,
+        of_tail: Callable[[np.ndarray], Derivatives],
+        is_density: bool,
+    ) -> Derivatives:
+        """In eta and the log shapes, of a log tail, plus the log hazard if it `is_density`.
+
+        `of_tail` takes the log cumulative hazard, and gives the tail's derivatives in eta.
+        """
         _, hats, integrals, cumulative, later = self._parts(time, shapes, np)
-        if not in_shapes:
-            in_eta = Derivatives([1], lambda: [0])
-            return cumulative + np.log1p(later), in_eta, lambda: in_eta
-        linear, late = shapes.T[..., None] * integrals.T.copy()[:, None], later / (1 + later)
-        places = pairs(len(linear) + 1)
+        tail, late = of_tail(cumulative + np.log1p(later)), later / (1 + later)
+        pull, per_shape = tail.slopes[0] + is_density, is_density / (shapes @ hats.T)
+        knots = [*zip(shapes.T[..., None], hats.T.copy(), integrals.T.copy(), strict=True)]
+        slopes = [shape * (pull * integral + per_shape * hat) for shape, hat, integral in knots]
+        slopes[-1] += tail.slopes[0] * late
 
-        def diagonal(second: Sequence[np.ndarray]) -> list[Any]:
-            return [-second[i - 1] if i == j > 0 else 0 for i, j in places]
+        def curvatures() -> list[np.ndarray]:
+            (bend,), moves = tail.curvatures(), [1, *(s * integral for s, _, integral in knots)]
+            moves[-1] += late
+            shares = [0, *(shape * hat * per_shape for shape, hat, _ in knots)]
+            own = [0, *slopes[:-1], slopes[-1] - tail.slopes[0] * late**2]
+            return [
+                bend * moves[i] * moves[j] + shares[i] * shares[j] - (own[i] if i == j else 0)
+                for i, j in pairs(len(moves))
+            ]
 
-        def of_hazard() -> Derivatives:
-            shares = shapes.T[..., None] * hats.T.copy()[:, None] / (shapes @ hats.T)
-            slopes = [*linear + shares]
-            squares = Derivatives([0, *shares], list).products
-            return Derivatives([1, *slopes], lambda: [*map(np.add, diagonal(slopes), squares())])
-
-        of_cumulative = Derivatives(
-            [1, *linear[:-1], linear[-1] + late],
-            lambda: diagonal([*linear[:-1], linear[-1] + late * (1 - late)]),
-        )
-        return cumulative + np.log1p(later), of_cumulative, of_hazard
+        return Derivatives([pull, *slopes], curvatures)
 
     def time_at(self, log_cumulative: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """(draws, rows): the inverse of the first of `logs`."""

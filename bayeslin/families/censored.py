@@ -163,7 +163,7 @@ class Censored(Wrapper, Family, LearnsFromRows, Separable):
         rules = _rules(y, after, upper, exact, tail, between)
         eta = eta.astype(float, copy=False)
         return [
-            (at, rule(*(end[at] for end in ends), eta[:, at], self._among(given, at)))
+            (at, rule(*(end[at] for end in ends), eta.take(at, axis=1), self._among(given, at)))
             for at, (rule, ends) in zip(map(np.flatnonzero, kinds), rules, strict=True)
             if len(at)
         ]
@@ -286,11 +286,14 @@ def _rules(
 
 def _joined(eta: np.ndarray, parts: list[tuple[np.ndarray, list]], count: int) -> list[np.ndarray]:
     """`count` arrays shaped like eta, from some rows of each at a time."""
-    whole = [np.empty(eta.shape) for _ in range(count)]
-    for at, values in parts:
-        for target, each in zip(whole, values, strict=True):
-            target[:, at] = each
-    return whole
+    back, joined = np.argsort(np.concatenate([[], *(at for at, _ in parts)]), kind="stable"), []
+    for number in range(count):
+        side_by_side, start = np.empty(eta.shape), 0
+        for at, values in parts:
+            side_by_side[:, start : start + len(at)] = values[number]
+            start += len(at)
+        joined.append(side_by_side.take(back, axis=1))  # much faster than assigning by index
+    return joined
 
 
 def uncensored(family: Family) -> Family:

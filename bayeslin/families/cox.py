@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Given
 from bayeslin.families.baseline import Baseline
 from bayeslin.families.custom import CustomDistribution
-from bayeslin.families.derivatives import Derivatives, Wrapper
+from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.noise import LogExponential
 from bayeslin.families.parameters import Parameter
@@ -55,7 +55,7 @@ class Shapes(Parameter):
         return next(labels for labels in by_digits if len(set(labels)) == self.size)
 
 
-class Cox(Wrapper, Lifetime, Tails, LearnsFromRows):
+class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
     name, link, noise = "cox", "log", LogExponential()
     title = "Cox regression with a smooth baseline"
     ratio_name = "Hazard ratio"
@@ -135,14 +135,24 @@ class Cox(Wrapper, Lifetime, Tails, LearnsFromRows):
         log_cumulative, log_hazard = self.baseline.logs(y, given["baseline"])
         return eta + log_hazard + self.noise.log_tail(eta + log_cumulative, above=True)
 
-    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        return self.noise.log_tail(eta + self.baseline.logs(y, given["baseline"])[0], above)
+    def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return eta + self.baseline.logs(y, given["baseline"])[0]
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.noise.slope(self._z(y, eta, given))
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.noise.curvature(self._z(y, eta, given))
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        of_tail, of_hazard = self._derivatives(y, eta, given, True, parameters)
-        return of_tail + of_hazard()
+        return self.baseline.with_shapes(
+            y, given["baseline"], lambda logs: self.noise.tail_derivatives(eta + logs, True), True
+        )
+
+    def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+        return self.noise.log_tail(self._z(y, eta, given), above)
 
     def tail_derivatives(
         self,
@@ -152,29 +162,11 @@ class Cox(Wrapper, Lifetime, Tails, LearnsFromRows):
         above: bool,
         parameters: Sequence[Parameter],
     ) -> Derivatives:
-        return self._derivatives(y, eta, given, above, parameters)[0]
-
-    def _derivatives(
-        self,
-        y: np.ndarray,
-        eta: np.ndarray,
-        given: Given,
-        above: bool,
-        parameters: Sequence[Parameter],
-    ) -> tuple[Derivatives, Callable[[], Derivatives]]:
-        """Of the log tail, and on demand of the log hazard."""
-        log_cumulative, of_cumulative, of_hazard = self.baseline.derivatives(
-            y, given["baseline"], in_shapes=bool(parameters)
+        if not parameters:
+            return self.noise.tail_derivatives(self._z(y, eta, given), above)
+        return self.baseline.with_shapes(
+            y, given["baseline"], lambda logs: self.noise.tail_derivatives(eta + logs, above), False
         )
-        z = eta + log_cumulative
-        slope = self.noise.tail_slope(z, above)
-
-        def curvatures() -> list[np.ndarray]:
-            bend = self.noise.tail_curvature(z, above)
-            both = zip(of_cumulative.products(), of_cumulative.curvatures(), strict=True)
-            return [bend * product + slope * each for product, each in both]
-
-        return Derivatives([slope * each for each in of_cumulative.slopes], curvatures), of_hazard
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,13 @@ class Noise(ABC):
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray: ...
 
     @abstractmethod
-    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray: ...
+    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives: ...
 
-    @abstractmethod
-    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray: ...
+    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return self.tail_derivatives(z, above).slopes[0]
+
+    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return self.tail_derivatives(z, above).curvatures()[0]
 
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray: ...
@@ -65,13 +68,10 @@ class Normal(Noise):
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
         return log_ndtr(-z if above else z)
 
-    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
         sign = -1 if above else 1
-        return sign * np.sqrt(2 / np.pi) / erfcx(z * (-sign / np.sqrt(2)))
-
-    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
-        slope = self.tail_slope(z, above)
-        return np.clip(slope * (slope + z), 0, 1)
+        slope = sign * np.sqrt(2 / np.pi) / erfcx(z * (-sign / np.sqrt(2)))
+        return Derivatives([slope], lambda: [np.clip(slope * (slope + z), 0, 1)])
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal(shape)
@@ -90,11 +90,8 @@ class Logistic(Noise):
     def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
         return log_expit(-z if above else z)
 
-    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return -sigmoid(z) if above else sigmoid(-z)
-
-    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return logistic_curvature(z)
+    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
+        return Derivatives([-sigmoid(z) if above else sigmoid(-z)], lambda: [logistic_curvature(z)])
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.logistic(size=shape)
@@ -118,14 +115,12 @@ class LogExponential(Noise):
         floored = np.maximum(z, -40)  # further down it is z itself, and the hazard would underflow
         return np.log(-np.expm1(-_hazard(floored))) + (z - floored)
 
-    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return -_hazard(z) if above else 1 / exprel(_hazard(z))
-
-    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
+        hazard = _hazard(z)
         if above:
-            return _hazard(z)
-        slope = self.tail_slope(z, above)
-        return slope * np.maximum(slope + _hazard(z) - 1, 0)
+            return Derivatives([-hazard], lambda: [hazard])
+        slope = 1 / exprel(hazard)
+        return Derivatives([slope], lambda: [slope * np.maximum(slope + hazard - 1, 0)])
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return -rng.gumbel(size=shape)
@@ -178,9 +173,6 @@ class LocationScale(Family, Tails, Differentiable):
         parameters: Sequence[Parameter],
     ) -> Derivatives:
         residual, scale = self._residual(y, eta), self._scale(given)
-        z = residual / scale
-        in_eta = Derivatives(
-            [self.noise.tail_slope(z, above) / -scale],
-            lambda: [self.noise.tail_curvature(z, above) / scale**2],
-        )
+        in_z = self.noise.tail_derivatives(residual / scale, above)
+        in_eta = Derivatives([in_z.slopes[0] / -scale], lambda: [in_z.curvatures()[0] / scale**2])
         return self._with_sigma(in_eta, residual, given, is_density=False) if parameters else in_eta

@@ -42,9 +42,6 @@ class _Rescaled:
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return 1 - self.sf(y)
 
-    def logsf(self, y: np.ndarray) -> np.ndarray:
-        return np.where(y < 0, 0, np.log(self.factor) + self.counts.logsf(y))
-
     def logcdf(self, y: np.ndarray) -> np.ndarray:
         return np.log1p(-self.sf(y))
 

@@ -9,6 +9,7 @@ import pytest
 
 import bayeslin as bl
 from bayeslin.estimators.storing import estimator_classes
+from bayeslin.families.base import FAMILIES
 from bayeslin.storage.container import FORMAT
 from tests.models import CASES
 from tests.storage.released.generate import intervals, results
@@ -30,6 +31,14 @@ def test_a_released_file_gives_its_results(path):
     for name, values in then.items():
         labels = name == "predict" and isinstance(values[0], str)
         assert found[name] == (values if labels else pytest.approx(values, rel=1e-9)), name
+
+
+def test_an_old_file_keeps_its_link_beside_a_users_own(monkeypatch):
+    path = RELEASED.with_name("default-link-format-2.nc")  # Poisson means of 2 and 8
+    assert bl.load(path).link is None
+    monkeypatch.setitem(FAMILIES, "poisson", dict(FAMILIES["poisson"]))
+    type("Mine", (bl.Family,), {"name": "poisson", "link": "sqrt", "__module__": "mine"})
+    assert bl.load(path).predict(pd.DataFrame({"x": [0, 1]})) == pytest.approx([2, 8])
 
 
 def test_every_estimator_has_a_file_in_the_present_format():
