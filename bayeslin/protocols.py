@@ -14,7 +14,7 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.posterior import Params, Point
 
-KINK_ROUNDING = 1e-11  # in the units of θ; anything nearer to a kink is on it
+L1_ROUNDING = 1e-11  # in the units of θ; anything nearer to a Laplace prior's centre is at it
 _NO_HESSIAN = "the log density has no second derivatives"
 
 
@@ -29,17 +29,17 @@ class Expansion:
 
 
 @dataclass(frozen=True)
-class Kinks:
+class L1Penalty:
     """The part -Σ rate·|directions·θ - centre| of a log density, which `expand` leaves out."""
 
     rate: np.ndarray
     centre: np.ndarray
-    directions: sparse.csr_array  # a unit row for each kink, over the first coordinates of θ
+    directions: sparse.csr_array  # a unit row for each term, over the first coordinates of θ
 
     @property
-    def are_oblique(self) -> bool:
-        """Whether any lies across several coordinates."""
-        return bool(self.directions.nnz > len(self.rate))
+    def is_separable(self) -> bool:
+        """Whether each term lies along one coordinate."""
+        return bool(self.directions.nnz == len(self.rate))
 
     def over(self, size: int) -> sparse.csr_array:
         """`directions` over this many coordinates."""
@@ -49,15 +49,15 @@ class Kinks:
         return thetas[..., : self.directions.shape[1]] @ self.directions.T - self.centre
 
     def reached(self, theta: np.ndarray) -> np.ndarray:
-        return np.abs(self.gaps(theta)) < KINK_ROUNDING
+        return np.abs(self.gaps(theta)) < L1_ROUNDING
 
-    def penalty(self, theta: np.ndarray) -> float:
+    def value(self, theta: np.ndarray) -> float:
         return float(self.rate @ np.abs(self.gaps(theta)))
 
-    def curvature(self, by_kink: np.ndarray, size: int) -> np.ndarray:
-        """The matrix over θ that has these curvatures across the kinks."""
+    def curvature(self, by_term: np.ndarray, size: int) -> np.ndarray:
+        """The matrix over θ that has these curvatures along the terms' directions."""
         directions = self.over(size)
-        return (directions.T * by_kink @ directions).toarray()
+        return (directions.T * by_term @ directions).toarray()
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Target(ABC):
     """A log density over unconstrained vectors of roughly unit scale, evaluated in batches."""
 
     start: np.ndarray
-    kinks: Kinks | None = None
+    l1_penalty: L1Penalty | None = None
     # Whole sentences on why Newton's method may fail, and what to do.
     why_no_convergence: str = "The mode may not exist. Use prior='weak' or method='sample'."
     # With `other_starts`: whole sentences on what several modes mean, and what to do about them.

@@ -42,13 +42,8 @@ def log_odds(fit: Fit, prob: float, exponentiate: bool) -> pd.DataFrame:
 
 
 def _coefficients(model: GaussianClasses, contrasts: np.ndarray, params: Params) -> np.ndarray:
-    """(draws, labels). Solved in standard units, where columns far from zero keep their digits."""
-    normal = model.normal
-    means = normal.standard(params["means"])
-    weights = np.linalg.solve(normal.covariance(params)[:, 0], means.mT).mT
-    at_centre = np.log(params["class_prior"]) - np.vecdot(weights, means) / 2
-    weights = weights / normal.scale
-    intercepts = at_centre - weights @ normal.centre
+    weights, constants = model.normal.linear_scores(params)
+    intercepts = constants + np.log(params["class_prior"])
     return by_draw(contrasts @ np.concatenate([intercepts[..., None], weights], axis=-1))
 
 

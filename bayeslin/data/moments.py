@@ -35,12 +35,14 @@ class Moments:
     root: np.ndarray  # upper triangular R with RᵀR the scatter; or, if 1-D, each column's norm
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None, *, joint: bool = True) -> Moments:
-        """Summarise dense rows. With `joint=False`, leave out the cross-products."""
+    def of(cls, values: Any, weights: np.ndarray | None, *, joint: bool = True) -> Moments:
+        """With `joint=False`, leave out the cross-products. The rows may then be sparse."""
         rows, width = values.shape
         if not rows:
             root = np.zeros((0, width) if joint else width)
             return cls(0.0, np.zeros(width), np.zeros(width), root)
+        if sparse.issparse(values):
+            return cls._of_sparse(values, np.ones(rows) if weights is None else weights)
         return cls._about(values[0].copy(), values - values[0], weights, joint)
 
     @classmethod
@@ -54,8 +56,25 @@ class Moments:
         centred -= shift
         if weights is not None:
             centred *= np.sqrt(weights)[:, None]
-        root = _triangular(centred) if joint else _norms(centred)
-        # Off the first row, which a fit saved without its data must not hold.
+        return cls._moved(count, origin, shift, _triangular(centred) if joint else _norms(centred))
+
+    @classmethod
+    def _of_sparse(cls, X: Any, weights: np.ndarray) -> Moments:
+        count, (rows, width), at = float(weights.sum()), X.shape, X.indices
+        stored = np.repeat(weights, np.diff(X.indptr))
+        full = np.bincount(at, minlength=width) == rows
+        zeros = np.where(full, 0, np.maximum(count - np.bincount(at, stored, width), 0))
+        origin = X[:1].toarray()[0] * full
+        centred = X.data - origin[at]
+        shift = np.bincount(at, stored * centred, width) / count
+        squares = np.bincount(at, stored * (centred - shift[at]) ** 2, width) + zeros * shift**2
+        return cls._moved(count, origin, shift, np.sqrt(squares))
+
+    @classmethod
+    def _moved(
+        cls, count: float, origin: np.ndarray, shift: np.ndarray, root: np.ndarray
+    ) -> Moments:
+        """Off the first row, which a fit saved without its data must not hold."""
         moved = np.where(_norms(np.atleast_2d(root)) > 0, origin + shift, origin)
         return cls(count, moved, (origin - moved) + shift, root)
 
@@ -76,21 +95,10 @@ class Moments:
                 for at in spans(len(last), 2**17 // _NARROW)
             )
             return reduce(add, slabs)
-        return cls._of_sparse(X, last, np.ones(len(last)) if weights is None else weights)
-
-    @classmethod
-    def _of_sparse(cls, X: Any, last: np.ndarray, weights: np.ndarray) -> Moments:
-        """Without the cross-products, which could fill the memory."""
-        count, width = float(weights.sum()), X.shape[1]
-        alone = cls.of(last[:, None], weights, joint=False)
-        stored = np.repeat(weights, np.diff(X.indptr))
-        mean = weights @ X / (count or 1)
-        absent = np.maximum(count - np.bincount(X.indices, stored, width), 0)
-        squares = np.bincount(X.indices, stored * (X.data - mean[X.indices]) ** 2, width)
-        norms = np.sqrt(squares + absent * mean**2)
-        norms[norms < 1e-7 * np.sqrt(count) * np.abs(mean)] = 0  # constant but for rounding
-        origin, shift = np.r_[np.zeros(width), alone.origin], np.r_[mean, alone.shift]
-        return cls(count, origin, shift, np.r_[norms, alone.root])
+        # Without the cross-products, which could fill the memory.
+        left, right = (cls.of(each, weights, joint=False) for each in (X, last[:, None]))
+        origin, shift = np.r_[left.origin, right.origin], np.r_[left.shift, right.shift]
+        return cls(left.count, origin, shift, np.r_[left.root, right.root])
 
     def __add__(self, other: Moments) -> Moments:
         if not (self.count and other.count):

@@ -217,7 +217,7 @@ class DeclaredTarget(Target):
     """The declaration's own log density, for priors that the shortcuts do not cover."""
 
     why_no_convergence = (
-        "The mode may lie at a prior's bound or kink, or may not exist. A Laplace prior's kink "
+        "The mode may lie at a prior's bound or cusp, or may not exist. A Laplace prior's cusp "
         "can be reached only on a regression's coefficients, and only if their other priors are "
         "flat, normal, Student-t or Cauchy. Use method='sample', or other priors."
     )

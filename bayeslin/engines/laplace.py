@@ -32,8 +32,8 @@ class Laplace(Engine):
     def run(self, problem: Problem) -> Posterior:
         target = problem.any_target
         mode, wanted = problem.mode(), problem.chains * problem.draws
-        if target.kinks is not None and target.kinks.reached(mode.theta).any():
-            raise Unsupported("a Laplace prior has no curvature at its kink")
+        if target.l1_penalty is not None and target.l1_penalty.reached(mode.theta).any():
+            raise Unsupported("a Laplace prior has no curvature at its centre")
         z = problem.rng.standard_normal((max(wanted, 2000), len(mode.theta)))
         thetas = mode.theta + z @ mode.root.T
         with np.errstate(all="ignore"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from bayeslin.errors import DataWarning, PriorError, listing, warn
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures
-from bayeslin.generative.part import Memo, Setting, by_draw
+from bayeslin.generative.part import Memo, Setting, by_draw, log_prior_of_columns
 from bayeslin.generative.shares import (
     UNIFORM,
     Shares,
@@ -22,14 +21,7 @@ from bayeslin.generative.shares import (
     weak_concentration,
 )
 from bayeslin.posterior import Params
-from bayeslin.priors import (
-    Prior,
-    check_scalar_prior,
-    is_flat,
-    is_hierarchical,
-    log_density_function,
-    reaches_beyond,
-)
+from bayeslin.priors import Prior, check_scalar_prior, is_flat, is_hierarchical, reaches_beyond
 
 
 def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
@@ -62,12 +54,9 @@ class Bernoulli(Shares, IndependentFeatures):
         if (table := weak_concentration(setting, self.name, counts, sizes)) is not None:
             left = [position not in setting.column_keys for position in positions]
             weak = Prior("Beta", alpha=table[:, 1::2][:, left], beta=table[:, ::2][:, left])
-        priors, members = {}, dict[str, list[int]]()
-        for column, position in enumerate(positions):
-            key, prior = probability_prior(setting, self.name, position, weak)
-            priors[key] = prior
-            members.setdefault(key, []).append(column)
-        self.priors = priors
+        general, prior = probability_prior(setting, self.name, None, weak)
+        members = setting.columns_by_key(positions, general)
+        self.priors = priors = {key: setting.given.get(key, prior) for key in members}
         a = np.ones((*ones.shape, 2))
         self.others: list[tuple[Prior, list[int]]] = []
         for key, columns in members.items():
@@ -90,20 +79,21 @@ class Bernoulli(Shares, IndependentFeatures):
         return np.stack([1 - ones, ones], axis=-1).reshape(*ones.shape[:-1], -1)
 
     def log_prior(self, params: Params) -> np.ndarray:
-        total = super().log_prior(params)
-        for prior, columns in self.others:
-            total += by_draw(log_density_function(prior)(params[self.name][..., columns])).sum(1)
-        return total
+        return super().log_prior(params) + log_prior_of_columns(self.others, params[self.name])
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
-        return self._scores(self.memo.get(params, lambda: _Tables(params[self.name])), X)
-
-    @cached_property
-    def _mean_tables(self) -> _Tables:
-        return _Tables(self.mean()[self.name])
+        tables = self.memo.get(params, lambda: _Tables(params[self.name]))
+        X, missing = cells.split_missing(self._checked(X))
+        # Start from a row of zeros and take back the columns that are not, so X can stay sparse.
+        not_zero = X if missing is None else X + missing
+        scores = tables.ones.sums(X) - cells.apply_table(not_zero, tables.zeros.logs)
+        scores += tables.all_zero
+        if (certain := tables.zeros.zeros) is not None:
+            scores[cells.apply_table(not_zero, certain) < tables.certain_ones] = -np.inf
+        return scores
 
     def predictive(self, X: Any) -> np.ndarray:
-        return self._scores(self._mean_tables, X)[0]
+        return self.log_density(self.mean(), X)[0]
 
     def _checked(self, X: Any) -> Any:
         """The rows, with a value missing where it shows that a guess was wrong."""
@@ -121,16 +111,6 @@ class Bernoulli(Shares, IndependentFeatures):
             DataWarning,
         )
         return cells.with_values(X, np.where(other, np.nan, values))
-
-    def _scores(self, tables: _Tables, X: Any) -> np.ndarray:
-        X, missing = cells.split_missing(self._checked(X))
-        # Start from a row of zeros and take back the columns that are not, so X can stay sparse.
-        not_zero = X if missing is None else X + missing
-        scores = tables.ones.sums(X) - cells.apply_table(not_zero, tables.zeros.logs)
-        scores += tables.all_zero
-        if (certain := tables.zeros.zeros) is not None:
-            scores[cells.apply_table(not_zero, certain) < tables.certain_ones] = -np.inf
-        return scores
 
     def cumulants(self, X: Any, seen: int) -> np.ndarray:
         return super().cumulants(self._checked(X), seen)

@@ -147,12 +147,12 @@ def borrowed_counts(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """What to add to a Dirichlet's `a`. Both are (classes, outcomes), with a run to a column."""
     starts = np.cumsum(sizes) - sizes
     rows, seen = counts[:, : sizes[0]].sum(axis=1), counts.sum(axis=0)
-    rivals = np.add.reduceat((seen > 0).astype(int), starts) - 1
-    if not (crowded := crowding(rows, rivals.sum())).any():
+    free = np.add.reduceat((seen > 0).astype(int), starts) - 1
+    if not (crowded := crowding(rows, free.sum())).any():
         return np.zeros(counts.shape)
     overall, others = seen / rows.sum(), ratio(of_others(counts), of_others(rows)[:, None])
     gaps = (ratio(counts, rows[:, None]) - others) * np.sqrt(harmonic(rows))[:, None]
-    varying = (seen > 0) & np.repeat(rivals > 0, sizes)
+    varying = (seen > 0) & np.repeat(free > 0, sizes)
     z = ratio(gaps, np.sqrt(np.abs(overall * (1 - overall))) * varying)
     worth = borrowed_rows(crowded * noise_share(z, np.broadcast_to(varying, z.shape)), rows)
     alike = np.repeat(np.minimum.reduceat(ordinary(z), starts, axis=1), sizes, axis=1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,12 +75,8 @@ class Categorical(Shares, IndependentFeatures):
         table = self.memo.get(params, lambda: cells.LogTable(params[self.name]))
         return table.sums(one_hot(X, self.sizes, self.names))
 
-    @cached_property
-    def _mean_table(self) -> cells.LogTable:
-        return cells.LogTable(self.mean()[self.name])
-
     def predictive(self, X: Any) -> np.ndarray:
-        return self._mean_table.sums(one_hot(X, self.sizes, self.names))[0]
+        return self.log_density(self.mean(), X)[0]
 
     def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
         return self.outcome_cumulants(self.starts[columns] + values.astype(np.intp), seen)

@@ -12,10 +12,6 @@ from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError
 from bayeslin.generative.part import quoted
-from bayeslin.parallel import spans
-
-# Up to here, a product with a column for each class costs less than sorting them into bins.
-_FEW_CLASSES = 4
 
 
 def columns_of(X: Any, positions: np.ndarray) -> Any:
@@ -53,12 +49,6 @@ def split_missing(X: Any) -> tuple[Any, Any]:
     return with_values(X, np.where(missing, 0, stored(X))), with_values(X, missing)
 
 
-def are_counts(values: np.ndarray) -> bool:
-    """Whether all are whole and none is negative. In pieces, which stay in the cache."""
-    pieces = (values[span] for span in spans(len(values), 2**16))
-    return all(piece.min(initial=0) >= 0 and (piece == np.floor(piece)).all() for piece in pieces)
-
-
 def refuse_values(X: Any, bad: np.ndarray, names: Iterable[str], rule: str) -> None:
     """Raise about the first of `stored(X)` that `bad` marks."""
     if bad.any():
@@ -75,24 +65,14 @@ def class_positions(rows: Design) -> np.ndarray:
 def class_sums(X: Any, y: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
     """(classes, columns): weighted sums."""
     height, width = X.shape
-    frequencies = np.ones(height) if weights is None else weights
     if not sparse.issparse(X):
+        frequencies = np.ones(height) if weights is None else weights
         return sparse.csr_array((frequencies, (y, np.arange(height))), (classes, height)) @ X
-    if classes <= _FEW_CLASSES:
-        members = (y[:, None] == np.arange(classes)) * frequencies[:, None]
-        return np.ascontiguousarray((_transposed(X) @ members).T)
     lengths = np.diff(X.indptr)
     cells = np.repeat(y * width, lengths)
     cells += X.indices
     values = X.data if weights is None else X.data * np.repeat(weights, lengths)
     return np.bincount(cells, values, classes * width).astype(float).reshape(classes, width)
-
-
-def _transposed(X: Any) -> Any:
-    """`X.T`, without the copy that SciPy makes of a block of a larger array."""
-    view = sparse.csc_array(X.shape[::-1], dtype=X.dtype)
-    view.data, view.indices, view.indptr = X.data, X.indices, X.indptr
-    return view
 
 
 def class_moments(X: Any, rows: Design, classes: int, *, joint: bool) -> dict[str, Moments]:
@@ -104,26 +84,10 @@ def class_moments(X: Any, rows: Design, classes: int, *, joint: bool) -> dict[st
         members = np.flatnonzero(y == k)
         values = X[members] if columns is None else columns.take(members, axis=1, mode="clip").T
         weights = None if rows.weights is None else rows.weights[members]
-        if sparse.issparse(X) and len(members) and not joint:
-            moments[f"moments_{k}"] = _sparse_moments(values, weights)
-        else:
-            moments[f"moments_{k}"] = Moments.of(dense(values), weights, joint=joint)
+        moments[f"moments_{k}"] = Moments.of(
+            dense(values) if joint else values, weights, joint=joint
+        )
     return moments
-
-
-def _sparse_moments(X: Any, weights: np.ndarray | None) -> Moments:
-    height, width = X.shape
-    frequencies = np.ones(height) if weights is None else weights
-    count = float(frequencies.sum())
-    of_cell = np.repeat(frequencies, np.diff(X.indptr))
-    full = np.bincount(X.indices, minlength=width) == height
-    zeros = np.where(full, 0, np.maximum(count - np.bincount(X.indices, of_cell, width), 0))
-    origin = X[:1].toarray()[0]
-    centred = X.data - origin[X.indices]
-    shift = (np.bincount(X.indices, of_cell * centred, width) - zeros * origin) / count
-    centred -= shift[X.indices]
-    scatter = np.bincount(X.indices, of_cell * centred**2, width) + zeros * (origin + shift) ** 2
-    return Moments(count, origin, shift, np.sqrt(scatter))
 
 
 def as_table(values: np.ndarray) -> np.ndarray:

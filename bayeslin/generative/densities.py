@@ -80,24 +80,18 @@ class JointNormals:
         self.whiten = invert_lower(factors)
         self.log_root_det = log_pivots(factors)
         self.means = (self.whiten @ means[..., None])[..., 0]
-        self.norms = (self.means**2).sum(axis=-1)
 
     def distances(self, X: np.ndarray) -> np.ndarray:
         """(draws, classes, rows): squared Mahalanobis distances."""
         draws, groups, width, _ = self.whiten.shape
         classes = self.means.shape[1]
-        expand = groups == 1 and self.norms.max() < _EXPANDABLE
         distances = np.empty((draws, classes, len(X)))
         for span in spans(draws, _CACHE_CELLS // max(classes * width * len(X), 1)):
             whiten, means = self.whiten[span], self.means[span]
             stacked = whiten.reshape(len(whiten) * groups * width, width)
             white = (stacked @ X.T).reshape(len(whiten), groups, width, len(X))
-            if expand:
-                own = np.einsum("sgjr,sgjr->sgr", white, white)
-                distances[span] = own - 2 * (means @ white[:, 0]) + self.norms[span, :, None]
-            else:
-                gaps = white - means[..., None]
-                distances[span] = np.einsum("skjr,skjr->skr", gaps, gaps)
+            gaps = white - means[..., None]
+            distances[span] = np.einsum("skjr,skjr->skr", gaps, gaps)
         return distances
 
     def log_density(self, X: np.ndarray) -> np.ndarray:

@@ -199,10 +199,15 @@ class JointNormal(ClassScatter):
     def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]] | None:
         if not self.shared:
             return None
+        weights, constants = self.linear_scores(point)
+        return self.widen(weights[0]), constants[0], self.names
+
+    def linear_scores(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        """`linear_form` of the varying columns for every draw, under a shared covariance."""
         # Measured from the overall mean, so that columns far from zero keep their digits.
-        normals = JointNormals(self.standard(point["means"]), self.covariance(point))
-        weights = normals.means[0] @ normals.whiten[0, 0] / self.scale
-        return self.widen(weights), -normals.norms[0] / 2 - weights @ self.centre, self.names
+        normals = JointNormals(self.standard(params["means"]), self.covariance(params))
+        weights = normals.means @ normals.whiten[:, 0] / self.scale
+        return weights, -np.vecdot(normals.means, normals.means) / 2 - weights @ self.centre
 
 
 def _marginal(means: np.ndarray, covariance: np.ndarray, columns: np.ndarray) -> JointNormals:

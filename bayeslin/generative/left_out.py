@@ -107,7 +107,7 @@ def pull(
 
 
 def _expected_loss(odds: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """For each class, if the log odds of each rival against it are normal with these moments."""
+    """For each class, if the log odds of the others against it are normal with these moments."""
     width = np.sqrt(1 + np.pi / 8 * np.maximum(variances, 0))  # the probit approximation
     pairs = width * np.logaddexp(0, odds / width)
     np.fill_diagonal(pairs, 0)

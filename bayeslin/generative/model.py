@@ -63,7 +63,7 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
     @cached_property
     def setting(self) -> Setting:
         if isinstance(self.prior, str) and self.prior not in ("flat", "weak"):
-            why = ": Jeffreys' rule gives several rival priors for a model of means and spreads"
+            why = ": Jeffreys' rule gives several different priors for a model of means and spreads"
             raise PriorError(
                 f"prior={self.prior!r} is not defined for {self.title}"
                 f"{why * (self.prior == 'jeffreys')}. Use 'weak', 'flat' or a dict."

@@ -106,10 +106,9 @@ class NaiveBayesSpecification(GenerativeSpecification):
             )
         if len(self.columns.counted):
             X = cells.columns_of(rows.X, self.columns.counted)
-            statistics["sums"], statistics["fractions"] = by_class(X), np.zeros(X.shape[1])
-            if not cells.are_counts(values := cells.stored(X)):
-                refuse_negative(X, self.columns.names(self.columns.counted))
-                statistics["fractions"] = occurrences(X, values != np.floor(values))
+            refuse_negative(X, self.columns.names(self.columns.counted))
+            values, statistics["sums"] = cells.stored(X), by_class(X)
+            statistics["fractions"] = occurrences(X, values != np.floor(values))
         if len(self.columns.poisson):
             X = cells.columns_of(rows.X, self.columns.poisson)
             refuse_non_counts(X, self.columns.names(self.columns.poisson))

@@ -17,23 +17,11 @@ from scipy import special
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError, PriorError, warn
 from bayeslin.generative.borrowing import ratio
-from bayeslin.generative.part import (
-    Features,
-    Memo,
-    Setting,
-    by_draw,
-    quoted,
-)
+from bayeslin.generative.part import Features, Memo, Setting, log_prior_of_columns, quoted
 from bayeslin.generative.shares import numbers
 from bayeslin.generative.weak_priors import WeakPriors
 from bayeslin.posterior import Params
-from bayeslin.priors import (
-    FLAT,
-    Prior,
-    check_scalar_prior,
-    is_flat,
-    log_density_function,
-)
+from bayeslin.priors import FLAT, Prior, check_scalar_prior, is_flat
 
 _CONJUGATE = "ConjugateNormal"
 _SMALLEST_SD, _LARGEST_SD = 1e-140, 1e140
@@ -104,9 +92,7 @@ class NormalFeatures(Features):
         self.mu = self.standard(mu)
         self.kappa = self._read_kappa(stand_in)
         priors = {"means": general}
-        members: dict[str, list[int]] = {}
-        for column, position in enumerate(self.positions[self.active].tolist()):
-            members.setdefault(setting.column_keys.get(position, "means"), []).append(column)
+        members = setting.columns_by_key(self.positions[self.active], "means")
         for key in members.keys() - {"means"}:
             if setting.given[key].distribution == _CONJUGATE:
                 raise PriorError(
@@ -153,11 +139,7 @@ class NormalFeatures(Features):
         return wide
 
     def log_prior_of_other_means(self, params: Params) -> np.ndarray:
-        total = np.zeros(len(params["means"]))
-        for prior, columns in self.others:
-            densities = log_density_function(prior)(params["means"][..., self.active[columns]])
-            total += by_draw(densities).sum(axis=1)
-        return total
+        return log_prior_of_columns(self.others, params["means"][..., self.active])
 
     def check_means(self) -> None:
         if len(self.active) and not self.proper_means and not self.counts.all():

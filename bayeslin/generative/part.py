@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from bayeslin.data.moments import Statistics
 from bayeslin.posterior import Params
-from bayeslin.priors import Prior
+from bayeslin.priors import Prior, log_density_function
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Setting:
     asked: Collection[str]  # the keys of the user's own priors
     given: Mapping[str, Prior]  # those priors, and any that a saved fit has settled
     column_keys: Mapping[int, str]  # the key in `given` of each column that has its own
+
+    def columns_by_key(self, positions: np.ndarray, general: str) -> dict[str, list[int]]:
+        """Which of these columns each prior covers. `general` covers those that have none."""
+        members: dict[str, list[int]] = {}
+        for column, position in enumerate(positions.tolist()):
+            members.setdefault(self.column_keys.get(position, general), []).append(column)
+        return members
 
 
 class Part(ABC):
@@ -71,6 +79,22 @@ class Part(ABC):
 
     @abstractmethod
     def attributes(self, point: Params) -> Mapping[str, Any]: ...
+
+
+class OneParameter(Part):
+    """A part whose one parameter has an axis for the classes, and perhaps one for the columns."""
+
+    name: str
+
+    def labels(self) -> list[str]:
+        axes = (map(str, self.coords[dim]) for dim in self.dims[self.name])
+        return [f"{self.name}[{', '.join(each)}]" for each in product(*axes)]
+
+    def tabulate(self, params: Params) -> np.ndarray:
+        return by_draw(params[self.name])
+
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {f"{self.name}_": point[self.name][0]}
 
 
 class Features(Part):
@@ -119,6 +143,12 @@ class Memo:
 def by_draw(values: np.ndarray) -> np.ndarray:
     """(draws, ...) -> (draws, cells), even if there are no cells."""
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+
+def log_prior_of_columns(priors: list[tuple[Prior, list[int]]], values: np.ndarray) -> np.ndarray:
+    """(draws,), where each prior is of single numbers, in those columns along the last axis."""
+    each = (by_draw(log_density_function(prior)(values[..., at])).sum(1) for prior, at in priors)
+    return sum(each, np.zeros(len(values)))
 
 
 def quoted(name: object) -> str:

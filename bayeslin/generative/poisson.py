@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,7 @@ from scipy import sparse, special
 from bayeslin.errors import DataError, PriorError
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
-from bayeslin.generative.part import (
-    Memo,
-    Setting,
-    by_draw,
-    quoted,
-)
+from bayeslin.generative.part import Memo, OneParameter, Setting, by_draw, quoted
 from bayeslin.generative.shares import logs, numbers
 from bayeslin.posterior import Params
 from bayeslin.priors import (
@@ -42,7 +37,7 @@ def refuse_non_counts(X: Any, names: Iterable[str]) -> None:
     )
 
 
-class Poisson(IndependentFeatures):
+class Poisson(OneParameter, IndependentFeatures):
     """The conjugate prior of each rate is Gamma(alpha, beta), which is flat at (1, 0)."""
 
     name, distribution = "rates", "Poisson"
@@ -58,9 +53,7 @@ class Poisson(IndependentFeatures):
         largest = np.maximum((sums / np.maximum(self.rows, 1)).max(axis=0), 1)
         self.alpha, self.beta = np.ones(sums.shape), np.ones(sums.shape) / largest
         default = FLAT if setting.flat else Prior("Gamma", alpha=1, beta=1 / largest)
-        members: dict[str, list[int]] = {}
-        for column, position in enumerate(positions.tolist()):
-            members.setdefault(setting.column_keys.get(position, self.name), []).append(column)
+        members = setting.columns_by_key(positions, self.name)
         self.priors = {key: setting.given.get(key, default) for key in members}
         self.gamma: list[int] = []
         self.others: list[tuple[Prior, list[int]]] = []
@@ -123,15 +116,6 @@ class Poisson(IndependentFeatures):
         shapes, back = np.unique(self.alpha_n.ravel(), return_inverse=True)
         columns = [shapes, np.sqrt(shapes), *(special.gammaincinv(shapes, p) for p in tails)]
         return np.column_stack(columns)[back] / self.beta_n.reshape(-1, 1)
-
-    def labels(self) -> list[str]:
-        return [f"{self.name}[{k}, {name}]" for k in self.setting.classes for name in self.names]
-
-    def tabulate(self, params: Params) -> np.ndarray:
-        return by_draw(params[self.name])
-
-    def attributes(self, point: Params) -> Mapping[str, Any]:
-        return {f"{self.name}_": point[self.name][0]}
 
     def log_prior(self, params: Params) -> np.ndarray:
         rates = params[self.name]

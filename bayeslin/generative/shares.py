@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,7 +11,7 @@ from scipy import special
 from bayeslin.errors import DataError, PriorError, Unsupported
 from bayeslin.generative.borrowing import borrowed_counts
 from bayeslin.generative.cumulants import log_gamma_cumulants
-from bayeslin.generative.part import Part, Setting, by_draw, quoted
+from bayeslin.generative.part import OneParameter, Setting, by_draw, quoted
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT, Prior, check_scalar_prior, is_flat, is_hierarchical
 
@@ -52,10 +51,8 @@ def numbers(
     return values
 
 
-class Shares(Part):
+class Shares(OneParameter):
     """Counts of outcomes. The last axis is cut into runs, and each run's shares sum to one."""
-
-    name: str
 
     def __init__(
         self, setting: Setting, counts: np.ndarray, a: np.ndarray, sizes: Sequence[int]
@@ -79,11 +76,9 @@ class Shares(Part):
         return np.repeat(np.add.reduceat(values, self.starts, axis=-1), self.sizes, axis=-1)
 
     def label_at(self, position: tuple[int, ...]) -> str:
-        cells = self.reported(np.arange(self.counts.shape[-1]))
-        last = int(np.searchsorted(cells, position[-1]))
-        axes = (self.coords[dim] for dim in self.dims[self.name])
-        where = (str(axis[i]) for axis, i in zip(axes, (*position[:-1], last), strict=True))
-        return quoted(f"{self.name}[{', '.join(where)}]")
+        cells = self.reported(np.arange(self.counts.size).reshape(self.counts.shape))
+        at = np.searchsorted(cells.ravel(), np.ravel_multi_index(position, self.counts.shape))
+        return quoted(self.labels()[at])
 
     def check(self, method: str) -> None:
         if method != "map":
@@ -136,13 +131,14 @@ class Shares(Part):
         return {self.name: self.reported(gammas)}
 
     def mean(self) -> Params:
-        posterior = self.counts + self.a
-        return {self.name: self.reported(posterior / self.totals(posterior))[None]}
+        return self._mean
+
+    @cached_property
+    def _mean(self) -> Params:
+        return {self.name: self.reported(np.divide(*self._concentrations))[None]}
 
     def marginals(self, tails: tuple[float, float]) -> np.ndarray:
-        posterior = self.counts + self.a
-        own = self.reported(posterior).ravel()
-        total = self.reported(self.totals(posterior)).ravel()
+        own, total = (self.reported(each).ravel() for each in self._concentrations)
         mean = own / total
         # Wide tables repeat the same few counts, and a quantile is slow.
         pairs, back = np.unique(own + 1j * (total - own), return_inverse=True)
@@ -151,13 +147,6 @@ class Shares(Part):
             for tail in tails
         ]
         return np.column_stack([mean, np.sqrt(mean * (1 - mean) / (total + 1)), *ends])
-
-    def labels(self) -> list[str]:
-        classes, outcomes = (self.coords[dim] for dim in self.dims[self.name])
-        return [f"{self.name}[{k}, {outcome}]" for k in classes for outcome in outcomes]
-
-    def tabulate(self, params: Params) -> np.ndarray:
-        return by_draw(params[self.name])
 
     def log_prior(self, params: Params) -> np.ndarray:
         if any(map(is_hierarchical, self.priors.values())):
@@ -172,9 +161,6 @@ class Shares(Part):
         mean = posterior / total
         shift, sd = doubled / self.totals(doubled) - mean, np.sqrt(mean * (1 - mean) / (total + 1))
         return self.reported(np.abs(shift) / np.where(sd > 0, sd, 1)).ravel()
-
-    def attributes(self, point: Params) -> Mapping[str, Any]:
-        return {f"{self.name}_": point[self.name][0]}
 
     @cached_property
     def _concentrations(self) -> tuple[np.ndarray, np.ndarray]:
@@ -208,9 +194,6 @@ class ClassShares(Shares):
                 "a flat prior leaves it undefined. Add rows of that class, or use prior='weak'."
             )
         super().check(method)
-
-    def labels(self) -> list[str]:
-        return [f"{self.name}[{k}]" for k in self.setting.classes]
 
 
 def choose(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -5,11 +5,11 @@ All numbers here are in the columns' own units, as a user would give them.
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import scipy
 from scipy import linalg, special
 
 from bayeslin.data.moments import Moments
@@ -26,7 +26,6 @@ from bayeslin.priors import Prior, one_if_equal
 
 # In rows. Enough to make the prior proper, and too little to move or narrow a mean.
 _MEAN_WEIGHT = 0.01
-_GRID_POINTS = 2**48
 # With fewer degrees of freedom in all, a tiny class's variance would have no stable mean.
 _FEWEST_DOF = 4
 _TAIL = 0.05
@@ -214,13 +213,11 @@ def _shrinkage(root: np.ndarray, dof: float, least: float) -> float:
 
     log_values = np.log(values)
     low, high = np.log(nu / dof) + log_values[[-1, 0]] + np.array([-1, 1])
-    step = (high - low) / _GRID_POINTS
 
-    def share(point: int) -> float:
-        return special.expit(low + point * step - log_values).mean()
+    def slope(log_c: float) -> float:
+        return nu / (nu + dof) - special.expit(log_c - log_values).mean()
 
-    # Importing SciPy's root finders would take longer than most fits do.
-    best = np.exp(low + step * bisect(range(_GRID_POINTS), nu / (nu + dof), key=share))
+    best = np.exp(scipy.optimize.brentq(slope, low, high, xtol=1e-14))
     # The floor rises as the columns near the rows in number, and the scatter alone fails.
     crowded = min(root.shape[1] / dof, 1)
     best = max(best, least * crowded**2)

@@ -17,7 +17,7 @@ from bayeslin.protocols import Expansion, Target, difference_gradient
 
 _BATCH_CELLS = 2**17
 _SCALE_STEP, _HESSIAN_STEP = 1e-5, 1e-3
-_OFF_KINK = 1e-9  # far above rounding, and far below any standard error
+_OFF_CENTRE = 1e-9  # far above rounding, and far below any standard error
 
 
 class Marginal(Target):
@@ -28,7 +28,7 @@ class Marginal(Target):
     def __init__(self, model: MixedModel) -> None:
         self.model, self.arrangement = model, model.arrange(all_dense=model.couples_rows)
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
-        self.kinks, self.modes_meaning = model.kinks, model.modes_meaning
+        self.l1_penalty, self.modes_meaning = model.l1_penalty, model.modes_meaning
         self.edge_meanings = model.edge_meanings
         self.fixed = self.arrangement.beside(model.fixed)
         self.likelihood = model.likelihood(self.arrangement.order)
@@ -71,13 +71,13 @@ class Marginal(Target):
             return Expansion(value, np.zeros(size), np.eye(size))
         moves = _HESSIAN_STEP * np.eye(size)
         points = theta + np.vstack([np.zeros(size), moves, -moves])
-        if (kinks := self.kinks) is None:
+        if (l1 := self.l1_penalty) is None:
             gradients = self.gradient(points)
         else:
-            # On a kink, rounding could give the prior's slope one sign and its removal the other.
-            points += _OFF_KINK * np.random.default_rng(0).standard_normal(size)
-            of_kinks = kinks.rate * np.sign(kinks.gaps(points)) @ kinks.over(size)
-            value, gradients = value + kinks.penalty(theta), self.gradient(points) + of_kinks
+            # At a Laplace prior's centre, its slope and the removal of it could differ in sign.
+            points += _OFF_CENTRE * np.random.default_rng(0).standard_normal(size)
+            of_l1 = l1.rate * np.sign(l1.gaps(points)) @ l1.over(size)
+            value, gradients = value + l1.value(theta), self.gradient(points) + of_l1
         change = (gradients[size + 1 :] - gradients[1 : size + 1]) / (2 * _HESSIAN_STEP)
         return Expansion(value, gradients[0], (change + change.T) / 2)
 

@@ -15,7 +15,7 @@ from bayeslin.linalg.links import Links, Neighbours
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Likelihood
 from bayeslin.posterior import Params
-from bayeslin.protocols import Kinks
+from bayeslin.protocols import L1Penalty
 
 # From (points, sds) of log sds: the best θ given each, and roughly its marginal log density.
 type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -40,7 +40,7 @@ class MixedModel(ABC):
     has_one_sd: bool = False
     log_sds: np.ndarray = np.zeros(0, dtype=int)  # the places in θ that a `Profile` runs over
     # As a `Target`'s.
-    kinks: Kinks | None = None
+    l1_penalty: L1Penalty | None = None
     modes_meaning: str = ""
     edge_meanings: Mapping[int, str] = MappingProxyType({})
 

@@ -178,7 +178,7 @@ class GibbsPlane(Model, PredictsClasses):
 
     @property
     def hierarchical(self) -> bool:
-        return True  # the weights' length is free, and the kinks leave no Hessian
+        return True  # the weights' length is free, and the loss has no Hessian
 
     def rough_draws(self, rows: Rows) -> Params:
         start = self.mean_difference(rows)

@@ -95,7 +95,7 @@ class MixedRegression(MixedModel):
         tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
         allowed = np.isfinite(effects.log_density(tried, jacobian=False))
         self.start = np.r_[plain.start, tried[allowed.argmax()]]
-        self.kinks = plain.kinks
+        self.l1_penalty = plain.l1_penalty
 
         log_sds, meanings, self.edge_meanings = list[int](), [], dict(plain.edge_meanings)
         for term, span in zip(effects.terms, effects.free_spans, strict=True):
@@ -133,7 +133,7 @@ class MixedRegression(MixedModel):
         return self.vector.log_prior(plain) + of_scales
 
     def prior_slope(self, thetas: np.ndarray) -> np.ndarray:
-        return np.hstack([part.prior_gradient(thetas, kinks=True) for part in self.vector.parts])
+        return np.hstack([part.prior_gradient(thetas, with_l1=True) for part in self.vector.parts])
 
     def prior_precision(self, theta: np.ndarray) -> np.ndarray:
         return scipy.linalg.block_diag(*(p.normal_precision(theta) for p in self.vector.parts))

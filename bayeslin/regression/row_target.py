@@ -68,7 +68,7 @@ class RowTarget(Target):
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         self.model, self.rows, self.vector = model, rows, Standardised(model, jacobian)
-        self.kinks, self.start = self.vector.kinks, self.vector.start()
+        self.l1_penalty, self.start = self.vector.l1_penalty, self.vector.start()
         self.transformed_count = self.vector.size - self.vector.split
         self.edge_meanings = self.vector.edge_meanings
         self.modes_meaning = " ".join(
@@ -77,7 +77,7 @@ class RowTarget(Target):
         self._kept = CentredRows(self.vector, rows.in_memory()) if model.main.is_wide else None
         if (
             Subsampled.of(model.family).third_derivative_bound
-            and self.kinks is None
+            and self.l1_penalty is None
             and not model.is_firth
         ):
             self.remainders = partial(remainders, self.vector, rows)
@@ -113,7 +113,7 @@ class RowTarget(Target):
     def expand(self, theta: np.ndarray) -> Expansion:
         widest = WIDEST_SPARSE_HESSIAN if self.model.main.is_wide else _WIDEST_DENSE_HESSIAN
         if len(theta) > widest and (self.model.main.is_wide or len(theta) > self.model.count):
-            if self.kinks is not None:
+            if self.l1_penalty is not None:
                 raise Unsupported("the lasso needs a Hessian, and the columns are too many")
             diagonal, thetas = self._sum(lambda rows: rows.diagonal(theta)), theta[None]
             diagonal[: self.vector.split] += self.vector.prior_diagonal()

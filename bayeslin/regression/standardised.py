@@ -18,7 +18,7 @@ from bayeslin.linalg.design import ColumnBlock, DesignOperator
 from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
-from bayeslin.protocols import KINK_ROUNDING, Expansion, Kinks, difference_gradient
+from bayeslin.protocols import L1_ROUNDING, Expansion, L1Penalty, difference_gradient
 from bayeslin.regression.predictor import noise_unit
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
@@ -64,17 +64,17 @@ class Coefficients:
     def _as_priors_see(self, thetas: np.ndarray) -> np.ndarray:
         return self.scores.by_class(self.fixed.as_priors_see(self.centred(thetas)))
 
-    def log_prior(self, thetas: np.ndarray, kinks: bool) -> np.ndarray:
+    def log_prior(self, thetas: np.ndarray, with_l1: bool) -> np.ndarray:
         values = self._as_priors_see(thetas)
         density = self.prior.log_density(values)
-        if kinks and self.prior.rate.any():
+        if with_l1 and self.prior.rate.any():
             density -= self.prior.rate * np.abs(values - self.prior.mu)
         return density.sum(axis=(0, 2))
 
-    def prior_gradient(self, thetas: np.ndarray, kinks: bool) -> np.ndarray:
+    def prior_gradient(self, thetas: np.ndarray, with_l1: bool) -> np.ndarray:
         values = self._as_priors_see(thetas)
         slope = self.prior.slope(values)
-        if kinks and self.prior.rate.any():
+        if with_l1 and self.prior.rate.any():
             slope -= self.prior.rate * np.sign(values - self.prior.mu)
         if self.scores.basis is not None:
             slope = np.tensordot(self.scores.to_classes.T, slope, 1)
@@ -101,8 +101,8 @@ class Coefficients:
         )
         return sum(parts, np.zeros((self.span.stop - self.span.start,) * 2))
 
-    def kinks(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
-        """The fields of `Kinks`, over this part of θ: one for each class and Laplace prior."""
+    def l1_penalty(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """The fields of `L1Penalty`, over this part of θ: one for each class and Laplace prior."""
         fixed, at, classes = self.fixed, np.flatnonzero(self.prior.rate), self.scores.to_classes
         within = sparse.diags_array(fixed.units).tolil()
         if fixed.width:  # only the intercept's prior can see more than one coordinate
@@ -118,10 +118,10 @@ class Coefficients:
             rows / lengths[:, None],
         )
 
-    def onto_kinks(self, reported: Params) -> Params:
-        """Slopes that only rounding keeps from their kinks, put exactly there."""
+    def with_exact_centres(self, reported: Params) -> Params:
+        """Slopes that only rounding keeps from their Laplace prior's centre, put exactly there."""
         slopes, coef = slice(self.fixed.first, None), reported[self.fixed.coef]
-        mu, reach = self.prior.mu[slopes], KINK_ROUNDING * self.fixed.units[slopes]
+        mu, reach = self.prior.mu[slopes], L1_ROUNDING * self.fixed.units[slopes]
         is_there = (self.prior.rate[slopes] > 0) & (np.abs(coef - mu) < reach)
         return {**reported, self.fixed.coef: np.where(is_there, mu, coef)}
 
@@ -168,7 +168,7 @@ class Standardised:
         params: dict[str, np.ndarray] = {}
         for part, values in zip(self.parts, coefficients, strict=True):
             reported = part.fixed.report(values)
-            params |= reported if self.jacobian else part.onto_kinks(reported)
+            params |= reported if self.jacobian else part.with_exact_centres(reported)
         own = self.constants.shifted(self.own(thetas), self.model.main.shift(coefficients[0]).T)
         return params | self.constants.report(own)
 
@@ -201,14 +201,14 @@ class Standardised:
     # The prior
 
     @property
-    def kinks(self) -> Kinks | None:
+    def l1_penalty(self) -> L1Penalty | None:
         if not any(part.prior.rate.any() for part in self.parts):
             return None
-        rates, centres, directions = zip(*(part.kinks() for part in self.parts), strict=True)
-        return Kinks(np.hstack(rates), np.hstack(centres), sparse.block_diag(directions, "csr"))
+        rates, centres, directions = zip(*(part.l1_penalty() for part in self.parts), strict=True)
+        return L1Penalty(np.hstack(rates), np.hstack(centres), sparse.block_diag(directions, "csr"))
 
-    def log_prior(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
-        return sum((part.log_prior(thetas, kinks) for part in self.parts), self._of_own(thetas))
+    def log_prior(self, thetas: np.ndarray, *, with_l1: bool = True) -> np.ndarray:
+        return sum((part.log_prior(thetas, with_l1) for part in self.parts), self._of_own(thetas))
 
     def _of_own(self, thetas: np.ndarray) -> np.ndarray:
         total = self.constants.log_jacobian(thetas[:, self.split :]) * self.jacobian
@@ -216,8 +216,8 @@ class Standardised:
             total += self._densities[name](values).sum(axis=1)
         return total
 
-    def prior_gradient(self, thetas: np.ndarray, *, kinks: bool = True) -> np.ndarray:
-        parts = [part.prior_gradient(thetas, kinks) for part in self.parts]
+    def prior_gradient(self, thetas: np.ndarray, *, with_l1: bool = True) -> np.ndarray:
+        parts = [part.prior_gradient(thetas, with_l1) for part in self.parts]
         if self.size > self.split:
             parts.append(difference_gradient(self._of_own, thetas, self.split, together=True))
         return np.hstack(parts)
@@ -227,7 +227,7 @@ class Standardised:
         return np.concatenate([p.tiled(p.prior.precision * p.fixed.units**2) for p in self.parts])
 
     def expand_prior(self, theta: np.ndarray) -> Expansion:
-        """Without the kinks."""
+        """Without the L1 penalty."""
         thetas, precision = theta[None], np.zeros((len(theta), len(theta)))
         for part in self.parts:
             precision[part.span, part.span] = part.prior_precision(theta)
@@ -235,5 +235,5 @@ class Standardised:
             slope = partial(difference_gradient, self._of_own, first=self.split, together=True)
             own = difference_gradient(slope, thetas, self.split, step=1e-3)[0]
             precision[self.split :, self.split :] = -own
-        value = self.log_prior(thetas, kinks=False)[0]
-        return Expansion(value, self.prior_gradient(thetas, kinks=False)[0], precision)
+        value = self.log_prior(thetas, with_l1=False)[0]
+        return Expansion(value, self.prior_gradient(thetas, with_l1=False)[0], precision)

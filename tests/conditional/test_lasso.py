@@ -92,14 +92,14 @@ def test_the_normal_approximation_is_refused_only_on_a_kink():
         return model.fit(BIRTHS).summary()["sd"]
 
     np.testing.assert_allclose(fitted({"coef": laplace(10)}), fitted("weak"), rtol=0.05)
-    with pytest.raises(bl.BayeslinError, match="no curvature at its kink"):
+    with pytest.raises(bl.BayeslinError, match="no curvature at its centre"):
         fitted({"coef": laplace(0.001)})
 
 
 def test_a_kink_that_cannot_be_reached_is_given_as_the_reason():
     prior = {"age": laplace(0.001), "lwt": bl.Prior("Logistic", mu=0, s=1)}
     engine = bl.engines.Newton(max_iterations=20)
-    with pytest.raises(bl.ConvergenceError, match="may lie at a prior's bound or kink"):
+    with pytest.raises(bl.ConvergenceError, match="may lie at a prior's bound or cusp"):
         bl.LogisticRegression("low ~ lwt + age", method="map", prior=prior, engine=engine).fit(
             BIRTHS
         )

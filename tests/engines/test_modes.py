@@ -132,7 +132,7 @@ def test_a_heavy_tailed_prior_in_conflict_has_both_its_modes():
     assert conflicting("map", 6).coef_[0] == pytest.approx(0, abs=0.05)
 
 
-def test_an_estimate_with_a_close_rival_warns():
+def test_an_estimate_with_a_close_second_mode_warns():
     with pytest.warns(bl.ConvergenceWarning, match="second mode is only.*heavy-tailed prior"):
         conflicting("map", 6.8)
 

@@ -142,7 +142,7 @@ def test_fractional_counts_warn():
         (bl.FisherDiscriminant(n_components=0), "n_components=0"),
         (bl.NaiveBayes(distribution="normal"), "distribution='normal'"),
         (bl.NaiveBayes(distribution={"x9": "gaussian"}), "'x9'"),
-        (bl.NaiveBayes(prior="jeffreys"), "rival priors"),
+        (bl.NaiveBayes(prior="jeffreys"), "several different priors"),
         (bl.NaiveBayes(prior={"mean": bl.Prior("Flat")}), "Did you mean 'means'"),
         (bl.NaiveBayes(prior={"class_prior": bl.Prior("Dirichlet", a=[1, 2])}), r"shape \(3,\)"),
         (bl.NaiveBayes(prior={"class_prior": bl.Prior("Normal")}), "sum to one"),

@@ -74,7 +74,7 @@ class Bounded(Target):
         self.start = self._near(inner.start[None])[0]
         inner.start = self.inner_thetas(self.start[None])[0]  # where it measures its resolution
         self.edge_meanings = inner.edge_meanings
-        self.kinks, self.modes_meaning = inner.kinks, inner.modes_meaning
+        self.l1_penalty, self.modes_meaning = inner.l1_penalty, inner.modes_meaning
         self.transformed_count, self.resolution = inner.transformed_count, inner.resolution
         self.why_no_convergence, self.error_scale = inner.why_no_convergence, inner.error_scale
 

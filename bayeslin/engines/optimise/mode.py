@@ -146,9 +146,9 @@ def _evaluate(target: Target, points: np.ndarray) -> Evaluation:
                 near.precision[j, j] = _LEVEL
     parts = near.value, near.gradient, 0 if near.precision is None else near.precision
     value = np.array([near.value if all(np.isfinite(part).all() for part in parts) else np.nan])
-    if target.kinks is None:
+    if target.l1_penalty is None:
         return Evaluation(value, near.gradient[None], near)
-    return Evaluation(value - target.kinks.penalty(theta), None, near)
+    return Evaluation(value - target.l1_penalty.value(theta), None, near)
 
 
 def _newton_step(
@@ -158,12 +158,12 @@ def _newton_step(
     if near.precision is None:
         move = _conjugate_gradient_step(target, theta, near)
         return move, near.gradient @ move, None
-    if (l1 := target.kinks) is None:
+    if (l1 := target.l1_penalty) is None:
         root = inverse_root(near.precision)
         move = root @ (root.T @ near.gradient)
         return move, near.gradient @ move, root
     move = proximal_step(near, theta, l1)
-    gain = near.gradient @ move - (l1.penalty(theta + move) - l1.penalty(theta))
+    gain = near.gradient @ move - (l1.value(theta + move) - l1.value(theta))
     # At its centre a Laplace prior has no curvature, so a normal of its variance supplies one.
     curvature = l1.curvature(l1.reached(theta + move) * l1.rate**2 / 2, len(theta))
     return move, gain, inverse_root(near.precision + curvature)
@@ -203,7 +203,7 @@ def _conjugate_gradient_step(target: Target, theta: np.ndarray, near: Expansion)
 def point_at(target: Target, mode: Mode) -> Point:
     """The mode as reported parameters, with standard errors by the delta method."""
     values = target.constrain(mode.theta[None])
-    if mode.covariance_root is None or target.kinks is not None:
+    if mode.covariance_root is None or target.l1_penalty is not None:
         return Point(values, history=mode.history)
     columns = mode.covariance_root.T * target.error_scale
     reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)

@@ -1,34 +1,44 @@
-"""Newton's step under Laplace priors: the top of a quadratic with kinks, which is a lasso."""
+"""Newton's step under Laplace priors: the top of a quadratic less an L1 penalty, a lasso."""
 
 from __future__ import annotations
 
 import numpy as np
 import scipy
 
-from bayeslin.protocols import Expansion, Kinks
+from bayeslin.linalg.newton import Evaluation, Step, maximise
+from bayeslin.protocols import Expansion, L1Penalty
 
-_GROWTH = 4  # of the stiffness, from one round to the next
-_STIFFEST = 1000  # times the greatest curvature
-_ON_KINK = 1e-14  # in the units of θ
+_GROWTH = 4  # of the augmentation's weight, from one round to the next
+_HEAVIEST = 1000  # times the greatest curvature
+_CLOSED = 1e-14  # a gap, in the units of θ
 _MOST_SWEEPS, _MOST_ROUNDS, _MOST_STEPS = 2000, 60, 200
 
 
-def proximal_step(here: Expansion, theta: np.ndarray, kinks: Kinks) -> np.ndarray:
+def proximal_step(here: Expansion, theta: np.ndarray, l1: L1Penalty) -> np.ndarray:
     assert here.precision is not None
     values, vectors = np.linalg.eigh(here.precision)
     values = np.maximum(np.abs(values), 1e-10 * values.max())
-    quadratic = Expansion(0, here.gradient, (vectors * values) @ vectors.T)
-    if not kinks.are_oblique:
-        return _by_coordinates(quadratic, theta, kinks)
-    return _by_multipliers(quadratic, theta, kinks, _STIFFEST * values.max())
+    precision = (vectors * values) @ vectors.T
+    if l1.is_separable:
+        return _coordinate_descent(here.gradient, precision, theta, l1)
+    # Coordinate descent would stall, so this is the method of multipliers.
+    step, multipliers, weights = np.zeros_like(theta), np.zeros_like(l1.rate), l1.rate
+    for _ in range(_MOST_ROUNDS):
+        weights, before = np.minimum(_GROWTH * weights, _HEAVIEST * values.max()), multipliers
+        at_zero = multipliers + weights * l1.gaps(theta)
+        step, multipliers = _top_of_augmented(here.gradient, precision, l1, weights, at_zero, step)
+        if abs((multipliers - before) / weights).max() < _CLOSED * (1 + abs(theta + step).max()):
+            break
+    return step
 
 
-def _by_coordinates(quadratic: Expansion, theta: np.ndarray, kinks: Kinks) -> np.ndarray:
-    """Coordinate descent, which skips the zeros and so is quick where they are many."""
-    assert quadratic.precision is not None
-    precision, directions = quadratic.precision, kinks.over(len(theta))
-    rate, centre = kinks.rate @ directions, kinks.centre @ directions
-    position, slope, diagonal = theta - centre, quadratic.gradient.copy(), np.diag(precision)
+def _coordinate_descent(
+    gradient: np.ndarray, precision: np.ndarray, theta: np.ndarray, l1: L1Penalty
+) -> np.ndarray:
+    """It skips the zeros, and so is quick where they are many."""
+    directions = l1.over(len(theta))
+    rate, centre = l1.rate @ directions, l1.centre @ directions
+    position, slope, diagonal = theta - centre, gradient.copy(), np.diag(precision)
     for _ in range(_MOST_SWEEPS):
         largest = 0.0
         for j in np.flatnonzero((position != 0) | (np.abs(slope) > rate)):
@@ -42,57 +52,43 @@ def _by_coordinates(quadratic: Expansion, theta: np.ndarray, kinks: Kinks) -> np
     return position + centre - theta
 
 
-def _by_multipliers(
-    quadratic: Expansion, theta: np.ndarray, kinks: Kinks, stiffest: float
-) -> np.ndarray:
-    """The method of multipliers, for oblique kinks, on which coordinate descent would stall.
-
-    Each round replaces every kink by a spring, which pulls no harder than the kink's rate. It
-    starts from the pull that the last round ended with, so the gaps close at a finite stiffness.
-    """
-    step, pull, stiffness = np.zeros_like(theta), np.zeros_like(kinks.rate), kinks.rate
-    for _ in range(_MOST_ROUNDS):
-        stiffness = np.minimum(_GROWTH * stiffness, stiffest)
-        at_start = pull + stiffness * kinks.gaps(theta)
-        step, moved = _top_with_springs(quadratic, kinks, stiffness, at_start, step)
-        if np.abs((moved - pull) / stiffness).max() < _ON_KINK * (1 + np.abs(theta + step).max()):
-            break
-        pull = moved
-    return step
-
-
-def _top_with_springs(
-    quadratic: Expansion,
-    kinks: Kinks,
-    stiffness: np.ndarray,
-    at_start: np.ndarray,
-    step: np.ndarray,
+def _top_of_augmented(
+    gradient: np.ndarray,
+    precision: np.ndarray,
+    l1: L1Penalty,
+    weights: np.ndarray,
+    at_zero: np.ndarray,
+    start: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best step and the springs' pull there. `at_start` is their pull at a step of zero."""
-    assert quadratic.precision is not None
-    precision, directions = quadratic.precision, kinks.over(len(step))
+    """The step that maximises the augmented Lagrangian, and the multipliers there.
+
+    Each absolute value becomes Huber's function. Its slope is the multiplier, which is `at_zero`
+    plus its weight times the gap's change, but never beyond its rate.
+    """
+    directions = l1.over(len(start))
     transposed = directions.T
 
-    def pull(step: np.ndarray) -> np.ndarray:
-        return np.clip(at_start + stiffness * (directions @ step), -kinks.rate, kinks.rate)
+    def unclipped(step: np.ndarray) -> np.ndarray:
+        return at_zero + weights * (directions @ step)
 
-    def gradient(step: np.ndarray) -> np.ndarray:
-        return quadratic.gradient - precision @ step - transposed @ pull(step)
+    def sides(step: np.ndarray) -> np.ndarray:
+        return np.trunc(unclipped(step) / l1.rate).clip(-1, 1)
 
-    def at_limit(step: np.ndarray) -> np.ndarray:
-        return np.trunc(pull(step) / kinks.rate)
+    def evaluate(steps: np.ndarray) -> Evaluation:
+        step = steps[0]
+        slopes = (free := unclipped(step)).clip(-l1.rate, l1.rate)
+        curve, huber = precision @ step, slopes @ ((free - slopes / 2) / weights)
+        value = (gradient - curve / 2) @ steps.T - huber
+        return Evaluation(value, kept=gradient - curve - transposed @ slopes)
 
-    def slope(length: float, step: np.ndarray, move: np.ndarray) -> float:
-        return float(gradient(step + length * move) @ move)
+    def solve(steps: np.ndarray, here: Evaluation) -> Step:
+        before = sides(steps[0])
+        curvature = precision + l1.curvature(weights * (before == 0), len(start))
+        move = scipy.linalg.cho_solve(scipy.linalg.cho_factor(curvature), here.kept)
+        # The function is one quadratic until a multiplier reaches or leaves its rate.
+        is_exact = (sides(steps[0] + move) == before).all()
+        return Step(move[None], np.array([0 if is_exact else here.kept @ move]), is_exact)
 
-    for _ in range(_MOST_STEPS):
-        limits = at_limit(step)
-        curvature = precision + kinks.curvature(stiffness * (limits == 0), len(step))
-        move = scipy.linalg.cho_solve(scipy.linalg.cho_factor(curvature), gradient(step))
-        # The function is one quadratic until a spring reaches or leaves its limit.
-        if (at_limit(step + move) == limits).all() or slope(0, step, move) <= 0:
-            return step + move, pull(step + move)
-        if slope(1, step, move) < 0:
-            move *= scipy.optimize.brentq(slope, 0, 1, (step, move), rtol=1e-3, disp=False)
-        step = step + move
-    return step, pull(step)
+    found = maximise(start[None], evaluate, solve, 0, _MOST_STEPS)
+    step = found.points[0] + found.step.kept * found.step.move[0]
+    return step, unclipped(step).clip(-l1.rate, l1.rate)

@@ -72,8 +72,8 @@ class TextbookEngine(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         if why := problem.why_no_target:
             return why
-        if problem.target.kinks is not None:
-            return "a Laplace prior has no gradient at its kink"
+        if problem.target.l1_penalty is not None:
+            return "a Laplace prior has no gradient at its centre"
         return None if problem.target.mistakes else problem.target.why_no_hessian
 
     def measurable_target(self, problem: Problem) -> Target:
