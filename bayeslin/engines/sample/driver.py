@@ -22,7 +22,7 @@ from bayeslin.posterior import Params, Posterior, take_draws
 # More than the checks ask, so that looking again and again does not end on a lucky R-hat.
 _ESS_ON_RETRY = 1.25 * LEAST_ESS
 _LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0  # of a run, from one look to the next
-_MOST_GRADIENTS = 640  # for each draw that is kept
+_BUDGET = 400  # gradients for each draw that is kept, over all warm-ups and runs
 _SHORTEST_WINDOW, _USUAL_WINDOW, _LONGEST_WINDOW = 4, 16, 128  # iterations between refits
 _WINDOW_GROWTH = 1.6
 
@@ -137,13 +137,18 @@ def chain_count(problem: Problem, least: int) -> int:
     return chains * -(-least // chains)
 
 
-def warm_up(kernel: Kernel, window: int = _SHORTEST_WINDOW) -> None:
-    """Refit after ever longer windows, until the chains forget their past within one."""
+def warm_up(kernel: Kernel, window: int) -> float:
+    """Refit after ever longer windows, until the chains forget their past within one.
+
+    Returns its cost.
+    """
+    costs = []
 
     def tune(iterations: int) -> tuple[np.ndarray, np.ndarray]:
         gains = 2 / np.sqrt(2 + np.arange(iterations))
         seen = [(kernel.step(gain)["acceptance_rate"], kernel.position) for gain in gains]
         acceptance, positions = map(np.array, zip(*seen, strict=True))
+        costs.append(iterations * kernel.cost)
         return positions, acceptance
 
     progress.stage("Warming up")
@@ -155,6 +160,7 @@ def warm_up(kernel: Kernel, window: int = _SHORTEST_WINDOW) -> None:
                 break
             window = int(np.ceil(_WINDOW_GROWTH * window))
     tune(_USUAL_WINDOW // 2)
+    return sum(costs)
 
 
 def _autocorrelation_time(positions: np.ndarray) -> float:
@@ -171,11 +177,13 @@ class Chains(Sampler):
     def __init__(self, problem: Problem, kernel: Kernel) -> None:
         self.kernel, self.shape = kernel, problem.working_shape
         self.length = -(-self.shape[0] * self.shape[1] // len(kernel.position))
-        # The draws and their statistics, as (chains, length, ...), and how many are filled in.
+        # The draws and their statistics, as (chains, length, ...), of which `filled` are made.
         self.records: tuple[dict[str, np.ndarray], ...] = {}, {}
-        self.filled = 0
-        warm_up(kernel)
-        self.most_thin = _MOST_GRADIENTS / kernel.cost
+        self._start(_BUDGET, _SHORTEST_WINDOW)
+
+    def _start(self, budget: float, window: int) -> None:
+        self.filled, self.thin = 0, 1
+        self.most_thin = (budget - warm_up(self.kernel, window) / self.length) / self.kernel.cost
 
     def run(self) -> Run:
         progress.stage("Sampling further" if self.filled else "Sampling")
@@ -207,9 +215,11 @@ class Chains(Sampler):
                     values[:, at] = values[:, (at + 1) * self.length // self.filled - 1]
 
     def retune(self) -> None:
+        budget = (self.most_thin - self.thin) * self.kernel.cost
         self.kernel.shorten_steps()
-        warm_up(self.kernel, 2 * _USUAL_WINDOW)
-        self.filled, self.most_thin = 0, _MOST_GRADIENTS / self.kernel.cost
+        self._start(budget, 2 * _USUAL_WINDOW)
+        if self.most_thin < _MOST_GROWTH:
+            self.retunings = 0
 
 
 def _merged(stats: list[Params]) -> Params:

@@ -51,7 +51,7 @@ class _Kernel(Kernel):
 
     @property
     def cost(self) -> float:
-        return 8 * _SWEEPS
+        return 4 * _SWEEPS
 
     @property
     def position(self) -> np.ndarray:
