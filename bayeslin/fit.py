@@ -322,6 +322,7 @@ class Fit:
     def refitted(self, method: str, prior: PriorChoice) -> Fit:
         """The same rows under another method and prior. Its warnings are kept, not shown."""
         self.require_unpooled()
+        self.posterior.require_our_likelihood()
         model = self.model.with_prior(prior)
         seed = self.posterior.seed ^ _fingerprint(model, self.rows)  # the one that the user gave
         with recording(show=False):

@@ -13,6 +13,11 @@ type Params = Mapping[str, np.ndarray]  # each array's first axis runs over draw
 
 MOST_PATH_CELLS = 2_000_000  # an optimiser's longer path is not kept
 BY_HAND = "pymc"  # the engine of draws that the user sampled, under priors that we do not know
+# What else that model may have changed, and why the fit then keeps no training rows.
+EDITS = {
+    "rows": "your PyMC model changed them or added to them",
+    "likelihood": "your PyMC model has another likelihood",
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Posterior:
     convergence_warnings: tuple[str, ...] = ()  # why the result may be wrong, each with a remedy
     # How many fits were pooled. That many `deviations` or `errors` come first, for their spread.
     imputations: int = 1
+    edited: str = ""  # a key of `EDITS`, if the draws are by hand
 
     @classmethod
     def at(cls, point: Point, engine: str) -> Posterior:
@@ -79,6 +85,13 @@ class Posterior:
     def require_our_priors(self) -> None:
         if self.by_hand:
             raise Unsupported("the priors are those of your own PyMC model, which is not kept")
+
+    def require_our_likelihood(self, *, of_training_rows: bool = True) -> None:
+        """That of new rows still holds if only the training rows were edited."""
+        if self.edited == "likelihood":
+            raise Unsupported(f"{EDITS[self.edited]}, which is not kept; do this in PyMC")
+        if self.edited and of_training_rows:
+            raise Unsupported(f"it needs the training rows, and {EDITS[self.edited]}")
 
     @property
     def size(self) -> int:

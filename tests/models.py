@@ -182,11 +182,12 @@ RELATIVES = {
 }
 
 
-def each(cases=CASES, without=(), with_relatives=False):
-    """Parametrise a test by `case`."""
+def each(cases=CASES, without=(), with_relatives=False, ties=False):
+    """Parametrise a test by `case`. One that `ties` a shortcut to PyMC runs them all in CI."""
     swept = () if with_relatives else RELATIVES
+    later = pytest.mark.slow if ties else pytest.mark.calibration
     chosen = [
-        pytest.param(case, id=name, marks=[pytest.mark.calibration] * (name in swept))
+        pytest.param(case, id=name, marks=[later] * (name in swept))
         for name, case in cases.items()
         if name not in without
     ]

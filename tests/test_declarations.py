@@ -84,7 +84,7 @@ def assert_target_is_the_posterior(fit):
     assert_constant(target.log_density(thetas) - log_posterior(fit, target.constrain(thetas)))
 
 
-@each(REGRESSIONS, without=[*WITH_EFFECTS, "perceptron", "softmax", "ovr"])
+@each(REGRESSIONS, without=[*WITH_EFFECTS, "perceptron", "softmax", "ovr"], ties=True)
 def test_batched_density_is_the_posterior_with_an_offset(case):
     formula = case.plus("offset(u / 3)")
     fit = mode_or_sample(case, "weak", formula=formula)
@@ -108,7 +108,7 @@ def as_reported(model, params):
     return (density - effects.log_prior(params)).item()
 
 
-@each(REGRESSIONS, without=["perceptron"])
+@each(REGRESSIONS, without=["perceptron"], ties=True)
 def test_sampling_density_adds_the_jacobian(case):
     fit = mode_or_sample(case, "weak")
     plain, sampled = (target_of(fit.model, fit.rows, jacobian=j) for j in (False, True))
@@ -145,7 +145,7 @@ def test_derivatives_are_those_of_the_density(name, prior):
     np.testing.assert_allclose(near.precision, -hessian, rtol=1e-4, atol=1e-2)
 
 
-@each(without=[*WITH_EFFECTS, "perceptron"])
+@each(without=[*WITH_EFFECTS, "perceptron"], ties=True)
 @pytest.mark.parametrize("prior", ["flat", "weak"])
 def test_map_is_the_optimum_of_the_declaration(case, prior):
     """Newton's method on PyMC's own log density, from a start of its own, ends at our MAP."""

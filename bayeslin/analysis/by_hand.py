@@ -1,24 +1,29 @@
-"""Taking in draws that the user sampled in PyMC, from a model with our likelihood."""
+"""Taking in draws that the user sampled in PyMC, from an edit of our model or a model of theirs."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayeslin.declare.model import declare
+from bayeslin.declare.model import as_reported, declare, is_likelihood
 from bayeslin.engines.sample.checks import divergences, judge
 from bayeslin.engines.targets import complete
 from bayeslin.errors import ConvergenceWarning, OptionError, listing, warn
 from bayeslin.fit import Fit
-from bayeslin.posterior import BY_HAND, Params, Posterior, take_draws
+from bayeslin.posterior import BY_HAND, EDITS, Params, Posterior, take_draws
+from bayeslin.prediction.compaction import without_rows
 from bayeslin.priors import interpreted
 from bayeslin.streams import stream
 
 _PROBES = 12
 _STATS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "lp", "acceptance_rate")
 _LONGEST_ACCOUNT = 600
+_MISFITTING_SHAPES = (ValueError, TypeError, IndexError, AssertionError)  # as PyTensor reports them
 
 
 def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
@@ -37,9 +42,10 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
         )
     draws = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
     shape = draws.sizes["chain"], draws.sizes["draw"]
-    params = _reported(fit, draws)
-    _require_same_response(fit, tree)
-    _require_same_likelihood(fit, params, draws, model)
+    ours, theirs = declare(fit.model, fit.rows.in_memory()), _Sampled(model, draws)
+    params = _reported(fit, ours, theirs)
+    _require_its_response(fit, tree, theirs)
+    edited = _what_was_edited(fit, params, ours, theirs)
 
     known = tree["sample_stats"] if "sample_stats" in tree.children else {}
     stats = {name: _flat(known[name]) for name in _STATS if name in known}
@@ -55,12 +61,20 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
         seed=fit.posterior.seed,
         sample_stats=stats,
         reason=_account(model),
+        edited=edited,
         failed_checks=tuple(failed),
         convergence_warnings=(advice,) if failed else (),
     )
     for warning in posterior.convergence_warnings:
         warn(warning, ConvergenceWarning)
-    return replace(fit, posterior=posterior)
+    if edited == "likelihood":
+        warn(
+            "This model's likelihood is not that of the fit, so the copy can only describe the "
+            "draws. Predict and score in PyMC. If you meant to change only priors, check your "
+            "columns, rows and distribution of the response."
+        )
+    fit = replace(fit, posterior=posterior)
+    return without_rows(fit, EDITS[edited]) if edited else fit
 
 
 def _flat(variable: Any) -> np.ndarray:
@@ -68,84 +82,146 @@ def _flat(variable: Any) -> np.ndarray:
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:]).copy()
 
 
-def _reported(fit: Fit, draws: Any) -> Params:
-    model, count, params = fit.model, draws.sizes["chain"] * draws.sizes["draw"], {}
+@dataclass(frozen=True)
+class _Sampled:
+    """The user's `pm.Model`, and its posterior group."""
+
+    model: Any
+    draws: Any
+
+    @property
+    def count(self) -> int:
+        return int(self.draws.sizes["chain"] * self.draws.sizes["draw"])
+
+    @cached_property
+    def observed(self) -> dict[Any, np.ndarray]:
+        return _observed_values(self.model)
+
+    def is_random(self, graph: Any) -> bool:
+        from pytensor.graph.traversal import ancestors
+
+        return not set(self.model.free_RVs).isdisjoint(ancestors([graph], self.observed))
+
+    def evaluate(
+        self, graph: Any, which: np.ndarray, instead: Mapping[Any, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """At some of the draws. `instead` gives some variables other values."""
+        from pytensor.graph.traversal import ancestors
+
+        given = {**self.observed, **(instead or {})}
+        needed = set(ancestors([graph], [*self.model.free_RVs, *given]))
+        free = [each for each in self.model.free_RVs if each in needed and each not in given]
+        if missing := [each.name for each in free if each.name not in self.draws]:
+            raise OptionError(
+                f"The posterior has no draws of {listing(missing)}, so it is not from this model."
+            )
+        given = {each: value for each, value in given.items() if each in needed}
+        function = interpreted([*free, *given], graph.copy())
+        values = [_flat(self.draws[each.name]) for each in free]
+        return np.array([function(*(v[at] for v in values), *given.values()) for at in which])
+
+    def log_likelihood(self, variables: Sequence[Any]) -> Any:
+        """Of these observed variables, with each potential that reads them."""
+        import pytensor.tensor as pt
+        from pytensor.graph.traversal import ancestors
+
+        from bayeslin.declare.data import log_density_of
+
+        read = {*variables, *(self.model.rvs_to_values[each] for each in variables)}
+        parts = [log_density_of(each) for each in variables] + [
+            each
+            for each in self.model.potentials
+            if is_likelihood(each.name) or not read.isdisjoint(ancestors([each]))
+        ]
+        return sum((part.sum() for part in parts), pt.zeros(()))
+
+
+def _observed_values(model: Any) -> dict[Any, np.ndarray]:
+    values = interpreted([], [model.rvs_to_values[each] for each in model.observed_RVs])()
+    return dict(zip(model.observed_RVs, values, strict=True))
+
+
+def _reported(fit: Fit, ours: Any, theirs: _Sampled) -> Params:
+    model, draws, params = fit.model, theirs.draws, {}
     for name, dims in model.dims.items():
         shape = tuple(len(model.coords[dim]) for dim in dims)
+        variable = theirs.model.named_vars.get(name)
         if name in draws:
-            ours = set(dims) == set(draws[name].dims[2:])
-            params[name] = _flat(draws[name].transpose(..., *dims) if ours else draws[name])
-            if params[name].shape[1:] != shape:
-                raise OptionError(
-                    f"The draws of {name!r} have the shape {params[name].shape[1:]}, but this "
-                    f"model's have {shape}, along {listing(dims)}."
-                )
+            has_our_dims = set(dims) == set(draws[name].dims[2:])
+            params[name] = _flat(draws[name].transpose(..., *dims) if has_our_dims else draws[name])
         elif 0 in shape:
-            params[name] = np.zeros((count, *shape))
-    rows = fit.rows.in_memory()
-    declared = declare(model, rows).named_vars
-    if missing := [name for name in model.dims if name in declared and name not in params]:
+            params[name] = np.zeros((theirs.count, *shape))
+        elif variable is not None and not theirs.is_random(variable):  # by pm.do or pm.observe
+            fixed = theirs.evaluate(variable, np.zeros(1, dtype=int))
+            params[name] = fixed.astype(float).repeat(theirs.count, axis=0)
+        if name in params and params[name].shape[1:] != shape:
+            raise OptionError(
+                f"The draws of {name!r} have the shape {params[name].shape[1:]}, but this "
+                f"model's have {shape}, along {listing(dims)}."
+            )
+    if missing := [name for name in model.dims if name in ours.named_vars and name not in params]:
         raise OptionError(
             f"The posterior has no variable {listing(missing)}. Give your model the names that "
             "to_pymc() uses, as free variables or with pm.Deterministic."
         )
-    return complete(model, params, rows, stream(fit.posterior.seed))
+    return complete(model, as_reported(model, params), fit.rows, stream(fit.posterior.seed))
 
 
-def _require_same_response(fit: Fit, tree: Any) -> None:
+def _require_its_response(fit: Fit, tree: Any, theirs: _Sampled) -> None:
     """The model's data may have been replaced since the tree was sampled."""
     if "observed_data" in tree.children and "y" in tree["observed_data"]:
-        theirs, ours = tree["observed_data"]["y"].to_numpy(), fit.rows.in_memory().response
-        if theirs.ndim == 1 and not np.array_equal(theirs, ours):
-            raise OptionError("These draws are for other data: their y is not this fit's response.")
+        sampled, y = tree["observed_data"]["y"].to_numpy(), theirs.model.named_vars.get("y")
+        held = theirs.observed.get(y, fit.rows.in_memory().response)
+        if sampled.ndim == held.ndim and not np.array_equal(sampled, held):
+            raise OptionError("These draws are for other data: their y is not the model's.")
 
 
-def _require_same_likelihood(fit: Fit, params: Params, draws: Any, model: Any) -> None:
-    """At some of the draws, the two must differ by no more than a constant."""
-    from pytensor.graph.traversal import ancestors
+def _what_was_edited(fit: Fit, params: Params, ours: Any, theirs: _Sampled) -> str:
+    """A key of `EDITS`, or "" if the likelihood is the fit's. It is judged at a few draws."""
+    rows, named = fit.rows.in_memory(), theirs.model.named_vars
+    which = np.unique(np.linspace(0, theirs.count - 1, _PROBES).astype(int))
+    expected = fit.model.log_likelihood(take_draws(params, which), rows) @ rows.frequencies
 
-    likelihood, rows = _likelihood_graph(model), fit.rows.in_memory()
-    needed = set(ancestors([likelihood], blockers=model.basic_RVs))
-    inputs = [variable for variable in model.free_RVs if variable in needed]
-    if missing := [variable.name for variable in inputs if variable.name not in draws]:
+    def is_ours(found: np.ndarray) -> bool:
+        """Up to a constant."""
+        gap = np.ptp(found - expected) if np.ptp(expected) > 0 else np.abs(found - expected).max()
+        return bool(gap < 1e-4 + 1e-9 * np.abs(expected).max())
+
+    # To observe one of our parameters is only to change its prior.
+    parameters = {*fit.model.dims, *(each.name for each in ours.free_RVs)}
+    data = [each for each in theirs.observed if each.name not in parameters]
+    try:
+        if is_ours(theirs.evaluate(theirs.log_likelihood(data), which)):
+            return ""
+    except NotImplementedError:
+        return "likelihood"
+    except OptionError:
+        raise
+    except _MISFITTING_SHAPES as error:
         raise OptionError(
-            f"The posterior has no draws of {listing(missing)}, so it is not from this model."
-        )
-    count = draws.sizes["chain"] * draws.sizes["draw"]
-    which = np.unique(np.linspace(0, count - 1, _PROBES).astype(int))
-    # One observed variable may depend on another, as a row's columns do on its class.
-    observed = [variable for variable in model.observed_RVs if variable in needed]
-    known = interpreted([], [model.rvs_to_values[variable] for variable in observed])()
-    evaluate = interpreted([*inputs, *observed], likelihood)
-    values = [_flat(draws[variable.name]) for variable in inputs]
-    theirs = np.array([evaluate(*(each[at] for each in values), *known) for at in which])
-    ours = fit.model.log_likelihood(take_draws(params, which), rows) @ rows.frequencies
-    gap = np.ptp(theirs - ours) if np.ptp(ours) > 0 else np.abs(theirs - ours).max()
-    if not gap < 1e-4 + 1e-9 * np.abs(ours).max():
-        raise OptionError(
-            f"This model's likelihood is not that of the fit: over {len(which)} of the draws, the "
-            f"two log likelihoods disagree by up to {gap:.3g}. with_posterior allows other priors "
-            "and hyperpriors, but not other data, terms or distributions of the response."
-        )
+            f"This model's likelihood cannot be evaluated at these draws ({error!s:.100}). If you "
+            "replaced its data after sampling, put them back with pm.set_data."
+        ) from error
 
-
-def _likelihood_graph(model: Any) -> Any:
-    """The observed variables' log density, and each potential that reads the response."""
-    import pymc as pm
-    import pytensor.tensor as pt
-    from pytensor.graph.traversal import ancestors
-
-    observed = {each: model.rvs_to_values[each] for each in model.observed_RVs}
-    parts = [pm.logp(each, value, warn_rvs=False) for each, value in observed.items()]
-    data = {*observed.values()}
-    for potential in model.potentials:
-        named = potential.name == "y" or potential.name.endswith("_weights")
-        if named or data & set(ancestors([potential])):
-            parts.append(potential)
-    return sum((part.sum() for part in parts), pt.zeros(()))
+    # Is it ours again, given our response and our values for whichever columns it infers?
+    response = {named[v.name]: y for v, y in _observed_values(ours).items() if v.name in named}
+    instead = dict(response)
+    for each in ours.data_vars:
+        # pm.do renames a replacement that is made from what it replaces.
+        own = named.get(f"do_{each.name}", named.get(each.name))
+        if own is not None and theirs.is_random(own):
+            instead[own] = each.get_value()
+    likelihood = theirs.log_likelihood([each for each in data if each in response])
+    with suppress(*_MISFITTING_SHAPES):
+        if is_ours(theirs.evaluate(likelihood, which, instead)):
+            return "rows"
+    return "likelihood"
 
 
 def _account(model: Any) -> str:
-    priors = "; ".join(variable.str_repr() for variable in model.free_RVs)
+    from pymc.printing import str_for_dist
+
+    named = set(model.named_vars.values())
+    priors = "; ".join(str_for_dist(variable, named_vars=named) for variable in model.free_RVs)
     cut = "..." * (len(priors) > _LONGEST_ACCOUNT)
     return f"the draws were sampled by hand, with {priors[:_LONGEST_ACCOUNT]}{cut}"

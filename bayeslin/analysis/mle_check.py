@@ -55,6 +55,7 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
     if not fit.model.probabilistic:
         raise Unsupported(f"{fit.model.title} has no likelihood, and so no MLE")
     fit.require_unpooled()
+    fit.posterior.require_our_likelihood()
     fit = replace(fit, decision=Decision())
     sampled, notes = _sampled(fit)
     mle, reasons = find_mle(fit)

@@ -36,10 +36,10 @@ def unnamed(values: np.ndarray) -> Any:
 def weigh_rows(name: str, observed: Sequence[Any], weights: Any) -> None:
     """Count each row `weights` times. The observed variables stay, so that PyMC can predict."""
     # The variable itself has counted each row once.
-    pm.Potential(name, sum(((weights - 1) * _log_density(each).T).sum() for each in observed))
+    pm.Potential(name, sum(((weights - 1) * log_density_of(each).T).sum() for each in observed))
 
 
-def _log_density(variable: Any) -> Any:
+def log_density_of(variable: Any) -> Any:
     """At whatever value is observed. `pm.logp` alone may put copies in its parents' place."""
     node = variable.owner
     blanks = {each: each.type() for each in node.inputs if each.owner is not None}

@@ -277,8 +277,8 @@ class Analysing(Fitted):
     def with_posterior(self, tree: xr.DataTree, model: Any) -> Self:
         """A copy that holds the draws that you sampled from `model`, a `pm.Model`.
 
-        The model may have any priors. It must have this fit's likelihood, which is checked, and
-        the variable names of `to_pymc()`.
+        The model needs the variable names of `to_pymc()`, and may have any priors. If it has
+        another likelihood, which is checked, the copy refuses whatever needs this fit's.
 
         Examples
         --------

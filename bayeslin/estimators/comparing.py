@@ -62,6 +62,8 @@ def compare(
         raise OptionError("Pass the fits by name, as in bl.compare({'small': fit, 'big': other}).")
     inner = _fits_of(fits)
     with working(next(iter(fits.values())), "compare"):
+        for fit in inner.values():
+            fit.posterior.require_our_likelihood(of_training_rows=False)
         most = positive_integer("max_rows", max_rows)
         leniencies = {name: Request(unseen=each.unseen).leniency for name, each in fits.items()}
         return comparison.compare(inner, data, most, folds, by, leniencies)

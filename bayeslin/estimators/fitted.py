@@ -24,6 +24,8 @@ from bayeslin.model import Model
 from bayeslin.parallel import single_threaded_blas
 
 NOT_YET = "The rows so far do not define a fit."
+# The tasks that hold whatever the likelihood was. Each kind of plot answers for itself.
+_OF_DRAWS_ALONE = ("summary", "table", "hypothesis", "diagnose", "idata_", "plot", "save")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Fitted(BaseEstimator):
     def _using_fit(self, task: str) -> Iterator[Fit]:
         fit = fit_of(self)
         with working(self, task):
+            if task not in _OF_DRAWS_ALONE:
+                fit.posterior.require_our_likelihood(of_training_rows=False)
             yield fit
 
     def _adopt(self, fit: Fit) -> None:

@@ -56,6 +56,8 @@ class _Likelihood:
 
 def notation(fit: Fit) -> str:
     """A table with a line for each equation, and then what the equations leave out."""
+    if fit.posterior.edited == "likelihood":
+        return ""
     model = fit.model
     if isinstance(model, Regression):
         written = _regression(model)
@@ -64,6 +66,9 @@ def notation(fit: Fit) -> str:
     lines, notes = written.lines, written.notes
     if fit.posterior.by_hand:
         notes += ["The priors are those of your PyMC model."]
+        notes += ["It also changed the training rows, or added to them."] * bool(
+            fit.posterior.edited
+        )
     elif model.prior == "flat":
         notes += ["The priors are flat."] * model.probabilistic
     else:

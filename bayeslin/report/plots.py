@@ -15,6 +15,7 @@ from bayeslin.analysis.prior import why_improper
 from bayeslin.data.design import NoRows
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
 from bayeslin.fit import Fit
+from bayeslin.posterior import EDITS
 from bayeslin.prediction.survival import NO_CURVE, has_curve
 from bayeslin.report.adequacy import NO_VALUES, plot_calibration, plot_predictive
 from bayeslin.report.caterpillar import plot_groups
@@ -78,6 +79,12 @@ def mismatch(fit: Fit, kind: str) -> str | None:
         ),
         (_OF_ROWS, model.encoding.recipe.conditional, "only whole strata have a distribution"),
         (_OF_ROWS, fit.is_classifier and len(class_names(fit)) == 1, "there is only one class"),
+        (("mle",), bool(posterior.edited), "your PyMC model changed the rows or their likelihood"),
+        (
+            tuple(KINDS.keys() - {"coefficients", "trace", "rank", "groups"}),
+            posterior.edited == "likelihood",
+            EDITS["likelihood"],
+        ),
         (("prior",), posterior.by_hand, "the priors are those of your own PyMC model"),
         (("prior",), bool(improper := why_improper(model)), improper),
         (("trace", "rank"), posterior.method != "sample", "only method='sample' runs chains"),

@@ -60,6 +60,9 @@ def facts(fit: Fit) -> dict[str, str]:
     lines["Method"] = _method(fit) + pooled
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
     lines["Priors"] = _priors(fit)
+    if posterior.edited:
+        given = ", with ours for new rows" * (posterior.edited == "rows")
+        lines["Likelihood"] = f"that of your PyMC model{given}"
     if rules := _decision(fit):
         lines["Decision"] = "; ".join(rules)
     return lines

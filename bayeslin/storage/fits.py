@@ -22,7 +22,7 @@ from bayeslin.engines.choice import ENGINES, METHODS
 from bayeslin.errors import StorageError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.model import Settled, Specification
-from bayeslin.posterior import Params, Posterior
+from bayeslin.posterior import EDITS, Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
 from bayeslin.storage import old_priors
@@ -99,7 +99,8 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
         if posterior.draws[name].shape != (posterior.size, *(len(model.coords[d]) for d in dims)):
             raise ValueError(f"the draws of {name} do not match its model")
 
-    rows: dict[str, Any] = {"rows": NoRows("this fit was saved without them")}
+    why = EDITS.get(posterior.edited, "this fit was saved without them")
+    rows: dict[str, Any] = {"rows": NoRows(why)}
     if header["rows"] is not None:
         rows = read_rows(reader, header["rows"], encoding)
     decision, chosen = Decision(), header["decision"]
@@ -134,6 +135,8 @@ def _require_same_family(saved: str | None, present: str | None) -> None:
 
 def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
     state = {name: getattr(posterior, name) for name in _PLAIN}
+    if posterior.edited:
+        state["edited"] = posterior.edited
     for name, group in _GROUPS.items():
         state[name] = _write_arrays(writer, group, getattr(posterior, name))
     for name in _ARRAYS:
@@ -151,6 +154,9 @@ def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
     }
     fields |= {name: reader.get(state[name]) for name in _ARRAYS if state[name] is not None}
     fields["shape"] = chains, draws
+    if "edited" in state:
+        require_choice("edited", state["edited"], EDITS)
+        fields["edited"] = state["edited"]
     return Posterior(**fields)
 
 

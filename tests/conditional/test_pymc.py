@@ -107,7 +107,7 @@ def assert_predicts_as_we_do(estimator, data):
         assert np.abs(surprise).max() * np.sqrt(300 * len(table)) < 4.5
 
 
-@each(REGRESSIONS, without=["perceptron"])
+@each(REGRESSIONS, without=["perceptron"], ties=True)
 def test_every_family_is_its_posterior_and_predicts_as_we_do(case):
     estimator, data = fitted(case)
     assert_is_the_posterior(estimator)
