@@ -15,6 +15,7 @@ from bayeslin.data.design import Design, NoRows, Rows, within_strata
 from bayeslin.data.encoding import Encoding, Recipe
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
+from bayeslin.data.moments import merge_statistics
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
 from bayeslin.engines import pilot
@@ -29,6 +30,7 @@ from bayeslin.errors import (
     Unsupported,
     listing,
     recording,
+    silenced,
     warn,
 )
 from bayeslin.first_pass import read_first
@@ -330,6 +332,17 @@ class Fit:
         return replace(
             self, model=other.model, posterior=other.posterior, data_warnings=other.data_warnings
         )
+
+    def redone(self, rows: Design, encoding: Encoding, method: str | None = None) -> Fit:
+        """A silent fit of other rows. Its default priors owe nothing to this one's."""
+        specification = replace(self.model.specification, encoding=encoding, settled={})
+        settings = Settings(method or self.posterior.method, seed=self.posterior.seed)
+        if not self.posterior.is_point:
+            chains, draws = self.posterior.shape
+            settings = replace(settings, chains=chains, draws=draws)
+        with silenced():
+            model = specification.build(rows.reduce(specification.summarise, merge_statistics))
+            return fit_model(model, rows, settings)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

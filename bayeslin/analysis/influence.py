@@ -45,7 +45,7 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     finding = (
         f"loo() cannot follow the fit without {_rows(names[heavy])} (Pareto k up to {k.max():.2f})"
     )
-    count, size = float(fit.model.statistics["count"]), sum(v.size for v in fit.point.values())
+    count, size = fit.model.count, fit.model.draw_size
     if count < _ROWS_PER_PARAMETER * size and not fit.model.generative:
         expected = f"That is usual with {count:,.0f} rows for {size:,} parameters"
         return [], f"{note}: {finding}. {expected}. {offer[:-1]}"

@@ -14,7 +14,6 @@ from bayeslin import progress
 from bayeslin.analysis.scoring import log_predictive, total, total_of_groups
 from bayeslin.analysis.subsample import unit_count, unit_labels
 from bayeslin.data.design import Block, Design
-from bayeslin.data.moments import merge_statistics
 from bayeslin.data.schema import BlockSchema
 from bayeslin.decision import Decision
 from bayeslin.errors import (
@@ -22,11 +21,10 @@ from bayeslin.errors import (
     ConvergenceWarning,
     DataError,
     OptionError,
-    silenced,
     suggestion,
     warn,
 )
-from bayeslin.fit import Fit, Settings, fit_model
+from bayeslin.fit import Fit
 from bayeslin.streams import stream
 
 
@@ -161,15 +159,8 @@ def reweighted(fit: Fit, rows: Design, weights: np.ndarray, method: str | None =
     fit.posterior.require_our_priors()
     kept = replace(rows, weights=None if rows.weights is None else weights)
     kept = kept[np.flatnonzero(weights > 0)]
-    # Default priors are derived again, so that they owe nothing to the rows left out.
-    specification, posterior = replace(fit.model.specification, settled={}), fit.posterior
-    settings = Settings(method or posterior.method, seed=posterior.seed)
-    if not posterior.is_point:
-        settings = replace(settings, chains=posterior.shape[0], draws=posterior.shape[1])
     try:
-        with silenced():
-            model = specification.build(kept.reduce(specification.summarise, merge_statistics))
-            return fit_model(model, kept, settings)
+        return fit.redone(kept, fit.model.encoding, method)
     except BayeslinError as error:
         raise type(error)(f"A refit on {len(kept):,} of the rows failed. {error}") from None
 

@@ -13,7 +13,6 @@ from bayeslin import progress
 from bayeslin.data.design import PRECISION, Design, NoRows
 from bayeslin.data.encoding import Encoding, learn
 from bayeslin.data.extent import Extent
-from bayeslin.data.moments import merge_statistics
 from bayeslin.errors import (
     ConvergenceWarning,
     DataError,
@@ -23,7 +22,7 @@ from bayeslin.errors import (
     silenced,
     warn,
 )
-from bayeslin.fit import Fit, Settings, effect_names, fit_model
+from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import is_hierarchical
 from bayeslin.regression.record import Regression
@@ -118,18 +117,16 @@ def _refitted(fit: Fit, states: dict, number: int) -> Fit:
     progress.stage(f"Refit {number:,}")
     old, posterior = fit.model.encoding, fit.posterior
     encoding = Encoding.build(old.recipe, replace(old.learnt, states=states))
-    specification = replace(fit.model.specification, encoding=encoding, settled={})
-    chains, draws = posterior.shape
     with silenced():
-        weights = _given_weights(fit.rows.in_memory())
-        rows = encoding.encode_labelled(fit.table, None, weights).design
-        model = specification.build(rows.reduce(specification.summarise, merge_statistics))
-        refit = fit_model(
-            model, rows, Settings(posterior.method, "auto", chains, draws, posterior.seed)
-        )
+        rows = encoding.encode_labelled(
+            fit.table, None, _given_weights(fit.rows.in_memory())
+        ).design
+    refit = fit.redone(rows, encoding)
     for doubt in set(refit.posterior.convergence_warnings) - set(posterior.convergence_warnings):
         warn(f"In the refit of imputation {number}: {doubt}", ConvergenceWarning)
-    return replace(fit, model=model, posterior=refit.posterior, rows=rows, extent=Extent.of(rows))
+    return replace(
+        fit, model=refit.model, posterior=refit.posterior, rows=rows, extent=Extent.of(rows)
+    )
 
 
 def _mixed(fits: Sequence[Fit]) -> Posterior:
