@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeslin.data.arrays.coder import ArrayCoder
 from bayeslin.data.design import PRECISION
-from bayeslin.data.partitions.source import Part
+from bayeslin.data.partitions.source import Chunk
 from bayeslin.data.schema import (
     OPTIONAL_EXTRAS,
     STRICT,
@@ -251,7 +251,7 @@ def learn(
     recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None
 ) -> tuple[Encoding, Training]:
     """Learn the encoding from the training rows, and apply it to them."""
-    learnt, surveyor = survey(recipe, Part(X, y, sample_weight))
+    learnt, surveyor = survey(recipe, Chunk(X, y, sample_weight))
     encoding = Encoding.build(recipe, learnt)
     training = encoding.training(surveyor.selection)
     require_observations(recipe, surveyor.selection.tally.observations)

@@ -12,7 +12,7 @@ from scipy import sparse
 from bayeslin.data.design import Design, NoRows
 from bayeslin.data.encoding import Encoding, Recipe, require_observations
 from bayeslin.data.formulas.selection import used_columns
-from bayeslin.data.partitions.source import Part, Partitions, Source
+from bayeslin.data.partitions.source import Chunk, Partitions, Source
 from bayeslin.data.schema import STRICT, Leniency, Training
 from bayeslin.data.survey import survey
 from bayeslin.data.tally import Tally
@@ -106,7 +106,7 @@ def learn[T](
     return encoding, rows, result
 
 
-def _encode(encoding: Encoding, leniency: Leniency, check: _Check | None, part: Part) -> _Encoded:
+def _encode(encoding: Encoding, leniency: Leniency, check: _Check | None, part: Chunk) -> _Encoded:
     rows = encoding.encode_labelled(part.X, part.y, part.sample_weight, leniency=leniency)
     if check is not None:
         check(rows)

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from bayeslin.data.arrays.surveyor import ArraySurveyor
-from bayeslin.data.partitions.source import Part, Source
+from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import Learnt, Recipe
 from bayeslin.data.tally import Tally
 from bayeslin.errors import DataWarning, listing, warn
@@ -23,10 +23,10 @@ class Surveyor(Protocol):
 
 
 def survey(
-    recipe: Recipe, rows: Part | Source, labels_only: bool = False
+    recipe: Recipe, rows: Chunk | Source, labels_only: bool = False
 ) -> tuple[Learnt, Surveyor]:
     """With `labels_only`, partitions may skip the other columns, and so miss their gaps."""
-    at_hand = rows if isinstance(rows, Part) else rows.blank
+    at_hand = rows if isinstance(rows, Chunk) else rows.blank
     surveyor: Surveyor
     if recipe.formula is None:
         surveyor = ArraySurveyor(recipe, at_hand, blank=at_hand is not rows)
@@ -34,7 +34,7 @@ def survey(
         from bayeslin.data.formulas.surveyor import FormulaSurveyor  # formulaic is slow to import
 
         surveyor = FormulaSurveyor(recipe, at_hand)
-    if isinstance(rows, Part):
+    if isinstance(rows, Chunk):
         tally = surveyor.selection.tally
         tally.require_rows()
         tally.warn_of_dropped()

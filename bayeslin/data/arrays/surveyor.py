@@ -14,7 +14,7 @@ from bayeslin.data.arrays.selection import (
     select_rows,
 )
 from bayeslin.data.partitions.census import Census, distinct, take_census
-from bayeslin.data.partitions.source import Part, Source
+from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
 from bayeslin.data.tally import Tally
 from bayeslin.data.variables.columns import (
@@ -35,7 +35,7 @@ from bayeslin.errors import DataError
 class ArraySurveyor:
     sees_every_gap = True  # a missing value is an error, so no row is ever dropped
 
-    def __init__(self, recipe: Recipe, part: Part, blank: bool) -> None:
+    def __init__(self, recipe: Recipe, part: Chunk, blank: bool) -> None:
         self.recipe, self.weight_column = recipe, weight_name(part.sample_weight)
         self.selection = select_rows(
             recipe, part.X, part.y, part.sample_weight, self.weight_column, least=0 if blank else 1
@@ -116,7 +116,7 @@ def _variable(column: Column, recipe: Recipe, observations: float) -> Variable:
     return Variable("boolean") if column.content == "boolean" else NUMBER
 
 
-def _count(recipe: Recipe, places: dict[str, Any], part: Part) -> Census:
+def _count(recipe: Recipe, places: dict[str, Any], part: Chunk) -> Census:
     X, frame = part.X, as_frame(part.X)
     frame = None if frame is None else with_text_names(frame)
     index = pd.RangeIndex(X.shape[0]) if frame is None else frame.index

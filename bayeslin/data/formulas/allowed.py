@@ -20,7 +20,7 @@ from bayeslin.data.formulas.expressions import (
     Name,
     Node,
     Operation,
-    Pair,
+    ResponsePair,
     Stateful,
     are_labels,
     column_factor,
@@ -126,12 +126,12 @@ class _Reader:
         node = Stateful(label, transform, x.node)
         return Factor(label, node, by=by, unpenalised=tuple(map(read_factor, unpenalised)))
 
-    def pair(self, call: ast.Call, kind: ResponseCall) -> Pair:
+    def pair(self, call: ast.Call, kind: ResponseCall) -> ResponsePair:
         given = dict(zip(kind.arguments, call.args, strict=False))
         given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
         if len(call.args) + len(call.keywords) != 2 or given.keys() != set(kind.arguments):
             raise self.refuse(f"write {kind.name}({', '.join(kind.arguments)}).{kind.other_uses}")
-        return Pair(kind, *(self.argument(given[name]) for name in kind.arguments))
+        return ResponsePair(kind, *(self.argument(given[name]) for name in kind.arguments))
 
     def argument(self, node: ast.expr, labels: bool = False) -> Factor:
         """An argument that is one column, which may be wrapped in C() if it can hold `labels`."""

@@ -11,7 +11,7 @@ from bayeslin.data.design import Block
 from bayeslin.data.formulas.expressions import Factor
 from bayeslin.data.formulas.groups import group_codes
 from bayeslin.data.formulas.matrix import ModelMatrix
-from bayeslin.data.formulas.structure import FormulaTerms, Group, RightSide
+from bayeslin.data.formulas.structure import FormulaTerms, GroupTerm, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import BlockSchema, Learnt
 
@@ -34,7 +34,7 @@ def block_coders(side: RightSide, learnt: Learnt) -> Iterator[BlockCoder]:
         yield _BasisCoder(basis, learnt, side.parameter)
 
 
-def _by_term(group: Group) -> list[Group]:
+def _by_term(group: GroupTerm) -> list[GroupTerm]:
     parts = [FormulaTerms(True, ())] * group.effects.intercept
     parts += [FormulaTerms(False, (term,)) for term in group.effects.terms]
     return [replace(group, effects=part, independent=False) for part in parts]
@@ -63,7 +63,7 @@ class _FixedCoder:
 
 
 class _GroupCoder:
-    def __init__(self, group: Group, learnt: Learnt, parameter: str | None) -> None:
+    def __init__(self, group: GroupTerm, learnt: Learnt, parameter: str | None) -> None:
         self.group, self.keys = group, learnt.groups[group.key]
         self.effects = _Effects(group.effects, learnt)
         names, label = self.effects.names, ":".join(group.columns)

@@ -43,7 +43,7 @@ class Stateful:
 
 
 @dataclass(frozen=True)
-class Pair:
+class ResponsePair:
     """A response that is made of two columns, such as Surv(time, event)."""
 
     call: ResponseCall
@@ -51,7 +51,7 @@ class Pair:
     second: Factor
 
 
-type Node = float | Name | Operation | Match | Stateful | Pair
+type Node = float | Name | Operation | Match | Stateful | ResponsePair
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ class Factor:
 
     @property
     def call(self) -> ResponseCall | None:
-        return self.node.call if isinstance(self.node, Pair) else None
+        return self.node.call if isinstance(self.node, ResponsePair) else None
 
     @property
     def arguments(self) -> tuple[Factor, ...]:
         """Those of a response's call."""
-        return (self.node.first, self.node.second) if isinstance(self.node, Pair) else ()
+        return (self.node.first, self.node.second) if isinstance(self.node, ResponsePair) else ()
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -111,7 +111,7 @@ def walk(node: Node) -> Iterator[Node]:
             yield from walk(operand)
     elif isinstance(node, Stateful):
         yield from walk(node.operand)
-    elif isinstance(node, Pair):
+    elif isinstance(node, ResponsePair):
         yield from walk(node.first.node)
         yield from walk(node.second.node)
     yield node

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.formulas.structure import Group
+from bayeslin.data.formulas.structure import GroupTerm
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.variables.levels import warn_of_lookalikes
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
 
-def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
+def learn_groups(group: GroupTerm, values: Values) -> tuple[tuple, ...]:
     """The combinations of labels that occur, in the order of the columns' levels."""
     for name in group.columns:
         warn_of_lookalikes(name, values.columns[name].levels())
@@ -24,7 +24,7 @@ def learn_groups(group: Group, values: Values) -> tuple[tuple, ...]:
     return tuple(keys)
 
 
-def group_codes(group: Group, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
+def group_codes(group: GroupTerm, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
     """Positions among the known groups. Each new group gets its own code past the last."""
     codes, keys = _combinations(
         [

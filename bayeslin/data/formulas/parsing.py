@@ -15,7 +15,7 @@ from bayeslin.data.formulas.expressions import Factor, Name, column_factor
 from bayeslin.data.formulas.structure import (
     FormulaTerm,
     FormulaTerms,
-    Group,
+    GroupTerm,
     ParsedFormula,
     RightSide,
 )
@@ -246,10 +246,10 @@ class _Algebra:
             intercept, tuple(tuple(self.factors[n] for n in term) for term in terms)
         )
 
-    def split_groups(self, tokens: list[Token]) -> tuple[list[Token], list[Group]]:
+    def split_groups(self, tokens: list[Token]) -> tuple[list[Token], list[GroupTerm]]:
         """Take out each (effects | group), with the "+" that joins it to the rest."""
         outer: list[Token] = []
-        groups: list[Group] = []
+        groups: list[GroupTerm] = []
         depth = start = 0
         for position, token in enumerate(tokens):
             if not depth:
@@ -273,7 +273,7 @@ class _Algebra:
         _refuse_repeats(groups)
         return outer or ["1"], groups
 
-    def _groups(self, tokens: list[Token]) -> list[Group]:
+    def _groups(self, tokens: list[Token]) -> list[GroupTerm]:
         bars = [position for position, token in enumerate(tokens) if token in ("|", "||")]
         left, right = tokens[: bars[0]], tokens[bars[0] + 1 :]
         names = [token for token in right if isinstance(token, Factor)]
@@ -292,7 +292,7 @@ class _Algebra:
         if not (effects.intercept or effects.terms):
             raise FormulaError("A group term has no effects. Write (1 | g) or (0 + x | g).")
         return [
-            Group(tuple(factor.label for factor in term), effects, tokens[bars[0]] == "||")
+            GroupTerm(tuple(factor.label for factor in term), effects, tokens[bars[0]] == "||")
             for term in self.expand(right).terms
         ]
 
@@ -305,7 +305,7 @@ def _alone(whole: FormulaTerms, factors: list[Factor]) -> tuple[Factor, ...] | N
     return tuple(term[0] for term in terms) if alone else None
 
 
-def _refuse_repeats(groups: list[Group]) -> None:
+def _refuse_repeats(groups: list[GroupTerm]) -> None:
     seen = set()
     for group in groups:
         for effect in [()] * group.effects.intercept + list(group.effects.terms):

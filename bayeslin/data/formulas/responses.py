@@ -79,7 +79,7 @@ class Survival(ResponseCall):
         return finite_numbers(event)
 
 
-class Censored(ResponseCall):
+class Bounds(ResponseCall):
     name, arguments, extras = "censored", ("lower", "upper"), ("lower", "upper")
     allows_gaps = True
 

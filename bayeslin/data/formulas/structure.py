@@ -17,7 +17,7 @@ class FormulaTerms:
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupTerm:
     columns: tuple[str, ...]  # crossed, they name each row's group
     effects: FormulaTerms
     independent: bool  # written with ||
@@ -34,7 +34,7 @@ class RightSide:
     parameter: str | None  # None in the response's own formula
     fixed: FormulaTerms
     offsets: tuple[Factor, ...]
-    groups: tuple[Group, ...]
+    groups: tuple[GroupTerm, ...]
     bases: tuple[Factor, ...]
     strata: tuple[str, ...]  # columns; crossed, they name each row's stratum
 
@@ -62,7 +62,7 @@ class ParsedFormula:
         return self.sides[0].strata
 
     @cached_property
-    def groups(self) -> tuple[Group, ...]:
+    def groups(self) -> tuple[GroupTerm, ...]:
         return tuple(group for side in self.sides for group in side.groups)
 
     @cached_property

@@ -10,11 +10,11 @@ from bayeslin.data.formulas.expressions import Factor, Name, Node, Stateful, col
 from bayeslin.data.formulas.learning import is_categorical, learn_from
 from bayeslin.data.formulas.selection import read_header, select_rows, used_columns
 from bayeslin.data.formulas.structure import ParsedFormula
-from bayeslin.data.formulas.transforms import Scale
+from bayeslin.data.formulas.transforms import Scaling
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.moments import Moments
 from bayeslin.data.partitions.census import Census, distinct, take_census
-from bayeslin.data.partitions.source import Part, Source
+from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import Learnt, Recipe, State
 from bayeslin.data.tally import Tally
 from bayeslin.data.variables.columns import Column, require_frame
@@ -23,7 +23,7 @@ from bayeslin.errors import FormulaError
 
 
 class FormulaSurveyor:
-    def __init__(self, recipe: Recipe, part: Part) -> None:
+    def __init__(self, recipe: Recipe, part: Chunk) -> None:
         frame = require_frame(part.X)
         self.recipe, self.weight_column = recipe, weight_name(part.sample_weight)
         self.header, self.formula = read_header(recipe, frame, part.sample_weight)
@@ -131,7 +131,7 @@ def _scalings(recipe: Recipe, formula: ParsedFormula, blank: Values) -> dict[Sta
                 continue
             if not node.transform.needs_data or recipe.partial:
                 blank.learn_state(node, factor, None, recipe.partial)
-            elif isinstance(node.transform, Scale):
+            elif isinstance(node.transform, Scaling):
                 calls[node] = factor
             else:
                 raise FormulaError(
@@ -152,7 +152,7 @@ def _count(
     states: dict[str, State],
     factors: list[Factor],
     calls: dict[Stateful, Factor],
-    part: Part,
+    part: Chunk,
 ) -> Census:
     frame = require_frame(part.X)
     selection = select_rows(recipe, formula, part.X, frame, None, part.sample_weight, names)

@@ -44,7 +44,7 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class Scale(Transform):
+class Scaling(Transform):
     center: bool | float = True
     scale: bool | float = True
     ddof: float = 1
@@ -76,8 +76,8 @@ class Scale(Transform):
         return (x - state["center"]) / state["scale"]
 
 
-def center() -> Scale:
-    return Scale(scale=False)
+def center() -> Scaling:
+    return Scaling(scale=False)
 
 
 @dataclass(frozen=True)
@@ -237,7 +237,7 @@ class NaturalSpline(_Spline):
 
 
 STATEFUL: dict[str, Callable[..., Transform]] = {
-    "scale": Scale,
+    "scale": Scaling,
     "center": center,
     "poly": Poly,
     "bs": BSpline,

@@ -15,13 +15,13 @@ from bayeslin.data.formulas.expressions import (
     Name,
     Node,
     Operation,
-    Pair,
+    ResponsePair,
     Stateful,
     is_logical,
     walk,
 )
 from bayeslin.data.formulas.responses import Extras
-from bayeslin.data.formulas.transforms import Scale
+from bayeslin.data.formulas.transforms import Scaling
 from bayeslin.data.moments import Moments
 from bayeslin.data.schema import STRICT, Leniency, State
 from bayeslin.data.variables.columns import (
@@ -77,7 +77,7 @@ class Values:
 
     def learn_scale(self, node: Stateful, moments: Moments) -> None:
         """From the operand's moments, in place of its rows."""
-        assert isinstance(node.transform, Scale)
+        assert isinstance(node.transform, Scaling)
         self.states[node.source] = _attempt(node, node.transform.from_moments, moments)
 
     def operand(self, node: Stateful, factor: Factor) -> np.ndarray:
@@ -99,7 +99,7 @@ class Values:
         return Column(factor.label, series, declared)
 
     def response(self, factor: Factor) -> tuple[Column, Extras]:
-        if not isinstance(pair := factor.node, Pair):
+        if not isinstance(pair := factor.node, ResponsePair):
             return self.column(factor), {}
         state = self.states[factor.label] if pair.call.learns else {}
         y, extras = pair.call.read(self.column(pair.first), self.column(pair.second), state)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayeslin.data.partitions.source import (
     KEPT_BYTES,
-    Part,
+    Chunk,
     Partitions,
     Source,
     merge_tree,
@@ -40,8 +40,8 @@ class Batches(Source):
         return replace(self, sample_weight=sample_weight)
 
     @property
-    def blank(self) -> Part:
-        return Part(self._first[0], None, self.sample_weight)
+    def blank(self) -> Chunk:
+        return Chunk(self._first[0], None, self.sample_weight)
 
     @cached_property
     def _first(self) -> tuple[pd.DataFrame, list, int]:
@@ -51,8 +51,8 @@ class Batches(Source):
                 return frame.iloc[:0].copy(), frame.index[:1].tolist(), len(frame)
         raise DataError("The data have 0 samples. A fit needs rows.")
 
-    def parts(self, columns: Collection[str] | None = None) -> Partitions[Part]:
-        return _Stream(lambda: (Part(frame, None, self.sample_weight) for frame in self._frames()))
+    def parts(self, columns: Collection[str] | None = None) -> Partitions[Chunk]:
+        return _Stream(lambda: (Chunk(frame, None, self.sample_weight) for frame in self._frames()))
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         expected, frames = self._first[1:], filter(len, self.open())

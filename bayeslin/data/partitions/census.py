@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.moments import Moments
-from bayeslin.data.partitions.source import Part, Source
+from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.tally import Tally
 from bayeslin.data.variables.columns import Column
 from bayeslin.errors import DataError, LimitError
@@ -59,7 +59,7 @@ def _union(left: Column, right: Column) -> Column:
     return distinct(Column(left.name, pd.concat(both), left.declared))
 
 
-def take_census(source: Source, columns: list[str], count: Callable[[Part], Census]) -> Census:
+def take_census(source: Source, columns: list[str], count: Callable[[Chunk], Census]) -> Census:
     census = source.parts(columns).reduce(count, Census.__add__)
     census.tally.require_rows()
     return census

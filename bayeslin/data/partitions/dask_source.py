@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayeslin.data.partitions.source import (
     KEPT_BYTES,
-    Part,
+    Chunk,
     Partitions,
     Source,
     is_dask,
@@ -74,10 +74,10 @@ class DaskSource(Source):
         return vector
 
     @property
-    def blank(self) -> Part:
-        return Part(*map(_blank, (self.X, *self.vectors)))
+    def blank(self) -> Chunk:
+        return Chunk(*map(_blank, (self.X, *self.vectors)))
 
-    def parts(self, columns: Collection[str] | None = None) -> Partitions[Part]:
+    def parts(self, columns: Collection[str] | None = None) -> Partitions[Chunk]:
         X = self.X
         if not self.is_frame:
             # Not optimised one by one, so that what they share is computed once.
@@ -87,13 +87,13 @@ class DaskSource(Source):
                 else [each] * X.npartitions
                 for each in (X, *self.vectors)
             )
-            return _Tasks([dask.delayed(Part)(*each) for each in zip(*blocks, strict=True)])
+            return _Tasks([dask.delayed(Chunk)(*each) for each in zip(*blocks, strict=True)])
         if columns is not None:
             weights = self.vectors[1] if isinstance(self.vectors[1], str) else None
             X = X[[name for name in X.columns if str(name) in columns or str(name) == weights]]
         # One expression, so that X and y come from one read of the files.
         options = {"align_dataframes": False, "enforce_metadata": False}
-        packed = dd.map_partitions(Part, X, *self.vectors, meta=(None, object), **options)
+        packed = dd.map_partitions(Chunk, X, *self.vectors, meta=(None, object), **options)
         with dask.config.set({} if self._read_together else {"optimization.tune.active": False}):
             return _Tasks(packed.to_delayed())
 

@@ -11,7 +11,7 @@ from bayeslin.errors import BayeslinError, silenced
 
 
 @dataclass(frozen=True)
-class Part:
+class Chunk:
     """The arguments of `fit`, for some of the rows."""
 
     X: Any
@@ -40,11 +40,11 @@ class Source(ABC):
 
     @property
     @abstractmethod
-    def blank(self) -> Part:
+    def blank(self) -> Chunk:
         """No rows, with the columns and their types."""
 
     @abstractmethod
-    def parts(self, columns: Collection[str] | None = None) -> Partitions[Part]:
+    def parts(self, columns: Collection[str] | None = None) -> Partitions[Chunk]:
         """With `columns`, X may hold only those and the weights if `can_skip_columns`."""
 
     can_skip_columns = False
