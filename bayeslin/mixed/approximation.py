@@ -31,7 +31,8 @@ class Approximation:
     def __init__(self, joint: Joint, vectors: np.ndarray, hyper: np.ndarray) -> None:
         self.joint, self.hyper = joint, hyper.mean(axis=0, keepdims=True)
         self.centre = vectors.mean(axis=0, keepdims=True)
-        own = joint.own(hyper)
+        # At their mean, or a few draws of a small sigma would set the curvature for all.
+        own = joint.own(self.hyper).repeat(len(vectors), axis=0)
         moved = own + _OWN_STEP * np.eye(own.shape[1] + 1, own.shape[1], -1)[:, None]
 
         def means(tile: Tile, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
