@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.data import partitioned
 from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design, Rows
-from bayeslin.data.encoding import Encoding, Recipe, Training, learn
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.extent import Extent
 from bayeslin.data.moments import Statistics, merge_statistics
-from bayeslin.data.partitions.inputs import as_source
+from bayeslin.data.partitioned import PartitionedRows, as_source
+from bayeslin.data.partitions.source import Source
+from bayeslin.data.schema import Recipe, Training
+from bayeslin.data.survey import learn
 from bayeslin.data.weights import row_counts
 from bayeslin.errors import OptionError
 from bayeslin.model import Model, Specification
@@ -44,17 +48,8 @@ def read_first(
     if source is None:
         encoding, training = learn(recipe, X, y, weights)
         return _in_memory(specify(encoding), training)
-    from bayeslin.data import partitioned
-
-    encoding, rows, (statistics, extent) = partitioned.learn(
-        recipe,
-        source,
-        lambda encoding: partial(_totals, specify(encoding)),
-        _merge,
-        lambda encoding: specify(encoding).require_possible,
-    )
-    model = specify(encoding).build(statistics)
-    return FirstPass(model, rows, rows.released(), rows.tally.dropped, extent)
+    encoding, rows, totals = partitioned.learn(recipe, source, lambda e: _read(specify(e), source))
+    return _in_parts(specify(encoding), rows, totals)
 
 
 def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> FirstPass:
@@ -63,21 +58,10 @@ def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> Fir
     _refuse_sampling_weights(encoding.recipe)
     if (source := as_source(X, y, weights)) is None:
         return _in_memory(specification, encoding.encode_labelled(X, y, weights))
-    from bayeslin.data import partitioned
-
-    rows, totals = partitioned.read(
-        encoding,
-        source,
-        partial(_totals, specification),
-        _merge,
-        check=specification.require_possible,
-    )
+    rows, totals = _read(specification, source)
     if not rows.tally.used:
         totals = _totals(specification, Design(np.empty((0, len(encoding.columns))), np.empty(0)))
-    statistics, extent = totals
-    return FirstPass(
-        specification.build(statistics), rows, rows.released(), rows.tally.dropped, extent
-    )
+    return _in_parts(specification, rows, totals)
 
 
 def _refuse_sampling_weights(recipe: Recipe) -> None:
@@ -97,6 +81,16 @@ def _in_memory(specification: Specification, training: Training) -> FirstPass:
     if model.encoding.recipe.borrows(rows.X):
         kept = BorrowedRows(rows, partial(_summarise, specification), model.statistics)
     return FirstPass(model, rows, kept, training.dropped, extent, training.index, training.table)
+
+
+def _read(specification: Specification, source: Source) -> tuple[PartitionedRows, _Totals]:
+    totals, check = partial(_totals, specification), specification.require_possible
+    return partitioned.read(specification.encoding, source, totals, _merge, check=check)
+
+
+def _in_parts(specification: Specification, rows: PartitionedRows, totals: _Totals) -> FirstPass:
+    model = specification.build(totals[0])
+    return FirstPass(model, rows, rows.released(), rows.tally.dropped, totals[1])
 
 
 def _totals(specification: Specification, rows: Design) -> _Totals:

@@ -12,10 +12,11 @@ import pandas as pd
 
 from bayeslin import progress
 from bayeslin.data.design import Design, NoRows, Rows, within_strata
-from bayeslin.data.encoding import Encoding, Recipe
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.moments import merge_statistics
+from bayeslin.data.schema import Recipe
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
 from bayeslin.engines import pilot

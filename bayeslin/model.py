@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bayeslin.data.design import Design, Rows
-from bayeslin.data.encoding import Encoding, Training
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
+from bayeslin.data.schema import Training
 from bayeslin.errors import PriorError, Unsupported
 from bayeslin.posterior import Params
 from bayeslin.priors import Prior, PriorChoice, is_hierarchical

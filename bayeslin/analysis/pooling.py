@@ -11,8 +11,8 @@ from scipy.special import chdtri
 
 from bayeslin import progress
 from bayeslin.data.design import PRECISION, Design, NoRows
-from bayeslin.data.encoding import Encoding, learn
 from bayeslin.data.extent import Extent
+from bayeslin.data.survey import learn
 from bayeslin.errors import (
     ConvergenceWarning,
     DataError,
@@ -116,7 +116,7 @@ def _given_weights(rows: Design) -> np.ndarray | None:
 def _refitted(fit: Fit, states: dict, number: int) -> Fit:
     progress.stage(f"Refit {number:,}")
     old, posterior = fit.model.encoding, fit.posterior
-    encoding = Encoding.build(old.recipe, replace(old.learnt, states=states))
+    encoding = type(old)(old.recipe, replace(old.learnt, states=states))
     with silenced():
         rows = encoding.encode_labelled(
             fit.table, None, _given_weights(fit.rows.in_memory())

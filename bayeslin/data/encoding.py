@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import dataclass, field, replace
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.arrays.coder import ArrayCoder
-from bayeslin.data.design import PRECISION
-from bayeslin.data.partitions.source import Chunk
+from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.schema import (
     OPTIONAL_EXTRAS,
     STRICT,
@@ -22,80 +19,51 @@ from bayeslin.data.schema import (
     Leniency,
     Recipe,
     Training,
-    Variable,
-    read_json,
     write_json,
 )
-from bayeslin.data.survey import survey
+from bayeslin.data.selection import Selection
 from bayeslin.data.variables.columns import as_frame
 from bayeslin.data.weights import weighted_as
-from bayeslin.errors import BayeslinError, DataError, OptionError, StorageError
 
 if TYPE_CHECKING:
-    from bayeslin.data.formulas.coder import FormulaCoder
     from bayeslin.data.formulas.structure import ParsedFormula
 
-type Coder = ArrayCoder | FormulaCoder
 
-__all__ = [
-    "BlockSchema",
-    "Encoded",
-    "Encoding",
-    "Learnt",
-    "Recipe",
-    "Training",
-    "Variable",
-    "learn",
-]
+class Encoding(ABC):
+    """How raw rows become numbers. It follows wholly from `recipe` and `learnt`, and needs no rows.
 
+    `data/arrays` has the one for data without a formula, and `data/tables` the one with.
+    """
 
-@dataclass(frozen=True, eq=False)
-class Encoding:
-    """How raw rows become numbers. It follows wholly from `recipe` and `learnt`."""
-
-    formula: str | None
     columns: tuple[str, ...]  # the design's; the intercept has no column
-    intercept: bool
-    response: str
-    classes: np.ndarray | None
+    terms: dict[str, tuple[int, ...]]  # each term's positions among the columns
     levels: dict[int, tuple]  # of the columns that hold level codes
-    variables: dict[str, Variable]
-    blocks: tuple[BlockSchema, ...]  # one for each of a design's blocks
-    extras: tuple[str, ...]  # the names of the training rows' extras
-    has_offset: bool
+    intercept: bool
     feature_names: tuple[str, ...] | None
-    n_features: int
-    recipe: Recipe = field(repr=False)
-    learnt: Learnt = field(repr=False)
-    _coder: Coder = field(repr=False)
+    # Only a formula gives the rest.
+    parsed: ParsedFormula
+    blocks: tuple[BlockSchema, ...] = ()  # one for each of a design's blocks
+    has_offset = False
+    grouping: frozenset[str] = frozenset()  # the columns that name groups
+    strata: tuple[str, ...] = ()  # the columns that name each row's stratum
+    used_columns: list[str] | None = None  # by a fit; None is all of them
 
-    @classmethod
-    def build(cls, recipe: Recipe, learnt: Learnt) -> Encoding:
-        """Needs no rows, so `learnt` may have been gathered from many partitions."""
-        coder: Coder
-        if recipe.formula is None:
-            coder = ArrayCoder(recipe, learnt)
-        else:
-            from bayeslin.data.formulas.coder import FormulaCoder
+    def __init__(self, recipe: Recipe, learnt: Learnt, extras: tuple[str, ...] = ()) -> None:
+        self.recipe, self.learnt, self.formula = recipe, learnt, recipe.formula
+        self.response, self.classes = learnt.response, learnt.classes
+        self.variables, self.n_features = learnt.variables, len(learnt.variables)
+        # The names of the training rows' extras.
+        self.extras = (*recipe.extras, *extras, *[PRECISION] * (recipe.weight_kind == "precision"))
 
-            coder = FormulaCoder(recipe, learnt)
-        return cls(
-            formula=recipe.formula,
-            columns=coder.columns,
-            intercept=coder.intercept,
-            response=learnt.response,
-            classes=learnt.classes,
-            levels=coder.levels,
-            variables=learnt.variables,
-            blocks=coder.blocks,
-            extras=coder.extras + (PRECISION,) * (recipe.weight_kind == "precision"),
-            has_offset=coder.has_offset,
-            feature_names=coder.feature_names,
-            n_features=len(learnt.variables),
-            recipe=recipe,
-            learnt=learnt,
-            _coder=coder,
-        )
+    @abstractmethod
+    def _encode(self, X: Any, least: int, leniency: Leniency) -> Encoded: ...
+
+    @abstractmethod
+    def _select(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Selection: ...
+
+    @abstractmethod
+    def _labelled(self, selection: Selection, leniency: Leniency) -> Design:
+        """With the response, and the weights as the user gave them."""
 
     @property
     def class_order(self) -> np.ndarray:
@@ -109,29 +77,6 @@ class Encoding:
     @property
     def groups(self) -> tuple[BlockSchema, ...]:
         return tuple(block for block in self.blocks if block.kind == "group")
-
-    @property
-    def parsed(self) -> ParsedFormula:
-        """The formula, if there is one."""
-        assert not isinstance(self._coder, ArrayCoder)
-        return self._coder.formula
-
-    @property
-    def grouping(self) -> set[str]:
-        """The columns that name groups."""
-        return (
-            {name for each in self.parsed.groups for name in each.columns} if self.groups else set()
-        )
-
-    @property
-    def strata(self) -> tuple[str, ...]:
-        """The columns that name each row's stratum."""
-        return self.parsed.strata if self.formula else ()
-
-    @property
-    def terms(self) -> dict[str, tuple[int, ...]]:
-        """Each term's positions among the columns."""
-        return self._coder.terms
 
     @property
     def related_columns(self) -> list[list[int]]:
@@ -152,12 +97,11 @@ class Encoding:
 
     def reference(self, name: str) -> Label:
         """The level of a categorical or boolean column that its other levels are compared with."""
-        chosen = self._coder.chosen_reference(name)
-        return self.variables[name].values[0] if chosen is None else chosen
+        return self.variables[name].values[0]
 
     def encode(self, X: Any, *, least: int = 1, leniency: Leniency = STRICT) -> Encoded:
         """Rows to predict, which need no response. Without a formula, at least `least`."""
-        return self._coder.encode(self._with_optional(X), least, leniency)
+        return self._encode(self._with_optional(X), least, leniency)
 
     @property
     def optional(self) -> dict[str, float]:
@@ -184,14 +128,15 @@ class Encoding:
         self, X: Any, y: Any = None, sample_weight: Any = None, *, leniency: Leniency = STRICT
     ) -> Training:
         """Rows to score, or a later batch. There may be none left."""
-        return self._weighted(self._coder.encode_labelled(X, y, sample_weight, leniency))
+        selection = self._select(X, y, sample_weight, leniency)
+        training = self.training(selection, leniency)
+        selection.tally.warn_of_dropped()
+        return training
 
-    def training(self, selection: Any) -> Training:
-        """The rows that the encoding was learnt from, as its survey chose them."""
-        return self._weighted(self._coder.training(selection, STRICT))
-
-    def _weighted(self, rows: Training) -> Training:
-        return replace(rows, design=weighted_as(self.recipe.weight_kind, rows.design))
+    def training(self, selection: Selection, leniency: Leniency = STRICT) -> Training:
+        design = weighted_as(self.recipe.weight_kind, self._labelled(selection, leniency))
+        table, tally = None if self.formula is None else selection.X, selection.tally
+        return Training(design, selection.index, tally.dropped, table, tally.gaps)
 
     def weight_column_in(self, data: Any) -> str | None:
         """The column that weighted the training rows, if these other rows have it too."""
@@ -207,34 +152,16 @@ class Encoding:
 
     def invert_response(self, values: np.ndarray) -> np.ndarray:
         """Take values from the formula's scale back to that of the response's column."""
-        if (inverse := self._coder.inverse()) is None:
-            raise OptionError(
-                f"The response {self.response!r} has no known inverse. Only log, log2, log10, "
-                "log1p and sqrt of a column can be undone; stay on the formula's scale."
-            )
-        return inverse(values)
+        return np.asarray(values)
 
     def to_json(self) -> dict[str, Any]:
-        return copy.deepcopy(write_json(self.recipe, self.learnt)) | {"columns": list(self.columns)}
-
-    @classmethod
-    def from_json(cls, state: dict[str, Any]) -> Encoding:
-        """Check the formula against the allow-list again, and rebuild the encoding."""
-        try:
-            encoding = cls.build(*read_json(state))
-            if list(encoding.columns) != state["columns"]:
-                raise ValueError("its formula no longer gives the saved columns")
-        except BayeslinError:
-            raise
-        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-            raise StorageError(f"The saved encoding is damaged ({error!r:.120}). Refit.") from None
-        return encoding
+        return write_json(self.recipe, self.learnt) | {"columns": list(self.columns)}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Encoding) and self.to_json() == other.to_json()
 
     def __reduce__(self) -> tuple:
-        return Encoding.build, (self.recipe, self.learnt)
+        return type(self), (self.recipe, self.learnt)
 
 
 def response_extras(formula: str | None) -> tuple[str, ...]:
@@ -245,19 +172,3 @@ def response_extras(formula: str | None) -> tuple[str, ...]:
 
     call = parse_response(formula).call
     return () if call is None else call.extras
-
-
-def learn(
-    recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None
-) -> tuple[Encoding, Training]:
-    """Learn the encoding from the training rows, and apply it to them."""
-    learnt, surveyor = survey(recipe, Chunk(X, y, sample_weight))
-    encoding = Encoding.build(recipe, learnt)
-    training = encoding.training(surveyor.selection)
-    require_observations(recipe, surveyor.selection.tally.observations)
-    return encoding, training
-
-
-def require_observations(recipe: Recipe, observations: float) -> None:
-    if not recipe.partial and observations <= 1:
-        raise DataError("The data have only 1 sample that can be used. A fit needs at least 2.")

@@ -10,11 +10,11 @@ from typing import Any
 from scipy import sparse
 
 from bayeslin.data.design import Design, NoRows
-from bayeslin.data.encoding import Encoding, Recipe, require_observations
-from bayeslin.data.formulas.selection import used_columns
-from bayeslin.data.partitions.source import Chunk, Partitions, Source
-from bayeslin.data.schema import STRICT, Leniency, Training
-from bayeslin.data.survey import survey
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.partitions.batches import Batches
+from bayeslin.data.partitions.source import Chunk, Partitions, Source, is_dask
+from bayeslin.data.schema import STRICT, Leniency, Recipe, Training
+from bayeslin.data.survey import require_observations, survey
 from bayeslin.data.tally import Tally
 from bayeslin.errors import DataError, DataWarning, Unsupported, recording, silenced, warn
 
@@ -59,6 +59,17 @@ class PartitionedRows:
         return NoRows, ("they stayed in their partitions",)
 
 
+def as_source(X: Any, y: Any, sample_weight: Any) -> Source | None:
+    """None for data in memory."""
+    if isinstance(X, Batches):
+        return X.with_vectors(y, sample_weight)
+    if is_dask(X):
+        from bayeslin.data.partitions.dask_source import DaskSource
+
+        return DaskSource(X, y, sample_weight)
+    return None
+
+
 def read[T](
     encoding: Encoding,
     source: Source,
@@ -69,34 +80,24 @@ def read[T](
 ) -> tuple[PartitionedRows, T]:
     """The first pass, which also counts the rows."""
     _encode(encoding, leniency, None, source.blank)  # warns once, if at all
-    columns = None if encoding.formula is None else used_columns(encoding.recipe, encoding.parsed)
-    parts = source.parts(columns).map(partial(_encode, encoding, leniency, check))
+    parts = source.parts(encoding.used_columns).map(partial(_encode, encoding, leniency, check))
     tally, size, result = _pass(parts, statistic, merge, _FIRST_PASS_STRETCH)
     tally.warn_of_dropped()
     return PartitionedRows(parts, tally, size), result
 
 
 def learn[T](
-    recipe: Recipe,
-    source: Source,
-    statistic_for: Callable[[Encoding], Callable[[Design], T]],
-    merge: Callable[[T, T], T],
-    check_for: Callable[[Encoding], _Check | None] = lambda encoding: None,
+    recipe: Recipe, source: Source, first_pass: Callable[[Encoding], tuple[PartitionedRows, T]]
 ) -> tuple[Encoding, PartitionedRows, T]:
     """Learn the encoding, and make the first pass with it."""
-
-    def first_pass(encoding: Encoding) -> tuple[PartitionedRows, T]:
-        return read(encoding, source, statistic_for(encoding), merge, check=check_for(encoding))
-
     with silenced(), recording() as surveyed:
-        learnt, surveyor = survey(recipe, source, labels_only=True)
-    encoding = Encoding.build(recipe, learnt)
+        encoding, seen = survey(recipe, source, labels_only=True)
     with silenced(), recording() as counted:
         rows, result = first_pass(encoding)
     rows.tally.require_rows()
-    if rows.tally.dropped and not surveyor.sees_every_gap:
+    if rows.tally.dropped != seen.tally.dropped:  # so a label may be from rows that are dropped
         with silenced(), recording() as surveyed:
-            exact = Encoding.build(recipe, survey(recipe, source)[0])
+            exact, _ = survey(recipe, source)
         if exact != encoding:
             with silenced():
                 encoding, (rows, result) = exact, first_pass(exact)

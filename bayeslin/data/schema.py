@@ -1,7 +1,6 @@
 """What an estimator asks of the data, and what the training rows then fix for good."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +22,7 @@ class Recipe:
     intercept: bool = True  # applies where there is no formula
     generative: bool = False  # no offsets or groups; missing cells stay NaN at prediction
     coded: bool = False  # each factor is one column of level codes, not dummies
-    extras: Mapping[str, str] = field(default_factory=dict)  # the column of each of Design.extras
+    extras: dict[str, str] = field(default_factory=dict)  # the column of each of Design.extras
     counts: tuple[str, ...] = ()  # the extras that are whole numbers, 0 or more
     sparse: bool = False  # SciPy sparse input is allowed
     classes: tuple | None = None  # declared in advance, so a batch may hold only one
@@ -132,88 +131,36 @@ def plain(value: object) -> Label:
 
 
 def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
-    """Each key written here is part of the file format."""
-    classes = learnt.classes
-    return {
-        "recipe": _write_recipe(recipe),
-        "variables": [
-            [name, variable.kind, None if variable.levels is None else list(variable.levels)]
-            for name, variable in learnt.variables.items()
-        ],
-        "response": learnt.response,
+    """A copy. The name of each field of `Recipe` and of `Learnt` is part of the file format."""
+    classes, declared = learnt.classes, recipe.classes
+    state = vars(learnt) | {
+        "recipe": vars(recipe) | {"classes": declared and tuple(map(plain, declared))},
+        "variables": [(name, each.kind, each.levels) for name, each in learnt.variables.items()],
         "classes": None if classes is None else classes.tolist(),
         "class_dtype": None if classes is None else classes.dtype.str,
-        "header": None if learnt.header is None else list(learnt.header),
-        "named": learnt.named,
-        "weight_column": learnt.weight_column,
-        "levels": {factor: list(levels) for factor, levels in learnt.levels.items()},
-        "groups": {factor: [list(key) for key in keys] for factor, keys in learnt.groups.items()},
-        "states": learnt.states,
-        "split_by_term": learnt.split_by_term,
-        "sorts_classes": learnt.sorts_classes,
     }
+    return _with_sequences(list, state)
 
 
 def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
-    classes = None
+    found = {"sorts_classes": True, **_with_sequences(tuple, state)}
+    found["recipe"].setdefault("conditional", False)
+    found["states"] = dict(state["states"])
+    found["variables"] = {name: Variable(kind, seen) for name, kind, seen in found["variables"]}
     if state["classes"] is not None:
         dtype = np.dtype(state["class_dtype"])
         if dtype.kind not in "biufUO" or dtype.itemsize > 2**16:
             raise ValueError(f"classes cannot have the type {dtype}")
-        classes = np.array(state["classes"], dtype=dtype)
-    learnt = Learnt(
-        variables={name: Variable(kind, _tuple(seen)) for name, kind, seen in state["variables"]},
-        response=state["response"],
-        classes=classes,
-        header=_tuple(state["header"]),
-        named=state["named"],
-        weight_column=state["weight_column"],
-        levels={factor: tuple(levels) for factor, levels in state["levels"].items()},
-        groups={factor: tuple(map(tuple, keys)) for factor, keys in state["groups"].items()},
-        states=dict(state["states"]),
-        split_by_term=state["split_by_term"],
-        sorts_classes=state.get("sorts_classes", True),
-    )
-    return _read_recipe(state["recipe"]), learnt
+        found["classes"] = np.array(state["classes"], dtype=dtype)
+    # Older files lack the two entries that were given defaults above. Any other gap is damage.
+    recipe = Recipe(**{each.name: found["recipe"][each.name] for each in fields(Recipe)})
+    return recipe, Learnt(**{each.name: found[each.name] for each in fields(Learnt)})
 
 
-def _write_recipe(recipe: Recipe) -> dict[str, Any]:
-    categorical = recipe.categorical
-    return {
-        "formula": recipe.formula,
-        "response": recipe.response,
-        "intercept": recipe.intercept,
-        "generative": recipe.generative,
-        "coded": recipe.coded,
-        "extras": dict(recipe.extras),
-        "counts": list(recipe.counts),
-        "sparse": recipe.sparse,
-        "classes": None if recipe.classes is None else [plain(each) for each in recipe.classes],
-        "partial": recipe.partial,
-        "weight_kind": recipe.weight_kind,
-        "conditional": recipe.conditional,
-        "categorical": categorical if isinstance(categorical, bool) else list(categorical),
-    }
-
-
-def _read_recipe(state: dict[str, Any]) -> Recipe:
-    categorical = state["categorical"]
-    return Recipe(
-        formula=state["formula"],
-        response=state["response"],
-        intercept=state["intercept"],
-        generative=state["generative"],
-        coded=state["coded"],
-        extras=dict(state["extras"]),
-        counts=tuple(state["counts"]),
-        sparse=state["sparse"],
-        classes=_tuple(state["classes"]),
-        partial=state["partial"],
-        weight_kind=state["weight_kind"],
-        conditional=state.get("conditional", False),
-        categorical=categorical if isinstance(categorical, bool) else tuple(categorical),
-    )
-
-
-def _tuple(values: list | None) -> tuple | None:
-    return None if values is None else tuple(values)
+def _with_sequences(kind: type, value: Any) -> Any:
+    """JSON has lists where the records have tuples."""
+    if isinstance(value, list | tuple):
+        return kind(_with_sequences(kind, each) for each in value)
+    if isinstance(value, dict):
+        return {key: _with_sequences(kind, each) for key, each in value.items()}
+    return value

@@ -1,52 +1,71 @@
-"""Learn all that an encoding takes from the training rows, wherever they are."""
+"""Make an encoding: from the training rows, wherever they are, or from a saved one."""
 
-from typing import Any, Protocol
+from typing import Any
 
-from bayeslin.data.arrays.surveyor import ArraySurveyor
+from bayeslin.data.arrays.encoding import ArrayEncoding
+from bayeslin.data.arrays.surveyor import survey_arrays
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.partitions.source import Chunk, Source
-from bayeslin.data.schema import Learnt, Recipe
-from bayeslin.data.tally import Tally
-from bayeslin.errors import DataWarning, listing, warn
-
-
-class Surveyor(Protocol):
-    """Learns for one kind of input: with a formula, or without."""
-
-    selection: Any  # the usable rows at hand, with their tally; of partitions, none
-    sees_every_gap: bool  # if not, a label may have been learnt from rows that will be dropped
-
-    def read_selection(self) -> None: ...
-
-    def read_partitions(self, source: Source, labels_only: bool) -> Tally: ...
-
-    def learnt(self, observations: float) -> Learnt: ...
+from bayeslin.data.schema import Learnt, Recipe, Training, read_json
+from bayeslin.data.selection import Selection
+from bayeslin.errors import BayeslinError, DataError, DataWarning, StorageError, listing, warn
 
 
 def survey(
     recipe: Recipe, rows: Chunk | Source, labels_only: bool = False
-) -> tuple[Learnt, Surveyor]:
-    """With `labels_only`, partitions may skip the other columns, and so miss their gaps."""
-    at_hand = rows if isinstance(rows, Chunk) else rows.blank
-    surveyor: Surveyor
-    if recipe.formula is None:
-        surveyor = ArraySurveyor(recipe, at_hand, blank=at_hand is not rows)
-    else:
-        from bayeslin.data.formulas.surveyor import FormulaSurveyor  # formulaic is slow to import
+) -> tuple[Encoding, Selection]:
+    """The selection has the tally of the rows that were read, but of partitions no rows.
 
-        surveyor = FormulaSurveyor(recipe, at_hand)
-    if isinstance(rows, Chunk):
-        tally = surveyor.selection.tally
-        tally.require_rows()
-        tally.warn_of_dropped()
-        surveyor.read_selection()
+    With `labels_only`, partitions may skip the other columns, and so miss their gaps.
+    """
+    part, source = (rows, None) if isinstance(rows, Chunk) else (rows.blank, rows)
+    if recipe.formula is None:
+        learnt, selection = survey_arrays(recipe, part, source)
     else:
-        tally = surveyor.read_partitions(rows, labels_only)
-    learnt = surveyor.learnt(tally.observations)
+        from bayeslin.data.tables.surveyor import survey_table  # formulaic is slow to import
+
+        learnt, selection = survey_table(recipe, part, source, labels_only)
     classes = set(() if learnt.classes is None else learnt.classes.tolist())
-    if lost := [label for label in tally.unused_classes if label not in classes]:
+    if lost := [label for label in selection.tally.unused_classes if label not in classes]:
         warn(
             f"Every row where {learnt.response!r} is {listing(lost)} has a weight of 0 or a "
             "missing value, so the model has no such class and will never predict it.",
             DataWarning,
         )
-    return learnt, surveyor
+    return _build(recipe, learnt), selection
+
+
+def learn(
+    recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None
+) -> tuple[Encoding, Training]:
+    """Learn the encoding from the training rows, and apply it to them."""
+    encoding, selection = survey(recipe, Chunk(X, y, sample_weight))
+    training = encoding.training(selection)
+    require_observations(recipe, selection.tally.observations)
+    return encoding, training
+
+
+def require_observations(recipe: Recipe, observations: float) -> None:
+    if not recipe.partial and observations <= 1:
+        raise DataError("The data have only 1 sample that can be used. A fit needs at least 2.")
+
+
+def encoding_from_json(state: dict[str, Any]) -> Encoding:
+    """Check the formula against the allow-list again, and rebuild the encoding."""
+    try:
+        encoding = _build(*read_json(state))
+        if list(encoding.columns) != state["columns"]:
+            raise ValueError("its formula no longer gives the saved columns")
+    except BayeslinError:
+        raise
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise StorageError(f"The saved encoding is damaged ({error!r:.120}). Refit.") from None
+    return encoding
+
+
+def _build(recipe: Recipe, learnt: Learnt) -> Encoding:
+    if recipe.formula is None:
+        return ArrayEncoding(recipe, learnt)
+    from bayeslin.data.tables.encoding import TableEncoding
+
+    return TableEncoding(recipe, learnt)

@@ -13,7 +13,8 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from bayeslin.analysis.inference_data import prior_datatree
 from bayeslin.analysis.prior import unfitted
 from bayeslin.atomic import replacing
-from bayeslin.data.encoding import Encoding, Recipe
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.schema import Recipe
 from bayeslin.data.weights import WEIGHT_KINDS
 from bayeslin.decision import probability
 from bayeslin.engines.choice import METHODS, candidates

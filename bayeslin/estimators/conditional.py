@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from bayeslin.data.design import BOUNDS
-from bayeslin.data.encoding import Encoded, Encoding, Recipe, response_extras
+from bayeslin.data.encoding import Encoding, response_extras
+from bayeslin.data.schema import Encoded, Recipe
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.streaming import Streaming

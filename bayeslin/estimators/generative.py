@@ -12,7 +12,8 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayeslin.analysis.log_odds import log_odds
-from bayeslin.data.encoding import Encoded, Encoding, Recipe
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.schema import Encoded, Recipe
 from bayeslin.decision import probability
 from bayeslin.errors import DataError, OptionError
 from bayeslin.estimators.fitted import positive_integer, seed_from

@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from bayeslin.data.encoding import Encoded
 from bayeslin.data.partitions.source import is_dask
+from bayeslin.data.schema import Encoded
 from bayeslin.decision import Decision, probability
 from bayeslin.errors import DataError, OptionError, require_choice, silenced
 from bayeslin.estimators.fitted import Fitted, copy_with, seed_from

@@ -11,10 +11,9 @@ from scipy import sparse
 
 from bayeslin import progress
 from bayeslin.data.design import NoRows
-from bayeslin.data.encoding import Recipe
 from bayeslin.data.extent import Extent
 from bayeslin.data.moments import merge_statistics
-from bayeslin.data.schema import plain
+from bayeslin.data.schema import Recipe, plain
 from bayeslin.errors import BayeslinError, DataError, DataWarning, OptionError, listing, warn
 from bayeslin.estimators.base import Estimator
 from bayeslin.estimators.fitted import NOT_YET, Waiting, working

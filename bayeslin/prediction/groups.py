@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.data.design import Block, Design, NoRows
-from bayeslin.data.encoding import BlockSchema, Encoding
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.schema import BlockSchema
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, take_draws
@@ -46,7 +47,7 @@ def grouping_columns(encoding: Encoding) -> dict[str, tuple[str, ...]]:
     return {":".join(group.columns): tuple(group.columns) for group in groups}
 
 
-def only_grouping(encoding: Encoding) -> set[str]:
+def only_grouping(encoding: Encoding) -> frozenset[str]:
     """The columns that name groups, and have no other part in the formula."""
     factors = encoding.parsed.factors if encoding.groups else ()
     return encoding.grouping - {name for factor in factors for name in factor.columns}

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.encoding import Encoded
-from bayeslin.data.schema import Leniency
+from bayeslin.data.schema import Encoded, Leniency
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, links, numbers

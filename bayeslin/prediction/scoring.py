@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.data import partitioned
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
-from bayeslin.data.partitions.inputs import as_source
 from bayeslin.data.schema import Leniency
 from bayeslin.errors import DataError
 from bayeslin.fit import Fit
@@ -19,12 +19,10 @@ from bayeslin.prediction import classes, numbers
 
 def score(fit: Fit, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> float:
     encoding = fit.model.encoding
-    if (source := as_source(X, y, sample_weight)) is None:
+    if (source := partitioned.as_source(X, y, sample_weight)) is None:
         rows = encoding.encode_labelled(X, y, sample_weight, leniency=leniency).design
         sums = _outcomes(fit, rows) if len(rows) else None
     else:
-        from bayeslin.data import partitioned
-
         _, sums = partitioned.read(encoding, source, partial(_outcomes, fit), add, leniency)
     if sums is None:
         raise DataError("There are no complete rows to score.")

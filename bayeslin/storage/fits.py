@@ -17,6 +17,7 @@ from bayeslin.data.extent import Extent
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.data.repeats import Repeats
+from bayeslin.data.survey import encoding_from_json
 from bayeslin.decision import Decision
 from bayeslin.engines.choice import ENGINES, METHODS
 from bayeslin.errors import StorageError, require_choice
@@ -40,6 +41,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
 }
 _GROUPS = {"draws": "posterior"} | {name: name for name in ("sample_stats", "errors", "deviations")}
 _ARRAYS = "history", "path"
+_SUMMARIES: dict[str, Any] = {"moments": Moments, "repeats": Repeats}  # statistics stored by field
 
 
 def write_fit(
@@ -85,7 +87,7 @@ def read_parameters(reader: Reader) -> dict[str, Any]:
 def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specification]) -> Fit:
     header = reader.header
     posterior = _read_posterior(reader, header["posterior"])
-    encoding = Encoding.from_json(header["encoding"])
+    encoding = encoding_from_json(header["encoding"])
     prior = read_choice(_from_json(header["prior"]), posterior.method)
     specification = specify(encoding, prior)
     # Format 1 does not say whose a family was, if its name was one of ours already.
@@ -164,12 +166,11 @@ def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:
     def write(name: str, value: Any) -> dict[str, Any]:
         if isinstance(value, Quantiles):
             return {"quantiles": writer.put(name, np.array([value.values, value.weights]))}
-        if isinstance(value, Repeats):
-            return {"repeats": _write_arrays(writer, name, vars(value))}
-        if not isinstance(value, Moments):
-            return writer.put(name, value)
-        parts = {part: getattr(value, part) for part in ("count", "origin", "shift", "root")}
-        return {"moments": _write_arrays(writer, name, parts)}
+        for key, kind in _SUMMARIES.items():
+            if isinstance(value, kind):
+                parts = {part: getattr(value, part) for part in kind.__annotations__}
+                return {key: _write_arrays(writer, name, parts)}
+        return writer.put(name, value)
 
     return {name: write(f"statistics/{name}", value) for name, value in statistics.items()}
 
@@ -178,13 +179,10 @@ def _read_statistics(reader: Reader, state: Mapping[str, Any]) -> Statistics:
     def read(reference: dict[str, Any]) -> Any:
         if "quantiles" in reference:
             return Quantiles(*reader.get(reference["quantiles"]))
-        if "repeats" in reference:
-            parts = _read_arrays(reader, reference["repeats"])
-            return Repeats(float(parts["count"]), parts["nonzero"], parts["ends"], parts["hashes"])
-        if "moments" not in reference:
-            return reader.get(reference)
-        parts = _read_arrays(reader, reference["moments"])
-        return Moments(float(parts["count"]), parts["origin"], parts["shift"], parts["root"])
+        for key in _SUMMARIES.keys() & reference:
+            parts = _read_arrays(reader, reference[key])
+            return _SUMMARIES[key](**{**parts, "count": float(parts["count"])})
+        return reader.get(reference)
 
     return {name: read(reference) for name, reference in state.items()}
 

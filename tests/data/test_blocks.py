@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bayeslin.data import partitioned
 from bayeslin.data.basis import BASES, Basis
-from bayeslin.data.encoding import BlockSchema, Encoding, Recipe, learn
 from bayeslin.data.partitions.batches import Batches
+from bayeslin.data.schema import BlockSchema, Recipe
+from bayeslin.data.survey import encoding_from_json, learn
 from bayeslin.errors import DataError, FormulaError
 
 RNG = np.random.default_rng(0)
@@ -98,7 +99,7 @@ def test_a_basis_learns_weights_as_repeated_rows():
 
 def test_blocks_are_replayed_after_saving():
     encoding, rows = fit("y ~ bends(scale(x), k=3, by=g); sigma ~ h + ripples(z) + (x || g)")
-    saved = Encoding.from_json(json.loads(json.dumps(encoding.to_json())))
+    saved = encoding_from_json(json.loads(json.dumps(encoding.to_json())))
     for copy in (saved, pickle.loads(pickle.dumps(encoding))):
         assert copy.blocks == encoding.blocks
         new = copy.encode(TABLE.drop(columns="y")[5:7]).design
@@ -125,10 +126,11 @@ def test_a_parameter_has_its_own_blocks():
 def test_partitions_stream_a_parameters_columns_and_refuse_a_basis():
     def streamed(formula):
         source = Batches(lambda: iter([TABLE[:1], TABLE[1:]]))
-        recipe = Recipe(formula, "number")
-        return partitioned.learn(
-            recipe, source, lambda _: lambda r: r.blocks[0].values.sum(0), np.add
-        )
+
+        def first_pass(encoding):
+            return partitioned.read(encoding, source, lambda r: r.blocks[0].values.sum(0), np.add)
+
+        return partitioned.learn(Recipe(formula, "number"), source, first_pass)
 
     formula = "y ~ x; sigma ~ g + scale(z)"
     assert_allclose(streamed(formula)[2], fit(formula)[1].blocks[0].values.sum(0), atol=1e-12)

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayeslin.data.encoding import Encoding, Recipe, Variable, learn
+from bayeslin.data.schema import Recipe, Variable
+from bayeslin.data.survey import encoding_from_json, learn
 from bayeslin.errors import (
     DataError,
     DataWarning,
@@ -33,7 +34,7 @@ def fit(formula, table=L, response="number", y=None, sample_weight=None, **optio
 
 
 def reloaded(encoding):
-    return Encoding.from_json(json.loads(json.dumps(encoding.to_json(), allow_nan=False)))
+    return encoding_from_json(json.loads(json.dumps(encoding.to_json(), allow_nan=False)))
 
 
 def test_missing_rows_go_with_their_weights_before_transforms_are_learnt():
@@ -328,7 +329,7 @@ def test_a_damaged_encoding_is_refused(key):
     state = fit("y ~ scale(x) + tree + (1 | x)")[0].to_json()
     state[key].clear()
     with pytest.raises(StorageError, match="damaged"):
-        Encoding.from_json(state)
+        encoding_from_json(state)
 
 
 CELL = st.sampled_from([None, np.nan, np.inf, 1e300, 10**400, True, 0, 1, -2.5, "a", "b", "1", ""])

@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import check_is_fitted
 
-from bayeslin.data.encoding import Encoding, Recipe, learn
+from bayeslin.data.schema import Recipe
+from bayeslin.data.survey import encoding_from_json, learn
 from bayeslin.errors import DataError, DataWarning
 
 NUMBER = Recipe(None, "number")
@@ -71,7 +72,7 @@ def test_training_rows_are_our_own_and_copied_once(wrap):
 @pytest.mark.parametrize("names", [["a", "b"], [0, 1], [10, "b"]])
 def test_reordered_frames_are_refused_also_after_loading(names):
     frame = FRAME.set_axis(names, axis="columns")
-    encoding = Encoding.from_json(learn(NUMBER, frame, Y)[0].to_json())
+    encoding = encoding_from_json(learn(NUMBER, frame, Y)[0].to_json())
     assert_array_equal(encoding.encode(frame).design.X, FRAME)
     with pytest.raises(DataError, match="same order"):
         encoding.encode(frame[names[::-1]])
@@ -157,7 +158,8 @@ def test_coded_frames():
 
 def test_arrays_do_not_import_formulaic():
     script = (
-        "import sys; from bayeslin.data.encoding import Recipe, learn;"
+        "import sys; from bayeslin.data.schema import Recipe;"
+        "from bayeslin.data.survey import learn;"
         "learn(Recipe(None, 'number'), [[1], [2]], [1, 2]); sys.exit('formulaic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

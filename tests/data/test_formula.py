@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayeslin.data.encoding import Encoding, Recipe, learn
+from bayeslin.data.schema import Recipe
+from bayeslin.data.survey import encoding_from_json, learn
 from bayeslin.errors import DataError, FormulaError, LimitError, OptionError
 from tests.refusals import or_refused
 
@@ -64,7 +65,7 @@ def test_design_equals_formulaics_in_training_and_on_replay(formula):
     for term, columns in expected.rhs.model_spec.term_indices.items():
         if term != "1":
             assert encoding.terms[str(term)] == tuple(c - encoding.intercept for c in columns)
-    replayed = Encoding.from_json(encoding.to_json()).encode(TABLE.iloc[[7], :0:-1])
+    replayed = encoding_from_json(encoding.to_json()).encode(TABLE.iloc[[7], :0:-1])
     assert_allclose(replayed.design.X, X.to_numpy(float)[[7]], atol=1e-12)
 
 
@@ -111,7 +112,7 @@ def test_only_listed_expressions_pass_even_from_a_saved_fit(term, tmp_path):
     state = fit("y ~ x")[0].to_json()
     state["recipe"]["formula"] = formula
     with pytest.raises(FormulaError, match="not allowed"):
-        Encoding.from_json(state)
+        encoding_from_json(state)
     assert not list(tmp_path.iterdir())
 
 

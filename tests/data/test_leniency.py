@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayeslin.data.encoding import Recipe, learn
-from bayeslin.data.schema import Leniency
+from bayeslin.data.schema import Leniency, Recipe
+from bayeslin.data.survey import learn
 from bayeslin.errors import DataError
 
 TABLE = pd.DataFrame(

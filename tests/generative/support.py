@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.data.design import Design
-from bayeslin.data.encoding import Recipe, learn
 from bayeslin.data.moments import merge_statistics
+from bayeslin.data.schema import Recipe
+from bayeslin.data.survey import learn
 from bayeslin.generative.fisher import FisherSpecification
 from bayeslin.generative.gaussian import GaussianSpecification
 from bayeslin.generative.naive_bayes import NaiveBayesSpecification

@@ -13,7 +13,7 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.preprocessing import scale
 
 import bayeslin as bl
-from bayeslin.data.encoding import learn
+from bayeslin.data.survey import learn
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.mixed.joint import Joint
 from bayeslin.regression.shrinkage import ridge, ridge_scales

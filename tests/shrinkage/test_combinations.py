@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import bayeslin as bl
-from bayeslin.data.encoding import learn
+from bayeslin.data.survey import learn
 from bayeslin.engines.choice import solve
 from bayeslin.engines.problem import Problem
 from bayeslin.engines.targets import target_of

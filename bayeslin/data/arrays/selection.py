@@ -1,6 +1,6 @@
 """Check X, y and the weights, and choose the rows to use."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,43 +9,17 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from bayeslin.data.schema import Recipe
-from bayeslin.data.tally import Tally
-from bayeslin.data.variables.columns import (
-    Column,
-    as_frame,
-    require_columns,
-    with_text_names,
-)
-from bayeslin.data.variables.vectors import (
-    read_vector,
-    read_weights,
-    scikit_learn_errors,
-    unused_classes,
-)
+from bayeslin.data.selection import Selection, usable
+from bayeslin.data.variables.columns import Column, as_frame, require_columns, with_text_names
+from bayeslin.data.variables.vectors import read_vector, read_weights, scikit_learn_errors
 from bayeslin.errors import DataError
 
 MISSING_REMEDY = "Fill or remove the missing values, or use a formula, which drops such rows."
 
 
-@dataclass(frozen=True)
-class ArraySelection:
-    """The rows with a positive weight."""
-
-    X: Any  # a frame without the weight column, or a float64 matrix
-    index: pd.Index
-    named: bool
-    y: Column | None = None
-    weights: np.ndarray | None = None
-    tally: Tally = field(default_factory=Tally)
-
-    @property
-    def header(self) -> tuple[str, ...] | None:
-        return tuple(self.X.columns.tolist()) if isinstance(self.X, pd.DataFrame) else None
-
-
 def read_predictors(
     recipe: Recipe, X: Any, frame: pd.DataFrame | None, weight_column: str | None, least: int
-) -> ArraySelection:
+) -> Selection:
     if frame is None:
         for name, column in recipe.extras.items():
             raise DataError(f"{name}={column!r} names a column, so X must be a frame.")
@@ -68,7 +42,7 @@ def read_predictors(
                 X = X.astype(np.float64)
         if X.dtype.kind not in "biuf":
             raise DataError(f"X holds values of type {X.dtype}. Convert them to numbers.")
-        return ArraySelection(X, pd.RangeIndex(X.shape[0]), named=False)
+        return Selection(X, pd.RangeIndex(X.shape[0]), named=False)
     named = all(isinstance(name, str) for name in frame.columns.tolist())
     frame = with_text_names(frame)
     if weight_column is not None:
@@ -77,12 +51,12 @@ def read_predictors(
     if len(frame) < least or not frame.shape[1]:
         with scikit_learn_errors():
             check_array(np.empty(frame.shape), ensure_min_samples=least)
-    return ArraySelection(frame, frame.index, named)
+    return Selection(frame, frame.index, named=named)
 
 
 def select_rows(
     recipe: Recipe, X: Any, y: Any, sample_weight: Any, weight_column: str | None, least: int
-) -> ArraySelection:
+) -> Selection:
     frame = as_frame(X)
     selection = read_predictors(recipe, X, frame, weight_column, least)
     if y is None:
@@ -90,17 +64,12 @@ def select_rows(
             "This model requires y to be passed, but the target y is None. Pass y, or give the "
             "model a formula such as 'y ~ x'."
         )
-    rows, index = selection.X, selection.index
-    response = read_vector(y, "y", X, index)
-    weights = read_weights(sample_weight, X, frame, index)
-    unused: tuple = ()
-    if weights is not None and not (keep := weights > 0).all():
-        unused = unused_classes(recipe, response, keep)
-        rows = rows.iloc[keep] if isinstance(rows, pd.DataFrame) else rows[keep]
-        index, response, weights = index[keep], response.take(keep), weights[keep]
-    refuse_missing(response, "y")
-    tally = Tally.of(len(selection.index), len(index), weights, unused_classes=unused)
-    return ArraySelection(rows, index, selection.named, response, weights, tally)
+    response = read_vector(y, "y", X, selection.index)
+    weights = read_weights(sample_weight, X, frame, selection.index)
+    classes = None if recipe.response == "number" else response
+    selection = usable(replace(selection, y=response, weights=weights), classes, {})
+    refuse_missing(selection.y or response, "y")
+    return selection
 
 
 def as_table(X: Any) -> pd.DataFrame:

@@ -1,84 +1,56 @@
 """Learn the columns' types, their levels and the classes, where there is no formula."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.arrays.selection import (
-    ArraySelection,
-    as_table,
-    refuse_missing,
-    select_rows,
-)
+from bayeslin.data.arrays.selection import as_table, refuse_missing, select_rows
 from bayeslin.data.partitions.census import Census, distinct, take_census
 from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
-from bayeslin.data.tally import Tally
-from bayeslin.data.variables.columns import (
-    Column,
-    as_frame,
-    with_text_names,
-)
+from bayeslin.data.selection import Selection, usable
+from bayeslin.data.variables.columns import Column, as_frame, with_text_names
 from bayeslin.data.variables.levels import learn_classes, learn_levels, refuse_stray_words
-from bayeslin.data.variables.vectors import (
-    read_vector,
-    read_weights,
-    unused_classes,
-    weight_name,
-)
+from bayeslin.data.variables.vectors import read_vector, read_weights, weight_name
 from bayeslin.errors import DataError
 
 
-class ArraySurveyor:
-    sees_every_gap = True  # a missing value is an error, so no row is ever dropped
-
-    def __init__(self, recipe: Recipe, part: Chunk, blank: bool) -> None:
-        self.recipe, self.weight_column = recipe, weight_name(part.sample_weight)
-        self.selection = select_rows(
-            recipe, part.X, part.y, part.sample_weight, self.weight_column, least=0 if blank else 1
-        )
-        assert self.selection.y is not None
-        self.response = self.selection.y
-        self.columns = _label_columns(recipe, self.selection)
-
-    def read_selection(self) -> None:
-        """The columns are whole, so they show their labels already."""
-
-    def read_partitions(self, source: Source, labels_only: bool) -> Tally:
-        recipe = self.recipe
-        # Where the columns are in each part, by name. The first pass will vet those without levels.
-        header: Any = self.selection.header or range(self.selection.X.shape[1])
-        places = {
-            column.name: header[position]
-            for position, column in self.columns.items()
-            if recipe.coded and (_has_levels(column, recipe) or column.content == "empty")
-        }
-        if not places and recipe.response == "number":
-            return Tally()
+def survey_arrays(recipe: Recipe, part: Chunk, source: Source | None) -> tuple[Learnt, Selection]:
+    """`part` is all the rows, or the blank of a `source`."""
+    weight_column, least = weight_name(part.sample_weight), int(source is None)
+    selection = select_rows(recipe, part.X, part.y, part.sample_weight, weight_column, least)
+    response, columns = selection.y, _label_columns(recipe, selection)
+    assert response is not None
+    if source is None:
+        selection.tally.require_rows()
+    elif (places := _places(recipe, selection, columns)) or recipe.response != "number":
         census = take_census(source, [*places.values()], partial(_count, recipe, places))
-        self.columns = {at: census.labels.get(c.name, c) for at, c in self.columns.items()}
-        self.response = census.labels.get(None, self.response)
-        return census.tally
-
-    def learnt(self, observations: float) -> Learnt:
-        recipe, selection = self.recipe, self.selection
-        variables = dict.fromkeys(_names(selection), NUMBER)
-        variables |= {c.name: _variable(c, recipe, observations) for c in self.columns.values()}
-        classes = learn_classes(self.response, recipe, observations)
-        return Learnt(
-            variables,
-            self.response.name,
-            classes,
-            selection.header,
-            selection.named,
-            self.weight_column,
-        )
+        columns = {at: census.labels.get(c.name, c) for at, c in columns.items()}
+        response = census.labels.get(None, response)
+        selection = replace(selection, tally=census.tally)
+    observations = selection.tally.observations
+    variables = dict.fromkeys(_names(selection), NUMBER)
+    variables |= {c.name: _variable(c, recipe, observations) for c in columns.values()}
+    classes = learn_classes(response, recipe, observations)
+    header, named = selection.header, selection.named
+    return Learnt(variables, response.name, classes, header, named, weight_column), selection
 
 
-def _label_columns(recipe: Recipe, selection: ArraySelection) -> dict[int, Column]:
+def _places(recipe: Recipe, blank: Selection, columns: dict[int, Column]) -> dict[str, Any]:
+    """Where the columns are in each part, by name. The first pass will vet those without levels."""
+    header: Any = blank.header or range(blank.X.shape[1])
+    return {
+        column.name: header[position]
+        for position, column in columns.items()
+        if recipe.coded and (_has_levels(column, recipe) or column.content == "empty")
+    }
+
+
+def _label_columns(recipe: Recipe, selection: Selection) -> dict[int, Column]:
     """The columns that may be other than numbers, by position."""
     if not (recipe.categorical or isinstance(selection.X, pd.DataFrame)):
         return {}
@@ -91,7 +63,7 @@ def _label_columns(recipe: Recipe, selection: ArraySelection) -> dict[int, Colum
     }
 
 
-def _names(selection: ArraySelection) -> Sequence[str]:
+def _names(selection: Selection) -> Sequence[str]:
     header, positions = selection.header, range(selection.X.shape[1])
     if header is None or (not selection.named and header == tuple(map(str, positions))):
         return [f"x{position}" for position in positions]
@@ -132,8 +104,5 @@ def _count(recipe: Recipe, places: dict[str, Any], part: Chunk) -> Census:
         column = column if weights is None else column.take(weights > 0)
         refuse_missing(column, "y" if name is None else "X")
         labels[name] = distinct(column, name is None or _has_levels(column, recipe))
-    used = len(index) if weights is None else int(np.count_nonzero(weights))
-    unused: tuple = ()
-    if weights is not None and None in columns:
-        unused = unused_classes(recipe, columns[None], weights > 0)
-    return Census(Tally.of(len(index), used, weights, unused_classes=unused), labels)
+    rows = Selection(np.empty((len(index), 0)), index, weights=weights)
+    return Census(usable(rows, columns.get(None), {}).tally, labels)

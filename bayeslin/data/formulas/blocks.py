@@ -1,8 +1,9 @@
 """The blocks that a formula gives beside X: groups, bases and other parameters' fixed terms."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -16,20 +17,13 @@ from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import BlockSchema, Learnt
 
 
-class BlockCoder(Protocol):
-    """One term of a formula, which may give several blocks."""
-
-    schemas: list[BlockSchema]
-
-    def fill(self, values: Values) -> list[Block]: ...
-
-
-def block_coders(side: RightSide, learnt: Learnt) -> Iterator[BlockCoder]:
+def block_coders(side: RightSide, learnt: Learnt) -> Iterator[_EffectsCoder | _BasisCoder]:
+    """One for each term of the formula, which may give several blocks."""
     if side.parameter is not None:
-        yield _FixedCoder(side.fixed, learnt, side.parameter)
+        yield _EffectsCoder(side.fixed, None, learnt, side.parameter)
     for group in side.groups:
         for part in _by_term(group) if group.independent and learnt.split_by_term else [group]:
-            yield _GroupCoder(part, learnt, side.parameter)
+            yield _EffectsCoder(part.effects, part, learnt, side.parameter)
     for basis in side.bases:
         yield _BasisCoder(basis, learnt, side.parameter)
 
@@ -40,43 +34,30 @@ def _by_term(group: GroupTerm) -> list[GroupTerm]:
     return [replace(group, effects=part, independent=False) for part in parts]
 
 
-class _Effects:
-    """The columns of some terms, after a column of ones if they have an intercept."""
+class _EffectsCoder:
+    """A group's effects, or with no group a parameter's fixed terms. An intercept has a column."""
 
-    def __init__(self, terms: FormulaTerms, learnt: Learnt) -> None:
+    def __init__(
+        self, terms: FormulaTerms, group: GroupTerm | None, learnt: Learnt, parameter: str | None
+    ) -> None:
         self.intercept, self.matrix = terms.intercept, ModelMatrix(terms, learnt.levels)
-        self.names = ("Intercept",) * terms.intercept + self.matrix.columns
-
-    def fill(self, values: Values) -> np.ndarray:
-        ones = np.ones((len(values.index), int(self.intercept)))
-        return np.hstack([ones, self.matrix.fill(values)])
-
-
-class _FixedCoder:
-    def __init__(self, terms: FormulaTerms, learnt: Learnt, parameter: str) -> None:
-        self.effects = _Effects(terms, learnt)
-        schema = BlockSchema("fixed", parameter, self.effects.names, parameter=parameter)
-        self.schemas = [schema] if schema.effects else []
-
-    def fill(self, values: Values) -> list[Block]:
-        return [Block(self.effects.fill(values)) for _ in self.schemas]
-
-
-class _GroupCoder:
-    def __init__(self, group: GroupTerm, learnt: Learnt, parameter: str | None) -> None:
-        self.group, self.keys = group, learnt.groups[group.key]
-        self.effects = _Effects(group.effects, learnt)
-        names, label = self.effects.names, ":".join(group.columns)
+        self.group, self.keys = group, learnt.groups[group.key] if group else ()
+        names = ("Intercept",) * terms.intercept + self.matrix.columns
         levels = tuple(key[0] if len(key) == 1 else ":".join(map(str, key)) for key in self.keys)
-        singly = [slice(at, at + 1) for at in range(len(names))]
-        self.spans = singly if group.independent else [slice(None)]
-        self.schemas = [
-            BlockSchema("group", label, names[span], levels, parameter) for span in self.spans
-        ]
+        kind, label = ("group", ":".join(group.columns)) if group else ("fixed", str(parameter))
+        self.spans = [slice(None)] if group or names else []
+        if group and group.independent:
+            self.spans = [slice(at, at + 1) for at in range(len(names))]
+        self.schemas = [BlockSchema(kind, label, names[at], levels, parameter) for at in self.spans]
 
     def fill(self, values: Values) -> list[Block]:
-        effects, codes = self.effects.fill(values), np.zeros(len(values.index), np.intp)
-        if not values.leniency.ungrouped:
+        rows = len(values.index)
+        effects = np.hstack([np.ones((rows, int(self.intercept))), self.matrix.fill(values)])
+        if self.group is None:
+            return [Block(effects) for _ in self.spans]
+        if values.leniency.ungrouped:
+            codes = np.zeros(rows, np.intp)
+        else:
             codes = group_codes(self.group, values, self.keys)
         return [Block(np.ascontiguousarray(effects[:, span]), codes) for span in self.spans]
 

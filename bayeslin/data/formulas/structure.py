@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from bayeslin.data.formulas.expressions import Factor, Match, quote, walk
+from bayeslin.data.formulas.expressions import Factor, Match, Stateful, quote, walk
 
 type FormulaTerm = tuple[Factor, ...]  # the factors that it multiplies
 
@@ -68,6 +68,16 @@ class ParsedFormula:
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         return tuple({each.key: each for side in self.sides for each in side.factors}.values())
+
+    @cached_property
+    def calls(self) -> dict[str, tuple[Stateful, Factor]]:
+        """The stateful calls by their source, operands first, each with a factor that holds it."""
+        found: dict[str, tuple[Stateful, Factor]] = {}
+        for factor in (self.response, *self.factors, *self.offsets):
+            for node in walk(factor.node):
+                if isinstance(node, Stateful):
+                    found.setdefault(node.source, (node, factor))
+        return found
 
     @cached_property
     def matches(self) -> tuple[Match, ...]:

@@ -18,7 +18,6 @@ from bayeslin.data.formulas.expressions import (
     ResponsePair,
     Stateful,
     is_logical,
-    walk,
 )
 from bayeslin.data.formulas.responses import Extras
 from bayeslin.data.formulas.transforms import Scaling
@@ -45,11 +44,8 @@ class Values:
         leniency: Leniency = STRICT,
     ) -> None:
         self.columns, self.index, self.states, self.leniency = columns, index, states, leniency
-
-    def learn_states(self, factor: Factor, weights: np.ndarray | None, partial: bool) -> None:
-        for node in walk(factor.node):
-            if isinstance(node, Stateful) and node.source not in self.states:
-                self.learn_state(node, factor, weights, partial)
+        # Of partitions: each label of a computed factor, by its key, which stands in for the rows.
+        self.surveyed: dict[str, Column] = {}
 
     def learn_state(
         self, node: Stateful, factor: Factor, weights: np.ndarray | None, partial: bool
@@ -89,6 +85,8 @@ class Values:
 
     def column(self, factor: Factor) -> Column:
         """The factor as raw values, to be read as labels or as a response."""
+        if factor.key in self.surveyed:
+            return self.surveyed[factor.key]
         declared = factor.contrast is not None
         if isinstance(factor.node, Name):
             column = self.columns[factor.node.column]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -112,13 +112,12 @@ class DaskSource(Source):
         X, example = self.X, work(self.blank.X)
 
         def on_part(part: Any) -> Any:
-            with single_threaded_blas(), in_line():
-                result = work(part)
+            result = work(part)
             # A Series, unlike a Dask array, lets one partition's labels hold missing values.
             labelled = isinstance(part, pd.DataFrame) and result.ndim == 1
             return pd.Series(result, part.index) if labelled else result
 
-        job = dask.delayed(on_part, pure=False, traverse=False)
+        job = _job(on_part)
         if self.is_frame:
             meta = pd.Series(example, self.blank.X.index) if example.ndim == 1 else example
             return X.map_partitions(_call, job, meta=meta, enforce_metadata=False)
@@ -150,24 +149,25 @@ def _no_rows(array: Any) -> np.ndarray:
     return np.empty((0, *array.shape[1:]), array.dtype)
 
 
-def _call(part: Any, work: Callable[[Any], Any]) -> Any:
-    return work(part)
-
-
 def _from_row(frame: pd.DataFrame, start: int) -> pd.DataFrame:
     return frame.set_axis(frame.index + start)
 
 
 @dataclass(frozen=True)
 class _Job:
-    """Work for one core, since Dask gives each of its threads a partition."""
-
-    work: Callable[[Any], Any]
+    work: Callable[..., Any]
     numpy_errors: Any
 
-    def run(self, item: Any, number: int) -> Any:
-        with single_threaded_blas(), in_line(), np.errstate(**self.numpy_errors):
-            return work_on(self.work, item, f"partition {number:,}")
+
+def _job(work: Callable[..., Any]) -> Any:
+    """Work as one entry of the graph, which all its tasks share, with NumPy's present settings."""
+    return dask.delayed(_Job(work, np.geterr()), pure=False, traverse=False)
+
+
+def _call(item: Any, job: _Job, *others: Any) -> Any:
+    """On one core, since Dask gives each of its threads a partition."""
+    with single_threaded_blas(), in_line(), np.errstate(**job.numpy_errors):
+        return job.work(item, *others)
 
 
 @dataclass(frozen=True)
@@ -175,17 +175,16 @@ class _Tasks[P](Partitions[P]):
     items: list[Any]  # of Delayed
 
     def _applied(self, work: Callable[[P], Any]) -> list[Any]:
-        job = dask.delayed(_Job(work, np.geterr()), pure=False, traverse=False)
-        run = dask.delayed(_Job.run, pure=False)
-        return [run(job, item, number) for number, item in enumerate(self.items)]
+        job, run = _job(partial(work_on, work)), dask.delayed(_call, pure=False)
+        return [run(item, job, f"partition {n:,}") for n, item in enumerate(self.items)]
 
     def map[Q](self, work: Callable[[P], Q]) -> Partitions[Q]:
         return _Tasks(self._applied(work))
 
     def reduce[T](self, work: Callable[[P], T], merge: Callable[[T, T], T]) -> T:
         leaves = self._applied(work)
-        job = dask.delayed(_Job(lambda pair: merge(*pair), np.geterr()), pure=False, traverse=False)
-        root = merge_tree(leaves, lambda *pair: dask.delayed(_merge, pure=False)(job, *pair))
+        job, run = _job(merge), dask.delayed(_call, pure=False)
+        root = merge_tree(leaves, lambda left, right: run(left, job, right))
         client = _client()
         return _compute(root, leaves) if client is None else _compute_on(client, root, leaves)
 
@@ -194,11 +193,6 @@ class _Tasks[P](Partitions[P]):
         if size > KEPT_BYTES * (1 if client is None else len(client.nthreads())):
             return self
         return _Tasks(list(dask.persist(*self.items)))
-
-
-def _merge(job: _Job, left: Any, right: Any) -> Any:
-    with single_threaded_blas(), np.errstate(**job.numpy_errors):
-        return job.work((left, right))
 
 
 def _client() -> Any:

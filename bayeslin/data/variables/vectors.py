@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from bayeslin.data.schema import Label, Recipe
+from bayeslin.data.schema import Recipe
 from bayeslin.data.variables.columns import (
     Column,
     as_frame,
@@ -131,11 +131,3 @@ def read_response(column: Column, classes: np.ndarray | None) -> np.ndarray:
             "Use a classifier, such as LogisticRegression, for labels."
         )
     return finite_numbers(column).copy()
-
-
-def unused_classes(recipe: Recipe, response: Column, used: np.ndarray) -> tuple[Label, ...]:
-    """The labels in the rows that are not `used`, if the response has classes."""
-    if recipe.response == "number":
-        return ()
-    codes, labels = response.take(~used).labelled
-    return tuple(labels[code] for code in np.unique(codes) if code >= 0)

@@ -6,10 +6,10 @@ import pandas as pd
 from bayeslin import limits
 from bayeslin.data.formulas.expressions import Factor, Name
 from bayeslin.data.formulas.groups import learn_groups
-from bayeslin.data.formulas.selection import needed_columns
 from bayeslin.data.formulas.structure import ParsedFormula, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
+from bayeslin.data.tables.selection import needed_columns
 from bayeslin.data.variables.columns import Column
 from bayeslin.data.variables.levels import learn_classes, learn_levels
 from bayeslin.data.variables.matching import as_fitted
@@ -17,12 +17,7 @@ from bayeslin.errors import DataWarning, LimitError, listing, suggestion, warn
 
 
 def learn_from(
-    recipe: Recipe,
-    formula: ParsedFormula,
-    header: tuple[str, ...],
-    values: Values,
-    observations: float,
-    weight_column: str | None,
+    recipe: Recipe, formula: ParsedFormula, values: Values, observations: float
 ) -> Learnt:
     """`values` has the transforms' states, and shows each label at least once."""
     response, classes = formula.response, None
@@ -41,8 +36,6 @@ def learn_from(
         variables=_variables(recipe, formula, values, levels),
         response=formula.response.label,
         classes=classes,
-        header=header if formula.has_dot else None,
-        weight_column=weight_column,
         levels=levels,
         groups={group.key: learn_groups(group, values) for group in formula.groups},
         states=values.states,

@@ -7,23 +7,26 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.data.design import STRATA, Design
+from bayeslin.data.encoding import Encoding
 from bayeslin.data.formulas.blocks import block_coders
-from bayeslin.data.formulas.expressions import Name, Operation, Stateful, walk
+from bayeslin.data.formulas.expressions import Name, Operation
 from bayeslin.data.formulas.groups import stratum_codes
 from bayeslin.data.formulas.matrix import ModelMatrix
 from bayeslin.data.formulas.responses import Extras
-from bayeslin.data.formulas.selection import (
-    TableSelection,
+from bayeslin.data.formulas.values import Values
+from bayeslin.data.partitions.source import Chunk
+from bayeslin.data.schema import Encoded, Label, Learnt, Leniency, Recipe
+from bayeslin.data.selection import Selection
+from bayeslin.data.tables.selection import (
     needed_columns,
     read_columns,
     read_formula,
     select_rows,
+    used_columns,
 )
-from bayeslin.data.formulas.values import Values
-from bayeslin.data.schema import Encoded, Label, Learnt, Leniency, Recipe, Training
 from bayeslin.data.variables.columns import UNSEEN, Column, require_frame
 from bayeslin.data.variables.vectors import read_extras, read_response
-from bayeslin.errors import DataError, DataWarning, FormulaError, listing, warn
+from bayeslin.errors import DataError, DataWarning, FormulaError, OptionError, listing, warn
 
 _INVERSES: dict[np.ufunc, Any] = {
     np.log: np.exp,
@@ -34,10 +37,11 @@ _INVERSES: dict[np.ufunc, Any] = {
 }
 
 
-class FormulaCoder:
+class TableEncoding(Encoding):
     def __init__(self, recipe: Recipe, learnt: Learnt) -> None:
-        self.recipe, self.learnt = recipe, learnt
-        self.formula = formula = read_formula(recipe, learnt.header or ())
+        self.parsed = formula = read_formula(recipe, learnt.header or ())
+        extras = call.extras if (call := formula.response.call) else ()
+        super().__init__(recipe, learnt, extras + (STRATA,) * recipe.conditional)
         fixed = formula.sides[0].fixed
         self.matrix = ModelMatrix(fixed, learnt.levels, recipe.coded)
         self.block_coders = [each for side in formula.sides for each in block_coders(side, learnt)]
@@ -46,13 +50,13 @@ class FormulaCoder:
         self.intercept, self.strata = fixed.intercept and not recipe.conditional, formula.strata
         self.has_offset = bool(formula.offsets)
         self.blocks = tuple(schema for coder in self.block_coders for schema in coder.schemas)
-        self.extras = (*recipe.extras, *(call.extras if (call := formula.response.call) else ()))
-        self.extras += (STRATA,) * recipe.conditional
-        self.feature_names: tuple[str, ...] | None = tuple(learnt.variables)
+        self.grouping = frozenset(name for group in formula.groups for name in group.columns)
+        self.feature_names = tuple(learnt.variables)
+        self.used_columns = used_columns(recipe, formula)
         self._require_consistent()
 
     def _require_consistent(self) -> None:
-        formula, learnt = self.formula, self.learnt
+        formula, learnt = self.parsed, self.learnt
         if formula.response.contrast is not None and self.recipe.response == "number":
             raise FormulaError(
                 f"The response {learnt.response!r} is categorical, but this model needs numbers. "
@@ -62,8 +66,7 @@ class FormulaCoder:
             raise FormulaError(
                 "A conditional likelihood has no intercept, so it needs a predictor."
             )
-        factors = (formula.response, *formula.factors, *formula.offsets)
-        calls = {n.source for f in factors for n in walk(f.node) if isinstance(n, Stateful)}
+        calls = set(formula.calls)
         if formula.response.call and formula.response.call.learns:
             calls.add(formula.response.label)
         declared = {factor.key for factor in formula.factors if factor.contrast is not None}
@@ -74,22 +77,26 @@ class FormulaCoder:
         ):
             raise ValueError("the formula does not match what was learnt for it")
 
-    def inverse(self) -> Any:
-        """The function that undoes the response's transform, if there is one."""
-        match (*self.formula.response.arguments, self.formula.response)[0].node:
+    def invert_response(self, values: np.ndarray) -> np.ndarray:
+        match (*self.parsed.response.arguments, self.parsed.response)[0].node:
             case Name():
-                return np.asarray
-            case Operation(function, (Name(),)):
-                return _INVERSES.get(function)
-        return None
+                return np.asarray(values)
+            case Operation(function, (Name(),)) if function in _INVERSES:
+                return _INVERSES[function](values)
+        raise OptionError(
+            f"The response {self.response!r} has no known inverse. Only log, log2, log10, "
+            "log1p and sqrt of a column can be undone; stay on the formula's scale."
+        )
 
-    def chosen_reference(self, name: str) -> Label | None:
-        chosen = (f.contrast for f in self.formula.factors if f.node == Name(name) and f.contrast)
-        return next((each.reference for each in chosen if each.reference is not None), None)
+    def reference(self, name: str) -> Label:
+        for each in self.parsed.factors:
+            if each.node == Name(name) and each.contrast and each.contrast.reference is not None:
+                return each.contrast.reference
+        return super().reference(name)
 
-    def encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
+    def _encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
         frame = require_frame(X)
-        response = self.formula.response
+        response = self.parsed.response
         defaults = response.call.defaults if response.call else {}
         # New rows may have no response, or an empty column in its place.
         reads_response = defaults and all(
@@ -120,37 +127,32 @@ class FormulaCoder:
             )
         return Encoded(design, frame.index, complete)
 
-    def encode_labelled(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Training:
-        names = [*self.formula.response.columns, *self.strata, *self._needed(leniency)]
-        frame = require_frame(X)
-        selection = select_rows(self.recipe, self.formula, X, frame, y, sample_weight, names)
-        training = self.training(selection, leniency)
-        selection.tally.warn_of_dropped()
-        return training
+    def _select(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Selection:
+        names = [*self.parsed.response.columns, *self.strata, *self._needed(leniency)]
+        part = Chunk(X, y, sample_weight)
+        return select_rows(self.recipe, self.parsed, part, require_frame(X), names)
 
-    def training(self, selection: TableSelection, leniency: Leniency) -> Training:
-        values = self._values(selection.columns, selection.table.index, leniency)
-        response, extras = values.response(self.formula.response)
+    def _labelled(self, selection: Selection, leniency: Leniency) -> Design:
+        values = self._values(selection.columns, selection.index, leniency)
+        response, extras = values.response(self.parsed.response)
         y = read_response(response, self.learnt.classes)
         if selection.y is not None:
             self._require_agreement(selection.y, response, values)
         if self.recipe.conditional:
             extras = {**extras, STRATA: stratum_codes(self.strata, values)}
-        design = replace(self._design(values, extras), y=y, weights=selection.weights)
-        tally = selection.tally
-        return Training(design, values.index, tally.dropped, selection.table, tally.gaps)
+        return replace(self._design(values, extras), y=y, weights=selection.weights)
 
     def _needed(self, leniency: Leniency) -> list[str]:
         if not leniency.ungrouped:
             return list(self.learnt.variables)
-        factors = self.formula.factors + self.formula.offsets
+        factors = self.parsed.factors + self.parsed.offsets
         return [*(name for each in factors for name in each.columns), *self.recipe.extras.values()]
 
     def _values(self, columns: dict[str, Column], index: pd.Index, leniency: Leniency) -> Values:
         columns = dict(columns)
         values = Values(columns, index, self.learnt.states, leniency)
         if leniency.unseen and self.recipe.generative:
-            for factor in self.formula.factors:
+            for factor in self.parsed.factors:
                 if levels := self.learnt.levels.get(factor.key):
                     new = values.column(factor).positions(levels, lenient=True) == UNSEEN
                     for name in factor.columns:
@@ -160,7 +162,7 @@ class FormulaCoder:
     def _require_agreement(self, given: Column, response: Column, values: Values) -> None:
         """scikit-learn's scorers compare y with predictions, which are on the formula's scale."""
         if (differs := _differs(given, response)).any():
-            first, raw = np.argmax(differs), set(self.formula.response.columns)
+            first, raw = np.argmax(differs), set(self.parsed.response.columns)
             advice = "With a formula the response is read from X: leave y out."
             if len(raw) == 1 and not _differs(given, column := values.columns[raw.pop()]).any():
                 advice = (
@@ -178,17 +180,16 @@ class FormulaCoder:
         is_sparse = self.recipe.sparse and not self.recipe.partial and self.matrix.is_mostly_zero
         X = self.matrix.fill_sparse(values) if is_sparse else self.matrix.fill(values)
         offset = None
-        if self.formula.offsets:
-            offset = sum(map(values.numbers, self.formula.offsets), np.zeros(X.shape[0]))
+        if self.parsed.offsets:
+            offset = sum(map(values.numbers, self.parsed.offsets), np.zeros(X.shape[0]))
         extras = read_extras(self.recipe, values.columns) | extras
         blocks = tuple(block for coder in self.block_coders for block in coder.fill(values))
         return Design(X, offset=offset, extras=extras, blocks=blocks)
 
     def _require_matched_levels(self, values: Values) -> None:
         """In I(g == 'a'), a misspelt 'A' must not pass as just another level."""
-        grouping = {name for group in self.formula.groups for name in group.columns}
-        for match in self.formula.matches:
-            if match.column in self.learnt.variables and match.column not in grouping:
+        for match in self.parsed.matches:
+            if match.column in self.learnt.variables and match.column not in self.grouping:
                 column = values.columns[match.column]
                 if column.content == "text":
                     seen = self.learnt.variables[column.name].levels or ()

@@ -10,14 +10,15 @@ from scipy import sparse
 from bayeslin import limits
 from bayeslin.data.arrays.selection import (
     MISSING_REMEDY,
-    ArraySelection,
     as_table,
     read_predictors,
     refuse_missing,
     select_rows,
 )
 from bayeslin.data.design import Design
-from bayeslin.data.schema import BlockSchema, Encoded, Learnt, Leniency, Recipe, Training
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.schema import Encoded, Learnt, Leniency, Recipe
+from bayeslin.data.selection import Selection
 from bayeslin.data.variables.columns import (
     UNSEEN,
     Column,
@@ -26,20 +27,14 @@ from bayeslin.data.variables.columns import (
     first_unusable,
     row_name,
 )
-from bayeslin.data.variables.vectors import (
-    read_extras,
-    read_response,
-)
+from bayeslin.data.variables.vectors import read_extras, read_response
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
 
-class ArrayCoder:
-    has_offset = False
-    blocks: tuple[BlockSchema, ...] = ()
-
+class ArrayEncoding(Encoding):
     def __init__(self, recipe: Recipe, learnt: Learnt) -> None:
-        self.recipe, self.learnt = recipe, learnt
-        self.intercept, self.extras = recipe.intercept, tuple(recipe.extras)
+        super().__init__(recipe, learnt)
+        self.intercept = recipe.intercept
         extra_columns = set(recipe.extras.values())
         self.columns = tuple([name for name in learnt.variables if name not in extra_columns])
         self.levels = {
@@ -50,43 +45,24 @@ class ArrayCoder:
         self.feature_names = learnt.header if learnt.named else None
 
     @cached_property
-    def terms(self) -> dict[str, tuple[int, ...]]:
+    def terms(self) -> dict[str, tuple[int, ...]]:  # type: ignore[override]
         return {name: (position,) for position, name in enumerate(self.columns)}
 
-    def inverse(self) -> Any:
-        return np.asarray
-
-    def chosen_reference(self, name: str) -> None:
-        return None
-
-    def encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
+    def _encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
         selection = read_predictors(self.recipe, X, as_frame(X), self.learnt.weight_column, least)
         complete = np.ones(len(selection.index), dtype=bool)
-        return Encoded(
-            Design(**self._predictors(selection, leniency, copy=False)), selection.index, complete
-        )
+        return Encoded(self._design(selection, leniency, copy=False), selection.index, complete)
 
-    def encode_labelled(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Training:
+    def _select(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Selection:
         aside = self.learnt.weight_column
         if isinstance(sample_weight, str) and sample_weight not in self.learnt.variables:
             aside = sample_weight
-        return self.training(
-            select_rows(self.recipe, X, y, sample_weight, aside, least=0), leniency
-        )
+        return select_rows(self.recipe, X, y, sample_weight, aside, least=0)
 
-    def training(self, selection: ArraySelection, leniency: Leniency) -> Training:
-        assert selection.y is not None
-        predictors = self._predictors(
-            selection, leniency, copy=not self.recipe.borrows(selection.X)
-        )
-        y = read_response(selection.y, self.learnt.classes)
-        return Training(
-            Design(**predictors, y=y, weights=selection.weights), selection.index, 0, None
-        )
+    def _labelled(self, selection: Selection, leniency: Leniency) -> Design:
+        return self._design(selection, leniency, copy=not self.recipe.borrows(selection.X))
 
-    def _predictors(
-        self, selection: ArraySelection, leniency: Leniency, copy: bool
-    ) -> dict[str, Any]:
+    def _design(self, selection: Selection, leniency: Leniency, copy: bool) -> Design:
         self._require_same_columns(selection)
         X, extras = selection.X, {}
         if self.levels and all(self.recipe.makes_factor(self.columns[at]) for at in self.levels):
@@ -115,7 +91,8 @@ class ArrayCoder:
         self._require_finite(X, selection.index)
         for position in self.levels if leniency.unseen else ():
             X[X[:, position] == UNSEEN, position] = np.nan
-        return {"X": X, "extras": extras}
+        y = None if selection.y is None else read_response(selection.y, self.classes)
+        return Design(X, y, selection.weights, extras=extras)
 
     def _from_frame(self, frame: pd.DataFrame, leniency: Leniency, copy: bool) -> np.ndarray:
         simple = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in frame.dtypes)
@@ -145,7 +122,7 @@ class ArrayCoder:
             f"{row_name(index, where[0])}. {remedy}"
         )
 
-    def _require_same_columns(self, selection: ArraySelection) -> None:
+    def _require_same_columns(self, selection: Selection) -> None:
         fitted, header = self.learnt.header, selection.header
         if fitted and header and header != fitted:
             raise DataError(_describe_mismatch(fitted, header))

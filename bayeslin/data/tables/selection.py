@@ -1,8 +1,6 @@
 """Read a formula for a recipe, and choose the rows that it can use."""
 
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,27 +10,12 @@ from bayeslin.data.formulas.parsing import parse
 from bayeslin.data.formulas.responses import ResponseCall
 from bayeslin.data.formulas.structure import ParsedFormula
 from bayeslin.data.formulas.values import Values
+from bayeslin.data.partitions.source import Chunk
 from bayeslin.data.schema import Recipe
-from bayeslin.data.tally import Tally
+from bayeslin.data.selection import Selection, usable
 from bayeslin.data.variables.columns import Column, require_columns
-from bayeslin.data.variables.vectors import (
-    read_vector,
-    read_weights,
-    unused_classes,
-    weight_name,
-)
+from bayeslin.data.variables.vectors import read_vector, read_weights
 from bayeslin.errors import FormulaError
-
-
-@dataclass(frozen=True)
-class TableSelection:
-    """The complete rows with a positive weight."""
-
-    table: pd.DataFrame
-    columns: dict[str, Column]
-    weights: np.ndarray | None
-    y: Column | None  # a response that was passed as well
-    tally: Tally
 
 
 def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
@@ -88,36 +71,19 @@ def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:
 
 
 def select_rows(
-    recipe: Recipe,
-    formula: ParsedFormula,
-    X: Any,
-    frame: pd.DataFrame,
-    y: Any,
-    sample_weight: Any,
-    names: list[str] | None = None,
-) -> TableSelection:
-    """`names` are the columns to read; by default, all that the formula uses."""
-    names = list(dict.fromkeys(names or used_columns(recipe, formula)))
+    recipe: Recipe, formula: ParsedFormula, part: Chunk, frame: pd.DataFrame, names: list[str]
+) -> Selection:
+    """`frame` is the part's X, and `names` are the columns to read."""
     columns = read_columns(frame, names)
-    weights = read_weights(sample_weight, X, frame, frame.index)
-    given = None if y is None else read_vector(y, "y", X, frame.index)
-    wanted = np.ones(len(frame), dtype=bool) if weights is None else weights > 0
-    incomplete = _incomplete(recipe, formula, Values(columns, frame.index, {}))
-    gaps = [name for name, missing in incomplete.items() if missing[wanted].any()]
-    keep = reduce(lambda keep, name: keep & ~incomplete[name], gaps, wanted)
+    weights = read_weights(part.sample_weight, part.X, frame, frame.index)
+    given = None if part.y is None else read_vector(part.y, "y", part.X, frame.index)
+    lost = _incomplete(recipe, formula, Values(columns, frame.index, {}))
     # Unlike `frame[names]`, this copies nothing when the columns come in another order.
-    table = pd.concat([frame[name] for name in names], axis="columns")
-    unused: tuple = ()
-    if not keep.all():
-        if isinstance(response := formula.response.node, Name) and response.column in columns:
-            unused = unused_classes(recipe, columns[response.column], keep)
-        table = table.iloc[keep]
-        columns = read_columns(table, names)
-        weights = None if weights is None else weights[keep]
-        given = None if given is None else given.take(keep)
-    dropped = int(wanted.sum() - keep.sum())
-    tally = Tally.of(len(frame), len(table), weights, dropped, gaps, unused)
-    return TableSelection(table, columns, weights, given, tally)
+    table = pd.concat([frame[name] for name in columns], axis="columns")
+    response, classes = formula.response.node, None
+    if isinstance(response, Name) and recipe.response != "number":
+        classes = columns.get(response.column)
+    return usable(Selection(table, table.index, given, weights, columns=columns), classes, lost)
 
 
 def _incomplete(recipe: Recipe, formula: ParsedFormula, values: Values) -> dict[str, np.ndarray]:
@@ -129,13 +95,3 @@ def _incomplete(recipe: Recipe, formula: ParsedFormula, values: Values) -> dict[
         for name in lost.keys() & set(response.columns) - set(needed_columns(recipe, formula)):
             lost[name] = lost[name] & first & second
     return lost
-
-
-def read_header(
-    recipe: Recipe, frame: pd.DataFrame, sample_weight: Any
-) -> tuple[tuple[str, ...], ParsedFormula]:
-    reserved = (weight_name(sample_weight), *recipe.extras.values())
-    header = tuple(name for name in frame.columns.tolist() if name not in reserved)
-    formula = read_formula(recipe, header)
-    require_columns(frame, formula.mentioned)
-    return header, formula
