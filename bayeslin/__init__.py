@@ -28,14 +28,14 @@ if TYPE_CHECKING:
     from bayeslin.data.reading.files import read_table
     from bayeslin.estimators.base import Estimator
     from bayeslin.estimators.comparing import compare, pool
-    from bayeslin.estimators.conditional import (
+    from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
+    from bayeslin.estimators.regression import (
         GeneralizedLinearModel,
         LinearRegression,
         LogisticRegression,
         OrdinalRegression,
         Perceptron,
     )
-    from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
     from bayeslin.estimators.storing import load
     from bayeslin.families.base import Family
     from bayeslin.families.conditional import ConditionalFamily
@@ -50,13 +50,13 @@ _HOMES = {
     "Family": "families.base",
     "FisherDiscriminant": "estimators.generative",
     "GaussianDiscriminant": "estimators.generative",
-    "GeneralizedLinearModel": "estimators.conditional",
-    "LinearRegression": "estimators.conditional",
-    "LogisticRegression": "estimators.conditional",
+    "GeneralizedLinearModel": "estimators.regression",
+    "LinearRegression": "estimators.regression",
+    "LogisticRegression": "estimators.regression",
     "NaiveBayes": "estimators.generative",
-    "OrdinalRegression": "estimators.conditional",
+    "OrdinalRegression": "estimators.regression",
     "Parameter": "families.parameters",
-    "Perceptron": "estimators.conditional",
+    "Perceptron": "estimators.regression",
     "Prior": "priors",
     "compare": "estimators.comparing",
     "pool": "estimators.comparing",

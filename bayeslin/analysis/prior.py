@@ -9,9 +9,10 @@ import numpy as np
 
 from bayeslin import progress
 from bayeslin.data.design import Block, Design
-from bayeslin.declare.model import as_reported, declare, why_no_forward_draws
+from bayeslin.declare.model import as_reported, declare, is_likelihood, why_no_forward_draws
+from bayeslin.engines.sample.mixing import worst_diagnostics
 from bayeslin.engines.targets import complete
-from bayeslin.errors import Unsupported, listing
+from bayeslin.errors import ConvergenceWarning, Unsupported, listing, warn
 from bayeslin.first_pass import FirstPass
 from bayeslin.fit import Fit, Settings, settle_priors
 from bayeslin.limits import require_memory
@@ -20,7 +21,9 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import interpreter, is_flat
 from bayeslin.streams import stream
 
-_THIN = 5
+_THIN, _LEAST_DRAWS = 5, 1000
+# A look at a prior needs its bulk, and so less than a posterior's intervals do.
+_LEAST_ESS, _MOST_DIVERGED = 100, 0.01
 
 
 def prior_fit(fit: Fit, count: int = 1000) -> Fit:
@@ -66,10 +69,10 @@ def prior_draws(model: Model, count: int, seed: int) -> Params:
     if why_no_forward_draws(model, declared):
         draws = _by_nuts(declared, names, count, seed)
     else:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # a single draw would have no axis of draws
             variables = [declared[name] for name in names]
-            draws = pm.draw(variables, count, random_seed=seed, mode=interpreter())
-    drawn = as_reported(model, dict(zip(names, draws, strict=True)))
+            draws = pm.draw(variables, max(count, 2), random_seed=seed, mode=interpreter())
+    drawn = as_reported(model, {n: each[:count] for n, each in zip(names, draws, strict=True)})
     return complete(model, drawn, row, stream(seed))
 
 
@@ -77,11 +80,28 @@ def _by_nuts(declared: Any, names: list[str], count: int, seed: int) -> list[np.
     """A chain on the declaration without its likelihood. Unlike forward draws, it compiles."""
     import nutpie
 
-    declared.observed_RVs.clear()  # a regression on one unweighted row has no other likelihood
+    declared.observed_RVs.clear()
+    declared.potentials[:] = [each for each in declared.potentials if not is_likelihood(each.name)]
     progress.stage("Compiling the prior")
-    compiled = nutpie.compile_pymc_model(declared, var_names=names)
-    trace = nutpie.sample(compiled, chains=1, draws=_THIN * count, seed=seed, progress_bar=False)
-    return [trace["posterior"][name].to_numpy()[0, ::_THIN] for name in names]
+    trace = nutpie.sample(
+        nutpie.compile_pymc_model(declared, var_names=names),
+        chains=1,
+        draws=_THIN * max(count, _LEAST_DRAWS),
+        seed=seed,
+        target_accept=0.95,
+        progress_bar=False,
+    )
+    draws = [trace["posterior"][name].to_numpy()[0, ::_THIN] for name in names]
+    table = np.hstack([each.reshape(len(each), -1) for each in draws]).T
+    ess = worst_diagnostics(table[np.ptp(table, axis=1) > 0, None])[1].min()
+    diverged = trace["sample_stats"]["diverging"].mean().item()
+    if diverged > _MOST_DIVERGED or not ess > _LEAST_ESS:
+        warn(
+            f"The draws may not represent the prior: {diverged:.1%} of the transitions diverged, "
+            f"and the least effective sample size is {ess:.0f}. Use priors with lighter tails.",
+            ConvergenceWarning,
+        )
+    return draws
 
 
 def why_improper(model: Model) -> str:

@@ -18,9 +18,9 @@ from bayeslin.declare.pieces import Piece, joined
 from bayeslin.declare.priors import piece_of
 from bayeslin.declare.transforms import (
     PartialCorrelations,
-    Run,
     Standardise,
     SumToZero,
+    Vectors,
     Whiten,
     correlation_root,
 )
@@ -124,7 +124,7 @@ def _effects_variable(
 
     # One pm.MvNormal for each term would give the effects other names than they have in `idata_`.
     shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
-    white = Whiten([Run(term.levels, term.size, term.prior.basis) for term in terms], shape)
+    white = Whiten([Vectors(term.levels, term.size, term.prior.basis) for term in terms], shape)
     white.is_white = not links  # it takes out only what is within a level
 
     members = [pt.as_tensor(each.members()) for each in links]

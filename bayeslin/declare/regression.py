@@ -5,7 +5,8 @@
     eta = intercept + X @ coef
     pm.Bernoulli("y", logit_p=eta, observed=y)
 
-The last line comes from the family's `declare`, here in `families/bernoulli.py`.
+The last line comes from the family's `declare`, here in `families/bernoulli.py`. A lone slope, or
+slopes with priors of the user's, are independent instead (`slopes.py`).
 """
 
 from __future__ import annotations
@@ -21,9 +22,10 @@ from pymc.distributions.moments import mean as mean_of
 from scipy import sparse
 
 from bayeslin.data.design import Design
-from bayeslin.declare import effects, shrinkage
+from bayeslin.declare import effects
 from bayeslin.declare.data import by_row, number, unnamed, weigh_rows
 from bayeslin.declare.priors import variable
+from bayeslin.declare.slopes import independent_slopes
 from bayeslin.declare.transforms import Decorrelate, SumToZero
 from bayeslin.errors import Unsupported
 from bayeslin.families.abilities import DeclaresMean, SeveralScores
@@ -92,7 +94,7 @@ def _parameter(model: Regression, parameter: Parameter, shift: Any = None) -> An
 
 def _slopes(model: Regression, fixed: Fixed, sigma: Any) -> Any:
     if fixed.joint is None:
-        return shrinkage.slopes(model, fixed, sigma)
+        return independent_slopes(model, fixed, sigma)
     mean, root = fixed.joint.mean, fixed.joint.root
     transform = SumToZero.over(fixed.scores, Decorrelate(mean, root))
     dims = fixed.dims[fixed.coef]

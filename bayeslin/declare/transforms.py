@@ -75,7 +75,7 @@ class Decorrelate(Transform):
 
 
 @dataclass(frozen=True)
-class Run:
+class Vectors:
     """`count` normal vectors, each `basis` times a root times standard normals."""
 
     count: int
@@ -88,10 +88,10 @@ class Whiten(Transform):
 
     name, is_white = "white", True
 
-    def __init__(self, runs: Sequence[Run], shape: tuple[int, ...]) -> None:
+    def __init__(self, runs: Sequence[Vectors], shape: tuple[int, ...]) -> None:
         self.runs, self.shape, self.ndim_supp = runs, shape, len(shape)
 
-    def _split(self, value: Any, inputs: Sequence[Any]) -> Iterator[tuple[Run, Any, Any]]:
+    def _split(self, value: Any, inputs: Sequence[Any]) -> Iterator[tuple[Vectors, Any, Any]]:
         """Each run, its root, and its vectors as rows."""
         stop = 0
         for run, root in zip(self.runs, inputs[1:], strict=False):

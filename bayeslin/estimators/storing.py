@@ -11,7 +11,6 @@ from bayeslin.estimators.base import ESTIMATORS, Estimator, restored
 
 def estimator_classes() -> dict[str, type[Estimator]]:
     """By the name under which each is saved."""
-    from bayeslin.estimators import conditional, generative  # noqa: F401  (they register them)
 
     return dict(ESTIMATORS)
 

@@ -35,7 +35,6 @@ class MixedModel(ABC):
     # The count of rows, if the response is normal and the one own parameter is its log sigma.
     normal_count: float | None = None
     couples_rows: bool = False  # so the likelihood's `curvature` is only a diagonal
-    has_normal_prior: bool = False  # or a flat one, for the fixed coefficients
     # There is one term, with no levels, and the one hyperparameter is the log of its effects' sd.
     has_one_sd: bool = False
     log_sds: np.ndarray = np.zeros(0, dtype=int)  # the places in θ that a `Profile` runs over

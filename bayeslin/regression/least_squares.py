@@ -25,7 +25,7 @@ from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.semiconjugate import Semiconjugate
 from bayeslin.regression.shrinkage.projection import Projection
 from bayeslin.regression.shrinkage.ridge import ridge_of
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 
 _WIDEST_COVARIANCE = 8000
 _CACHED_CELLS = 2**15
@@ -97,7 +97,7 @@ class LeastSquares(ExactPosterior):
     def _interpolant(self, rows: Design) -> Point:
         """For sparse columns: the coefficients nearest the priors' means that fit every row."""
         fixed, prior = self.fixed, self.fixed.quick_prior
-        assert isinstance(prior, LocationScale)
+        assert isinstance(prior, LocationScalePrior)
         if fixed.width < len(rows) or not (prior.precision.all() and fixed.prior_is_centred):
             raise Unsupported("a factorisation would make the sparse columns dense")
         A, y = fixed.matrix(rows), rows.response - (0 if rows.offset is None else rows.offset)

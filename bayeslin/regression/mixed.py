@@ -88,7 +88,6 @@ class MixedRegression(MixedModel):
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
         self.couples_rows = STRATA in self.rows.extras
-        self.has_normal_prior = all(fixed.has_normal_prior for fixed in model.fixed)
 
         # Half the noise's sd, where the family's one parameter is that.
         log_noise = plain.start[-1] - np.log(model.noise_scale) if model.is_normal else 0

@@ -12,7 +12,7 @@ from bayeslin.families.parameters import NOISE
 from bayeslin.linalg.spectral import SpectralSystem, decompose
 from bayeslin.priors import log_density_function
 from bayeslin.regression.record import Regression
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 
 _GRID = 2048
 _LOG_SIGMA_REACH = 50
@@ -23,7 +23,7 @@ class Semiconjugate:
 
     def __init__(self, model: Regression) -> None:
         prior = model.main.quick_prior
-        assert isinstance(prior, LocationScale) and prior.is_normal
+        assert isinstance(prior, LocationScalePrior) and prior.is_normal
         self.log_sigma_prior = log_density_function(model.constants.priors[NOISE])
         self.rows, self.flat = model.count, prior.precision == 0
         self.mu, self.sd = prior.mu[~self.flat], prior.precision[~self.flat] ** -0.5

@@ -22,14 +22,14 @@ from bayeslin.protocols import L1_ROUNDING, Expansion, L1Penalty, difference_gra
 from bayeslin.regression.predictor import noise_unit
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 
 
 class Coefficients:
     """One predictor's part of θ."""
 
     def __init__(self, fixed: Fixed, span: slice) -> None:
-        assert isinstance(fixed.quick_prior, LocationScale)
+        assert isinstance(fixed.quick_prior, LocationScalePrior)
         self.fixed, self.span = fixed, span
         self.prior, self.scores = fixed.quick_prior, fixed.scores
 

@@ -29,7 +29,7 @@ from bayeslin.priors import (
     log_density_function,
 )
 from bayeslin.terms.base import PredictorScale
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 from bayeslin.terms.shared_scale import SharedScale, Slopes, shared_scale
 from bayeslin.terms.weak_prior import WeakRule
 from bayeslin.terms.weak_slopes import BY_DESIGN, WeakSlopes
@@ -196,17 +196,17 @@ class Fixed:
         return priors[: self.first] + self.joint.independent_priors if self.joint else priors
 
     @cached_property
-    def quick_prior(self) -> LocationScale | None:
-        return LocationScale.of(self._seen_priors)
+    def quick_prior(self) -> LocationScalePrior | None:
+        return LocationScalePrior.of(self._seen_priors)
 
     @property
     def why_no_quick_prior(self) -> str:
-        other = next(each for each in self._seen_priors if LocationScale.of([each]) is None)
+        other = next(each for each in self._seen_priors if LocationScalePrior.of([each]) is None)
         return f"the prior {other} is not flat, normal, Student-t or Laplace"
 
     @property
     def has_normal_prior(self) -> bool:
-        return isinstance(self.quick_prior, LocationScale) and self.quick_prior.is_normal
+        return isinstance(self.quick_prior, LocationScalePrior) and self.quick_prior.is_normal
 
     @cached_property
     def slope_blocks(self) -> list[list[int]]:

@@ -12,7 +12,7 @@ import scipy
 from bayeslin.errors import PriorError
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 from bayeslin.terms.weak_prior import WeakRule
 
 # In `prior_`, it says that the slopes have the correlations that the weak prior gives them.
@@ -26,7 +26,7 @@ def named_numbers(coef: str, *numbers: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class JointNormal:
+class JointSlopes:
     """Slopes that are `mixing` times independent normals with the same sds."""
 
     mean: np.ndarray
@@ -77,13 +77,13 @@ class WeakSlopes:
     def numbers(self, rule: WeakRule) -> dict[str, np.ndarray]:
         return named_numbers(self.coef, *rule.mean_and_root(), rule.moments.mean[:-1])
 
-    def joint(self, priors: Sequence[Prior]) -> JointNormal | None:
+    def joint(self, priors: Sequence[Prior]) -> JointSlopes | None:
         """Given each slope's own prior. Beside any of the user's, the others are independent."""
         if self._root.shape != (len(priors),) * 2 or len(priors) < 2:
             return None
         if not self.is_named:
-            return JointNormal(self.means, self._root) if self.applies.all() else None
-        given = LocationScale.of(priors)
+            return JointSlopes(self.means, self._root) if self.applies.all() else None
+        given = LocationScalePrior.of(priors)
         if given is None or not (given.is_normal and given.precision.all()):
             raise PriorError(f"{self.key!r} needs a normal prior on every slope.")
-        return JointNormal(given.mu, self._root * (given.precision**-0.5 / self.sds)[:, None])
+        return JointSlopes(given.mu, self._root * (given.precision**-0.5 / self.sds)[:, None])

@@ -99,3 +99,16 @@ def test_softmax_draws_from_a_prior_that_is_not_normal():
     coef = case.make("y ~ u", prior=prior).prior_predictive(case.data(60)).prior["coef"]
     # Three values that sum to zero, with a density of exp(-Σ|β|), have E Σ|β| = 2.
     assert abs(coef).sum("class").mean() == pytest.approx(2, abs=0.15)
+
+
+def test_a_single_draw():
+    tree = bl.LinearRegression(FORMULA, draws=1, random_state=0).prior_predictive(numbers(30))
+    assert tree.prior_predictive["y"].shape == (1, 1, 30)
+
+
+@pytest.mark.slow
+def test_the_perceptrons_prior_favours_neither_class():
+    data = events(60).assign(a=lambda table: table.a + 5)
+    prior = bl.Perceptron(FORMULA, random_state=0).fit(data).extend_idata("prior").prior
+    for draws in prior["intercept"], prior["coef"].sel(term="a"):
+        assert (draws > 0).mean() == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(500))

@@ -11,7 +11,7 @@ from bayeslin.families import FAMILIES
 from bayeslin.families.abilities import QuickTotal, SeveralScores
 from bayeslin.families.base import ClassFamily
 from bayeslin.families.multiclass import OneVsRest, Softmax
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 from tests.declared import function
 
 SHIPPED = [kind for links in FAMILIES.values() for kind in links.values()]
@@ -90,7 +90,7 @@ def test_coefficient_priors_and_their_derivatives_are_pymcs(prior):
     slope = pt.grad(density.sum(), variable)
     bend = pt.grad(slope.sum(), variable, disconnected_inputs="ignore")
     density, slope, bend = function([variable], [density, slope, bend])(x)
-    quick = LocationScale.of([prior] * len(x))
+    quick = LocationScalePrior.of([prior] * len(x))
     kink = quick.rate * (x - quick.mu)
     np.testing.assert_allclose(np.diff(quick.log_density(x) - abs(kink)), np.diff(density))
     np.testing.assert_allclose(quick.slope(x) - quick.rate * np.sign(kink), slope)

@@ -26,7 +26,7 @@ _SHORTENING = 1.5
 _REFIT_DRAWS = 64
 
 
-class Whitened(Protocol):
+class WhiteDensity(Protocol):
     """A density of z, which is (chains, size)."""
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,7 @@ class Whitened(Protocol):
         """Its gradient less a standard normal's. An error here lowers only the acceptance."""
 
 
-class SplitHMC[Density: Whitened](Kernel):
+class SplitHMC[Density: WhiteDensity](Kernel):
     length = 1.0  # of the mean trajectory, in quarter turns
 
     def __init__(

@@ -10,7 +10,7 @@ from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params
 from bayeslin.priors import is_hierarchical, log_density_function
 from bayeslin.regression.record import Regression
-from bayeslin.terms.priors.independent import LocationScale
+from bayeslin.terms.priors.independent import LocationScalePrior
 
 
 class CentredRegression:
@@ -26,8 +26,8 @@ class CentredRegression:
         self.is_wide = self.fixed.is_wide or len(self.centre) > len(self.fixed.centred_root())
         self.mean = self.fixed.moments.mean[-1]
         self._sigma_density = log_density_function(model.constants.priors[NOISE])
-        prior = LocationScale.of(self.fixed.coefficient_priors[: self.fixed.first])
-        assert isinstance(prior, LocationScale)
+        prior = LocationScalePrior.of(self.fixed.coefficient_priors[: self.fixed.first])
+        assert isinstance(prior, LocationScalePrior)
         # The intercept's prior. Both are 0 if there is none.
         self.mu, self.precision = prior.mu.sum(), prior.precision.sum()
 
@@ -35,8 +35,8 @@ class CentredRegression:
     def applies_to(model: Regression) -> bool:
         """Whether the intercept has a normal prior at the centre, and all slopes have one prior."""
         fixed = model.main
-        prior = LocationScale.of(fixed.coefficient_priors[: fixed.first])
-        simple = isinstance(prior, LocationScale) and prior.is_normal
+        prior = LocationScalePrior.of(fixed.coefficient_priors[: fixed.first])
+        simple = isinstance(prior, LocationScalePrior) and prior.is_normal
         all_share = fixed.shared is not None and not len(fixed.unshrunk_positions)
         alone = model.is_plain_linear and (all_share or len(fixed.slope_blocks) == 1)
         simple = simple and fixed.prior_is_centred

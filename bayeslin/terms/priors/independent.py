@@ -14,7 +14,7 @@ from bayeslin.priors import (
 
 
 @dataclass(frozen=True)
-class LocationScale:
+class LocationScalePrior:
     """Independent flat, normal, Student-t and Laplace priors, as vectors."""
 
     mu: np.ndarray
@@ -23,7 +23,7 @@ class LocationScale:
     rate: np.ndarray  # 1/b where Laplace, else 0
 
     @classmethod
-    def of(cls, priors: Sequence[Prior]) -> LocationScale | None:
+    def of(cls, priors: Sequence[Prior]) -> LocationScalePrior | None:
         described = [_describe(prior) for prior in priors]
         if None in described:
             return None

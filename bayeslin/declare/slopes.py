@@ -17,7 +17,7 @@ from bayeslin.regression.typical import typical_noise
 from bayeslin.terms.fixed import Fixed
 
 
-def slopes(model: Regression, fixed: Fixed, sigma: Any) -> Any:
+def independent_slopes(model: Regression, fixed: Fixed, sigma: Any) -> Any:
     """`sigma` is the sd of the model's noise, if it has one."""
     pieces, blocks = [], fixed.slope_blocks
     for position, at in enumerate(blocks):
