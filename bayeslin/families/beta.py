@@ -8,7 +8,7 @@ import scipy
 from scipy.special import betainc, digamma, gammaln, logit, zeta
 
 from bayeslin.families.abilities import Absorbs
-from bayeslin.families.base import Family, Given
+from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.noise import sigmoid
 from bayeslin.families.parameters import Parameter
@@ -30,7 +30,7 @@ def declare_shapes(eta: Any, given: Given) -> dict[str, Any]:
     return {"alpha": total * pm.math.sigmoid(eta), "beta": total * pm.math.sigmoid(-eta)}
 
 
-class Beta(Family, Differentiable, Tails, Absorbs):
+class Beta(Differentiable, Tails, Absorbs):
     name, link = "beta", "logit"
     absorbs = frozenset({"skew"})
 
@@ -60,15 +60,6 @@ class Beta(Family, Differentiable, Tails, Absorbs):
         a, b = shapes(eta, given)
         normaliser = gammaln(1 / given["dispersion"]) - gammaln(a) - gammaln(b)
         return normaliser + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
-
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        a, b = shapes(eta, given)
-        return a * b * given["dispersion"] * (logit(y) - digamma(a) + digamma(b))
-
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        (a, b), dispersion = shapes(eta, given), given["dispersion"]
-        information = (a * b * dispersion) ** 2 * (zeta(2, a) + zeta(2, b))
-        return information + (a - b) * dispersion * self.slope(y, eta, given)
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]

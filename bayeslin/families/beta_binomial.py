@@ -23,7 +23,7 @@ _IMPOSSIBLE = -1e10  # a log probability; -inf would leave an empty tail with no
 _CELLS = 2**16  # of a tail's terms at a time
 
 
-class BetaBinomial(Binomial, Differentiable, Absorbs):
+class BetaBinomial(Differentiable, Binomial, Absorbs):
     """Its log density is the binomial's, plus three terms that vanish with the dispersion."""
 
     name, link = "beta-binomial", "logit"
@@ -71,38 +71,25 @@ class BetaBinomial(Binomial, Differentiable, Absorbs):
         extra -= log_rising(trials, 1 / given["dispersion"])
         return super().log_density(y, eta, given) + extra
 
-    def _pulls(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
-        """What the successes and the failures count for. Each is less than their number."""
-        (a, b), failures = beta.shapes(eta, given), given["trials"] - y
-        return y + rising_slope(y, a), failures + rising_slope(failures, b)
-
-    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        up, down = self._pulls(y, eta, given)
-        return up * sigmoid(-eta) - down * sigmoid(eta)
-
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        (a, b), (up, down) = beta.shapes(eta, given), self._pulls(y, eta, given)
-        bend = rising_bend(y, a) * sigmoid(-eta) ** 2
-        bend += rising_bend(given["trials"] - y, b) * sigmoid(eta) ** 2
-        return (up + down) * logistic_curvature(eta) - bend
-
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
         (a, b), trials, total = beta.shapes(eta, given), given["trials"], 1 / given["dispersion"]
-        up, down = self._pulls(y, eta, given)
+        # What the successes and the failures count for. Each is less than their number.
+        up, down = y + rising_slope(y, a), trials - y + rising_slope(trials - y, b)
+        success, failure = sigmoid(eta), sigmoid(-eta)
+        slopes = [up * failure - down * success]
+        if parameters:
+            slopes.append(rising_slope(trials, total) + trials - up - down)
 
         def curvatures() -> list[np.ndarray]:
             of_a, of_b = rising_bend(y, a), rising_bend(trials - y, b)
-            crossed = of_a * sigmoid(-eta) - of_b * sigmoid(eta)
-            return [
-                self.curvature(y, eta, given),
-                crossed,
-                rising_bend(trials, total) - of_a - of_b,
-            ]
+            found = [(up + down) * success * failure - of_a * failure**2 - of_b * success**2]
+            if parameters:
+                found += [of_a * failure - of_b * success, rising_bend(trials, total) - of_a - of_b]
+            return found
 
-        own = rising_slope(trials, total) + trials - up - down
-        return Derivatives([up * sigmoid(-eta) - down * sigmoid(eta), own], curvatures)
+        return Derivatives(slopes, curvatures)
 
     def _terms(
         self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool

@@ -10,7 +10,7 @@ from scipy.special import betaln, expit, ndtr
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import LearnsFromRows, QuickTotal, Subsampled
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
-from bayeslin.families.bernoulli import Logit, cloglog_log_odds, probit_log_odds, softplus_sum
+from bayeslin.families.bernoulli import Logit, softplus_sum
 from bayeslin.families.noise import LogExponential, Logistic, Noise, Normal, logistic_curvature
 from bayeslin.families.tails import TailsFromDensity
 
@@ -21,6 +21,12 @@ class Binomial(Family, LearnsFromRows, TailsFromDensity):
     name = "binomial"
     takes_trials = True
     noise: ClassVar[Noise] = Logistic()
+
+    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
+        import pymc as pm
+
+        trials = given["trials"].astype("int64")
+        return pm.Binomial, {"n": trials, "logit_p": self.noise.declare_log_odds(eta)}
 
     def probability(self, eta: np.ndarray) -> np.ndarray:
         return expit(eta)
@@ -79,11 +85,6 @@ class BinomialLogit(Binomial, QuickTotal, Subsampled):
     link = "logit"
     third_derivative_bound = Logit.third_derivative_bound
 
-    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
-        import pymc as pm
-
-        return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": eta}
-
     def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
@@ -97,22 +98,12 @@ class BinomialLogit(Binomial, QuickTotal, Subsampled):
 class BinomialProbit(Binomial):
     link, noise = "probit", Normal()
 
-    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
-        import pymc as pm
-
-        return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": probit_log_odds(eta)}
-
     def probability(self, eta: np.ndarray) -> np.ndarray:
         return ndtr(eta)
 
 
 class BinomialCloglog(Binomial):
     link, noise = "cloglog", LogExponential()
-
-    def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
-        import pymc as pm
-
-        return pm.Binomial, {"n": given["trials"].astype("int64"), "logit_p": cloglog_log_odds(eta)}
 
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return np.log(-np.log1p(-(y + 0.5) / (given["trials"] + 1)))

@@ -19,8 +19,8 @@ from bayeslin.data.moments import Statistics
 from bayeslin.errors import Unsupported
 from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import Family, Given
-from bayeslin.families.custom import CustomDistribution
-from bayeslin.families.derivatives import Derivatives, Wrapper, differentiate, pairs
+from bayeslin.families.custom import declare_custom
+from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate, pairs
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.tails import Tails, log_of
@@ -29,7 +29,7 @@ KINDS = "exact", "right-censored", "left-censored", "interval-censored"
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 
 
-class Censored(Wrapper, Family, LearnsFromRows, Separable):
+class Censored(Differentiable, LearnsFromRows, Separable):
     def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
         super().__init__()
         self.inner, self.uncensored_share = inner, uncensored_share
@@ -219,15 +219,9 @@ class Censored(Wrapper, Family, LearnsFromRows, Separable):
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         # pm.Censored has no intervals. The bounds are no arguments, so new rows need none.
         own = {name: value for name, value in given.items() if name not in BOUNDS}
-        custom = CustomDistribution(
-            f"Censored{type(self.inner).__name__}",
-            tuple(own),
-            partial(self._declare_density, {name: given[name] for name in BOUNDS}),
-            self.inner.simulate,
-            "int64" if self.is_count else "float64",
-            vectors=tuple(name for name, each in self._own.items() if each.dim),
-        )
-        return custom, {"eta": eta, **own}
+        density = partial(self._declare_density, {name: given[name] for name in BOUNDS})
+        dtype = "int64" if self.is_count else "float64"
+        return declare_custom(self.inner, density, eta, own, dtype=dtype, prefix="Censored")
 
     def _declare_density(self, bounds: Given, y: Any, eta: Any, given: Given) -> Any:
         import pymc as pm

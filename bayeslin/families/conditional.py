@@ -12,7 +12,7 @@ import pandas as pd
 from bayeslin.data.design import STRATA
 from bayeslin.errors import Unsupported
 from bayeslin.families.base import Family, Given
-from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.custom import declare_custom
 
 
 class ConditionalFamily(Family):
@@ -75,10 +75,8 @@ class ConditionalFamily(Family):
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         """A distribution whose log density is `declare_log_density`."""
-        title, density = type(self).__name__, self.declare_log_density
         given = {**given, STRATA: given[STRATA].astype("int64")}
-        custom = CustomDistribution(title, tuple(given), density, self.simulate, "float64")
-        return custom, {"eta": eta, **given}
+        return declare_custom(self, self.declare_log_density, eta, given)
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         """It has none, so whatever needs one is refused."""

@@ -14,7 +14,7 @@ from bayeslin.data.quantiles import Quantiles
 from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Given
 from bayeslin.families.baseline import Baseline
-from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.custom import declare_custom
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.noise import LogExponential
@@ -91,15 +91,7 @@ class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
         return -np.log(y)
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
-        custom = CustomDistribution(
-            "Cox",
-            ("baseline",),
-            self._declare_density,
-            self.simulate,
-            "float64",
-            vectors=("baseline",),
-        )
-        return custom, {"eta": eta, "baseline": given["baseline"]}
+        return declare_custom(self, self._declare_density, eta, {"baseline": given["baseline"]})
 
     def _declare_logs(self, y: Any, eta: Any, given: Given) -> list[Any]:
         import pytensor.tensor as pt
@@ -112,8 +104,7 @@ class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
         return log_hazard - log_cumulative.exp()
 
     def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
-        log_survival = -self._declare_logs(y, eta, given)[0].exp()
-        return log_survival if above else (-log_survival.expm1()).log()
+        return self.noise.declare_tail(self._declare_logs(y, eta, given)[0], above)
 
     def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt

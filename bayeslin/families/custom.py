@@ -1,24 +1,40 @@
 """A family as a PyMC distribution of its own, for one that PyMC lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayeslin.families.base import Given
+from bayeslin.families.base import Family, Given
+
+
+def declare_custom(
+    family: Family,
+    log_density: Callable[[Any, Any, Given], Any],
+    eta: Any,
+    given: Given,
+    *,
+    dtype: str = "float64",
+    prefix: str = "",
+) -> tuple[Any, Mapping[str, Any]]:
+    """What `Family.declare` returns, for this log density of graphs."""
+    vectors = tuple(each.name for each in family.parameters(1.0) if each.dim)
+    title = prefix + type(family).__name__
+    custom = _Custom(title, tuple(given), log_density, family.simulate, dtype, vectors)
+    return custom, {"eta": eta, **given}
 
 
 @dataclass(frozen=True)
-class CustomDistribution:
+class _Custom:
     """It is called as PyMC's classes are, with `eta` and the `parameters` as keywords."""
 
     title: str
     parameters: tuple[str, ...]
-    log_density: Callable[[Any, Any, Given], Any]  # of graphs
+    log_density: Callable[[Any, Any, Given], Any]
     simulate: Callable[[np.ndarray, Given, np.random.Generator], np.ndarray]
     dtype: str
-    vectors: tuple[str, ...] = ()  # the parameters that are one vector for all the rows
+    vectors: tuple[str, ...]  # the parameters that are one vector for all the rows
 
     def __call__(self, name: str, **arguments: Any) -> Any:
         import pymc as pm

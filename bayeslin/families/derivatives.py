@@ -81,18 +81,17 @@ class Derivatives:
         return Derivatives([slope, residual * slope - is_density], curvatures)
 
 
-class Differentiable(ABC):
+class Differentiable(Family):
     """A family that has closed forms for the derivatives in its parameters too."""
 
     @abstractmethod
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
     ) -> Derivatives:
-        """Of `log_density`. `parameters` are one or more of the family's, in its own order."""
+        """Of `log_density`. `parameters` are some of the family's, in its own order.
 
-
-class Wrapper(Differentiable):
-    """A family built on another, whose `derivatives` serve for eta alone if given no parameters."""
+        There are none only where `slope` or `curvature` is left to this class.
+        """
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return self.derivatives(y, eta, given, ()).slopes[0]

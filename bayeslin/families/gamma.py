@@ -8,14 +8,14 @@ import scipy
 from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
 from bayeslin.families.abilities import Absorbs
-from bayeslin.families.base import Family, Given
+from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
 
-class Gamma(Family, Differentiable, TailsFromDensity, Absorbs):
+class Gamma(Differentiable, TailsFromDensity, Absorbs):
     name, link = "gamma", "log"
     absorbs = frozenset({"skew"})
 

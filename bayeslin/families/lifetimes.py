@@ -11,7 +11,7 @@ from scipy.special import gamma
 from bayeslin.errors import warn
 from bayeslin.families.abilities import Absorbs, DeclaresMean
 from bayeslin.families.base import Family, Given
-from bayeslin.families.custom import CustomDistribution
+from bayeslin.families.custom import declare_custom
 from bayeslin.families.noise import LocationScale, LogExponential, Logistic, Normal
 from bayeslin.families.parameters import Parameter
 from bayeslin.priors import WEAK_WIDTH, weak_sd
@@ -51,6 +51,9 @@ class AcceleratedTime(Lifetime, LocationScale):
         z = self._residual(y, eta) / given["sigma"]
         return self.noise.log_density(z) - np.log(given["sigma"]) - np.log(y)
 
+    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
+        return self.noise.declare_tail((y.log() - eta) / given["sigma"], above)
+
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.exp(eta + given["sigma"] * self.noise.draw(eta.shape, rng))
@@ -68,10 +71,6 @@ class Weibull(AcceleratedTime):
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.weibull_min(1 / given["sigma"], scale=np.exp(eta))
-
-    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
-        log_survival = -((y.log() - eta) / given["sigma"]).exp()
-        return log_survival if above else (-log_survival.expm1()).log()
 
     def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt
@@ -104,10 +103,7 @@ class LogLogistic(AcceleratedTime):
     title = "Log-logistic regression"
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
-        custom = CustomDistribution(
-            "LogLogistic", ("sigma",), self._declare_density, self.simulate, "float64"
-        )
-        return custom, {"eta": eta, "sigma": given["sigma"]}
+        return declare_custom(self, self._declare_density, eta, {"sigma": given["sigma"]})
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.fisk(1 / given["sigma"], scale=np.exp(eta))
@@ -118,12 +114,6 @@ class LogLogistic(AcceleratedTime):
     def _declare_density(self, y: Any, eta: Any, given: Given) -> Any:
         below, above = (self.declare_tail(y, eta, given, side) for side in (False, True))
         return below + above - (given["sigma"] * y).log()
-
-    def declare_tail(self, y: Any, eta: Any, given: Given, above: bool) -> Any:
-        import pytensor.tensor as pt
-
-        z = (y.log() - eta) / given["sigma"]
-        return -pt.softplus(z if above else -z)
 
     def declare_mean(self, eta: Any, given: Given) -> Any:
         import pytensor.tensor as pt

@@ -11,10 +11,7 @@ from scipy.special import log_expit
 
 from bayeslin.families.abilities import QuickTotal, Separable, SeveralScores
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
-from bayeslin.families.bernoulli import (
-    log_sum,
-    softplus_sum,
-)
+from bayeslin.families.bernoulli import softplus_sum
 from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.scores import Scores
 
@@ -66,12 +63,6 @@ class Softmax(Multiclass):
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         observed = self._observed_scores(y, 1, eta, weights)
-        if weights is None and eta.max(initial=0) + np.log(self.classes) < 10:
-            normaliser = np.exp(eta, out=eta)[0]
-            for odds in eta[1:]:
-                normaliser += odds
-            normaliser += 1
-            return observed - log_sum(normaliser, None)
         shift, _, normaliser = _exponentiate(eta)
         return observed - weighted_sum(np.log(normaliser, out=normaliser) + shift, weights)
 

@@ -5,15 +5,17 @@ A slope is that of a log in z, and a curvature is minus the slope's derivative.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import erfcx, exprel, log_expit, log_ndtr
+from scipy.special import erfcx, exprel, log_ndtr
 
-from bayeslin.families.base import Family, Given
+from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.tails import Tails
+
+type Side = bool | np.ndarray  # whether a tail is the upper one, for all the rows or for each
 
 
 def sigmoid(eta: np.ndarray) -> np.ndarray:
@@ -40,16 +42,24 @@ class Noise(ABC):
     def curvature(self, z: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray: ...
+    def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray: ...
 
     @abstractmethod
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives: ...
+    def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives: ...
 
-    def tail_slope(self, z: np.ndarray, above: bool) -> np.ndarray:
+    def tail_slope(self, z: np.ndarray, above: Side) -> np.ndarray:
         return self.tail_derivatives(z, above).slopes[0]
 
-    def tail_curvature(self, z: np.ndarray, above: bool) -> np.ndarray:
+    def tail_curvature(self, z: np.ndarray, above: Side) -> np.ndarray:
         return self.tail_derivatives(z, above).curvatures()[0]
+
+    @abstractmethod
+    def declare_tail(self, z: Any, above: bool) -> Any:
+        """`log_tail` as a graph."""
+
+    def declare_log_odds(self, z: Any) -> Any:
+        """Of falling below z, as a graph. The probability itself would round to 1."""
+        return self.declare_tail(z, above=False) - self.declare_tail(z, above=True)
 
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray: ...
@@ -65,13 +75,18 @@ class Normal(Noise):
     def curvature(self, z: np.ndarray) -> np.ndarray:
         return np.ones_like(z)
 
-    def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return log_ndtr(-z if above else z)
+    def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
+        return log_ndtr(_sign(above) * z)
 
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
-        sign = -1 if above else 1
+    def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives:
+        sign = _sign(above)
         slope = sign * np.sqrt(2 / np.pi) / erfcx(z * (-sign / np.sqrt(2)))
         return Derivatives([slope], lambda: [np.clip(slope * (slope + z), 0, 1)])
+
+    def declare_tail(self, z: Any, above: bool) -> Any:
+        import pymc as pm
+
+        return pm.logcdf(pm.Normal.dist(), -z if above else z)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal(shape)
@@ -87,11 +102,30 @@ class Logistic(Noise):
     def curvature(self, z: np.ndarray) -> np.ndarray:
         return 2 * logistic_curvature(z)
 
-    def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
-        return log_expit(-z if above else z)
+    def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
+        margin = _sign(above) * z  # SciPy's log_expit of this takes three times as long
+        rest = np.copysign(margin, -1)
+        np.log1p(np.exp(rest, out=rest), out=rest)
+        return np.subtract(np.minimum(margin, 0, out=margin), rest, out=rest)
 
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
-        return Derivatives([-sigmoid(z) if above else sigmoid(-z)], lambda: [logistic_curvature(z)])
+    def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives:
+        # Written so that a well-fitted row keeps its tiny slope instead of rounding to zero.
+        sign = _sign(above)
+        with np.errstate(over="ignore"):
+            odds = np.exp(sign * z)
+        odds += 1
+        return Derivatives([np.divide(sign, odds, out=odds)], lambda: [logistic_curvature(z)])
+
+    def tail_curvature(self, z: np.ndarray, above: Side) -> np.ndarray:
+        return logistic_curvature(z)
+
+    def declare_tail(self, z: Any, above: bool) -> Any:
+        import pytensor.tensor as pt
+
+        return -pt.softplus(z if above else -z)
+
+    def declare_log_odds(self, z: Any) -> Any:
+        return z
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return rng.logistic(size=shape)
@@ -109,21 +143,34 @@ class LogExponential(Noise):
     def curvature(self, z: np.ndarray) -> np.ndarray:
         return _hazard(z)
 
-    def log_tail(self, z: np.ndarray, above: bool) -> np.ndarray:
-        if above:
+    def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
+        if np.all(above):
             return -_hazard(z)
         floored = np.maximum(z, -40)  # further down it is z itself, and the hazard would underflow
-        return np.log(-np.expm1(-_hazard(floored))) + (z - floored)
+        below = np.log(-np.expm1(-_hazard(floored))) + (z - floored)
+        return np.where(above, -_hazard(z), below) if np.any(above) else below
 
-    def tail_derivatives(self, z: np.ndarray, above: bool) -> Derivatives:
+    def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives:
         hazard = _hazard(z)
-        if above:
-            return Derivatives([-hazard], lambda: [hazard])
+        upper = Derivatives([-hazard], lambda: [hazard])
+        if np.all(above):
+            return upper
         slope = 1 / exprel(hazard)
-        return Derivatives([slope], lambda: [slope * np.maximum(slope + hazard - 1, 0)])
+        lower = Derivatives([slope], lambda: [slope * np.maximum(slope + hazard - 1, 0)])
+        return upper.where(np.asarray(above), lower) if np.any(above) else lower
+
+    def declare_tail(self, z: Any, above: bool) -> Any:
+        import pytensor.tensor as pt
+
+        return -pt.exp(z) if above else pt.log1mexp(-pt.exp(z))
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         return -rng.gumbel(size=shape)
+
+
+def _sign(above: Side) -> Any:
+    """Symmetric noise has one tail, which this turns to either side."""
+    return 1.0 - 2.0 * above
 
 
 def _hazard(z: np.ndarray) -> np.ndarray:
@@ -131,7 +178,7 @@ def _hazard(z: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(z, 300))
 
 
-class LocationScale(Family, Tails, Differentiable):
+class LocationScale(Differentiable, Tails):
     """The response, or a function of it, is eta + sigma × noise."""
 
     noise: ClassVar[Noise]

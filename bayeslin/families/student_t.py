@@ -8,7 +8,7 @@ import scipy
 from scipy.special import poch, stdtr
 
 from bayeslin.families.abilities import Absorbs
-from bayeslin.families.base import Family, Given
+from bayeslin.families.base import Given
 from bayeslin.families.derivatives import (
     Derivatives,
     Differentiable,
@@ -23,7 +23,7 @@ from bayeslin.priors import WEAK_WIDTH, Prior, weak_sd
 _HALF = np.array(0.5)  # the density's normaliser is the rising factorial of half a step
 
 
-class StudentT(Family, Differentiable, TailsFromDensity, Absorbs):
+class StudentT(Differentiable, TailsFromDensity, Absorbs):
     name, link = "student-t", "identity"
     title = "Student-t regression"
     absorbs = frozenset({"tails"})

@@ -9,9 +9,9 @@ import numpy as np
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import Absorbs, DeclaresMean, LearnsFromRows, QuickTotal, Separable
-from bayeslin.families.base import Family, Given, weighted_sum
-from bayeslin.families.custom import CustomDistribution
-from bayeslin.families.derivatives import Derivatives, Wrapper, differentiate
+from bayeslin.families.base import Given, weighted_sum
+from bayeslin.families.custom import declare_custom
+from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
 from bayeslin.families.negative_binomial import NegativeBinomial
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, Poisson
@@ -63,7 +63,7 @@ def _of_rows(given: Given, at: np.ndarray) -> Given:
     return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
 
 
-class _ZeroModified(Wrapper, Family, Tails, Separable, DeclaresMean, Absorbs):
+class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs):
     """Positive counts keep the proportions that `counts` gives them."""
 
     counts: ClassVar[Counts]
@@ -224,10 +224,7 @@ class Hurdle(_ZeroModified):
         # PyMC's own hurdles truncate through a CDF whose gradient is slow, and draw by rejection,
         # which gives up on a small mean.
         own = {each.name: given[each.name] for each in self.parameters(1.0)}
-        custom = CustomDistribution(
-            type(self).__name__, tuple(own), self._declare_density, self.simulate, "int64"
-        )
-        return custom, {"eta": eta, **own}
+        return declare_custom(self, self._declare_density, eta, own, dtype="int64")
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         no_zeros = "No count is 0, so this is a zero-truncated model. The other estimates hold."
