@@ -9,11 +9,10 @@ import numpy as np
 
 from bayeslin.errors import DataWarning, PriorError, listing, warn
 from bayeslin.generative import cells
-from bayeslin.generative.cumulants import IndependentFeatures
-from bayeslin.generative.part import Memo, Setting, by_draw, log_prior_of_columns
+from bayeslin.generative.part import Setting, by_draw, log_prior_of_columns
 from bayeslin.generative.shares import (
     UNIFORM,
-    Shares,
+    ColumnShares,
     concentration,
     logs,
     numbers,
@@ -35,7 +34,7 @@ def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
     )
 
 
-class Bernoulli(Shares, IndependentFeatures):
+class Bernoulli(ColumnShares):
     """Each column is a run of two outcomes, 0 and 1, and the share of 1 is reported."""
 
     name, distribution = "binary_probabilities", "Bernoulli"
@@ -43,11 +42,9 @@ class Bernoulli(Shares, IndependentFeatures):
     def __init__(
         self, setting: Setting, positions: np.ndarray, ones: np.ndarray, guessed: np.ndarray
     ) -> None:
-        self.positions = positions
+        super().__init__(setting, positions)
         self.guessed = guessed  # which columns are Bernoulli only because of their values so far
-        self.names = [setting.columns[position] for position in positions]
-        self.dims = {self.name: ("class", "binary_feature")}
-        self.coords = {"class": list(setting.classes), "binary_feature": self.names}
+        self.set_axes(binary_feature=self.names)
         zeros = np.maximum(setting.statistics["class_counts"][:, None] - ones, 0)
         counts, sizes = by_draw(np.stack([zeros, ones], axis=-1)), [2] * len(positions)
         weak = UNIFORM
@@ -64,12 +61,11 @@ class Bernoulli(Shares, IndependentFeatures):
                 self.others.append((priors[key], columns))
             else:
                 a[:, columns] = pairs
-        super().__init__(setting, counts, by_draw(a), sizes)
+        self.set_counts(counts, by_draw(a), sizes)
         self.conjugate = not self.others
         self.beta_columns = np.setdiff1d(
             np.arange(len(positions)), [c for _, columns in self.others for c in columns]
         )
-        self.memo = Memo()
 
     def reported(self, shares: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(shares[..., 1::2])
@@ -92,9 +88,6 @@ class Bernoulli(Shares, IndependentFeatures):
             scores[cells.apply_table(not_zero, certain) < tables.certain_ones] = -np.inf
         return scores
 
-    def predictive(self, X: Any) -> np.ndarray:
-        return self.log_density(self.mean(), X)[0]
-
     def _checked(self, X: Any) -> Any:
         """The rows, with a value missing where it shows that a guess was wrong."""
         values = cells.stored(X)
@@ -114,9 +107,6 @@ class Bernoulli(Shares, IndependentFeatures):
 
     def cumulants(self, X: Any, seen: int) -> np.ndarray:
         return super().cumulants(self._checked(X), seen)
-
-    def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
-        return self.outcome_cumulants(self.starts[columns] + values.astype(np.intp), seen)
 
     def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         ones = params[self.name][np.arange(len(y)), y]

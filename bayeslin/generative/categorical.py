@@ -9,14 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.generative import cells
-from bayeslin.generative.cumulants import IndependentFeatures
-from bayeslin.generative.part import Memo, Setting
+from bayeslin.generative.part import Setting
 from bayeslin.generative.shares import (
     UNIFORM,
-    Shares,
+    ColumnShares,
     choose,
     concentration,
-    logs,
     probability_prior,
     weak_concentration,
 )
@@ -35,21 +33,16 @@ def one_hot(X: Any, sizes: np.ndarray, names: Iterable[str]) -> Any:
     return sparse.csr_array((np.ones(len(levels)), levels, row_starts), (len(codes), sizes.sum()))
 
 
-class Categorical(Shares, IndependentFeatures):
+class Categorical(ColumnShares):
     """The levels of all the columns lie along one axis, with a run for each column."""
 
     name, distribution = "level_probabilities", "Categorical"
 
     def __init__(self, setting: Setting, positions: np.ndarray, counts: np.ndarray) -> None:
-        self.positions = positions
-        self.names = [setting.columns[position] for position in positions]
+        super().__init__(setting, positions)
         levels = [setting.levels[position] for position in positions]
         named = zip(self.names, levels, strict=True)
-        self.dims = {self.name: ("class", "level")}
-        self.coords = {
-            "class": list(setting.classes),
-            "level": [f"{name}={level}" for name, own in named for level in own],
-        }
+        self.set_axes(level=[f"{name}={level}" for name, own in named for level in own])
         sizes = [len(own) for own in levels]
         self.runs = [
             slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
@@ -68,22 +61,11 @@ class Categorical(Shares, IndependentFeatures):
             whole[key][:, run] if key in whole else concentration(key, prior, counts[:, run].shape)
             for (key, prior), run in zip(self.keyed, self.runs, strict=True)
         ]
-        super().__init__(setting, counts, np.hstack(a), sizes)
-        self.memo = Memo()
+        self.set_counts(counts, np.hstack(a), sizes)
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
-        table = self.memo.get(params, lambda: cells.LogTable(params[self.name]))
-        return table.sums(one_hot(X, self.sizes, self.names))
-
-    def predictive(self, X: Any) -> np.ndarray:
-        return self.log_density(self.mean(), X)[0]
-
-    def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
-        return self.outcome_cumulants(self.starts[columns] + values.astype(np.intp), seen)
+        return self.log_table(params).sums(one_hot(X, self.sizes, self.names))
 
     def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         shares = params[self.name][np.arange(len(y)), y]
         return np.column_stack([choose(shares[:, run], rng) for run in self.runs]).astype(float)
-
-    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        return logs(point[self.name][0]), np.zeros(len(self.a)), list(self.coords["level"])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from bayeslin.data.design import Design
 from bayeslin.data.moments import Moments
@@ -56,6 +56,11 @@ def refuse_values(X: Any, bad: np.ndarray, names: Iterable[str], rule: str) -> N
         column = X.indices[first] if sparse.issparse(X) else first % X.shape[1]
         value = stored(X).flat[first]
         raise DataError(f"Column {quoted(list(names)[column])} holds {value:g}, but {rule}")
+
+
+def log_factorials(X: Any) -> np.ndarray:
+    """(rows, 1): each row's sum."""
+    return with_values(X, special.gammaln(stored(X) + 1)).sum(axis=1)[:, None]
 
 
 def class_positions(rows: Design) -> np.ndarray:

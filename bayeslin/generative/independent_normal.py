@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
         return with_defaults("sigma", with_nu, nu=None, psi=psi[0] if len(psi) == 1 else psi)
 
     def check(self, method: str) -> None:
-        self.check_means()
+        super().check(method)
         if not len(self.active) or self.inverse_chi:
             return
         classes = self.setting.classes
@@ -151,9 +151,6 @@ class IndependentNormal(NormalFeatures, IndependentFeatures):
 
     def tabulate(self, params: Params) -> np.ndarray:
         return np.hstack([by_draw(params[name][..., self.active]) for name in self.dims])
-
-    def attributes(self, point: Params) -> Mapping[str, Any]:
-        return {"means_": point["means"][0], "sigma_": point["sigma"][0]}
 
     def log_prior(self, params: Params) -> np.ndarray:
         sigma = self._sigma(params)

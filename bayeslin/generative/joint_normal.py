@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -52,9 +52,6 @@ class JointNormal(ClassScatter):
         self.dof = self.nu_n - self.width + 1
         self.lists_covariances = self.groups * len(self.names) ** 2 <= _MOST_LISTED_ENTRIES
         self.mode_divisor = self.nu_n + self.width + 1 + self.members.shape[1]  # n for the MLE
-
-    def check(self, method: str) -> None:
-        self.check_means()
 
     def _report_covariance(self, standard: np.ndarray) -> np.ndarray:
         wide = self.widen(self.widen(standard * np.outer(self.scale, self.scale)).mT).mT
@@ -132,9 +129,6 @@ class JointNormal(ClassScatter):
         listed = params["covariance"][..., *self._listed()]
         return np.hstack([by_draw(params["means"][..., self.active]), by_draw(listed)])
 
-    def attributes(self, point: Params) -> Mapping[str, Any]:
-        return {"means_": point["means"][0], "covariance_": point["covariance"][0]}
-
     def log_prior(self, params: Params) -> np.ndarray:
         covariance = self.covariance(params)
         total = self.prior.log_density(covariance) + self.log_prior_of_other_means(params)
@@ -175,17 +169,18 @@ class JointNormal(ClassScatter):
     def _whole_predictive(self) -> JointNormals:
         return JointNormals(self.mu_n[None], self.psi_n[None])
 
+    def predictive_shape(self, known: np.ndarray) -> JointNormals:
+        """The posterior's `mu_n` and `psi_n` in these columns, as one draw."""
+        if len(known) == self.width:
+            return self._whole_predictive
+        return _marginal(self.mu_n[None], self.psi_n[None], known)
+
     def predictive(self, X: Any) -> np.ndarray:
-        values = self.standard(cells.dense(X))
+        values, stretch = self.standard(cells.dense(X)), 1 + 1 / self.kappa_n[:, 0]
         scores = np.empty((len(values), len(self.counts)))
         for rows, known in missing_patterns(values):
-            if len(known) == self.width:
-                shape = self._whole_predictive
-            else:
-                shape = _marginal(self.mu_n[None], self.psi_n[None], known)
-            student = shape.log_student(
-                values[rows][:, known], self.dof, 1 + 1 / self.kappa_n[:, 0]
-            )
+            shape = self.predictive_shape(known)
+            student = shape.log_student(values[rows][:, known], self.dof, stretch)
             scores[rows] = student - np.log(self.scale[known]).sum()
         return scores
 

@@ -28,9 +28,7 @@ def joint_scores(normal: JointNormal, X: np.ndarray, seen: np.ndarray, seed: int
         if not len(known):
             continue
         rng, nu = stream([seed, 1]), normal.nu_n - (normal.width - len(known))
-        shape = JointNormals(
-            normal.mu_n[None][..., known], normal.psi_n[None][..., known[:, None], known]
-        )
+        shape = normal.predictive_shape(known)
         draw = (_Shared if normal.shared else _PerClass)(
             shape, nu, normal.kappa_n[:, 0], len(seen), rng
         )

@@ -12,14 +12,9 @@ from scipy.special import gammaln
 
 from bayeslin.errors import DataWarning, PriorError, warn
 from bayeslin.generative import cells
-from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
-from bayeslin.generative.part import Memo, Setting, quoted
-from bayeslin.generative.shares import (
-    Shares,
-    concentration,
-    logs,
-    probability_prior,
-)
+from bayeslin.generative.cumulants import log_gamma_cumulants
+from bayeslin.generative.part import Setting, quoted
+from bayeslin.generative.shares import ColumnShares, concentration, probability_prior
 from bayeslin.posterior import Params
 
 _ORDERS = np.arange(1, 4)[:, None, None]
@@ -34,7 +29,7 @@ def refuse_negative(X: Any, names: Iterable[str]) -> None:
     )
 
 
-class Multinomial(Shares, IndependentFeatures):
+class Multinomial(ColumnShares):
     """The counts in the columns that are not missing are multinomial given their own total."""
 
     name, distribution, by_column = "count_probabilities", "Multinomial", False
@@ -42,11 +37,9 @@ class Multinomial(Shares, IndependentFeatures):
     def __init__(
         self, setting: Setting, positions: np.ndarray, counts: np.ndarray, fractions: np.ndarray
     ) -> None:
-        self.positions = positions
-        self.names = [setting.columns[position] for position in positions.tolist()]
+        super().__init__(setting, positions)
+        self.set_axes(count_feature=self.names)
         self.fractional = np.flatnonzero(fractions)
-        self.dims = {self.name: ("class", "count_feature")}
-        self.coords = {"class": list(setting.classes), "count_feature": self.names}
         for position in positions[np.isin(positions, list(setting.column_keys))]:
             raise PriorError(
                 f"The multinomial columns share one prior, so {setting.column_keys[position]!r} "
@@ -54,9 +47,7 @@ class Multinomial(Shares, IndependentFeatures):
             )
         key, self.prior = probability_prior(setting, self.name, None)
         self.priors = {key: self.prior}
-        a = concentration(key, self.prior, counts.shape)
-        super().__init__(setting, counts, a, [len(positions)])
-        self.memo = Memo()
+        self.set_counts(counts, concentration(key, self.prior, counts.shape), [len(positions)])
 
     def check(self, method: str) -> None:
         super().check(method)
@@ -73,12 +64,11 @@ class Multinomial(Shares, IndependentFeatures):
         X, missing = cells.split_missing(X)
         refuse_negative(X, self.names)
         totals = X.sum(axis=1)[:, None]
-        orderings = cells.with_values(X, gammaln(cells.stored(X) + 1)).sum(axis=1)[:, None]
-        return X, missing, totals, gammaln(totals + 1) - orderings
+        return X, missing, totals, gammaln(totals + 1) - cells.log_factorials(X)
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
         X, missing, totals, coefficients = self._read(X)
-        scores = self.memo.get(params, lambda: cells.LogTable(params[self.name])).sums(X)
+        scores = self.log_table(params).sums(X)
         if missing is not None:
             left = 1 - cells.apply_table(missing, cells.as_table(params[self.name]))
             scores -= totals * np.log(np.where(left > 0, left, 1))
@@ -125,6 +115,3 @@ class Multinomial(Shares, IndependentFeatures):
         np.divide(sums, rows, out=typical, where=rows > 0)
         shares = params[self.name][np.arange(len(y)), y]
         return rng.multinomial(rng.poisson(typical[y]), shares).astype(float)
-
-    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        return logs(point[self.name][0]), np.zeros(len(self.a)), self.names

@@ -17,7 +17,7 @@ from scipy import special
 from bayeslin.data.moments import Moments
 from bayeslin.errors import DataError, PriorError, warn
 from bayeslin.generative.borrowing import ratio
-from bayeslin.generative.part import Features, Memo, Setting, log_prior_of_columns, quoted
+from bayeslin.generative.part import Features, Setting, log_prior_of_columns, quoted
 from bayeslin.generative.shares import numbers
 from bayeslin.generative.weak_priors import WeakPriors
 from bayeslin.posterior import Params
@@ -52,9 +52,7 @@ class NormalFeatures(Features):
         *,
         shared: bool = False,
     ) -> None:
-        self.setting = setting
-        self.positions = positions
-        self.names = [setting.columns[position] for position in positions]
+        super().__init__(setting, positions)
         self.moments = moments
         self.total: Moments = reduce(operator.add, moments)
         self.active = np.flatnonzero((self.total.sd != 0) | (self.total.shift != 0))
@@ -79,7 +77,6 @@ class NormalFeatures(Features):
         trust = ratio(self.counts[:, None], self.kappa_n)
         self.mu_n = self.averages + (1 - trust) * (self.mu - self.averages)
         self.pull = np.sqrt(self.kappa * trust) * (self.averages - self.mu)
-        self.memo = Memo()
 
     def _read_means_prior(self) -> None:
         setting = self.setting
@@ -141,7 +138,7 @@ class NormalFeatures(Features):
     def log_prior_of_other_means(self, params: Params) -> np.ndarray:
         return log_prior_of_columns(self.others, params["means"][..., self.active])
 
-    def check_means(self) -> None:
+    def check(self, method: str) -> None:
         if len(self.active) and not self.proper_means and not self.counts.all():
             raise PriorError(
                 f"Class {quoted(self.setting.classes[int(self.counts.argmin())])} has no rows, so "

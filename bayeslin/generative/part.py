@@ -77,14 +77,20 @@ class Part(ABC):
     @abstractmethod
     def prior_influence(self) -> np.ndarray: ...
 
-    @abstractmethod
-    def attributes(self, point: Params) -> Mapping[str, Any]: ...
+    def attributes(self, point: Params) -> Mapping[str, Any]:
+        return {f"{name}_": point[name][0] for name in self.dims}
 
 
 class OneParameter(Part):
     """A part whose one parameter has an axis for the classes, and perhaps one for the columns."""
 
     name: str
+    setting: Setting
+
+    def set_axes(self, **labels: Sequence[str]) -> None:
+        """The classes, and then these."""
+        self.coords = {"class": list(self.setting.classes), **labels}
+        self.dims = {self.name: tuple(self.coords)}
 
     def labels(self) -> list[str]:
         axes = (map(str, self.coords[dim]) for dim in self.dims[self.name])
@@ -93,16 +99,18 @@ class OneParameter(Part):
     def tabulate(self, params: Params) -> np.ndarray:
         return by_draw(params[self.name])
 
-    def attributes(self, point: Params) -> Mapping[str, Any]:
-        return {f"{self.name}_": point[self.name][0]}
-
 
 class Features(Part):
     """The distribution of some columns given the class. Each `X` holds those columns alone."""
 
-    positions: np.ndarray
     distribution: str  # its name in the model's notation
     by_column = True  # each column has that distribution on its own
+
+    def __init__(self, setting: Setting, positions: np.ndarray) -> None:
+        self.setting = setting
+        self.positions = positions
+        self.names = [setting.columns[position] for position in positions.tolist()]
+        self.memo = Memo()
 
     @abstractmethod
     def log_density(self, params: Params, X: Any) -> np.ndarray:

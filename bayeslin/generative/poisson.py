@@ -12,7 +12,7 @@ from scipy import sparse, special
 from bayeslin.errors import DataError, PriorError
 from bayeslin.generative import cells
 from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
-from bayeslin.generative.part import Memo, OneParameter, Setting, by_draw, quoted
+from bayeslin.generative.part import OneParameter, Setting, by_draw, quoted
 from bayeslin.generative.shares import logs, numbers
 from bayeslin.posterior import Params
 from bayeslin.priors import (
@@ -43,11 +43,8 @@ class Poisson(OneParameter, IndependentFeatures):
     name, distribution = "rates", "Poisson"
 
     def __init__(self, setting: Setting, positions: np.ndarray, sums: np.ndarray) -> None:
-        self.setting = setting
-        self.positions = positions
-        self.names = [setting.columns[position] for position in positions.tolist()]
-        self.dims = {self.name: ("class", "rate_feature")}
-        self.coords = {"class": list(setting.classes), "rate_feature": self.names}
+        super().__init__(setting, positions)
+        self.set_axes(rate_feature=self.names)
         self.sums, self.rows = sums, setting.statistics["class_counts"][:, None]
         # With the largest rate as its mean, the prior adds or removes at most one event.
         largest = np.maximum((sums / np.maximum(self.rows, 1)).max(axis=0), 1)
@@ -62,7 +59,6 @@ class Poisson(OneParameter, IndependentFeatures):
         self.gamma.sort()
         self.conjugate = all(is_flat(prior) for prior, _ in self.others)
         self.alpha_n, self.beta_n = self.alpha + sums, self.beta + self.rows
-        self.memo = Memo()
 
     def _read_prior(self, key: str, prior: Prior, columns: list[int]) -> None:
         by_rate = prior.distribution == "Gamma" and set(prior.parameters) == {"alpha", "beta"}
@@ -133,8 +129,7 @@ class Poisson(OneParameter, IndependentFeatures):
         """The counts, where they are missing, and each row's sum of log factorials."""
         X, missing = cells.split_missing(X)
         refuse_non_counts(X, self.names)
-        factorials = cells.with_values(X, special.gammaln(cells.stored(X) + 1))
-        return X, missing, factorials.sum(axis=1)[:, None]
+        return X, missing, cells.log_factorials(X)
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
         X, missing, factorials = self._read(X)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayeslin.errors import DataError, PriorError, Unsupported
 from bayeslin.generative.borrowing import borrowed_counts
-from bayeslin.generative.cumulants import log_gamma_cumulants
+from bayeslin.generative.cells import LogTable
+from bayeslin.generative.cumulants import IndependentFeatures, log_gamma_cumulants
 from bayeslin.generative.part import OneParameter, Setting, by_draw, quoted
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT, Prior, check_scalar_prior, is_flat, is_hierarchical
@@ -54,10 +56,7 @@ def numbers(
 class Shares(OneParameter):
     """Counts of outcomes. The last axis is cut into runs, and each run's shares sum to one."""
 
-    def __init__(
-        self, setting: Setting, counts: np.ndarray, a: np.ndarray, sizes: Sequence[int]
-    ) -> None:
-        self.setting = setting
+    def set_counts(self, counts: np.ndarray, a: np.ndarray, sizes: Sequence[int]) -> None:
         self.counts = counts
         self.a = a
         self.sizes = np.asarray(sizes)
@@ -167,10 +166,24 @@ class Shares(OneParameter):
         """The posterior's, of each outcome and of its whole run."""
         return self.counts + self.a, self.totals(self.counts + self.a)
 
-    def outcome_cumulants(self, outcomes: np.ndarray, seen: int) -> np.ndarray:
-        """(3, ..., outcomes): of their log shares, after each is counted `seen` more times."""
-        own, total = (values[..., outcomes] for values in self._concentrations)
+
+class ColumnShares(Shares, IndependentFeatures):
+    """Columns whose values are such outcomes. By default a row has one from each run."""
+
+    def log_table(self, params: Params) -> LogTable:
+        return self.memo.get(params, lambda: LogTable(params[self.name]))
+
+    def predictive(self, X: Any) -> np.ndarray:
+        return self.log_density(self.mean(), X)[0]
+
+    def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
+        outcomes = self.starts[columns] + values.astype(np.intp)
+        own, total = (each[..., outcomes] for each in self._concentrations)
         return log_gamma_cumulants(own + seen) - log_gamma_cumulants(total + seen)
+
+    def linear_form(self, point: Params) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        outcomes = self.coords[self.dims[self.name][1]]
+        return logs(point[self.name][0]), np.zeros(len(self.a)), list(outcomes)
 
 
 class ClassShares(Shares):
@@ -181,11 +194,9 @@ class ClassShares(Shares):
     def __init__(self, setting: Setting) -> None:
         counts = np.asarray(setting.statistics["class_counts"], dtype=float)
         prior = setting.given.get(self.name, FLAT if setting.flat else UNIFORM)
-        self.dims = {self.name: ("class",)}
-        self.coords = {"class": list(setting.classes)}
-        self.priors = {self.name: prior}
-        a = concentration(self.name, prior, counts.shape)
-        super().__init__(setting, counts, a, [len(counts)])
+        self.setting, self.priors = setting, {self.name: prior}
+        self.set_axes()
+        self.set_counts(counts, concentration(self.name, prior, counts.shape), [len(counts)])
 
     def check(self, method: str) -> None:
         if self.setting.flat and not self.counts.all():
