@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.errors import DataWarning, OptionError, warn
-from bayeslin.families.base import Family, is_shipped
+from bayeslin.families.base import Family, Given, is_shipped
 from bayeslin.families.censored import uncensored
 from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.parameters import Parameter
@@ -39,8 +39,6 @@ def require_agreement(model: Regression) -> None:
         return
     if isinstance(family, ConditionalFamily):  # its probes must be real strata
         return
-    import pymc as pm
-    import pytensor.tensor as pt
     from pymc.logprob.utils import ParameterValueError
 
     # No probe is at 0 or 1, where a rate and a scale, or an sd and a variance, are the same.
@@ -55,10 +53,8 @@ def require_agreement(model: Regression) -> None:
         possible = np.isfinite(y)  # a link may not allow every eta
         y, eta = y[possible], eta[:, possible]
         given = {name: v if v.ndim == 2 else v[possible] for name, v in given.items()}
-        graphs = {name: pt.as_tensor(v[0, 0] if v.ndim == 2 else v) for name, v in given.items()}
-        distribution, arguments = family.declare(pt.as_tensor(eta[0]), graphs)
         try:
-            declared = interpreted([], pm.logp(distribution.dist(**arguments), y))()
+            declared = _declared(family, y, eta[0], given)
         except ParameterValueError:
             declared = np.full(len(y), -np.inf)
         for name, ours in ("distribution", Family.log_density), ("log_density", kind.log_density):
@@ -78,17 +74,11 @@ def require_strata_agreement(model: Regression, every: Design) -> None:
     """The same for a conditional family, and for the derivatives on which its intervals rest."""
     if is_shipped(kind := type(model.family)) or kind in _agreed:
         return
-    import pymc as pm
-    import pytensor.tensor as pt
-
     rows, response, rng = every.take_units(slice(_PROBES)), model.response, np.random.default_rng(0)
     (eta, move), step = rng.uniform(-1, 1, (2, 1, 1, len(rows))), 1e-5
     start = (each.first_guess(model.statistics, 1.0) for each in model.constants.parameters)
     own = model.constants.constrain(np.concatenate([[], *start])[None] + 0.3)
-    given = {name: pt.as_tensor(v) for name, v in response.extras(rows).items()}
-    given |= {name: pt.as_tensor(v[0, 0]) for name, v in own.items()}
-    distribution, arguments = model.family.declare(pt.as_tensor(eta[0, 0]), given)
-    declared = interpreted([], pm.logp(distribution.dist(**arguments), rows.response))()
+    declared = _declared(model.family, rows.response, eta[0, 0], {**response.extras(rows), **own})
 
     def along(function: Callable[..., np.ndarray]) -> np.ndarray:
         above, below = (function(rows, eta + each * move, own) for each in (step, -step))
@@ -107,6 +97,16 @@ def require_strata_agreement(model: Regression, every: Design) -> None:
                 "first strata of these rows. Check both, and the signs of the derivatives."
             )
     _agreed.add(kind)
+
+
+def _declared(family: Family, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+    """Each row's log density by PyMC, under one draw."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    graphs = {name: pt.as_tensor(v[0, 0] if v.ndim == 2 else v) for name, v in given.items()}
+    distribution, arguments = family.declare(pt.as_tensor(eta), graphs)
+    return interpreted([], pm.logp(distribution.dist(**arguments), y))()
 
 
 def _warn_of_cut(parameter: Parameter) -> None:

@@ -117,7 +117,7 @@ def _explain(model: Regression, fixed: Fixed, ray: np.ndarray) -> str:
 class _Program:
     def __init__(self, model: Regression, fixed: Fixed, rows: Rows) -> None:
         self.constraints, self.rows = partial(_constraints, model, fixed), rows
-        total = rows.reduce(partial(_total, self.constraints), add)
+        total = rows.reduce(lambda block: self.constraints(block).sum(axis=0), add)
         self.objective = total / max(np.abs(total).max(initial=0), 1e-300)
         self.active = sparse.csr_array((0, len(total)))
 
@@ -141,10 +141,6 @@ class _Program:
             if not violated.shape[0]:
                 return solution.x
             self.active = sparse.vstack([self.active, violated], "csr")
-
-
-def _total(constraints: Any, block: Design) -> np.ndarray:
-    return constraints(block).sum(axis=0)
 
 
 def _most_violated(ray: np.ndarray, constraints: Any) -> Any:
