@@ -3,7 +3,8 @@
     y ~ Poisson(exposure · exp(w·x + b))
 
 So exp(w) is a ratio of rates. Under flat priors the MAP is the maximum likelihood estimate. For
-counts that vary more than their mean, use pm.NegativeBinomial, or family="negative-binomial".
+counts that vary more than their mean, use pm.NegativeBinomial, or family="negative-binomial",
+whose dispersion is 1 / alpha.
 """
 
 import arviz as az

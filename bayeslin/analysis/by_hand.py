@@ -46,6 +46,8 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
     params = _reported(fit, ours, theirs)
     _require_its_response(fit, tree, theirs)
     edited = _what_was_edited(fit, params, ours, theirs)
+    if edited != "likelihood":
+        _require_its_predictors(theirs)
 
     known = tree["sample_stats"] if "sample_stats" in tree.children else {}
     stats = {name: _flat(known[name]) for name in _STATS if name in known}
@@ -93,6 +95,10 @@ class _Sampled:
     def count(self) -> int:
         return int(self.draws.sizes["chain"] * self.draws.sizes["draw"])
 
+    @property
+    def probes(self) -> np.ndarray:
+        return np.unique(np.linspace(0, self.count - 1, _PROBES).astype(int))
+
     @cached_property
     def observed(self) -> dict[Any, np.ndarray]:
         return _observed_values(self.model)
@@ -120,18 +126,20 @@ class _Sampled:
         values = [_flat(self.draws[each.name]) for each in free]
         return np.array([function(*(v[at] for v in values), *given.values()) for at in which])
 
-    def log_likelihood(self, variables: Sequence[Any]) -> Any:
-        """Of these observed variables, with each potential that reads them."""
+    def log_likelihood(self, variables: Sequence[Any], ours: Any) -> Any:
+        """Of these observed variables, with each added potential that reads them or `eta`."""
         import pytensor.tensor as pt
         from pytensor.graph.traversal import ancestors
 
         from bayeslin.declare.data import log_density_of
 
         read = {*variables, *(self.model.rvs_to_values[each] for each in variables)}
+        read |= {each for each in self.model.deterministics if each.name == "eta"}
         parts = [log_density_of(each) for each in variables] + [
             each
             for each in self.model.potentials
-            if is_likelihood(each.name) or not read.isdisjoint(ancestors([each]))
+            if is_likelihood(each.name)
+            or (each.name not in ours.named_vars and not read.isdisjoint(ancestors([each])))
         ]
         return sum((part.sum() for part in parts), pt.zeros(()))
 
@@ -176,10 +184,27 @@ def _require_its_response(fit: Fit, tree: Any, theirs: _Sampled) -> None:
             raise OptionError("These draws are for other data: their y is not the model's.")
 
 
+def _require_its_predictors(theirs: _Sampled) -> None:
+    """`pm.do` returns a new model, and the old one is easily passed in its place."""
+    if "eta" not in theirs.draws:
+        return
+    for each in theirs.model.deterministics:
+        if each.name in theirs.draws and (each.name == "mean" or each.name.endswith("eta")):
+            stored = _flat(theirs.draws[each.name])[theirs.probes]
+            found = theirs.evaluate(each, theirs.probes)
+            slack = 1e-4 * np.abs(found[np.isfinite(found)]).max(initial=0)
+            if stored.shape == found.shape and (np.abs(stored - found) > slack).any():
+                raise OptionError(
+                    f"These draws are from another model: their {each.name!r} is not what this "
+                    "one gives. Pass the model that was sampled, such as the one that pm.do "
+                    "returned, with the data that it had then."
+                )
+
+
 def _what_was_edited(fit: Fit, params: Params, ours: Any, theirs: _Sampled) -> str:
     """A key of `EDITS`, or "" if the likelihood is the fit's. It is judged at a few draws."""
     rows, named = fit.rows.in_memory(), theirs.model.named_vars
-    which = np.unique(np.linspace(0, theirs.count - 1, _PROBES).astype(int))
+    which = theirs.probes
     expected = fit.model.log_likelihood(take_draws(params, which), rows) @ rows.frequencies
 
     def is_ours(found: np.ndarray) -> bool:
@@ -191,7 +216,7 @@ def _what_was_edited(fit: Fit, params: Params, ours: Any, theirs: _Sampled) -> s
     parameters = {*fit.model.dims, *(each.name for each in ours.free_RVs)}
     data = [each for each in theirs.observed if each.name not in parameters]
     try:
-        if is_ours(theirs.evaluate(theirs.log_likelihood(data), which)):
+        if is_ours(theirs.evaluate(theirs.log_likelihood(data, ours), which)):
             return ""
     except NotImplementedError:
         return "likelihood"
@@ -211,7 +236,7 @@ def _what_was_edited(fit: Fit, params: Params, ours: Any, theirs: _Sampled) -> s
         own = named.get(f"do_{each.name}", named.get(each.name))
         if own is not None and theirs.is_random(own):
             instead[own] = each.get_value()
-    likelihood = theirs.log_likelihood([each for each in data if each in response])
+    likelihood = theirs.log_likelihood([each for each in data if each in response], ours)
     with suppress(*_MISFITTING_SHAPES):
         if is_ours(theirs.evaluate(likelihood, which, instead)):
             return "rows"

@@ -149,7 +149,7 @@ def holds_rows(fit: Fit) -> bool:
 
 def refit_offer(fit: Fit, unreliable: int) -> str:
     """How to get a score that does not rest on importance sampling."""
-    if not holds_rows(fit):
+    if not holds_rows(fit) or fit.posterior.by_hand:
         return "Score held-out rows with bl.compare(fits, data)."
     exact = "loo(refit=True) refits without each of them; " * (unreliable <= _MOST_REFITS)
     return f"For a sound score, {exact}kfold() and bl.compare(folds=10) refit ten times."

@@ -125,6 +125,10 @@ def explain(
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
 
     reasons = []
+    fixed = pulled & (posterior["lower"] == posterior["upper"]).to_numpy() & fit.posterior.by_hand
+    if fixed.any():
+        pulled &= ~fixed
+        reasons.append(f"Fixed: your model sets {listing(labels[fixed])}, which the MLE estimates.")
     if pulled.any():
         moved = np.abs(net[pulled]).max()
         reasons.append(

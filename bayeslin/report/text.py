@@ -175,7 +175,7 @@ def _warnings(fit: Fit) -> list[str]:
 
 
 def heading(fit: Fit) -> list[str]:
-    lines = (wrapped(text, f"{name + ':':<10}") for name, text in leading_facts(fit).items())
+    lines = (wrapped(text, f"{name + ':':<9} ") for name, text in leading_facts(fit).items())
     return [fit.model.title, *lines]
 
 

@@ -110,6 +110,7 @@ def test_a_fixed_parameter_is_only_another_prior(cars, fits, edit):
     found = back.extend_idata("log_likelihood")["log_likelihood"]["y"][0, 0]
     mean = ours.predict_draws(cars, "mean")[0, 0]
     np.testing.assert_allclose(found, stats.norm.logpdf(cars["mpg"], mean, 3))
+    assert "Fixed: your model sets 'sigma'" in str(back.compare_mle())
 
 
 @pytest.mark.parametrize("name", ["logistic", "ordinal", "mixed"])
@@ -164,12 +165,41 @@ def test_an_added_term_is_never_predicted_without(cars, fits, tmp_path):
     for fit in back, bl.load(tmp_path / "fit.nc"):
         assert fit.hypothesis("wt < 0")["probability"] == 1
         assert fit.diagnose().ok
-        assert "that of your PyMC model" in str(fit)
+        assert "Likelihood: that of your PyMC model" in str(fit)
         calls = [fit.loo, fit.compare_mle, fit.compact, partial(fit.predict, cars)]
         calls += [partial(fit.effects, "wt", data=cars), partial(fit.plot, "effect", data=cars)]
         assert_refused(
             [*calls, partial(bl.compare, {"a": ours, "b": fit}, cars)], "another likelihood"
         )
+
+
+@pytest.mark.parametrize("changed", ["eta", "mean"])
+def test_the_model_from_before_the_edit_is_refused(cars, fits, changed):
+    ours = fits[0]
+    eta = ours.predict_draws(cars, "mean")
+    stored = {"eta": eta, "mean": eta}
+    assert ours.with_posterior(draws_of(ours, **stored), ours.to_pymc()).engine_ == "pymc"
+    stored[changed] = eta + 0.1 * noise(len(cars))
+    with pytest.raises(bl.OptionError, match=f"another model: their '{changed}'"):
+        ours.with_posterior(draws_of(ours, **stored), ours.to_pymc())
+
+
+def test_a_potential_is_a_prior_unless_it_reads_the_rows(cars, fits):
+    ours = fits[0]
+    with ours.to_pymc() as model:
+        pm.Potential("soft", -(model["coef"][0] ** 2))
+    assert "Likelihood" not in str(ours.with_posterior(ours.idata_, model))
+    with model:
+        pm.Potential("heat", -0.5 * pm.logp(model["y"], cars["mpg"].to_numpy()))
+    with pytest.warns(bl.BayeslinWarning, match="likelihood is not that of the fit"):
+        ours.with_posterior(ours.idata_, model)
+
+
+def test_loo_offers_no_refit_that_would_be_refused(cars):
+    wild = cars.assign(mpg=cars["mpg"].mask(cars.index == 0, 500))
+    ours = bl.LinearRegression("mpg ~ wt", random_state=0).fit(wild)
+    with pytest.warns(bl.BayeslinWarning, match="Score held-out rows"):
+        ours.with_posterior(ours.idata_, ours.to_pymc()).loo()
 
 
 def test_data_replaced_after_sampling_are_named(fits):
