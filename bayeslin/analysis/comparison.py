@@ -45,7 +45,8 @@ def compare(
     rows, indexes, counts, note = {}, {}, {}, "held-out rows"
     for name, fit in fits.items():
         if data is None:
-            rows[name], _, note = sample_rows(fit, len(fit.rows.in_memory()) if refits else most)
+            sample = sample_rows(fit, len(fit.rows.in_memory()) if refits else most)
+            rows[name], note = sample.rows, sample.note
             indexes[name], counts[name] = fit.index, unit_count(fit)
         else:
             held = fit.model.encoding.encode_labelled(
@@ -179,12 +180,12 @@ def _responses(fit: Fit, rows: Design) -> np.ndarray:
 
 def _by_loo(name: Any, fit: Fit, most: int, nodes: int) -> Scored:
     try:
-        found, rows, _ = checked_pointwise(fit, most, repr(name), nodes=nodes)
+        found, sample = checked_pointwise(fit, most, repr(name), nodes=nodes)
     except Unsupported as why:
         raise OptionError(
             f"{name!r} has no LOO: {why}. Or pass folds=10, or held-out rows as data=."
         ) from None
-    p_loo = total(found.fitted - found.elpd, rows.unit_weights, unit_count(fit))[0]
+    p_loo = total(found.fitted - found.elpd, sample.rows.unit_weights, unit_count(fit))[0]
     return found.elpd, {"p_loo": p_loo, "unreliable": int(found.unreliable.sum())}
 
 

@@ -56,7 +56,7 @@ def to_datatree(fit: Fit) -> xr.DataTree:
         groups["sample_stats"] = _draws(posterior.sample_stats, posterior.shape, {}, {})
     with suppress(Unsupported):
         rows = fit.rows.in_memory()
-        index = row_labels(fit, len(rows))
+        index = row_labels(fit, np.arange(len(rows)))
         groups["observed_data"] = _observed(rows, index)
         if rows.weights is not None:
             groups["constant_data"] = _by_row({"weights": rows.weights}, index)
@@ -199,7 +199,7 @@ class _Observations:
     def _index(self) -> pd.Index:
         if self.positions[-1] + 1 < len(self.positions):
             return pd.RangeIndex(len(self.positions), name="row")
-        return row_labels(self.fit, len(self.positions))
+        return row_labels(self.fit, self.positions)
 
     @cached_property
     def _is_discrete(self) -> bool:
@@ -265,7 +265,8 @@ def _of_strata(fit: Fit) -> xr.Dataset:
     values = by_units(
         lambda at: log_density(fit, fit.params, rows.take_units(at), 0).T, rows, draws
     )
-    values, labels = values.repeat(counts.astype(int), axis=0).T, unit_labels(fit, rows)
+    values = values.repeat(counts.astype(int), axis=0).T
+    labels = unit_labels(fit, np.arange(len(counts)))
     coords = {"stratum": labels if (counts == 1).all() else np.arange(values.shape[1])}
     return _draws({"y": values}, fit.posterior.shape, {"y": ("stratum",)}, coords)
 

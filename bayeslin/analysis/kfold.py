@@ -174,7 +174,7 @@ def kfold(fit: Fit, count: object, by: Any) -> Any:
     scores, rows = refitted_scores(fit, folds.held_out()), folds.rows
     elpd, se = folds.total(scores)
     optimism = log_predictive(replace(fit, decision=Decision()), rows) - scores
-    coords = {rows.units.noun: unit_labels(fit, rows)}
+    coords = {rows.units.noun: unit_labels(fit, np.arange(len(scores)))}
     return ELPDDataLOOKFold(
         elpd=elpd,
         se=se,

@@ -11,12 +11,7 @@ from bayeslin.analysis import psis
 from bayeslin.analysis.kfold import refitted_scores
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.scoring import by_units, log_density, total
-from bayeslin.analysis.subsample import (
-    sample_rows,
-    unit_count,
-    unit_labels,
-    unit_positions,
-)
+from bayeslin.analysis.subsample import Subsample, sample_rows, unit_count, unit_labels
 from bayeslin.analysis.summary import effective_sizes
 from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design
@@ -64,27 +59,25 @@ def pointwise(fit: Fit, rows: Design, nodes: int = 0) -> Pointwise:
     efficiency = float(np.clip(np.median(effective_sizes(fit)) / fit.posterior.size, 0.05, 1))
     rescored = fit.is_classifier and not _fitted_on_class_probabilities(fit, params, rows)
 
-    size = psis.tail_size(draws, efficiency)
-
     def of_block(span: slice) -> np.ndarray:
         block = rows.take_units(span)
         density = np.ascontiguousarray(log_density(fit, params, block, 0).T)
         share = np.minimum(block.unit_weights, 1)[:, None]  # of a replicate that is left out
-        if not (rescored or nodes or (share < 1).any()):
-            return _from_density(density, size)
-        ratios = np.exp(share * (density.min(axis=1, keepdims=True) - density))
-        shapes, weights = psis.smooth(ratios, size), ratios.T / ratios.sum(axis=1)
+        log_weights = share * (density.min(axis=1, keepdims=True) - density)
+        shapes = psis.smooth(log_weights, psis.tail_size(draws, efficiency))
+        log_weights -= np.log(np.exp(log_weights).sum(axis=1, keepdims=True))
         if rescored:
-            scores = fit.classifier.log_scores(params, block)
+            scores = fit.classifier.log_scores(params, block).swapaxes(0, 1)
         else:
-            scores = (log_density(fit, params, block, nodes) if nodes else density.T)[..., None]
+            scores = (log_density(fit, params, block, nodes).T if nodes else density)[..., None]
         both = [
-            log_sum_exp(scores + np.log(each), axis=0) for each in (weights[..., None], 1 / draws)
+            log_sum_exp(scores + log_weights[..., None], axis=1),
+            log_sum_exp(scores, axis=1) - np.log(draws),
         ]
         if rescored:
             own = np.arange(len(block)), block.response
             both = [each[own] - log_sum_exp(each, axis=1) for each in both]
-        return np.column_stack([*both, shapes, weights.max(axis=0) * draws])
+        return np.column_stack([*both, shapes, np.exp(log_weights.max(axis=1)) * draws])
 
     with np.errstate(divide="ignore", invalid="ignore"):
         elpd, fitted, pareto_k, largest = by_units(of_block, rows, draws).T
@@ -101,45 +94,27 @@ def _fitted_on_class_probabilities(fit: Fit, params: Params, rows: Design) -> bo
     return not fit.model.generative and np.allclose(own, fit.model.log_likelihood(params, rows))
 
 
-def _from_density(density: np.ndarray, size: int) -> np.ndarray:
-    """The same where a ratio is one over the score, so that the draws' order does not matter."""
-    draws = density.shape[1]
-    density.partition(size, axis=1)
-    density[:, : size + 1].sort(axis=1)
-    least, top = density[:, :1].copy(), density.max(axis=1, keepdims=True)
-    fitted = np.log(np.exp(density - top).mean(axis=1)) + top[:, 0]
-    ratios = np.exp(np.subtract(least, density, out=density), out=density)
-    tail, shapes = psis.smooth_tail(ratios[:, size::-1])
-    total = ratios[:, size:].sum(axis=1) + tail.sum(axis=1)
-    # Ratio times score is exp(least) for every draw, but for those that were smoothed.
-    raw = ratios[:, size - 1 :: -1]
-    products = draws - size + np.where(tail == raw, 1, tail / raw).sum(axis=1)
-    elpd = np.log(products / total) + least[:, 0]
-    return np.column_stack([elpd, fitted, shapes, tail[:, -1] * draws / total])
-
-
 def checked_pointwise(
     fit: Fit, most: int, name: str = "this fit", *, refit: bool = False, nodes: int = 0
-) -> tuple[Pointwise, Design, np.ndarray | None]:
-    """With the rows scored and their positions. It is kept beside the fit's cached properties."""
+) -> tuple[Pointwise, Subsample]:
+    """With the rows that were scored. It is kept beside the fit's cached properties."""
     kept = vars(fit).setdefault("loo", {})
     if (most, nodes, False) not in kept:
-        rows, positions, _ = sample_rows(fit, most)
-        kept[most, nodes, False] = pointwise(fit, rows, nodes), rows, positions
+        sample = sample_rows(fit, most)
+        kept[most, nodes, False] = pointwise(fit, sample.rows, nodes), sample
     if refit and (most, nodes, True) not in kept:
-        found, rows, positions = kept[most, nodes, False]
-        refitted = _refitted(fit, found, unit_positions(fit, rows, positions), nodes)
-        kept[most, nodes, True] = refitted, rows, positions
-    found, rows, positions = kept[most, nodes, refit]
+        found, sample = kept[most, nodes, False]
+        kept[most, nodes, True] = _refitted(fit, found, sample.positions, nodes), sample
+    found, sample = kept[most, nodes, refit]
     if fit.posterior.method != "sample":
         warn(f"LOO for {name} takes a normal approximation as exact. Use method='sample'.")
     if bad := int(found.unreliable.sum()):
         warn(
-            f"LOO for {name} may be too optimistic: {bad:,} of {len(rows.units):,} "
-            f"{rows.units.plural} have a Pareto k above {found.good_k:.2g}. "
+            f"LOO for {name} may be too optimistic: {bad:,} of {len(found.elpd):,} "
+            f"{sample.rows.units.plural} have a Pareto k above {found.good_k:.2g}. "
             + refit_offer(fit, bad)
         )
-    return found, rows, positions
+    return found, sample
 
 
 def holds_rows(fit: Fit) -> bool:
@@ -178,10 +153,10 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     import xarray as xr
     from arviz_stats import ELPDDataLOO, ELPDDataLOOSubsample
 
-    found, rows, positions = checked_pointwise(fit, most, refit=refit)
-    count, weights = unit_count(fit), rows.unit_weights
+    found, sample = checked_pointwise(fit, most, refit=refit)
+    count, weights = unit_count(fit), sample.rows.unit_weights
     elpd, se, sampling_se = total(found.elpd, weights, count)
-    coords = {rows.units.noun: unit_labels(fit, rows, positions)}
+    coords = {sample.rows.units.noun: unit_labels(fit, sample.positions)}
     result: dict[str, Any] = {
         "elpd": elpd,
         "se": se,
@@ -194,7 +169,7 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
         "elpd_i": xr.DataArray(found.elpd.copy(), coords, name="elpd_i"),
         "pareto_k": xr.DataArray(found.pareto_k.copy(), coords, name="pareto_k"),
     }
-    if positions is None:
+    if sample.is_all:
         return ELPDDataLOO(**result)
     # ArviZ pairs the rows of two fits only if it has their places in `elpd_i`, and a first guess
     # at each score. A guess of zero gives the estimator of a simple random sample.

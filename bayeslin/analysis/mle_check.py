@@ -162,14 +162,14 @@ def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
 def _prediction_gap(sampled: Fit, mle: Fit) -> tuple[list[float], str]:
     try:
         require_means(sampled)
-        rows, _, which = sample_rows(sampled, _PREDICTED_ROWS)
+        sample = sample_rows(sampled, _PREDICTED_ROWS)
     except Unsupported as why:
         return [np.nan, np.nan], f"Predictions were not compared: {why}."
-    rule = classes if mle.is_classifier else numbers
+    rule, rows = classes if mle.is_classifier else numbers, sample.rows
     gap = np.abs(rule.estimate(sampled, rows) - rule.estimate(mle, rows))
     gap = gap.reshape(len(rows), -1).max(axis=1)
     mean, largest = float(np.average(gap, weights=rows.weights)), float(gap.max())
     what = "probabilities" if mle.is_classifier else f"means of {mle.model.encoding.response!r}"
     usual, most = (f"{float(f'{each:.2g}'):,g}" for each in (mean, largest))  # 200, not 2e+02
     note = f"Predicted {what} differ by {usual} on average and {most} at most"
-    return [mean, largest], f"{note}, over {which}."
+    return [mean, largest], f"{note}, over {sample.note}."

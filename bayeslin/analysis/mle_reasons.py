@@ -216,7 +216,7 @@ def _few_groups(fit: Fit) -> str:
 def _nearly_separated(mle: Fit) -> bool:
     if not mle.is_classifier or mle.model.generative:
         return False
-    rows, _, _ = sample_rows(mle, 20_000)
+    rows = sample_rows(mle, 20_000).rows
     wrong = classes.estimate(mle, rows).argmax(axis=1) != rows.response
     counts = np.bincount(rows.response, rows.frequencies)
     return bool(rows.frequencies @ wrong <= 0.15 * (counts.sum() - counts.max()))

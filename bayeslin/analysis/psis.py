@@ -18,28 +18,24 @@ def tail_size(draws: int, efficiency: float) -> int:
     return max(size, _LEAST_TAIL)
 
 
-def smooth(ratios: np.ndarray, size: int) -> np.ndarray:
-    """Replace the `size` largest of (rows, draws) ratios in place, and return each Pareto k."""
-    each = np.arange(len(ratios))[:, None]
-    largest = np.argpartition(ratios, -size - 1, axis=1)[:, -size - 1 :]
-    largest = largest[each, ratios[each, largest].argsort(axis=1)]
-    ratios[each, largest[:, 1:]], shapes = smooth_tail(ratios[each, largest])
-    return shapes
+def smooth(logs: np.ndarray, size: int) -> np.ndarray:
+    """Replace the `size` largest of (rows, draws) log ratios in place, and return each Pareto k.
 
-
-def smooth_tail(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From each row's cutoff and the ratios above it, rising: those smoothed, and Pareto k.
-
-    A tail that is flat or cannot be fitted stays as it is, and gets NaN.
+    Each row's largest must be 0. A tail that is flat or cannot be fitted stays, and gets NaN.
     """
-    cutoff, tail, size = ordered[:, :1], ordered[:, 1:], ordered.shape[1] - 1
+    each = np.arange(len(logs))[:, None]
+    largest = np.argpartition(logs, -size - 1, axis=1)[:, -size - 1 :]
+    largest = largest[each, logs[each, largest].argsort(axis=1)]
+    ordered = logs[each, largest]
     with np.errstate(all="ignore"):
+        cutoff, tail = np.exp(ordered[:, :1]), np.exp(ordered[:, 1:])
         shape, scale = _fit_pareto(tail - cutoff)
         exponential = -np.log1p(-(np.arange(size) + 0.5) / size)
         quantiles = cutoff + scale / shape * np.expm1(shape * exponential)
+        smoothed = np.minimum(np.log(quantiles), 0)
     fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (scale > 0)
-    smoothed = np.where(fitted, np.minimum(quantiles, tail[:, -1:]), tail)
-    return smoothed, np.where(fitted, shape, np.nan)[:, 0]
+    logs[each, largest[:, 1:]] = np.where(fitted, smoothed, ordered[:, 1:])
+    return np.where(fitted, shape, np.nan)[:, 0]
 
 
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

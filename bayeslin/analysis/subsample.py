@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import add, or_
 from typing import Any, NamedTuple
 
@@ -13,11 +13,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import STRATA, Block, Design, Rows
-from bayeslin.data.units import Strata
+from bayeslin.data.design import Block, Design, Rows
+from bayeslin.data.units import Strata, Units
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.streams import stream
+
+
+@dataclass(frozen=True)
+class Subsample:
+    rows: Design
+    positions: np.ndarray  # of its units, rows or strata, among those of the training rows
+    note: str
+    is_all: bool
 
 
 class _Part(NamedTuple):
@@ -30,84 +38,53 @@ class _Part(NamedTuple):
         return cls(_digest(block), len(block), block.frequencies.sum())
 
 
-def sample_rows(fit: Fit, most: int) -> tuple[Design, np.ndarray | None, str]:
-    """At most `most` rows with their weights, their positions unless they are all, and a note.
+def sample_rows(fit: Fit, most: int) -> Subsample:
+    """At most `most` rows with their weights, or whole strata that hold about as many.
 
     The choice depends on the number of rows and their weights alone, so fits of the same data
     share it. From a table of counts it takes observations, and the weights say how many of each.
     """
     try:
-        whole, blocks = fit.rows.in_memory(), []
-        total, weight = len(whole), whole.frequencies.sum()
+        whole, parts = fit.rows.in_memory(), []
+        units, weight = whole.units, whole.unit_weights.sum()
+        if isinstance(units, Strata):
+            most = max(most * len(units) // len(whole), 2)
     except Unsupported:
-        whole, blocks = None, fit.rows.reduce(lambda block: [_Part.of(block)], add)
-        total, weight = sum(each.length for each in blocks), sum(each.weight for each in blocks)
-
-    if whole is not None and isinstance(whole.units, Strata):
-        return _sample_strata(whole, whole.units, most)
-
-    def rows_at(positions: np.ndarray) -> Design:
-        return _gather(fit.rows, blocks, positions) if whole is None else whole[positions]
-
+        whole, parts = None, fit.rows.reduce(lambda block: [_Part.of(block)], add)
+        units, weight = Units(sum(p.length for p in parts)), sum(p.weight for p in parts)
+    total, count = len(units), round(float(weight))
     if total <= most:
-        return rows_at(np.arange(total)) if whole is None else whole, None, f"all {total:,} rows"
-    count = round(float(weight))
-    if count <= total or fit.model.statistics.get("fractional_rows", 0):
-        positions = choose_positions(total, most)
-        return rows_at(positions), positions, f"a random {most:,} of the {total:,} rows"
+        every = np.arange(total)
+        rows = _gather(fit.rows, parts, every, by_weight=False)[0] if whole is None else whole
+        return Subsample(rows, every, f"all {total:,} {units.plural}", is_all=True)
     # A sample of rows could miss the few that hold most of the observations.
-    chosen = choose_positions(count, most)
-    owners = _owners_in_parts(fit.rows, blocks, chosen) if whole is None else _owners(whole, chosen)
+    by_weight = count > total and not fit.model.statistics.get("fractional_rows", 0)
+    chosen = np.sort(stream(0).choice(count if by_weight else total, most, replace=False))
+    if whole is None:
+        rows, positions = _gather(fit.rows, parts, chosen, by_weight)
+    else:
+        rows, positions = _take(whole, chosen, by_weight)
+    note = f"a random {len(positions):,} of the {total:,} {units.plural}"
+    if by_weight and not isinstance(units, Strata):
+        note = f"a random {most:,} of the {count:,} observations"
+    return Subsample(rows, positions, note, is_all=False)
+
+
+def _take(rows: Design, chosen: np.ndarray, by_weight: bool) -> tuple[Design, np.ndarray]:
+    """These units and their positions. `by_weight`, `chosen` counts each unit's observations."""
+    if not by_weight:
+        return rows.take_units(chosen), chosen
+    owners = np.searchsorted(rows.unit_weights.round().cumsum(), chosen, side="right")
     positions, counts = np.unique(owners, return_counts=True)
-    rows = replace(rows_at(positions), weights=counts.astype(float))
-    return rows, positions, f"a random {most:,} of the {count:,} observations"
-
-
-def _sample_strata(
-    rows: Design, strata: Strata, most: int
-) -> tuple[Design, np.ndarray | None, str]:
-    size = max(most * len(strata) // len(rows), 2)
-    if size >= len(strata):
-        return rows, None, f"all {len(strata):,} strata"
-    chosen, weights = choose_positions(len(strata), size), None
-    if rows.weights is not None and not (rows.weights % 1).any():
-        drawn = choose_positions(round(rows.unit_weights.sum()), size)
-        chosen, counts = np.unique(_owners(rows, drawn), return_counts=True)
-        weights = counts.repeat(strata.sizes[chosen]).astype(float)
-    some = rows.take_units(chosen)
-    some = some if weights is None else replace(some, weights=weights)
-    return some, strata.rows_in(chosen), f"a random {len(chosen):,} of the {len(strata):,} strata"
-
-
-def _owners(rows: Design, observations: np.ndarray) -> np.ndarray:
-    """The unit that holds each of these observations, if they are numbered unit by unit."""
-    return np.searchsorted(rows.unit_weights.round().cumsum(), observations, side="right")
-
-
-def _owners_in_parts(rows: Rows, blocks: Sequence[_Part], observations: np.ndarray) -> np.ndarray:
-    shares, row, first = defaultdict(list), 0, 0
-    for digest, length, count in blocks:
-        start, stop = np.searchsorted(observations, [first, first + round(count)])
-        shares[digest].append((row, observations[start:stop] - first))
-        row, first = row + length, first + round(count)
-
-    def owners(block: Design) -> dict[int, np.ndarray]:
-        return {row: row + _owners(block, some) for row, some in shares[_digest(block)]}
-
-    return np.hstack([*rows.reduce(owners, or_).values()])
-
-
-def choose_positions(total: int, most: int) -> np.ndarray:
-    if total <= most:
-        return np.arange(total)
-    return np.sort(stream(0).choice(total, most, replace=False))
+    some = rows.take_units(positions)
+    return replace(some, weights=some.units.spread(counts).astype(float)), positions
 
 
 def sample_observations(fit: Fit, most: int) -> tuple[Design, np.ndarray, str]:
     """About `most` unweighted rows at most, repeated by weight; their positions; and a note."""
     require_means(fit)
-    rows, positions, note = sample_rows(fit, most)
-    positions = np.arange(len(rows)) if positions is None else positions
+    sample = sample_rows(fit, most)
+    rows, positions, note = sample.rows, sample.positions, sample.note
     if rows.weights is None:
         return rows, positions, note
     # Copies of a sampled row would pass for independent evidence.
@@ -141,33 +118,22 @@ def raw_predictors(fit: Fit, rows: Design, positions: np.ndarray) -> pd.DataFram
     return table[list(encoding.variables)]
 
 
-def row_labels(fit: Fit, count: int, positions: np.ndarray | None = None) -> pd.Index:
-    """The user's labels of `count` training rows if they tell rows apart, or else positions."""
-    positions = np.arange(count) if positions is None else positions
+def row_labels(fit: Fit, positions: np.ndarray) -> pd.Index:
+    """The user's labels of these training rows if they tell rows apart, or else the positions."""
     if fit.index is None or fit.index.nlevels > 1 or not fit.index.is_unique:
         return pd.Index(positions, name="row")
     return fit.index[positions].rename("row")
 
 
-def unit_positions(fit: Fit, rows: Design, positions: np.ndarray | None) -> np.ndarray:
-    """Among the training rows' units, for the result of `sample_rows`."""
-    if positions is None:
-        return np.arange(len(rows.units))
-    if STRATA not in rows.extras:
-        return positions
-    every = fit.rows.in_memory().units
-    return every.spread(np.arange(len(every)))[rows.units.first(positions)]
-
-
-def unit_labels(fit: Fit, rows: Design, positions: np.ndarray | None = None) -> pd.Index:
-    """Those of the rows, or else of their strata."""
-    if STRATA not in rows.extras:
-        return row_labels(fit, len(rows), positions)
+def unit_labels(fit: Fit, positions: np.ndarray) -> pd.Index:
+    """Those of the rows at these positions, or else of the strata."""
+    if not fit.model.encoding.recipe.conditional:
+        return row_labels(fit, positions)
     assert fit.table is not None
-    first = rows.units.first(np.arange(len(rows)) if positions is None else positions)
+    first = fit.rows.in_memory().units.first(np.arange(len(fit.table)))[positions]
     labels = fit.table[list(fit.model.encoding.strata)].iloc[first].to_numpy(object).tolist()
     joined = [each[0] if len(each) == 1 else ":".join(map(str, each)) for each in labels]
-    return pd.Index(joined, name=rows.units.noun)
+    return pd.Index(joined, name=Strata.noun)
 
 
 def unit_count(fit: Fit) -> float:
@@ -198,23 +164,26 @@ def _digest(block: Design) -> bytes:
     return digest.digest()
 
 
-def _gather(rows: Rows, blocks: Sequence[_Part], positions: np.ndarray) -> Design:
-    """A block does not know where it lies, so it finds its share by its digest."""
-    starts = np.cumsum([0, *(each.length for each in blocks)])
-    owners = np.searchsorted(starts, positions, side="right") - 1
-    wanted: dict[bytes, list[int]] = defaultdict(list)
-    for slot, owner in enumerate(owners):
-        wanted[blocks[owner].digest].append(slot)
-    within = {key: (positions - starts[owners])[slots] for key, slots in wanted.items()}
+def _gather(
+    rows: Rows, parts: Sequence[_Part], chosen: np.ndarray, by_weight: bool
+) -> tuple[Design, np.ndarray]:
+    """`_take` in partitions. A block does not know where it lies, so its digest finds its share."""
+    shares, row, first = defaultdict(list), 0, 0
+    for digest, length, weight in parts:
+        size = round(weight) if by_weight else length
+        start, stop = np.searchsorted(chosen, [first, first + size])
+        if start < stop:
+            shares[digest].append((row, chosen[start:stop] - first))
+        row, first = row + length, first + size
 
-    def share(block: Design) -> dict[bytes, Design]:
-        key = _digest(block)
-        return {key: block[within[key]]} if key in within else {}
+    def taken(block: Design) -> dict[int, tuple[Design, np.ndarray]]:
+        return {row: _take(block, some, by_weight) for row, some in shares.get(_digest(block), ())}
 
-    found = rows.reduce(share, or_)
-    if found.keys() != wanted.keys():
+    found = sorted(rows.reduce(taken, or_).items())
+    if len(found) < sum(map(len, shares.values())):
         raise Unsupported("the training rows changed between two passes over them")
-    return _joined([found[key] for key in wanted])[np.argsort(np.hstack([*wanted.values()]))]
+    positions = np.hstack([row + within for row, (_, within) in found])
+    return _joined([some for _, (some, _) in found]), positions
 
 
 def _joined(parts: Sequence[Design]) -> Design:

@@ -95,4 +95,4 @@ def _names(fit: Fit, rows: Design) -> list:
         codes = rows.blocks[encoding.blocks.index(term)].codes
         assert codes is not None
         return [term.levels[code] for code in codes]
-    return list(row_labels(fit, len(rows)))
+    return list(row_labels(fit, np.arange(len(rows))))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.subsample import raw_predictors, sample_rows
+from bayeslin.analysis.subsample import raw_predictors, repeated, sample_rows
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, listing, suggestion
 from bayeslin.fit import Fit
@@ -56,15 +56,15 @@ class Sample:
 
     def __init__(self, fit: Fit, most: int) -> None:
         self.fit, self.encoding = fit, fit.model.encoding
-        rows, kept, _ = sample_rows(fit, 10 * most)
+        pool = sample_rows(fit, 10 * most)
+        rows = pool.rows
         order = stream(0).permutation(len(rows))
         ends = np.cumsum(rows.frequencies[order])
         total = max(round(ends[-1]), 2)
         size = min(total, most)
         chosen = order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)]
-        self.rows = replace(rows[chosen], weights=None)
-        self._chosen = chosen if kept is None else kept[chosen]
-        whole = kept is None and size == total
+        self.rows, self._chosen = repeated(rows, chosen), pool.positions[chosen]
+        whole = pool.is_all and size == total
         self.note = "" if whole else f"Based on {size:,} rows chosen at random."
 
     @cached_property

@@ -16,8 +16,8 @@ from tests.analysis.support import FORMULA, events, linear, logistic, numbers, p
 def test_smoothing_is_arviz_smoothing(draws, efficiency):
     rng = np.random.default_rng(0)
     density = -np.linspace(0.01, 2, 12)[:, None] * rng.standard_normal((12, draws)) ** 2
-    ratios = np.exp(density.min(axis=1, keepdims=True) - density)
-    shapes = psis.smooth(ratios, psis.tail_size(draws, efficiency))
+    logs = density.min(axis=1, keepdims=True) - density
+    shapes, ratios = psis.smooth(logs, psis.tail_size(draws, efficiency)), np.exp(logs)
     # ArviZ's releases differ in whether they take log ratios or their negatives.
     tried = [array_stats.psislw(sign * density, r_eff=efficiency) for sign in (1, -1)]
     weights, theirs = max(tried, key=lambda each: each[1].max())
@@ -31,7 +31,7 @@ def test_a_second_loo_does_no_work_and_shares_nothing(monkeypatch):
     first = model.loo()
     expected = first.elpd_i.copy()
     first.elpd_i[:] = 0
-    monkeypatch.delattr(psis, "smooth_tail")
+    monkeypatch.delattr(psis, "smooth")
     assert model.loo().elpd_i.equals(expected)
     assert bl.compare({"m": model}).loc["m", "elpd"] == first.elpd
 

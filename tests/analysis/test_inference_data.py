@@ -166,11 +166,11 @@ def test_a_subsample_is_the_same_wherever_the_rows_live(most):
     spans = [slice(0, 30), slice(0, 0), slice(30, 50), slice(0, 30)]  # one empty, two identical
     whole = fit.rows[np.r_[tuple(spans)]]
     apart = Partitioned([fit.rows[span] for span in spans])
-    ours, _, note = sample_rows(replace(fit, rows=apart), most)
-    theirs, positions, _ = sample_rows(replace(fit, rows=whole), most)
-    assert (positions is None) == note.startswith("all 80") == (most > 80)
+    ours, theirs = (sample_rows(replace(fit, rows=rows), most) for rows in (apart, whole))
+    assert ours.is_all == theirs.is_all == ours.note.startswith("all 80") == (most > 80)
+    np.testing.assert_array_equal(ours.positions, theirs.positions)
     for field in "X", "y", "weights":
-        np.testing.assert_array_equal(getattr(ours, field), getattr(theirs, field))
+        np.testing.assert_array_equal(getattr(ours.rows, field), getattr(theirs.rows, field))
 
 
 def test_replicates_are_bounded_and_follow_the_weights():

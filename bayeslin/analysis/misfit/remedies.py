@@ -113,11 +113,11 @@ def _quoted(column: str) -> str:
 def _families(replicates: Replicates, misfit: str) -> list[str]:
     """The simplest registered families that allow this, and all that the fit's own allows."""
     model, rows = replicates.fit.model, replicates.rows
-    if isinstance(model, Regression) and isinstance(uncensored(model.family), Lifetime):
-        return _lifetimes(replicates.fit, lambda _: True)  # each has its own skew and tails
     if not isinstance(model, Regression):
         return []
     own, suited = uncensored(model.family), {}
+    if isinstance(own, Lifetime):
+        return _lifetimes(replicates.fit, lambda _: True)  # each has its own skew and tails
     if misfit in (absorbed := Absorbs.of(own).absorbs):
         return []
     wrap = (lambda family: family) if own is model.family else Censored

@@ -43,7 +43,7 @@ class Replicates:
         return not np.any(self.responses[1] % 1)
 
     def row_name(self, at: int) -> str:
-        return f"row {listing(row_labels(self.fit, 1, self.positions[[at]]))}"
+        return f"row {listing(row_labels(self.fit, self.positions[[at]]))}"
 
 
 def exceeds(observed: np.ndarray, replicated: np.ndarray) -> bool:

@@ -29,8 +29,8 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
     assert isinstance(model, Regression)
     if model.encoding.recipe.conditional:
         raise Unsupported("it takes rows as independent, which those of a stratum are not")
-    rows, _, note = sample_rows(fit, _MOST_ROWS)
-    terms = model.predictors[0].terms
+    sample = sample_rows(fit, _MOST_ROWS)
+    rows, terms = sample.rows, model.predictors[0].terms
     groups = [term for term in terms if term.schema in model.encoding.groups]
     intercepts = [term for term in groups if term.schema.effects[0] == "Intercept"]
     if not intercepts or sparse.issparse(rows.X) or not 0 < rows.X.shape[1] <= _MOST_COLUMNS:
@@ -70,7 +70,7 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
             step = (inverse @ X.T @ residual)[at + 1] - overlap[at + 1, at] * gaps[at]
             slopes = point["coef"][0, at] + (step + np.r_[0, gaps[at]]) / rows.X[:, at].std()
             problems.append(_problem(model.encoding.columns[at], term.schema.label, *slopes))
-    return problems, note
+    return problems, sample.note
 
 
 def _problem(column: str, factor: str, within: float, between: float) -> str:
