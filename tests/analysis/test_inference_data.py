@@ -124,8 +124,8 @@ def test_counts_are_integers_and_the_predictors_are_as_the_user_gave_them():
     assert list(tree.constant_data) == ["a", "g"]
     assert tree.constant_data.to_dataset().to_dataframe().equals(data[["a", "g"]])
     assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == float
-    counts = bl.GeneralizedLinearModel("y ~ a", family="poisson", method="laplace").fit(data)
-    tree = counts.extend_idata("posterior_predictive")
+    counts = bl.GeneralizedLinearModel("y ~ a", family="poisson", method="laplace", random_state=0)
+    tree = counts.fit(data).extend_idata("posterior_predictive")
     assert tree.observed_data["y"].dtype == tree.posterior_predictive["y"].dtype == np.int64
 
 
