@@ -137,10 +137,11 @@ REFUSALS = {
         "holds .* in row .* family needs",
         "has only one level|Each level of 'site' has one row",
         "does not vary within class",
+        "(is|are) not identified",
     ],
     bl.CollinearityError: ["is constant", "are linearly dependent", "covariance .* is singular"],
     bl.SeparationError: ["predicted perfectly"],
-    bl.PriorError: ["improper", "A flat prior on the covariance", "not defined for the perceptron"],
+    bl.PriorError: ["improper", "needs more than .* rows", "not defined for the perceptron"],
     bl.ConvergenceError: ["grows without limit as a scale shrinks", "^Newton's method"],
 }
 

@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph import graph_replace
 
 
@@ -41,9 +42,18 @@ def weigh_rows(name: str, observed: Sequence[Any], weights: Any) -> None:
 
 def log_density_of(variable: Any) -> Any:
     """At whatever value is observed. `pm.logp` alone may put copies in its parents' place."""
-    node = variable.owner
-    blanks = {each: each.type() for each in node.inputs if each.owner is not None}
-    alone = node.clone_with_new_inputs([blanks.get(each, each) for each in node.inputs])
-    blanks[variable] = variable.type()
-    density = pm.logp(alone.outputs[variable.index], blanks[variable])
+    blanks = {variable: variable.type()}
+
+    def alone(random: Any) -> Any:
+        node = random.owner
+        return node.clone_with_new_inputs([*map(detached, node.inputs)]).outputs[random.index]
+
+    def detached(argument: Any) -> Any:
+        if argument.owner is None:
+            return argument
+        if isinstance(argument.owner.op, MeasurableOp) and argument.name is None:
+            return alone(argument)  # a component of a mixture
+        return blanks.setdefault(argument, argument.type())
+
+    density = pm.logp(alone(variable), blanks[variable])
     return graph_replace(density, {blank: each for each, blank in blanks.items()}, strict=False)

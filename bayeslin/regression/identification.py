@@ -90,10 +90,10 @@ def _check_parameters(model: Regression, method: str) -> None:
         warn(why, DataWarning)
     for each in [*constant, *predicted] if method != "map" else ():
         few = model.count <= model.main.flat.sum() + 1 and not model.is_normal
-        if each.name == NOISE and flat[NOISE] and few:
+        if each.name in (NOISE, "dispersion") and flat[each.name] and few:
             raise PriorError(
-                f"With {model.count:g} rows, flat priors on {NOISE!r} and the coefficients leave "
-                "the posterior improper. Use prior='weak'."
+                f"With {model.count:g} rows, flat priors on {each.name!r} and the coefficients "
+                "leave the posterior improper. Use prior='weak'."
             )
         falls = each.can_vanish and each in predicted
         if flat[each.name] and (falls or not each.flat_is_proper):

@@ -324,3 +324,9 @@ def test_an_estimate_at_the_edge_of_its_range_warns():
         mle(bl.LinearRegression, data, "y ~ x + (1 | g)")
     with pytest.warns(bl.ConvergenceWarning, match="'nu' is at the edge"):
         mle(bl.GeneralizedLinearModel, data, family="student-t")
+
+
+def test_a_flat_dispersion_needs_rows_to_spare():
+    table = pd.DataFrame({"x": [0, 1, 2], "y": [1.0, 3, 2]})
+    with pytest.raises(bl.PriorError, match="flat priors on 'dispersion' and the coefficients"):
+        bl.GeneralizedLinearModel("y ~ x", family="gamma", prior="flat").fit(table)
