@@ -81,7 +81,8 @@ def _by_nuts(declared: Any, names: list[str], count: int, seed: int) -> list[np.
     import nutpie
 
     declared.observed_RVs.clear()
-    declared.potentials[:] = [each for each in declared.potentials if not is_likelihood(each.name)]
+    for potential in [each for each in declared.potentials if is_likelihood(each.name)]:
+        declared.potentials.remove(potential)
     progress.stage("Compiling the prior")
     trace = nutpie.sample(
         nutpie.compile_pymc_model(declared, var_names=names),

@@ -11,6 +11,7 @@ from bayeslin.estimators.base import ESTIMATORS, Estimator, restored
 
 def estimator_classes() -> dict[str, type[Estimator]]:
     """By the name under which each is saved."""
+    from bayeslin.estimators import generative, regression  # noqa: F401  (they register)
 
     return dict(ESTIMATORS)
 
