@@ -221,7 +221,8 @@ def ranges_of(priors: Mapping[str, Prior], labels: Iterable[str]) -> np.ndarray:
 
 def is_at_bound(ranges: np.ndarray, estimate: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """At a bound the standard error vanishes, but the distance to the bound does so faster."""
-    return np.abs(ranges - estimate).min(axis=0) <= 0.02 * np.nan_to_num(sd)
+    rounding = 1e-12 * np.abs(estimate)
+    return np.abs(ranges - estimate).min(axis=0) <= 0.02 * np.nan_to_num(sd) + rounding
 
 
 def reaches_beyond(prior: Prior, support: str) -> bool:

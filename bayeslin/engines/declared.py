@@ -246,6 +246,6 @@ class DeclaredTarget(Target):
 
     def expand(self, theta: np.ndarray) -> Expansion:
         hessian = difference_gradient(self.gradient, theta[None], 0, step=1e-4)[0]
-        return Expansion(
-            float(self._density(theta)), self._gradient(theta), -(hessian + hessian.T) / 2
-        )
+        # At a prior's bound the curvature rounds to zero, which would spoil every standard error.
+        precision = 1e-12 * np.eye(len(theta)) - (hessian + hessian.T) / 2
+        return Expansion(float(self._density(theta)), self._gradient(theta), precision)
