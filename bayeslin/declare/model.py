@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.errors import listing
 from bayeslin.generative.gaussian import GaussianClasses
-from bayeslin.generative.naive_bayes import NaiveBayes
+from bayeslin.generative.naive_bayes import NaiveBayesModel
 from bayeslin.model import Model
 from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params
@@ -32,7 +32,7 @@ def declare(model: Model, rows: Design | None, *, placeholder: bool = False) -> 
         return regression.declare(model, rows)
     if isinstance(model, GaussianClasses):
         return discriminant.declare(model, rows, placeholder)
-    if isinstance(model, NaiveBayes):
+    if isinstance(model, NaiveBayesModel):
         return naive_bayes.declare(model, rows, placeholder)
     assert isinstance(model, GibbsPlane)
     return perceptron.declare(model, rows)

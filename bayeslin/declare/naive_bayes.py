@@ -29,16 +29,16 @@ from bayeslin.declare.generative import (
 )
 from bayeslin.declare.pieces import Piece, joined
 from bayeslin.declare.priors import piece_of
-from bayeslin.generative.bernoulli import Bernoulli
+from bayeslin.generative.bernoulli import BernoulliColumns
 from bayeslin.generative.categorical import Categorical
 from bayeslin.generative.independent_normal import IndependentNormal
 from bayeslin.generative.multinomial import Multinomial
-from bayeslin.generative.naive_bayes import NaiveBayes
-from bayeslin.generative.poisson import Poisson
+from bayeslin.generative.naive_bayes import NaiveBayesModel
+from bayeslin.generative.poisson import PoissonColumns
 from bayeslin.priors import one_if_equal
 
 
-def declare(model: NaiveBayes, rows: Design | None, placeholder: bool) -> pm.Model:
+def declare(model: NaiveBayesModel, rows: Design | None, placeholder: bool) -> pm.Model:
     with pm.Model(coords=model.coords) as declared:
         class_prior(model, summarised=rows is None)
         observations = [
@@ -72,7 +72,7 @@ def _normal(part: IndependentNormal, summarised: bool) -> list[Observation]:
     return normal_columns(part, pm.Normal, lambda y, x: {"mu": means[y], "sigma": sigma[y]})
 
 
-def _bernoulli(part: Bernoulli, summarised: bool) -> list[Observation]:
+def _bernoulli(part: BernoulliColumns, summarised: bool) -> list[Observation]:
     beta, alpha = (one_if_equal(part.a[:, start::2][:, part.beta_columns]) for start in (0, 1))
     conjugate = Piece(pm.Beta, {"alpha": alpha, "beta": beta}, np.s_[:, part.beta_columns])
     p = joined(part.name, part.dims[part.name], [conjugate, *_other_priors(part, "real")])
@@ -113,7 +113,7 @@ def _multinomial(part: Multinomial, summarised: bool) -> list[Observation]:
     return [Observation("x_count", part.positions, ("count_feature",), distribution, given_class)]
 
 
-def _poisson(part: Poisson, summarised: bool) -> list[Observation]:
+def _poisson(part: PoissonColumns, summarised: bool) -> list[Observation]:
     given = {"alpha": one_if_equal(part.alpha[:, part.gamma]), "beta": part.beta[:, part.gamma]}
     conjugate = Piece(pm.Gamma, given, np.s_[:, part.gamma])
     rates = joined(part.name, part.dims[part.name], [conjugate, *_other_priors(part, "positive")])
@@ -126,7 +126,7 @@ def _poisson(part: Poisson, summarised: bool) -> list[Observation]:
     ]
 
 
-def _other_priors(part: Bernoulli | Poisson, support: str) -> Sequence[Piece]:
+def _other_priors(part: BernoulliColumns | PoissonColumns, support: str) -> Sequence[Piece]:
     """Those of the columns whose prior is not the conjugate one."""
     return [
         piece_of(f"{part.name}_{position}", [prior], np.s_[:, columns], support)
@@ -136,8 +136,8 @@ def _other_priors(part: Bernoulli | Poisson, support: str) -> Sequence[Piece]:
 
 _KINDS: dict[type, Callable[[Any, bool], list[Observation]]] = {
     IndependentNormal: _normal,
-    Bernoulli: _bernoulli,
+    BernoulliColumns: _bernoulli,
     Categorical: _categorical,
     Multinomial: _multinomial,
-    Poisson: _poisson,
+    PoissonColumns: _poisson,
 }

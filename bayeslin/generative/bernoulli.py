@@ -34,7 +34,7 @@ def refuse_non_binary(X: Any, names: Iterable[str]) -> None:
     )
 
 
-class Bernoulli(ColumnShares):
+class BernoulliColumns(ColumnShares):
     """Each column is a run of two outcomes, 0 and 1, and the share of 1 is reported."""
 
     name, distribution = "binary_probabilities", "Bernoulli"

@@ -15,7 +15,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.errors import OptionError, listing, require_choice, suggestion
 from bayeslin.generative import cells
-from bayeslin.generative.bernoulli import Bernoulli, refuse_non_binary
+from bayeslin.generative.bernoulli import BernoulliColumns, refuse_non_binary
 from bayeslin.generative.categorical import Categorical, one_hot
 from bayeslin.generative.cumulants import (
     IndependentFeatures,
@@ -27,7 +27,7 @@ from bayeslin.generative.model import GenerativeModel, GenerativeSpecification
 from bayeslin.generative.multinomial import Multinomial, refuse_negative
 from bayeslin.generative.overconfidence import warn_of_overconfidence
 from bayeslin.generative.part import Setting, quoted
-from bayeslin.generative.poisson import Poisson, refuse_non_counts
+from bayeslin.generative.poisson import PoissonColumns, refuse_non_counts
 from bayeslin.posterior import Params
 from bayeslin.priors import FLAT, Prior, PriorChoice
 
@@ -115,11 +115,11 @@ class NaiveBayesSpecification(GenerativeSpecification):
             statistics["events"] = by_class(X)
         return statistics
 
-    def build(self, statistics: Statistics) -> NaiveBayes:
-        return NaiveBayes(self, statistics)
+    def build(self, statistics: Statistics) -> NaiveBayesModel:
+        return NaiveBayesModel(self, statistics)
 
 
-class NaiveBayes(GenerativeModel):
+class NaiveBayesModel(GenerativeModel):
     title = "Naive Bayes"
     specification: NaiveBayesSpecification
     features: Sequence[IndependentFeatures]
@@ -129,7 +129,7 @@ class NaiveBayes(GenerativeModel):
         self.columns, self.smoothing = specification.columns, specification.smoothing
         if self.smoothing and "probabilities" in (keys := self.prior_keys()):
             if self.prior == "flat":
-                rest = {"class_prior", "means", "sigma", Poisson.name}
+                rest = {"class_prior", "means", "sigma", PoissonColumns.name}
                 self.prior = {key: FLAT for key in ["class_prior", *keys] if key in rest}
             if self.prior == "weak":
                 self.prior = {}
@@ -165,13 +165,13 @@ class NaiveBayes(GenerativeModel):
     def prior_keys(self) -> Sequence[str]:
         normal, binary = self._settled
         counted = {
-            Bernoulli.name: binary,
+            BernoulliColumns.name: binary,
             Categorical.name: self.columns.coded,
             Multinomial.name: self.columns.counted,
         }
         keys = [name for name, positions in counted.items() if len(positions)]
         keys = ["means", "sigma"] * bool(len(normal)) + ["probabilities"] * bool(keys) + keys
-        return keys + [Poisson.name] * bool(len(self.columns.poisson))
+        return keys + [PoissonColumns.name] * bool(len(self.columns.poisson))
 
     def build_features(self, setting: Setting) -> Sequence[IndependentFeatures]:
         statistics = self.statistics
@@ -188,14 +188,14 @@ class NaiveBayes(GenerativeModel):
                 statistics["zero_rows"] > 0, statistics["ones"], statistics["class_counts"][:, None]
             )
             guessed = np.isin(binary, self.columns.auto)
-            features.append(Bernoulli(setting, binary, ones[:, kept], guessed))
+            features.append(BernoulliColumns(setting, binary, ones[:, kept], guessed))
         if len(self.columns.coded):
             features.append(Categorical(setting, self.columns.coded, statistics["level_counts"]))
         if len(self.columns.counted):
             sums, fractions = statistics["sums"], statistics["fractions"]
             features.append(Multinomial(setting, self.columns.counted, sums, fractions))
         if len(self.columns.poisson):
-            features.append(Poisson(setting, self.columns.poisson, statistics["events"]))
+            features.append(PoissonColumns(setting, self.columns.poisson, statistics["events"]))
         return features
 
     def check_rows(self, rows: Rows) -> None:

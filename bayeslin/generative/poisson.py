@@ -37,7 +37,7 @@ def refuse_non_counts(X: Any, names: Iterable[str]) -> None:
     )
 
 
-class Poisson(OneParameter, IndependentFeatures):
+class PoissonColumns(OneParameter, IndependentFeatures):
     """The conjugate prior of each rate is Gamma(alpha, beta), which is flat at (1, 0)."""
 
     name, distribution = "rates", "Poisson"
