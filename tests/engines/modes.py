@@ -53,10 +53,13 @@ def student_t_posterior(fit, X, y, subsets, draws=12_000):
 
     The proposal has a part at the mode reached from least squares on each subset of the rows.
     """
-    *coefficients, _, _ = fit.prior_
+    *coefficients, _, _ = (label for label in fit.prior_ if label != "cor(coef)")
     prior_mean, prior_sd = (_numbers(fit, coefficients, name) for name in ("mu", "sigma"))
     width, of_nu = fit.prior_["sigma"].parameters["sigma"], fit.prior_["nu"].parameters
-    A, rng = np.column_stack([np.ones(len(y)), X - X.mean(axis=0)]), np.random.default_rng(0)
+    fixed = fit._fit.model.main  # for the prior's correlations and centre, which `prior_` lacks
+    of_slopes = fixed.joint.root if fixed.joint else np.diag(prior_sd[1:])
+    whitening = np.linalg.inv(scipy.linalg.block_diag(prior_sd[0], of_slopes)).T
+    A, rng = np.column_stack([np.ones(len(y)), X - fixed.centre]), np.random.default_rng(0)
 
     def log_density(points):
         beta, (sigma, nu) = points[:, :-2], np.exp(points[:, -2:].T)
@@ -65,7 +68,7 @@ def student_t_posterior(fit, X, y, subsets, draws=12_000):
         likelihood = len(y) * (scipy.stats.t.logpdf(0, nu) - np.log(sigma)) - tails
         prior = np.log(sigma) - 2 * np.log1p((sigma / width) ** 2 / 3)
         prior -= ((np.log(nu) - of_nu["mu"]) / of_nu["sigma"]) ** 2 / 2
-        return likelihood + prior - (((beta - prior_mean) / prior_sd) ** 2).sum(axis=1) / 2
+        return likelihood + prior - (((beta - prior_mean) @ whitening) ** 2).sum(axis=1) / 2
 
     parts = []
     for rows, nu in subsets:

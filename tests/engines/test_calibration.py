@@ -62,12 +62,12 @@ def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slop
             y = template.classes_[y]
         elif model.family.invalid(y, template._fit.rows.extras)[0].any():
             continue  # a proportion may round to exactly 1
+        recorded = case.record(data.assign(y=y))
+        if recorded["y"].nunique() < 2:
+            continue  # every row is censored at one limit
         with recording(show=False):
-            fit = (
-                case.make(formula, prior=priors, engine=engine, random_state=seed)
-                .fit(case.record(data.assign(y=y)))
-                ._fit
-            )
+            fit = case.make(formula, prior=priors, engine=engine, random_state=seed)
+            fit = fit.fit(recorded)._fit
         draws = ranked(model, fit.params)[50::100][:KEPT]
         ranks.append((draws < truth).sum(axis=0))
     assert len(ranks) > 0.5 * replications
