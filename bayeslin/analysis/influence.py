@@ -19,7 +19,8 @@ from bayeslin.fit import Fit
 
 _SUSPECT_ROWS, _MOST_REFITS = 100, 3
 _ROWS_PER_PARAMETER = 5  # with fewer, most rows have a high Pareto k
-_GROSS_PARETO_K, _SDS_MOVED = 1, 3
+_SDS_MOVED = 3
+_GROSS_PARETO_K, _SDS_MOVED_IF_GROSS = 1, 2
 _SDS_MOVED_TOGETHER = 5  # sound data's three worst rows move a scale by up to about 4
 
 
@@ -58,7 +59,8 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     note += f", then the fit without {_rows(names[heavy[:_MOST_REFITS]], 'each')}"
     far = np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)
     if not far.size:  # the other rows may be too vague to contradict even a gross error
-        far = np.flatnonzero((k[:_MOST_REFITS] >= _GROSS_PARETO_K) & moves.any(axis=1))
+        is_gross = k[:_MOST_REFITS] >= _GROSS_PARETO_K
+        far = np.flatnonzero(is_gross & (moves.max(axis=1) > _SDS_MOVED_IF_GROSS))
     if far.size:
         return [_problem(fit, names[heavy[far]], "any one", moves[far].max(axis=0), offer)], note
     # Outliers mask each other: without one, the rest still widen the sds.

@@ -20,8 +20,7 @@ def sound(seed):
 def test_a_far_x_or_a_rare_level_is_only_noted(prior):
     found = [influential_rows(linear(sound(s), FORMULA, prior=prior)._fit) for s in range(30)]
     assert sum("cannot follow" in note for _, note in found) > 15
-    # At a false-alarm rate of 4%, thirty fits give more than three in 3% of runs.
-    assert sum(bool(problems) for problems, _ in found) <= 3
+    assert sum(bool(problems) for problems, _ in found) <= 1
 
 
 def test_a_levels_only_row_is_no_problem_for_a_classifier():
