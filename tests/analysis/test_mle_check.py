@@ -21,7 +21,10 @@ from tests.models import CASES, WITH_EFFECTS, each
 # More rows say little more about a term's sd, or about the baseline at the end of follow-up.
 @each(without=(*WITH_EFFECTS, "censored-cox", "perceptron"))
 def test_every_model_agrees_on_a_large_sample(case):
-    check = case.make().fit(case.data(2000)).compare_mle()
+    model = case.make()
+    # A hurdle's zeros say nothing of its dispersion, which at 2,000 rows is still skewed.
+    rows = 8000 if model.get_params().get("family") == "hurdle-negative-binomial" else 2000
+    check = model.fit(case.data(rows)).compare_mle()
     assert check.agrees, check.reasons
     assert check.reasons == []
     assert check.predictions["mean"] < 0.03
