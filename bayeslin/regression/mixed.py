@@ -66,6 +66,11 @@ def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
     return {**params, **mixed.report(means)}
 
 
+def _is_nearly_dependent(columns: np.ndarray) -> bool:
+    sizes = np.linalg.eigvalsh(columns.T @ columns)
+    return len(columns) >= len(sizes) and bool(sizes[0] < 1e-5 * sizes[-1])
+
+
 class MixedRegression(MixedModel):
     """θ is the plain regression's, and then each term's free scales."""
 
@@ -76,10 +81,16 @@ class MixedRegression(MixedModel):
         channels = np.eye(model.response.channels)
         self.origin = np.zeros((len(channels), 1, 1))
         self.fixed, self.terms = [], []
+        self._root = np.zeros((0, 0))  # from the plain regression's first coordinates to θ's
         for predictor in model.predictors:
             fixed, own_channels = predictor.fixed, channels[:, predictor.channels]
             if fixed.width:
                 values = fixed.matrix(self.rows).dense() * fixed.units
+                if fixed is model.main and fixed.flat.all() and _is_nearly_dependent(values):
+                    # Such as years and their squares, whose curvature rounding would hide. A flat
+                    # prior is the same for the coefficients of orthonormal columns.
+                    values, root = np.linalg.qr(values / (size := np.sqrt(len(values))))
+                    values, self._root = values * size, np.kron(np.eye(fixed.scores.count), root)
                 self.fixed.append(ColumnBlock(values, own_channels))
             self.origin[predictor.channels] = fixed.origin.sum()
             for term in predictor.terms:
@@ -93,7 +104,7 @@ class MixedRegression(MixedModel):
         log_noise = plain.start[-1] - np.log(model.noise_scale) if model.is_normal else 0
         tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
         allowed = np.isfinite(effects.log_density(tried, jacobian=False))
-        self.start = np.r_[plain.start, tried[allowed.argmax()]]
+        self.start = np.r_[self._from_plain(plain.start[None])[0], tried[allowed.argmax()]]
         self.l1_penalty = plain.l1_penalty
 
         log_sds, meanings, self.edge_meanings = list[int](), [], dict(plain.edge_meanings)
@@ -111,6 +122,17 @@ class MixedRegression(MixedModel):
                 meanings.append(scales.PENALTY_MEANING)
         self.log_sds = np.array(log_sds, dtype=int)
         self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
+
+    def _from_plain(self, plain: np.ndarray) -> np.ndarray:
+        first, rest = np.hsplit(plain, [len(self._root)])
+        return np.hstack([first @ self._root.T, rest])
+
+    def _to_plain(self, thetas: np.ndarray) -> np.ndarray:
+        count, plain = len(self._root), thetas[:, : self.vector.size]
+        if not count:
+            return plain
+        first = scipy.linalg.solve_triangular(self._root, plain[:, :count].T, check_finite=False)
+        return np.hstack([first.T, plain[:, count:]])
 
     def marginal(self) -> Marginal:
         return ExactMarginal(self) if self.model.is_normal else laplace_marginal(self)
@@ -138,7 +160,7 @@ class MixedRegression(MixedModel):
         return scipy.linalg.block_diag(*(p.normal_precision(theta) for p in self.vector.parts))
 
     def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
-        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        plain, free = self._to_plain(thetas), thetas[:, self.vector.size :]
         params = {**self.vector.constrain(plain), **self.model.effects.constrain(free)}
         return params if effects is None else {**params, **self.report(effects)}
 
@@ -149,11 +171,12 @@ class MixedRegression(MixedModel):
         return self.model.effects.report([each.reshape(*each.shape[:2], -1) for each in copies])
 
     def unconstrain(self, params: Params) -> np.ndarray:
-        return np.hstack([self.vector.unconstrain(params), self.model.effects.unconstrain(params)])
+        plain = self._from_plain(self.vector.unconstrain(params))
+        return np.hstack([plain, self.model.effects.unconstrain(params)])
 
     def other_starts(self, mode: np.ndarray, profile: Profile) -> np.ndarray:
         size = self.vector.size
-        plain = self.plain.other_starts(mode[:size])
+        plain = self._from_plain(self.plain.other_starts(self._to_plain(mode[None])[0]))
         starts = np.hstack([plain, np.tile(self.start[size:], (len(plain), 1))])
         if not len(self.log_sds):
             return starts
