@@ -43,7 +43,7 @@ def fitted(case, formula=FORMULA, rows=120, **options):
         return model.fit(table, sample_weight=1 + np.arange(rows) % 2), table
 
 
-@each(NUMBERS)
+@each(NUMBERS, ties=True)
 def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives(case):
     fit = fitted(case)[0]._fit
     model, rows = fit.model, fit.rows
@@ -68,7 +68,7 @@ def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives
     assert_target_is_the_posterior(fit)
 
 
-@each(NUMBERS)
+@each(NUMBERS, ties=True)
 def test_it_is_the_declaration(case):
     assert_tied(fitted(case, rows=60)[0]._fit)
 

@@ -24,9 +24,8 @@ PAIRS = [
 ]
 
 
-def each_pair(in_ci):
-    sweep = pytest.mark.calibration
-    pairs = [pytest.param(*pair, marks=() if in_ci(*pair) else sweep) for pair in PAIRS]
+def each_pair(is_quick, others=pytest.mark.calibration):
+    pairs = [pytest.param(*pair, marks=() if is_quick(*pair) else others) for pair in PAIRS]
     return pytest.mark.parametrize(("name", "parameter"), pairs)
 
 
@@ -49,8 +48,8 @@ def test_derivatives_are_those_of_the_density(name, parameter):
     assert_allclose(near.precision, -jacobian_of(target.gradient, theta, 1e-3), 1e-4, 1e-3)
 
 
-@each_pair(lambda name, parameter: name in ("gaussian-identity", "hurdle-poisson-log"))
-def test_both_declarations_are_the_posterior(name, parameter):
+@each_pair(lambda name, _: name in ("gaussian-identity", "hurdle-poisson-log"), pytest.mark.slow)
+def test_the_declaration_is_the_posterior(name, parameter):
     model, _ = fitted(name, parameter, "laplace")
     assert_tied(model._fit)
     assert_is_the_posterior(model)
