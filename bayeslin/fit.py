@@ -299,7 +299,7 @@ class Fit:
 
     @property
     def spread_noise(self) -> np.ndarray:
-        """(draws, deviations): the standard normals behind a point estimate's `spread`."""
+        """(draws, deviations): the standardised moves behind a point estimate's `spread`."""
         return self._standard_noise(self._stream())
 
     def _stream(self) -> np.random.Generator:
@@ -309,6 +309,8 @@ class Fit:
     def _standard_noise(self, rng: np.random.Generator) -> np.ndarray:
         directions = count_draws(self.posterior.deviations) if self.posterior.deviations else 0
         noise = rng.standard_normal((_NORMAL_DRAWS // 2, directions))
+        if self.posterior.satterthwaite is not None and self.posterior.imputations == 1:
+            noise = self.posterior.satterthwaite.with_t_tails(noise, rng)
         return np.vstack([noise, -noise])
 
     def with_effects(self, params: Params, rng: np.random.Generator | None) -> Params:

@@ -18,7 +18,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.data.schema import Training
 from bayeslin.errors import PriorError, Unsupported
-from bayeslin.posterior import Params
+from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import Prior, PriorChoice, is_hierarchical
 
 # The numbers of default priors, by name. A saved fit holds them, so later rules cannot change it.
@@ -222,15 +222,33 @@ class WaldIntervals:
         """The degrees of freedom of the MLE's t intervals; infinite for normal ones."""
         return np.inf
 
-    def interval_dof(self, deviations: np.ndarray, sd: np.ndarray, imputations: int) -> Any:
+    def interval_dof(self, deviations: np.ndarray, posterior: Posterior) -> Any:
         """Of each quantity's t interval. After pooling, those of Barnard and Rubin (1999)."""
-        complete = self.residual_dof
+        complete: Any = self.residual_dof
+        imputations, own = posterior.imputations, deviations
+        if posterior.satterthwaite is not None:
+            if imputations > 1:  # it is that of the first fit, whose deviations come next
+                each = count_draws(posterior.deviations or {}) // imputations - 1
+                own = deviations[imputations : imputations + each]
+            complete = np.minimum(complete, posterior.satterthwaite.dof(own))
         if imputations == 1:
             return complete
         with np.errstate(all="ignore"):
-            missing = np.nan_to_num((deviations[:imputations] ** 2).sum(axis=0) / sd**2)
+            squares = deviations**2
+            missing = np.nan_to_num(squares[:imputations].sum(axis=0) / squares.sum(axis=0))
             observed = (1 - 2 / (complete + 3)) * complete * (1 - missing)
             return 1 / (missing**2 / (imputations - 1) + 1 / observed)
+
+    def joint_dof(self, deviations: np.ndarray, posterior: Posterior) -> float:
+        """Of the denominator in the F test of (directions, contrasts), by Fai and Cornelius (1996).
+
+        The F has the mean of the squared t's of the contrasts' principal axes.
+        """
+        axes, sizes, _ = np.linalg.svd(deviations, full_matrices=False)
+        each = np.atleast_1d(self.interval_dof(axes[:, sizes > 1e-14 * sizes[0]], posterior))
+        if np.allclose(each, each[0], rtol=1e-4):
+            return float(each.mean())
+        return 2.0 if (each <= 2).any() else float(2 + 1 / np.mean(1 / (each - 2)))
 
     def wald_reach(self, sd: np.ndarray, prob: float, dof: Any = None) -> np.ndarray:
         """(2, ...): from an estimate to each end of its interval."""

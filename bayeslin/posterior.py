@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayeslin.errors import Unsupported
+from bayeslin.satterthwaite import Satterthwaite
 
 type Params = Mapping[str, np.ndarray]  # each array's first axis runs over draws
 
@@ -47,6 +48,8 @@ class Posterior:
     independent: bool = False
     errors: Params | None = None
     deviations: Params | None = None
+    satterthwaite: Satterthwaite | None = None  # how uncertain those `deviations` are themselves
+    restricted: bool = False  # the estimates are REML's
     history: np.ndarray | None = None
     path: np.ndarray | None = None
     stopped_short: bool = False  # an optimiser ended before its optimum

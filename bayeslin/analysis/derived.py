@@ -63,7 +63,7 @@ class Linearised:
         if self.deviations is None:
             return np.nan
         assert isinstance(self.fit.model, WaldIntervals)
-        return self.fit.model.interval_dof(self.deviations, self.sd, self.fit.posterior.imputations)
+        return self.fit.model.interval_dof(self.deviations, self.fit.posterior)
 
     def describe(self, prob: float, logs: bool = False) -> pd.DataFrame:
         estimate, sd = self.estimate, self.sd

@@ -170,7 +170,7 @@ def _of_point(fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray)
     with np.errstate(all="ignore"):
         table = pd.DataFrame({"estimate": estimate, "sd": sd, "lower": np.nan, "upper": np.nan})
         if isinstance(model, Regression | GenerativeModel) and not fit.posterior.stopped_short:
-            dof = model.interval_dof(deviations, sd, fit.posterior.imputations)
+            dof = model.interval_dof(deviations, fit.posterior)
             widening = stdtrit(dof, (1 + prob) / 2) / stdtrit(model.residual_dof, (1 + prob) / 2)
             if isinstance(model, Regression):
                 table[["lower", "upper"]] = point_intervals(model, estimate, sd * widening, prob).T

@@ -75,7 +75,7 @@ def link_interval(
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
         variance += noise / rows.extras.get(PRECISION, 1)
     sd = np.sqrt(variance)
-    dof = model.interval_dof(deviations, sd, posterior.imputations)
+    dof = model.interval_dof(deviations, posterior)
     return eta + model.wald_reach(sd, prob, dof)
 
 

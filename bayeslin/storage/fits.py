@@ -26,6 +26,7 @@ from bayeslin.model import Settled, Specification
 from bayeslin.posterior import EDITS, Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
+from bayeslin.satterthwaite import Satterthwaite
 from bayeslin.storage import old_priors
 from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
@@ -139,6 +140,13 @@ def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
     state = {name: getattr(posterior, name) for name in _PLAIN}
     if posterior.edited:
         state["edited"] = posterior.edited
+    if posterior.restricted:
+        state["restricted"] = True
+    if posterior.satterthwaite is not None:
+        given = {
+            k: np.asarray(v) for k, v in vars(posterior.satterthwaite).items() if v is not None
+        }
+        state["satterthwaite"] = _write_arrays(writer, "satterthwaite", given)
     for name, group in _GROUPS.items():
         state[name] = _write_arrays(writer, group, getattr(posterior, name))
     for name in _ARRAYS:
@@ -159,7 +167,10 @@ def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
     if "edited" in state:
         require_choice("edited", state["edited"], EDITS)
         fields["edited"] = state["edited"]
-    return Posterior(**fields)
+    if "satterthwaite" in state:
+        parts: dict[str, Any] = dict(_read_arrays(reader, state["satterthwaite"]))
+        fields["satterthwaite"] = Satterthwaite(**{**parts, "most": float(parts["most"])})
+    return Posterior(**fields, restricted=bool(state.get("restricted")))
 
 
 def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:
