@@ -193,7 +193,7 @@ KINDS = {
     "weibull": Kind(_glm("weibull"), _our_mle, "our MLE"),
     "log-logistic": Kind(_glm("log-logistic"), _our_mle, "our MLE"),
     # statsmodels has the partial likelihood, and ours has a smooth baseline.
-    "cox": Kind(_glm("cox"), _our_mle, "our MLE"),
+    "spline-hazard": Kind(_glm("spline-hazard"), _our_mle, "our MLE"),
     "normal-groups": Kind(bl.LinearRegression, _mixed, "statsmodels MixedLM"),
     "logistic-groups": Kind(bl.LogisticRegression, _our_mle, "our MLE", True),
     "poisson-groups": Kind(_glm("poisson"), _our_mle, "our MLE"),

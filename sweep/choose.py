@@ -32,7 +32,7 @@ KINDS = {
     "ordinal": ("ordered", 16),
     "weibull": ("times", 8),
     "log-logistic": ("times", 4),
-    "cox": ("times", 6),
+    "spline-hazard": ("times", 6),
     "normal-groups": ("measures", 25),
     "logistic-groups": ("binary", 4),
     "poisson-groups": ("counts", 4),

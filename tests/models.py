@@ -139,7 +139,9 @@ FEATURE_CASES = {
         bl.LinearRegression, _noisy, FORMULA.replace("y", "censored(least, y)"), record=_floored
     ),
     "censored-weibull": family_case(FAMILIES["weibull"]["log"], _SURVIVAL, record=_followed_up),
-    "censored-cox": family_case(FAMILIES["cox"]["log"], _SURVIVAL, record=_followed_up),
+    "censored-spline-hazard": family_case(
+        FAMILIES["spline-hazard"]["log"], _SURVIVAL, record=_followed_up
+    ),
 }
 CASES = {
     "linear": Case(bl.LinearRegression, _noisy),
@@ -173,7 +175,7 @@ RELATIVES = {
     "beta-logit",
     "lognormal-log",
     "log-logistic-log",
-    "cox-log",
+    "spline-hazard-log",
     "beta-binomial-logit",
     "zero-inflated-negative-binomial-log",
     "hurdle-poisson-log",

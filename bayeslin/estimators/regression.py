@@ -161,8 +161,8 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
     family
         `"poisson"` or `"negative-binomial"`, either of them after `"zero-inflated-"` or
         `"hurdle-"`, `"gamma"`, `"beta"`, `"binomial"`, `"beta-binomial"`, `"bernoulli"`,
-        `"student-t"`, `"gaussian"`, `"weibull"`, `"lognormal"`, `"log-logistic"`, `"cox"`, or
-        the name of your own `Family`. `"binomial"` without
+        `"student-t"`, `"gaussian"`, `"weibull"`, `"lognormal"`, `"log-logistic"`,
+        `"spline-hazard"`, or the name of your own `Family`. `"binomial"` without
         `trials` or `cbind()` is `"bernoulli"`, which makes the estimator a classifier.
     link
         None for the family's usual link; `"probit"` or `"cloglog"` for binomial and Bernoulli.

@@ -124,7 +124,7 @@ class Censored(Differentiable, LearnsFromRows, Separable):
 
     def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         """Each bound holds eta back from its own side, where an exact response there would."""
-        # The response falls with eta in some families, such as Cox's.
+        # The response falls with eta in some families, such as proportional hazards.
         quantiles = self.inner.distribution(np.array([[0.5, 1.5]]), self._typical).ppf(_SHARES)
         rises, found = np.sign(np.diff(quantiles).sum()), []
         for bound, side in (given["lower"], rises), (given["upper"], -rises):

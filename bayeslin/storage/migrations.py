@@ -79,6 +79,13 @@ def _drop_the_overall_preset(header: Header) -> None:
             holder["prior"]["pairs"] = [pair for pair in holder["prior"]["pairs"] if pair[0] != "*"]
 
 
+def _rename_the_smooth_hazard(header: Header) -> None:
+    """Format 2's "cox" had a smooth baseline. In format 1, that name was a user's own."""
+    parameters = header["parameters"]
+    if parameters.get("family") == "cox" and not header.get("own_family"):
+        parameters["family"] = "spline-hazard"
+
+
 def _leave_priors_unsettled(header: Header) -> None:
     """They follow from the statistics, so `old_priors` works them out once those are read."""
     header["settled"] = None
@@ -111,6 +118,7 @@ _STEPS: Mapping[int, Sequence[Callable[[Header], None]]] = {
         _keep_the_default_link,
         _keep_the_order_of_classes,
         _drop_the_overall_preset,
+        _rename_the_smooth_hazard,
         _leave_priors_unsettled,
         _keep_the_stream,
     ),

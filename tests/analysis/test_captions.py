@@ -12,7 +12,9 @@ from tests.analysis.support import linear, logistic, numbers
 
 
 def test_a_ratio_of_mean_times_is_not_taken_for_a_hazard_ratio():
-    model = bl.GeneralizedLinearModel("Surv(time, status) ~ C(trt)", family="cox", method="map")
+    model = bl.GeneralizedLinearModel(
+        "Surv(time, status) ~ C(trt)", family="spline-hazard", method="map"
+    )
     found = model.fit(data("survival", "veteran")).effects("trt", kind="ratio")
     assert found.attrs["quantity"] == "Ratio of the mean time to the event"
     assert "This is not the hazard ratio" in " ".join(str(found).split())

@@ -102,7 +102,7 @@ def test_every_model_has_effects_and_a_table(case):
         assert found.sum() == pytest.approx(0, abs=1e-8)
         assert found.abs().max() > 0.05
     else:
-        shortens = getattr(model, "family", None) == "cox"  # a higher hazard
+        shortens = getattr(model, "family", None) == "spline-hazard"  # a higher hazard
         assert found.item() * (-1 if shortens else 1) > 0.05
     assert model.table().loc["Observations", "Estimate"] == "300"
 

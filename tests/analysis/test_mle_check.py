@@ -19,7 +19,7 @@ from tests.models import CASES, WITH_EFFECTS, each
 
 
 # More rows say little more about a term's sd, or about the baseline at the end of follow-up.
-@each(without=(*WITH_EFFECTS, "censored-cox", "perceptron"))
+@each(without=(*WITH_EFFECTS, "censored-spline-hazard", "perceptron"))
 def test_every_model_agrees_on_a_large_sample(case):
     model = case.make()
     # A hurdle's zeros say nothing of its dispersion, which at 2,000 rows is still skewed.

@@ -97,7 +97,7 @@ def test_predict_survival_is_the_weibulls_with_an_interval_that_counts_sigma():
 
 def test_the_plot_draws_kaplan_meier_under_the_models_curve():
     # summary(survfit(Surv(time, status) ~ sex, lung), times = 365) gives 0.336 and 0.526.
-    fit = mle(data("survival", "cancer"), "cox", "Surv(time, status) ~ age + sex")
+    fit = mle(data("survival", "cancer"), "spline-hazard", "Surv(time, status) ~ age + sex")
     lines = fit.plot("survival", by="sex").axes[0].lines
     for steps, curve, truth in zip(lines[::3], lines[2::3], [0.336, 0.526], strict=True):
         times, shares = steps.get_data()
@@ -107,7 +107,7 @@ def test_the_plot_draws_kaplan_meier_under_the_models_curve():
     assert fit.table(exponentiate=True).columns[0] == "Hazard ratio"
 
 
-@pytest.mark.parametrize("family", ["weibull", "cox"])
+@pytest.mark.parametrize("family", ["weibull", "spline-hazard"])
 def test_checks_pass_a_sound_model_and_name_a_hazard_ratio_that_drifts(family):
     assert mle(trial(), family).diagnose().problems == []
     crossing = trial(shape=lambda drug: np.where(drug, 0.7, 2))

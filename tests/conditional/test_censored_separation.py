@@ -61,8 +61,8 @@ def test_a_level_that_may_be_all_zeros_or_has_none(name, bounds):
         ("hurdle-poisson-log", [(OPEN, 0), (1, OPEN)]),  # which say nothing of the positive counts
         ("binomial-logit", [(8, 8), (5, 8)]),
         ("beta-logit", [(0.7, 1)]),
-        ("cox-log", [(0, 1)]),
-        ("cox-log", [(1, OPEN)]),
+        ("spline-hazard-log", [(0, 1)]),
+        ("spline-hazard-log", [(1, OPEN)]),
     ],
     ids=str,
 )
@@ -80,7 +80,7 @@ def test_a_level_that_is_bounded_on_one_side_at_most(name, bounds):
         ("hurdle-poisson-log", "tree", [(OPEN, 0), (2, 3)]),
         ("poisson-log", "tree", [(0, 0), (1, OPEN)]),
         ("binomial-logit", "tree", [(8, 8), (5, 7)]),
-        ("cox-log", "tree", [(0, 1), (1, OPEN)]),
+        ("spline-hazard-log", "tree", [(0, 1), (1, OPEN)]),
     ],
     ids=str,
 )

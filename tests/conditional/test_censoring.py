@@ -76,7 +76,11 @@ def test_it_is_the_declaration(case):
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
 @pytest.mark.parametrize(
     ("name", "terms"),
-    [("cox-log", " + (1 | site)"), ("log-logistic-log", "; sigma ~ u"), ("poisson-log", "")],
+    [
+        ("spline-hazard-log", " + (1 | site)"),
+        ("log-logistic-log", "; sigma ~ u"),
+        ("poisson-log", ""),
+    ],
 )
 def test_pymc_has_the_posterior_and_predicts_the_uncensored_response(name, terms):
     estimator, table = fitted(NUMBERS[name], FORMULA + terms, method="laplace", chains=2, draws=150)
@@ -128,13 +132,15 @@ def test_a_users_family_can_be_censored(monkeypatch):
         model.fit(table.assign(event=table.event & (table.tree != "oak")))
 
 
-@pytest.mark.parametrize("family", ["weibull", "cox", "gaussian"])
+@pytest.mark.parametrize("family", ["weibull", "spline-hazard", "gaussian"])
 def test_a_level_with_no_events_has_no_mle_but_has_a_posterior(family):
     table = FAMILY_CASES["weibull-log"].data(60).eval("event = tree != 'oak'")
     model = bl.GeneralizedLinearModel("Surv(y, event) ~ tree", family=family, method="map")
     with pytest.raises(bl.SeparationError, match="oak"):
         model.fit(table)
-    longer = model.set_params(prior="weak").fit(table).coef_[-1] * (-1 if family == "cox" else 1)
+    longer = model.set_params(prior="weak").fit(table).coef_[-1] * (
+        -1 if family == "spline-hazard" else 1
+    )
     assert 1 < longer < 50
 
 
@@ -142,11 +148,11 @@ def test_a_level_with_no_events_has_no_mle_but_has_a_posterior(family):
     ("response", "family", "change", "phrase"),
     [
         ("Surv(y, u > 0)", "weibull", {"y": -2.0}, "-2.*positive times"),
-        ("Surv(y, u > 0)", "cox", {"y": 0.0}, "positive times"),
+        ("Surv(y, u > 0)", "spline-hazard", {"y": 0.0}, "positive times"),
         ("censored(lo, hi)", "lognormal", {"lo": -1.0, "hi": 9.0}, "-1.*positive times"),
         ("censored(lo, hi)", "poisson", {}, "counts"),
         ("Surv(y, u > 99)", "weibull", {}, "Every row is right-censored"),
-        ("Surv(y, u > 99)", "cox", {}, "Every row is right-censored"),
+        ("Surv(y, u > 99)", "spline-hazard", {}, "Every row is right-censored"),
     ],
 )
 def test_impossible_responses(response, family, change, phrase):
@@ -176,8 +182,8 @@ def test_heavy_censoring_does_not_narrow_the_weak_prior():
     assert (abs(weak["estimate"] - mle["estimate"]) < 0.25 * mle["sd"]).all()
 
 
-def test_coxs_mean_variance_and_quantiles_follow_its_survival_curve():
-    estimator, table = fitted(NUMBERS["cox-log"])
+def test_a_spline_hazards_mean_variance_and_quantiles_follow_its_survival_curve():
+    estimator, table = fitted(NUMBERS["spline-hazard-log"])
     fit, rows = estimator._fit, estimator._fit.rows[[table.u.argmin(), 0, table.u.argmax()]]
     frozen = fit.model.family.distribution(*fit.model.arguments(fit.point, rows))
     logs = np.linspace(-20, 10, 1500)

@@ -143,9 +143,9 @@ def test_turnbulls_estimate():
         ),
     ],
 )
-def test_cox(name, formula, estimates, errors):
+def test_spline_hazard(name, formula, estimates, errors):
     # coxph(formula, data)
-    slopes = mle(formula, data("survival", name), "cox").summary()[1 : 1 + len(errors)]
+    slopes = mle(formula, data("survival", name), "spline-hazard").summary()[1 : 1 + len(errors)]
     assert (abs(slopes["estimate"] - estimates) < 0.1 * np.array(errors)).all()
     np.testing.assert_allclose(slopes["sd"], errors, rtol=0.01)
 
@@ -179,35 +179,35 @@ def test_cox(name, formula, estimates, errors):
     ],
     ids=lambda value: value[1] if isinstance(value, tuple) else "",
 )
-def test_cox_with_few_events_is_as_far_from_coxph_as_the_docs_say(
+def test_spline_hazard_with_few_events_is_as_far_from_coxph_as_the_docs_say(
     source, formula, estimates, errors, gap
 ):
     # coxph(formula, data)
-    slopes = mle(formula, data(*source), "cox").summary()[1 : 1 + len(errors)]
+    slopes = mle(formula, data(*source), "spline-hazard").summary()[1 : 1 + len(errors)]
     assert (abs(slopes["estimate"] - estimates) / errors).max() == pytest.approx(gap, abs=0.01)
     np.testing.assert_allclose(slopes["sd"], errors, rtol=0.07)
 
 
-def test_cox_with_times_in_whole_years_is_near_coxph_if_they_are_intervals():
+def test_spline_hazard_with_times_in_whole_years_is_near_coxph_if_they_are_intervals():
     # coxph(Surv(ceiling(dtime / 365.25), death) ~ age + grade + nodes + hormon, rotterdam)
     estimates = [0.0164023, 0.406719, 0.089038, -0.0512382]
     errors = [0.002293, 0.06978, 0.00436, 0.08777]
     table = data("survival", "rotterdam").assign(year=lambda t: np.ceil(t.dtime / 365.25))
     table = table.assign(lo=table.year - table.death, hi=table.year.where(table.death == 1))
     for response, gap in ("Surv(year, death)", 0.36), ("censored(lo, hi)", 0.1):
-        slopes = mle(f"{response} ~ age + grade + nodes + hormon", table, "cox").coef_
+        slopes = mle(f"{response} ~ age + grade + nodes + hormon", table, "spline-hazard").coef_
         assert (abs(slopes - estimates) / errors).max() == pytest.approx(gap, abs=0.01)
 
 
-def test_coxs_survival_curves():
+def test_a_spline_hazards_survival_curves():
     # survfit(coxph(Surv(time, status) ~ age + sex, lung), data.frame(age = 60, sex = 1:2))
-    fit = mle("Surv(time, status) ~ age + sex", data("survival", "cancer"), "cox")
+    fit = mle("Surv(time, status) ~ age + sex", data("survival", "cancer"), "spline-hazard")
     ours = fit.predict_survival(pd.DataFrame({"age": 60, "sex": [1, 2]}), [180, 365, 730])
     theirs = [0.688264, 0.355226, 0.080639, 0.799624, 0.538205, 0.221562]
     np.testing.assert_allclose(ours["estimate"], theirs, atol=0.02)
 
 
-@pytest.mark.parametrize("family", ["cox", "weibull"])
+@pytest.mark.parametrize("family", ["spline-hazard", "weibull"])
 def test_the_check_of_proportional_hazards(family):
     # cox.zph(coxph(Surv(time, status) ~ trt + celltype + karno + age, veteran, ties = "breslow"))
     formula = "Surv(time, status) ~ trt + celltype + karno + age"

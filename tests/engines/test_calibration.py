@@ -130,8 +130,8 @@ def test_engines(name, engine, options):
 
 @pytest.fixture
 def fixed_knots(monkeypatch):
-    """The truths must mean the same in every replication, so Cox's knots cannot follow the data."""
-    monkeypatch.setattr(FAMILIES["cox"]["log"], "suited_to", lambda family, *rows: family)
+    """The truths must mean the same in every replication, so knots cannot follow the data."""
+    monkeypatch.setattr(FAMILIES["spline-hazard"]["log"], "suited_to", lambda family, *rows: family)
 
 
 @pytest.mark.calibration

@@ -151,12 +151,12 @@ def test_quick_diagnostics_are_arvizs():
 
 
 # More rows say little more about a term's sd, or about the baseline at the end of follow-up.
-# A truncated count's dispersion stays skewed too. For that and Cox, Laplace's method warns.
+# A truncated count's dispersion stays skewed too. For that and a spline hazard, Laplace warns.
 @each(
     without=[
         *WITH_EFFECTS,
-        "censored-cox",
-        "cox-log",
+        "censored-spline-hazard",
+        "spline-hazard-log",
         "hurdle-negative-binomial-log",
         "perceptron",
         "fisher",

@@ -32,7 +32,7 @@ OPTIONS = {"mle": {"method": "map"}, "mode": {"method": "map", "prior": "weak"},
 # Storage reaches every family by the same code, so only these are quick in every form.
 CORE = {"linear", "logistic", "gda-shared", "naive-bayes-numbers"}
 # Another question has the same family, and another the same term.
-REPEATS = {"mixed", "poisson-groups", "censored-cox", "tobit", "s(u)"}
+REPEATS = {"mixed", "poisson-groups", "censored-spline-hazard", "tobit", "s(u)"}
 
 
 @pytest.fixture(autouse=True)

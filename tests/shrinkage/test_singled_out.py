@@ -215,5 +215,5 @@ def test_a_hazard_ratio_is_kept_among_few_columns():
     X, _ = trial(rows=120, columns=30)
     table = pd.DataFrame(X).add_prefix("x")
     table["time"] = np.random.default_rng(1).exponential(np.exp(2.5 * X[:, 0]))
-    model = bl.GeneralizedLinearModel("time ~ .", family="cox", **ADAPTIVE)
+    model = bl.GeneralizedLinearModel("time ~ .", family="spline-hazard", **ADAPTIVE)
     assert list(shared(model, table).widened) == ["x0"]

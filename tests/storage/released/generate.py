@@ -46,7 +46,7 @@ FITS = {
     "beta": ("beta-logit", {}),
     "beta-binomial": ("beta-binomial-logit", {"method": "laplace"}),
     "weibull": ("weibull-log", {"formula": "Surv(y, trials > 2) ~ u"}),
-    "cox": ("cox-log", {"formula": "Surv(y, trials > 2) ~ u", "method": "map"}),
+    "spline-hazard": ("spline-hazard-log", {"formula": "Surv(y, trials > 2) ~ u", "method": "map"}),
     "varying-slopes": ("linear", {"formula": "y ~ v + (1 + v | site)"}),
     "negative-binomial": ("negative-binomial-log", {}),
     "no-intercept": ("linear", {"formula": "y ~ 0 + tree"}),

@@ -55,9 +55,9 @@ class Shapes(Parameter):
         return next(labels for labels in by_digits if len(set(labels)) == self.size)
 
 
-class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
-    name, link, noise = "cox", "log", LogExponential()
-    title = "Cox regression with a smooth baseline"
+class SplineHazard(Lifetime, Differentiable, Tails, LearnsFromRows):
+    name, link, noise = "spline-hazard", "log", LogExponential()
+    title = "Proportional hazards with a smooth baseline"
     ratio_name = "Hazard ratio"
     has_proportional_hazards = True
 
@@ -70,7 +70,7 @@ class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
     def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
         return {"event_times": Quantiles.of(y, weights)}
 
-    def suited_to(self, encoding: Encoding, statistics: Statistics) -> Cox:
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> SplineHazard:
         """Each knot is the time of an event, which keeps the best shape there above 0."""
         events = statistics["event_times"]
         if not len(events.values):
@@ -80,7 +80,7 @@ class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
         knots = np.log(events.at(np.sin(np.linspace(0, np.pi / 2, count))))
         # Times that differ only by rounding share a knot.
         baseline = Baseline(knots[np.diff(knots, prepend=-np.inf) > 1e-9])
-        return Cox(0, baseline, float(statistics["moments"].sd[-1]) or 1)
+        return SplineHazard(0, baseline, float(statistics["moments"].sd[-1]) or 1)
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         weak = Prior("LogNormal", mu=np.log(1.5 / self.spread), sigma=1)
@@ -164,7 +164,7 @@ class Cox(Lifetime, Differentiable, Tails, LearnsFromRows):
 class _Frozen:
     """Like a frozen SciPy distribution."""
 
-    dist: Cox
+    dist: SplineHazard
     eta: np.ndarray
     given: Given
 
