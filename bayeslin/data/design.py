@@ -16,6 +16,7 @@ from bayeslin.parallel import parallel_map
 from bayeslin.progress import track
 
 BOUNDS = "lower", "upper"  # the extras of a response that can be censored
+ENTRY = "entry"  # the extra of Surv(start, stop, event): a row is at risk only after this time
 PRECISION = "precision"  # the extra that divides the variance of a row's noise
 STRATA = "strata"  # the extra that codes each row's stratum, under a conditional likelihood
 _BLOCK_CELLS = 2**17

@@ -88,7 +88,7 @@ def test_a_huge_interaction_is_refused_before_it_is_built(wrap):
         ("se(x)", "se="),
         ("I(g %in% c('a', 'b'))", "g in ['a', 'b']"),
         ("I(!x)", "'not'"),
-        ("Surv(a, b, c)", "Delayed entry"),
+        ("Surv(a, b, c, type='interval')", "write censored"),
         ("Surv(a, b, type='interval2')", "censored(lower, upper)"),
         ("poly(x, 2, raw=TRUE)", "True"),
         ("bs(x, knots=c(1, 2))", "[1, 2]"),

@@ -14,13 +14,13 @@ from bayeslin.data.basis import BASES
 from bayeslin.data.formulas.bases import BasisCall
 from bayeslin.data.formulas.expressions import (
     CONNECTIVES,
+    CompoundResponse,
     Contrast,
     Factor,
     Match,
     Name,
     Node,
     Operation,
-    ResponsePair,
     Stateful,
     are_labels,
     column_factor,
@@ -100,7 +100,7 @@ class _Reader:
         elif isinstance(root, ast.Call) and called in BASES:
             factor = self.basis(root, called)
         elif isinstance(root, ast.Call) and called in RESPONSE_CALLS:
-            factor = Factor(label, self.pair(root, RESPONSE_CALLS[called]))
+            factor = Factor(label, self.response(root, RESPONSE_CALLS[called]))
         else:
             node = self.node(root, outermost=True)
             bare = isinstance(root, ast.Name) and isinstance(node, Name)
@@ -126,12 +126,16 @@ class _Reader:
         node = Stateful(label, transform, x.node)
         return Factor(label, node, by=by, unpenalised=tuple(map(read_factor, unpenalised)))
 
-    def pair(self, call: ast.Call, kind: ResponseCall) -> ResponsePair:
-        given = dict(zip(kind.arguments, call.args, strict=False))
-        given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
-        if len(call.args) + len(call.keywords) != 2 or given.keys() != set(kind.arguments):
-            raise self.refuse(f"write {kind.name}({', '.join(kind.arguments)}).{kind.other_uses}")
-        return ResponsePair(kind, *(self.argument(given[name]) for name in kind.arguments))
+    def response(self, call: ast.Call, forms: list[ResponseCall]) -> CompoundResponse:
+        orders = {kind: kind.written or kind.arguments for kind in forms}
+        for kind, order in orders.items():
+            given = dict(zip(order, call.args, strict=False))
+            given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+            if len(call.args) + len(call.keywords) == len(order) and given.keys() == set(order):
+                arguments = (self.argument(given[name]) for name in kind.arguments)
+                return CompoundResponse(kind, tuple(arguments))
+        ways = " or ".join(f"{kind.name}({', '.join(order)})" for kind, order in orders.items())
+        raise self.refuse(f"write {ways}.{forms[0].other_uses}")
 
     def argument(self, node: ast.expr, labels: bool = False) -> Factor:
         """An argument that is one column, which may be wrapped in C() if it can hold `labels`."""

@@ -43,15 +43,14 @@ class Stateful:
 
 
 @dataclass(frozen=True)
-class ResponsePair:
-    """A response that is made of two columns, such as Surv(time, event)."""
+class CompoundResponse:
+    """A response that is made of several columns, such as Surv(time, event)."""
 
     call: ResponseCall
-    first: Factor
-    second: Factor
+    arguments: tuple[Factor, ...]  # in the order of `call.arguments`
 
 
-type Node = float | Name | Operation | Match | Stateful | ResponsePair
+type Node = float | Name | Operation | Match | Stateful | CompoundResponse
 
 
 @dataclass(frozen=True)
@@ -96,12 +95,12 @@ class Factor:
 
     @property
     def call(self) -> ResponseCall | None:
-        return self.node.call if isinstance(self.node, ResponsePair) else None
+        return self.node.call if isinstance(self.node, CompoundResponse) else None
 
     @property
     def arguments(self) -> tuple[Factor, ...]:
         """Those of a response's call."""
-        return (self.node.first, self.node.second) if isinstance(self.node, ResponsePair) else ()
+        return self.node.arguments if isinstance(self.node, CompoundResponse) else ()
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -111,9 +110,9 @@ def walk(node: Node) -> Iterator[Node]:
             yield from walk(operand)
     elif isinstance(node, Stateful):
         yield from walk(node.operand)
-    elif isinstance(node, ResponsePair):
-        yield from walk(node.first.node)
-        yield from walk(node.second.node)
+    elif isinstance(node, CompoundResponse):
+        for argument in node.arguments:
+            yield from walk(argument.node)
     yield node
 
 

@@ -1,11 +1,12 @@
-"""The calls that make a response, and the extras that go with it, from two columns."""
+"""The calls that make a response, and the extras that go with it, from several columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from bayeslin.data.design import BOUNDS, ENTRY
 from bayeslin.data.schema import State
 from bayeslin.data.variables.columns import Column, finite_numbers, first_unusable
 from bayeslin.errors import DataError
@@ -14,10 +15,11 @@ type Extras = dict[str, np.ndarray]
 
 
 class ResponseCall(ABC):
-    """Defining a subclass allows it on the left of a formula."""
+    """Defining a subclass allows it on the left of a formula. Two of one name differ in length."""
 
     name: ClassVar[str]
-    arguments: ClassVar[tuple[str, str]]
+    arguments: ClassVar[tuple[str, ...]]  # the outcome's column first
+    written: ClassVar[tuple[str, ...]] = ()  # their order in a formula, if that is another
     extras: ClassVar[tuple[str, ...]]
     other_uses: ClassVar[str] = ""  # advice for a call with other arguments
     allows_gaps: ClassVar[bool] = False  # a row is incomplete only if both arguments are missing
@@ -26,44 +28,44 @@ class ResponseCall(ABC):
     defaults: ClassVar[Mapping[str, float]] = {}
 
     def __init_subclass__(cls) -> None:
-        RESPONSE_CALLS[cls.name] = cls()
+        RESPONSE_CALLS.setdefault(cls.name, []).append(cls())
 
     def learn(self, second: Column) -> State:
         return {}
 
     @abstractmethod
-    def read(self, first: Column, second: Column, state: State) -> tuple[np.ndarray, Extras]:
+    def read(self, columns: Sequence[Column], state: State) -> tuple[np.ndarray, Extras]:
         """The response and its extras."""
 
 
-RESPONSE_CALLS: dict[str, ResponseCall] = {}
+RESPONSE_CALLS: dict[str, list[ResponseCall]] = {}
 
 
 class Successes(ResponseCall):
     name, arguments, extras = "cbind", ("successes", "failures"), ("trials",)
     defaults: ClassVar = {"trials": 1.0}
 
-    def read(self, first: Column, second: Column, state: State) -> tuple[np.ndarray, Extras]:
-        successes, failures = finite_numbers(first), finite_numbers(second)
-        for column, counts in ((first, successes), (second, failures)):
+    def read(self, columns: Sequence[Column], state: State) -> tuple[np.ndarray, Extras]:
+        successes, failures = map(finite_numbers, columns)
+        for column, counts in zip(columns, (successes, failures), strict=True):
             rule = "cbind() takes the counts of successes and of failures, whole and 0 or more."
             _refuse(column, (counts < 0) | (counts != np.floor(counts)), rule)
         return successes, {"trials": successes + failures}
 
 
 class Survival(ResponseCall):
-    name, arguments, extras = "Surv", ("time", "event"), ("lower", "upper")
+    name = "Surv"
+    arguments: ClassVar[tuple[str, ...]] = "time", "event"
+    extras: ClassVar[tuple[str, ...]] = BOUNDS
     learns = True
-    other_uses = (
-        " For left or interval censoring, write censored(lower, upper). Delayed entry, as in "
-        "Surv(start, stop, event), is not supported."
-    )
+    other_uses = " For left or interval censoring, write censored(lower, upper)."
 
     def learn(self, second: Column) -> State:
         """As in R, the codes are 1 and 2 if any row has a 2. Later rows need not show one."""
         return {"event": 2 if (self._codes(second) == 2).any() else 1}
 
-    def read(self, first: Column, second: Column, state: State) -> tuple[np.ndarray, Extras]:
+    def read(self, columns: Sequence[Column], state: State) -> tuple[np.ndarray, Extras]:
+        first, second = columns
         time, codes, event = finite_numbers(first), self._codes(second), state["event"]
         rule = (
             f"Surv() reads {event} as an event here, and {event - 1} as censored. For other "
@@ -79,11 +81,31 @@ class Survival(ResponseCall):
         return finite_numbers(event)
 
 
+class DelayedEntry(Survival):
+    """A row is at risk after its start, up to and including its stop."""
+
+    arguments, written = ("stop", "event", "start"), ("start", "stop", "event")
+    extras = *BOUNDS, ENTRY
+
+    def read(self, columns: Sequence[Column], state: State) -> tuple[np.ndarray, Extras]:
+        stop, extras = super().read(columns[:2], state)
+        start, name = finite_numbers(columns[2]), columns[0].name
+        rule = f"That is after its stop in {name!r}. Write Surv(start, stop, event)."
+        _refuse(columns[2], start > stop, rule)
+        rule = (
+            f"Its event in {name!r} comes at that same time, but a row is at risk only after its "
+            "start. Start it a little earlier, or remove it."
+        )
+        _refuse(columns[2], start == extras["upper"], rule)
+        return stop, {**extras, ENTRY: start}
+
+
 class Bounds(ResponseCall):
-    name, arguments, extras = "censored", ("lower", "upper"), ("lower", "upper")
+    name, arguments, extras = "censored", BOUNDS, BOUNDS
     allows_gaps = True
 
-    def read(self, first: Column, second: Column, state: State) -> tuple[np.ndarray, Extras]:
+    def read(self, columns: Sequence[Column], state: State) -> tuple[np.ndarray, Extras]:
+        first, second = columns
         lower, upper = self._bound(first, -np.inf), self._bound(second, np.inf)
         rule = "censored() needs a finite bound on at least one side. Remove the row."
         _refuse(first, np.isinf(lower) & np.isinf(upper), rule)

@@ -10,12 +10,12 @@ import pandas as pd
 from bayeslin.data.formulas.bases import BasisCall
 from bayeslin.data.formulas.expressions import (
     CONNECTIVES,
+    CompoundResponse,
     Factor,
     Match,
     Name,
     Node,
     Operation,
-    ResponsePair,
     Stateful,
     is_logical,
 )
@@ -97,10 +97,10 @@ class Values:
         return Column(factor.label, series, declared)
 
     def response(self, factor: Factor) -> tuple[Column, Extras]:
-        if not isinstance(pair := factor.node, ResponsePair):
+        if not isinstance(node := factor.node, CompoundResponse):
             return self.column(factor), {}
-        state = self.states[factor.label] if pair.call.learns else {}
-        y, extras = pair.call.read(self.column(pair.first), self.column(pair.second), state)
+        state = self.states[factor.label] if node.call.learns else {}
+        y, extras = node.call.read([*map(self.column, node.arguments)], state)
         return Column(factor.label, pd.Series(y, self.index)), extras
 
     def missing(self, names: Iterable[str]) -> np.ndarray:
