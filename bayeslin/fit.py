@@ -43,6 +43,7 @@ from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, variances, wide
 from bayeslin.regression.agreement import require_strata_agreement
+from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
 from bayeslin.regression.least_squares import least_squares_of
@@ -162,6 +163,7 @@ def _check(model: Model, rows: Rows, method: str) -> None:
         model.check_rows(rows)
     if isinstance(model, Regression):
         identification.check(model, method)
+        warn_of_tied_times(model)
         if model.encoding.recipe.conditional:
             require_strata_agreement(model, rows.in_memory())
         if model.is_plain_linear:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import ENTRY, Design
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks
@@ -19,7 +19,8 @@ _MOST_STEPS, _SETTLED = 5000, 1e-7
 def log_ranks(fit: Fit, params: Params, rows: Design) -> np.ndarray:
     """(draws, rows): log P(a replicate > the response), whose exponential is uniform.
 
-    A censored response, or a count, takes a random place among those that its bounds allow.
+    A censored response, or a count, takes a random place among those that its bounds allow. After
+    a delayed entry, the replicate has survived as long as that.
     """
     model = survival_model(fit)
     ends = np.column_stack(intervals(model, rows))
@@ -27,7 +28,10 @@ def log_ranks(fit: Fit, params: Params, rows: Design) -> np.ndarray:
     def of_block(span: slice) -> np.ndarray:
         after, upper = log_survival(model, params, rows[span], ends[span]).T
         share = stream([fit.posterior.seed, 5, span.start]).random(after.shape)
-        return np.logaddexp(np.log1p(-share) + after, np.log(share) + upper)
+        ranks = np.logaddexp(np.log1p(-share) + after, np.log(share) + upper)
+        if ENTRY in rows.extras:
+            ranks -= log_survival(model, params, rows[span], rows.extras[ENTRY][span, None]).T[0]
+        return np.minimum(ranks, 0)
 
     return by_blocks(of_block, len(rows), count_draws(params)).T
 

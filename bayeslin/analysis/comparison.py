@@ -18,7 +18,7 @@ from bayeslin.analysis.scoring import (
     total_of_groups,
 )
 from bayeslin.analysis.subsample import sample_rows, unit_count
-from bayeslin.data.design import STRATA, Design
+from bayeslin.data.design import ENTRY, STRATA, Design
 from bayeslin.data.schema import Leniency
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
@@ -155,6 +155,11 @@ def _require_comparable(
                     f"{pair} censor different rows, with {ours.response!r} and "
                     f"{theirs.response!r}, so one has a probability where the other has a density. "
                     "Give both the same response."
+                )
+            if not np.array_equal(*(rows[name].extras.get(ENTRY, 0) for name in (first, other))):
+                raise DataError(
+                    f"In {pair} the rows enter at different times, with {ours.response!r} and "
+                    f"{theirs.response!r}. Give both the same response."
                 )
             continue
         if same_rows and ours.response != theirs.response:

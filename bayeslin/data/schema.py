@@ -43,6 +43,9 @@ class Recipe:
         return self.categorical if isinstance(self.categorical, bool) else name in self.categorical
 
 
+STRATA_KEY = "strata()"  # in `Learnt.groups`, of the strata that each have a baseline hazard
+
+
 @dataclass(frozen=True)
 class Leniency:
     """What new rows are excused from."""

@@ -1,7 +1,8 @@
 """Censoring, as a wrapper around any family of numbers.
 
 A row lies between the extras "lower" and "upper", both included. It is exact where they are equal.
-Predictions and simulations are of the response itself, with no censoring.
+Predictions and simulations are of the response itself, with no censoring. A row with the extra
+"entry" is known to have passed that value, so its likelihood and simulations are conditional on it.
 """
 
 from __future__ import annotations
@@ -13,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data.design import BOUNDS
+from bayeslin.data.design import BOUNDS, ENTRY
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
+from bayeslin.data.quantiles import Quantiles
 from bayeslin.errors import Unsupported
 from bayeslin.families.abilities import LearnsFromRows, Separable
 from bayeslin.families.base import Family, Given
@@ -55,7 +57,7 @@ class Censored(Differentiable, LearnsFromRows, Separable):
 
     @property
     def extras(self) -> tuple[str, ...]:
-        return *self.inner.extras, *BOUNDS
+        return *self.inner.extras, *BOUNDS, ENTRY
 
     @property
     def typical_extras(self) -> Mapping[str, float]:
@@ -75,6 +77,17 @@ class Censored(Differentiable, LearnsFromRows, Separable):
         if self.is_positive:
             open_below = open_below | (~open_above & ~exact & (lower <= 0))
         return after, upper, [exact, open_above, open_below, ~(exact | open_above | open_below)]
+
+    def _enters_late(self, entry: Any) -> Any:
+        """Which rows' entries rule out some responses."""
+        if not self.is_positive:
+            return entry > -np.inf
+        return entry >= 0 if self.is_count else entry > 0
+
+    def _at_entry(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, tuple[Any, ...]]:
+        """Those rows' positions, and the arguments of their tails."""
+        at = np.flatnonzero(self._enters_late(given[ENTRY]))
+        return at, (given[ENTRY][at], eta.take(at, axis=1).astype(float), self._among(given, at))
 
     def _inside(self, y: np.ndarray, given: Given) -> np.ndarray:
         """A value that the row could have."""
@@ -104,6 +117,10 @@ class Censored(Differentiable, LearnsFromRows, Separable):
         if isinstance(self.inner, Lifetime):  # whose knots lie among the events
             ended = np.isfinite(given["upper"])
             found = dict(of_inner(self._inside(y, given)[ended], weights[ended], {}))
+            exact = given["lower"] == given["upper"]
+            found["exact_times"] = Quantiles.of(y[exact], weights[exact])
+            last = np.where(np.isinf(given["upper"]), y, given["upper"])
+            found["follow_up"] = Quantiles.of(last, weights)
         kinds = zip(KINDS, self.ends(given)[2], strict=True)
         return found | {kind: np.asarray(weights @ rows) for kind, rows in kinds}
 
@@ -186,7 +203,11 @@ class Censored(Differentiable, LearnsFromRows, Separable):
             return np.fmin(high, low) + log_of(np.where(high < low, of_high, of_low))
 
         parts = self._by_kind(y, eta, given, self.inner.log_density, self._tails.log_tail, between)
-        return _joined(eta, [(at, [values]) for at, values in parts], 1)[0]
+        density = _joined(eta, [(at, [values]) for at, values in parts], 1)[0]
+        if ENTRY in given:
+            late, at_entry = self._at_entry(eta, given)
+            density[:, late] -= self._tails.log_tail(*at_entry, above=True)
+        return density
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
@@ -208,18 +229,19 @@ class Censored(Differentiable, LearnsFromRows, Separable):
         # The way that is not taken may be infinite.
         with np.errstate(all="ignore"):
             parts = self._by_kind(y, eta, given, exact, tail, between)
-
-        def curvatures() -> list[np.ndarray]:
-            with np.errstate(all="ignore"):
-                by_kind = [(at, each.curvatures()) for at, each in parts]
-            return _joined(eta, by_kind, len(pairs(count)))
-
-        return Derivatives(_joined(eta, [(at, d.slopes) for at, d in parts], count), curvatures)
+        if ENTRY not in given:
+            return _joined_derivatives(eta, parts, count)
+        late, at_entry = self._at_entry(eta, given)
+        early = np.flatnonzero(~self._enters_late(given[ENTRY]))
+        zero = Derivatives([0] * count, lambda: [0] * len(pairs(count)))
+        entries = _joined_derivatives(eta, [(late, tail(*at_entry, True)), (early, zero)], count)
+        return _joined_derivatives(eta, parts, count) - entries
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         # pm.Censored has no intervals. The bounds are no arguments, so new rows need none.
-        own = {name: value for name, value in given.items() if name not in BOUNDS}
-        density = partial(self._declare_density, {name: given[name] for name in BOUNDS})
+        bounds = {name: given[name] for name in (*BOUNDS, ENTRY) if name in given}
+        own = {name: value for name, value in given.items() if name not in bounds}
+        density = partial(self._declare_density, bounds)
         dtype = "int64" if self.is_count else "float64"
         return declare_custom(self.inner, density, eta, own, dtype=dtype, prefix="Censored")
 
@@ -243,6 +265,9 @@ class Censored(Differentiable, LearnsFromRows, Separable):
 
         after, upper, kinds = self.ends(bounds, pt)
         rules = _rules(y, after, upper, exact, tail, between)
+        if ENTRY in bounds:
+            kinds.append(self._enters_late(bounds[ENTRY]))
+            rules.append((lambda *at: -tail(*at, above=True), [bounds[ENTRY]]))
         density = pt.zeros_like(eta)
         for rows, (rule, values) in zip(kinds, rules, strict=True):
             (at,) = rows.nonzero()
@@ -252,7 +277,7 @@ class Censored(Differentiable, LearnsFromRows, Separable):
                 else pt.broadcast_to(each, eta.shape)[at]
                 for name, each in given.items()
             }
-            density = density[at].set(rule(*(v[at] for v in values), eta[at], own))
+            density = density[at].inc(rule(*(v[at] for v in values), eta[at], own))
         return density
 
     # The response itself
@@ -267,7 +292,13 @@ class Censored(Differentiable, LearnsFromRows, Separable):
         return self.inner.variance(eta, given)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
-        return self.inner.simulate(eta, given, rng)
+        drawn = self.inner.simulate(eta, given, rng)
+        if ENTRY in given:
+            late, (entry, eta, given) = self._at_entry(eta, given)
+            beyond = np.exp(self._tails.log_tail(entry, eta, given, above=True))
+            share = np.minimum(1 - beyond * rng.random(beyond.shape), 1 - 1e-16)
+            drawn[:, late] = np.maximum(self.inner.distribution(eta, given).ppf(share), entry)
+        return drawn
 
 
 def _rules(
@@ -288,6 +319,19 @@ def _joined(eta: np.ndarray, parts: list[tuple[np.ndarray, list]], count: int) -
             start += len(at)
         joined.append(side_by_side.take(back, axis=1))  # much faster than assigning by index
     return joined
+
+
+def _joined_derivatives(
+    eta: np.ndarray, parts: list[tuple[np.ndarray, Derivatives]], count: int
+) -> Derivatives:
+    """In `count` coordinates."""
+
+    def curvatures() -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            by_part = [(at, each.curvatures()) for at, each in parts]
+        return _joined(eta, by_part, len(pairs(count)))
+
+    return Derivatives(_joined(eta, [(at, each.slopes) for at, each in parts], count), curvatures)
 
 
 def uncensored(family: Family) -> Family:

@@ -26,8 +26,9 @@ class Lifetime(Family, DeclaresMean):
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return y <= 0, (
-            "positive times. Drop a row that was censored at 0, and give an event on day 0 a time "
-            "such as 0.5. For values below a detection limit, write censored(lower, upper)"
+            "positive times. Drop a row that was censored at 0, as it tells nothing. For an event "
+            "on day 0 or a value below a detection limit, write censored(lower, upper) with bounds "
+            "such as 0 and 1. family='cox' takes times of 0 as they are"
         )
 
 

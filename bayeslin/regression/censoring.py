@@ -4,13 +4,40 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.data.design import Design
+from bayeslin.data.design import ENTRY, Design
+from bayeslin.errors import DataWarning, warn
 from bayeslin.families.base import Given
 from bayeslin.families.censored import Censored, uncensored
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.families.tails import Tails
 from bayeslin.posterior import Params
 from bayeslin.regression.record import Regression
+
+_NOTABLE_TIE = 0.03  # of the events
+
+
+def warn_of_tied_times(model: Regression) -> None:
+    """A continuous curve misses a step by half its height. That may be two standard errors."""
+    events = model.statistics.get("exact_times")
+    if events is None or not len(events.values):
+        return
+    so_far = np.cumsum(events.weights)
+    heavy = events.weights * (events.weights / 2 > 2 * np.sqrt(so_far))
+    if (share := heavy.max() / so_far[-1]) < _NOTABLE_TIE:
+        return
+    remedy = (
+        "That form has no delayed entry, so give each row one period, and use family='bernoulli' "
+        "with link='cloglog' and a term for the period."
+        if ENTRY in model.encoding.extras
+        else "Leave upper missing for a censored row."
+    )
+    warn(
+        f"{share:.0%} of the events are tied at {events.values[heavy.argmax()]:.6g}, but the "
+        f"{model.family.name} family takes times as exact, so its curves may be wrong. Rounded "
+        f"times are intervals: write censored(lower, upper), such as 2 and 3 for an event in the "
+        f"third year. {remedy}",
+        DataWarning,
+    )
 
 
 def intervals(model: Regression, rows: Design) -> tuple[np.ndarray, np.ndarray]:

@@ -117,6 +117,30 @@ def test_checks_pass_a_sound_model_and_name_a_hazard_ratio_that_drifts(family):
     )
 
 
+def test_splitting_rows_in_time_changes_no_estimate_and_fails_no_check():
+    table = trial().assign(start=0.0)
+    cut = table.time.clip(upper=3) * 0.9
+    split = pd.concat([table.assign(time=cut, died=False), table.assign(start=cut)])
+    fit = mle(split, formula="Surv(start, time, died) ~ x + arm")
+    np.testing.assert_allclose(fit.summary(), mle(table).summary(), rtol=1e-5, atol=1e-12)
+    with pytest.raises(bl.DataError, match="enter at different times"):
+        bl.compare({"late": fit, "not": mle(split)}, data=split)
+
+    survivors = trial(1500).assign(start=4.0).query("time > start")
+    late = mle(survivors, formula="Surv(start, time, died) ~ x + arm")
+    assert late.diagnose().problems == []
+    coverage = late.plot("calibration").axes[0].lines[-1]
+    assert np.ptp(np.subtract(*coverage.get_data())) < 0.08
+
+
+def test_rounded_times_and_strata_get_the_right_advice():
+    spells = data("Ecdat", "UnempDur")
+    with pytest.warns(bl.DataWarning, match=r"27% of the events are tied at 1,.*censored\(lower"):
+        mle(spells, formula="Surv(spell, censor1) ~ ui")
+    with pytest.raises(bl.FormulaError, match=r"'cox'.*'\+ C\(arm\); sigma ~ C\(arm\)'"):
+        mle(trial(), formula="Surv(time, died) ~ x + strata(arm)")
+
+
 def test_checks_of_a_tobit_see_through_its_pile_at_the_limit():
     rng = np.random.default_rng(0)
     x, noise = rng.standard_normal((2, 600))

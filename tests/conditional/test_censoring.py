@@ -163,6 +163,56 @@ def test_impossible_responses(response, family, change, phrase):
     assert not change or "row 7" in str(caught.value)
 
 
+LATE = "Surv(start, y, v > -0.5) ~ u"
+
+
+def entering_late(name, terms="", rows=60, **options):
+    """A third of the rows are there from time 0."""
+    table = NUMBERS[name].data(rows)
+    table["start"] = table.y - abs(table.y) * np.resize([1, 0.6, 0.1], rows) - (table.y == 0)
+    with recording(show=False):
+        model = NUMBERS[name].make(LATE + terms, **{"method": "map", "prior": "weak"} | options)
+        return model.fit(table, sample_weight=1 + np.arange(rows) % 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "terms"),
+    [
+        ("weibull-log", "; sigma ~ u"),
+        ("lognormal-log", ""),
+        ("log-logistic-log", ""),
+        ("spline-hazard-log", ""),
+        ("gaussian-identity", ""),
+    ],
+)
+def test_delayed_entry_is_conditional_on_surviving_to_it(name, terms):
+    fit = entering_late(name, terms)._fit
+    model, rows = fit.model, fit.rows
+    eta, given = model.arguments(fit.point, rows)
+    frozen, entry = model.family.distribution(eta, given), rows.extras["entry"]
+    late = (entry > 0) | (name == "gaussian-identity")
+    entered = np.where(late, 1 - frozen.cdf(np.where(late, entry, 1)), 1)
+    density = np.exp(uncensored(model.family).log_density(rows.response, eta, given))
+    expected = np.where(rows.censored, 1 - frozen.cdf(rows.response), density) / entered
+    np.testing.assert_allclose(np.exp(model.log_likelihood(fit.point, rows)), expected, rtol=1e-7)
+
+    target = target_of(model, rows, jacobian=True)
+    theta = target.start + 0.1 * np.random.default_rng(0).standard_normal(len(target.start))
+    near, gradient = target.expand(theta), jacobian_of(target.log_density, theta)
+    np.testing.assert_allclose(near.gradient, gradient, rtol=1e-5, atol=1e-4)
+    hessian = jacobian_of(target.gradient, theta, 1e-3)
+    np.testing.assert_allclose(near.precision, -hessian, rtol=1e-4, atol=1e-2)
+    assert (model.simulate(fit.point, rows, np.random.default_rng(0)) > entry).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["weibull-log", pytest.param("spline-hazard-log", marks=pytest.mark.slow)]
+)
+def test_delayed_entry_is_declared(name):
+    options = {"method": "laplace", "chains": 1, "draws": 10}
+    assert_is_the_posterior(entering_late(name, " + (1 | site)", **options))
+
+
 def test_bounds_far_in_either_tail_keep_their_digits():
     fit = fitted(NUMBERS["gaussian-identity"])[0]._fit
     point = {"intercept": np.zeros(1), "coef": np.zeros((1, 1)), "sigma": np.ones(1)}

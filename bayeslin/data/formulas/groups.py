@@ -26,12 +26,7 @@ def learn_groups(group: GroupTerm, values: Values) -> tuple[tuple, ...]:
 
 def group_codes(group: GroupTerm, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
     """Positions among the known groups. Each new group gets its own code past the last."""
-    codes, keys = _combinations(
-        [
-            values.columns[name].labelled_as(dict.fromkeys(key[position] for key in known))
-            for position, name in enumerate(group.columns)
-        ]
-    )
+    codes, keys = _combinations_as(group.columns, values, known)
     positions = {key: position for position, key in enumerate(known)}
     if new := [key for key in keys if key not in positions]:
         by_spelling = {_folded(key): key for key in known}
@@ -50,6 +45,33 @@ def stratum_codes(names: Sequence[str], values: Values) -> np.ndarray:
         warn_of_lookalikes(name, values.columns[name].levels())
     everyone = np.zeros(len(values.index), np.intp), [None]
     return _combinations([everyone, *(values.columns[name].labelled for name in names)])[0]
+
+
+def learn_strata(names: Sequence[str], values: Values) -> tuple[tuple, ...]:
+    for name in names:
+        warn_of_lookalikes(name, values.columns[name].levels())
+    return tuple(_combinations([values.columns[name].labelled for name in names])[1])
+
+
+def known_stratum_codes(
+    names: Sequence[str], values: Values, known: tuple[tuple, ...]
+) -> np.ndarray:
+    """Positions among the known strata. Each new one gets its own code past the last."""
+    codes, keys = _combinations_as(names, values, known)
+    positions = {key: position for position, key in enumerate(known)}
+    return np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)[codes]
+
+
+def _combinations_as(
+    names: Sequence[str], values: Values, known: tuple[tuple, ...]
+) -> tuple[np.ndarray, list[tuple]]:
+    """With the labels in the types of the known ones."""
+    return _combinations(
+        [
+            values.columns[name].labelled_as(dict.fromkeys(key[position] for key in known))
+            for position, name in enumerate(names)
+        ]
+    )
 
 
 def _folded(key: tuple) -> tuple[str, ...]:

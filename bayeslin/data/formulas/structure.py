@@ -61,6 +61,11 @@ class ParsedFormula:
     def strata(self) -> tuple[str, ...]:
         return self.sides[0].strata
 
+    @property
+    def baseline_strata(self) -> tuple[str, ...]:
+        """The strata of times to an event. Each has its own curve, so prediction reads them."""
+        return self.strata if self.response.call and self.response.call.name == "Surv" else ()
+
     @cached_property
     def groups(self) -> tuple[GroupTerm, ...]:
         return tuple(group for side in self.sides for group in side.groups)
@@ -90,4 +95,5 @@ class ParsedFormula:
     def predictors(self) -> tuple[str, ...]:
         """The columns that the right-hand sides read."""
         names = [name for factor in self.factors + self.offsets for name in factor.columns]
-        return tuple(dict.fromkeys(names + [n for group in self.groups for n in group.columns]))
+        names += [name for group in self.groups for name in group.columns]
+        return tuple(dict.fromkeys([*names, *self.baseline_strata]))

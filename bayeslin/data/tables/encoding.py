@@ -10,12 +10,12 @@ from bayeslin.data.design import STRATA, Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.formulas.blocks import block_coders
 from bayeslin.data.formulas.expressions import Name, Operation
-from bayeslin.data.formulas.groups import stratum_codes
+from bayeslin.data.formulas.groups import known_stratum_codes, stratum_codes
 from bayeslin.data.formulas.matrix import ModelMatrix
 from bayeslin.data.formulas.responses import Extras
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.partitions.source import Chunk
-from bayeslin.data.schema import Encoded, Label, Learnt, Leniency, Recipe
+from bayeslin.data.schema import STRATA_KEY, Encoded, Label, Learnt, Leniency, Recipe
 from bayeslin.data.selection import Selection
 from bayeslin.data.tables.selection import (
     needed_columns,
@@ -138,7 +138,7 @@ class TableEncoding(Encoding):
         y = read_response(response, self.learnt.classes)
         if selection.y is not None:
             self._require_agreement(selection.y, response, values)
-        if self.recipe.conditional:
+        if self.recipe.conditional and not self.parsed.baseline_strata:
             extras = {**extras, STRATA: stratum_codes(self.strata, values)}
         return replace(self._design(values, extras), y=y, weights=selection.weights)
 
@@ -146,7 +146,8 @@ class TableEncoding(Encoding):
         if not leniency.ungrouped:
             return list(self.learnt.variables)
         factors = self.parsed.factors + self.parsed.offsets
-        return [*(name for each in factors for name in each.columns), *self.recipe.extras.values()]
+        names = [name for each in factors for name in each.columns]
+        return [*names, *self.parsed.baseline_strata, *self.recipe.extras.values()]
 
     def _values(self, columns: dict[str, Column], index: pd.Index, leniency: Leniency) -> Values:
         columns = dict(columns)
@@ -183,6 +184,8 @@ class TableEncoding(Encoding):
         if self.parsed.offsets:
             offset = sum(map(values.numbers, self.parsed.offsets), np.zeros(X.shape[0]))
         extras = read_extras(self.recipe, values.columns) | extras
+        if strata := self.parsed.baseline_strata:
+            extras[STRATA] = known_stratum_codes(strata, values, self.learnt.groups[STRATA_KEY])
         blocks = tuple(block for coder in self.block_coders for block in coder.fill(values))
         return Design(X, offset=offset, extras=extras, blocks=blocks)
 

@@ -5,10 +5,10 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.formulas.expressions import Factor, Name
-from bayeslin.data.formulas.groups import learn_groups
+from bayeslin.data.formulas.groups import learn_groups, learn_strata
 from bayeslin.data.formulas.structure import ParsedFormula, RightSide
 from bayeslin.data.formulas.values import Values
-from bayeslin.data.schema import NUMBER, Learnt, Recipe, Variable
+from bayeslin.data.schema import NUMBER, STRATA_KEY, Learnt, Recipe, Variable
 from bayeslin.data.tables.selection import needed_columns
 from bayeslin.data.variables.columns import Column
 from bayeslin.data.variables.levels import learn_classes, learn_levels
@@ -32,12 +32,15 @@ def learn_from(
     }
     for side in formula.sides:
         _warn_of_flat_rows(side, values, levels)
+    groups = {group.key: learn_groups(group, values) for group in formula.groups}
+    if formula.baseline_strata:
+        groups[STRATA_KEY] = learn_strata(formula.baseline_strata, values)
     return Learnt(
         variables=_variables(recipe, formula, values, levels),
         response=formula.response.label,
         classes=classes,
         levels=levels,
-        groups={group.key: learn_groups(group, values) for group in formula.groups},
+        groups=groups,
         states=values.states,
     )
 
@@ -89,7 +92,7 @@ def _variables(
     recipe: Recipe, formula: ParsedFormula, values: Values, levels: dict[str, tuple]
 ) -> dict[str, Variable]:
     labelled = {name for group in formula.groups for name in group.columns}
-    labelled.update(match.column for match in formula.matches)
+    labelled.update(formula.baseline_strata, (match.column for match in formula.matches))
     known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
     for match in () if recipe.partial else formula.matches:
         values.columns[match.column].require_type_of(match.labels)

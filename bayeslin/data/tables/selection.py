@@ -23,6 +23,13 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
     formula = parse(recipe.formula, header)
     if formula.response.call is not None:
         _require_use_for(formula.response.call, recipe)
+    if formula.baseline_strata and not recipe.conditional:
+        name = formula.strata[0] if formula.strata[0].isidentifier() else f"`{formula.strata[0]}`"
+        raise FormulaError(
+            "strata() gives each level a baseline hazard of any shape, which only family='cox' "
+            "can leave free. In the weibull, lognormal and log-logistic families, give each level "
+            f"its own scale and shape with '+ C({name}); sigma ~ C({name})'."
+        )
     if formula.strata and not recipe.conditional:
         raise FormulaError(
             "strata() needs a conditional likelihood, which this model is not: only a "
