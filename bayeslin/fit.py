@@ -34,6 +34,7 @@ from bayeslin.errors import (
     silenced,
     warn,
 )
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
@@ -164,8 +165,9 @@ def _check(model: Model, rows: Rows, method: str) -> None:
     if isinstance(model, Regression):
         identification.check(model, method)
         warn_of_tied_times(model)
-        if model.encoding.recipe.conditional:
-            require_strata_agreement(model, rows.in_memory())
+        if isinstance(model.family, ConditionalFamily):
+            require_strata_agreement(model, every := rows.in_memory())
+            model.family.check(every.response, model.response.extras(every))
         if model.is_plain_linear:
             least_squares_of(model).check(method)
         if model.main.is_wide and model.main.flat.any():

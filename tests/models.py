@@ -127,7 +127,7 @@ FAMILY_CASES = {
     f"{name}-{link}": family_case(kind)
     for name, links in FAMILIES.items()
     for link, kind in links.items()
-    if is_shipped(kind)
+    if is_shipped(kind) and not issubclass(kind, bl.ConditionalFamily)  # see tests/strata
 }
 _SURVIVAL = FORMULA.replace("y", "Surv(y, event)")
 # What a formula or an option adds to a family.

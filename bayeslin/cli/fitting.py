@@ -96,7 +96,7 @@ def _choose_model(batches: Iterable[pd.DataFrame], formula: str) -> str:
         if _counts_successes(formula):
             return _announce("binomial", f"{response.label!r} counts successes and failures")
         if response.call is not None and response.call.name == "Surv":
-            return _announce("spline-hazard", f"{response.label!r} is a time to an event")
+            return _announce("cox", f"{response.label!r} is a time to an event")
         if response.contrast is not None or is_logical(response.node):
             return _announce("logistic", f"{response.label!r} holds classes")
         if not isinstance(response.node, Name):

@@ -120,6 +120,11 @@ class Design:
     def units(self) -> Units:
         return Strata(self.extras[STRATA]) if STRATA in self.extras else Units(len(self))
 
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what others work out from these rows."""
+        return {}
+
     @property
     def unit_weights(self) -> np.ndarray:
         return self.units.first(self.frequencies)
@@ -141,9 +146,8 @@ class Design:
         else:
             # Cache-sized, but tall enough that merging costs less than the block did.
             size = stretch * max(min(_BLOCK_CELLS // width, 8192), 8 * width)
-        if len(self) <= size:
+        if len(self) <= size or len(runs := self.units.spans(size)) == 1:
             return statistic(self)
-        runs = self.units.spans(size)
         results = parallel_map(lambda span: statistic(self[span]), runs)
         return reduce(merge, track(results, len(runs)))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from bayeslin.data.design import STRATA
 from bayeslin.errors import Unsupported
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import declare_custom
+
+MEMO = "memo"  # in `given`, a dict that lasts as long as the rows
 
 
 class ConditionalFamily(Family):
@@ -73,6 +75,9 @@ class ConditionalFamily(Family):
         pairs = rows[escape > 0].merge(rows[escape < 0], on=STRATA)
         return pairs["index_x"].to_numpy(), pairs["index_y"].to_numpy()
 
+    def check(self, y: np.ndarray, given: Given) -> None:
+        """Refuse the training rows as a whole, or warn about them."""
+
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         """A distribution whose log density is `declare_log_density`."""
         given = {**given, STRATA: given[STRATA].astype("int64")}
@@ -92,3 +97,18 @@ class ConditionalFamily(Family):
     def weak_units(self, mean: float, sd: float) -> tuple[float, float]:
         """Those of log odds."""
         return 0.0, 1.0
+
+
+def remembered[T](given: Given, key: Hashable, make: Callable[[], T]) -> T:
+    """What depends on the rows alone, such as their order in time, is made only once."""
+    if key not in (memo := given.get(MEMO, {})):
+        memo[key] = make()
+    return memo[key]
+
+
+def declare_centred(eta: Any, strata: Any) -> Any:
+    """Less each stratum's mean, so that its exponential is of ordinary size."""
+    import pytensor.tensor as pt
+
+    none = pt.zeros(strata.max() + 1)
+    return eta - none[strata].inc(eta)[strata] / none[strata].inc(1)[strata]

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin.data.design import Design
 from bayeslin.families.abilities import QuickTotal
 from bayeslin.families.base import Family, Given, weighted_sum
-from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.conditional import MEMO, ConditionalFamily
 from bayeslin.families.derivatives import Derivatives, SummedDerivatives, differentiate
 from bayeslin.families.parameters import Parameter, with_precision
 from bayeslin.families.scores import Scores
@@ -46,7 +46,10 @@ class Response:
         by_row = {
             p.name: p.constrain(each) for p, each in zip(self.predicted, further, strict=True)
         }
-        return self.scores.squeezed(main), with_precision({**self.extras(rows), **own, **by_row})
+        given = with_precision({**self.extras(rows), **own, **by_row})
+        if isinstance(self.family, ConditionalFamily):
+            given = {**given, MEMO: rows.memo}
+        return self.scores.squeezed(main), given
 
     def log_density(self, rows: Design, eta: np.ndarray, own: Given) -> np.ndarray:
         """(draws, rows)"""

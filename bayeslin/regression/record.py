@@ -18,6 +18,7 @@ from bayeslin.data.design import Design, Rows
 from bayeslin.data.moments import Statistics
 from bayeslin.families.base import ClassFamily, Family, Given
 from bayeslin.families.censored import KINDS, Censored, uncensored
+from bayeslin.families.cox import Cox
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.lifetimes import Lifetime, has_proportional_hazards
 from bayeslin.families.parameters import NOISE, Constants
@@ -109,6 +110,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def has_proportional_hazards(self) -> bool:
+        if isinstance(self.family, Cox):
+            return True
         return has_proportional_hazards(uncensored(self.family)) and not self.response.predicted
 
     @cached_property
@@ -196,6 +199,9 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def outcome_counts(self) -> Mapping[str, float]:
+        if isinstance(self.family, Cox):
+            events = float(self.statistics["counted"])
+            return {"events": events, "censored": self.count - events}
         if not isinstance(self.family, Censored):
             return {}
         exact, right, left, interval = (float(self.statistics[kind]) for kind in KINDS)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import PRECISION, STRATA, Design, within_strata
+from bayeslin.data.design import BOUNDS, PRECISION, STRATA, Design, within_strata
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.variables.columns import row_name
 from bayeslin.errors import DataError, OptionError, listing
@@ -16,6 +16,7 @@ from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import ClassFamily, Family, is_shipped
 from bayeslin.families.censored import uncensored
 from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.cox import Cox
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
@@ -35,6 +36,11 @@ class RegressionSpecification(Specification):
         if isinstance(family, ClassFamily):
             family.check_classes(encoding.response, self.classes)
         self._check_weights()
+        if isinstance(family, Cox) and BOUNDS[0] not in encoding.extras:
+            raise OptionError(
+                "family='cox' needs to know which times are events. Write the response as "
+                "Surv(time, event), or as Surv(time, time >= 0) if all are."
+            )
         if unused := [name for name in encoding.extras if name not in (*family.extras, PRECISION)]:
             raise OptionError(
                 f"The response {encoding.response!r} comes with {listing(unused)}, which "

@@ -7,7 +7,7 @@ from tests.analysis.test_survival import trial
 def test_a_time_to_an_event_is_fitted_and_predicted(cli):
     (table := trial(100)).to_csv("trial.csv", index=False)
     fitted = cli("fit", "trial.csv", "Surv(time, died) ~ x", "--method", "map", "--out", "fit.nc")
-    assert "--model spline-hazard" in fitted.err and f"{table.died.sum()} events" in fitted.out
+    assert "--model cox" in fitted.err and f"{table.died.sum()} events" in fitted.out
     found = cli("predict", "fit.nc", "trial.csv", "--times", "2, 7.5").table()
     assert list(found)[2:4] == ["upper_2", "survival_7.5"]
     expected = bl.load("fit.nc").predict_survival(table, [2, 7.5])

@@ -13,6 +13,8 @@ from bayeslin.errors import DataError
 
 type Extras = dict[str, np.ndarray]
 
+_ROUNDING = 1e-11
+
 
 class ResponseCall(ABC):
     """Defining a subclass allows it on the left of a formula. Two of one name differ in length."""
@@ -121,6 +123,17 @@ class Bounds(ResponseCall):
             )
             _refuse(column, np.arange(len(bound)) == where[0], rule)
         return bound
+
+
+def with_near_ties_joined(y: np.ndarray, extras: Extras) -> tuple[np.ndarray, Extras]:
+    """Where only the order of times counts, rounding must not decide it, as in 0.1 + 0.2 > 0.3."""
+    names = [name for name in (*BOUNDS, ENTRY) if name in extras]
+    times = np.array([y, *(extras[name] for name in names)])
+    distinct, places = np.unique(times[finite := np.isfinite(times)], return_inverse=True)
+    size = np.maximum(np.abs(distinct), np.median(np.abs(distinct)) if len(distinct) else 0)
+    is_new = np.diff(distinct, prepend=-np.inf) > _ROUNDING * size
+    times[finite] = distinct[is_new][np.cumsum(is_new) - 1][places]
+    return times[0], {**extras, **dict(zip(names, times[1:], strict=True))}
 
 
 def _refuse(column: Column, bad: np.ndarray, rule: str) -> None:

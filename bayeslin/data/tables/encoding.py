@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.data.design import STRATA, Design
+from bayeslin.data.design import BOUNDS, STRATA, Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.formulas.blocks import block_coders
 from bayeslin.data.formulas.expressions import Name, Operation
 from bayeslin.data.formulas.groups import known_stratum_codes, stratum_codes
 from bayeslin.data.formulas.matrix import ModelMatrix
-from bayeslin.data.formulas.responses import Extras
+from bayeslin.data.formulas.responses import Extras, with_near_ties_joined
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.partitions.source import Chunk
 from bayeslin.data.schema import STRATA_KEY, Encoded, Label, Learnt, Leniency, Recipe
@@ -62,7 +62,9 @@ class TableEncoding(Encoding):
                 f"The response {learnt.response!r} is categorical, but this model needs numbers. "
                 "Use a classifier, or remove C()."
             )
-        if self.recipe.conditional and not (self.columns or self.blocks):
+        # Times have a baseline to estimate all the same.
+        is_bare = not (self.columns or self.blocks or BOUNDS[0] in self.extras)
+        if self.recipe.conditional and is_bare:
             raise FormulaError(
                 "A conditional likelihood has no intercept, so it needs a predictor."
             )
@@ -140,6 +142,8 @@ class TableEncoding(Encoding):
             self._require_agreement(selection.y, response, values)
         if self.recipe.conditional and not self.parsed.baseline_strata:
             extras = {**extras, STRATA: stratum_codes(self.strata, values)}
+            if BOUNDS[0] in extras:
+                y, extras = with_near_ties_joined(y, extras)
         return replace(self._design(values, extras), y=y, weights=selection.weights)
 
     def _needed(self, leniency: Leniency) -> list[str]:
