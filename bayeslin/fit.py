@@ -132,7 +132,7 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
 
 def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
     """The model once the rows have revised its default priors, and its mode if that was found."""
-    if not isinstance(model, Regression):
+    if not (isinstance(model, Regression) and model.labels):
         return model, None
     model, mode = pilot.settle(model, rows := within_strata(rows))
     return tuned(model, rows), mode
@@ -148,11 +148,22 @@ def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None
         )
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
+    if not model.labels:
+        return _of_no_parameters(settings, seed)
     rows = within_strata(rows)
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
     if mode is not None and settings.method != "map":  # a MAP shows its whole path
         problem.target.start = mode
     return replace(solve(problem, settings.engine), seed=seed)
+
+
+def _of_no_parameters(settings: Settings, seed: int) -> Posterior:
+    """Cox's likelihood with no predictors. The fit still has a baseline hazard."""
+    is_point, why = settings.method == "map", "there are no coefficients to estimate"
+    shape = (1, 1) if is_point else (settings.chains, settings.draws)
+    draws = {"coef": np.zeros((shape[0] * shape[1], 0))}
+    found = Posterior(settings.method, "exact", shape, draws, seed, independent=True, reason=why)
+    return replace(found, deviations={"coef": np.zeros((1, 0))}) if is_point else found
 
 
 def _check(model: Model, rows: Rows, method: str) -> None:
@@ -227,7 +238,9 @@ class Fit:
 
     @property
     def is_classifier(self) -> bool:
-        return self.model.encoding.classes is not None
+        """Whether each row has classes' probabilities of its own."""
+        encoding = self.model.encoding
+        return encoding.classes is not None and not encoding.recipe.conditional
 
     @property
     def regression(self) -> Regression:

@@ -54,6 +54,8 @@ class MleFindings:
 def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
     if not fit.model.probabilistic:
         raise Unsupported(f"{fit.model.title} has no likelihood, and so no MLE")
+    if not fit.model.labels:
+        raise Unsupported("the model has no coefficients")
     fit.require_unpooled()
     fit.posterior.require_our_likelihood()
     fit = replace(fit, decision=Decision())

@@ -87,7 +87,7 @@ def _of_posterior(
 def _tabulated(fit: Fit, labels: np.ndarray) -> np.ndarray:
     """(draws, labels), made a few draws at a time so that no other copy of them all is."""
     table = np.empty((count_draws(fit.params), len(labels)), order="F")
-    for some in spans(len(table), _BLOCK_CELLS // len(fit.model.labels)):
+    for some in spans(len(table), _BLOCK_CELLS // max(len(fit.model.labels), 1)):
         table[some] = fit.model.tabulate(take_draws(fit.params, some))[:, labels]
     return table
 

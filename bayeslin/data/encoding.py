@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -172,3 +173,12 @@ def response_extras(formula: str | None) -> tuple[str, ...]:
 
     call = parse_response(formula).call
     return () if call is None else call.extras
+
+
+def has_strata(formula: object) -> bool:
+    """Whether it calls strata(), which is also known before there are any data."""
+    if not (isinstance(formula, str) and "strata" in formula):
+        return False
+    from bayeslin.data.formulas.parsing import split_words
+
+    return any(re.match(r"strata\s*\(", word) for _, word in split_words(formula))

@@ -46,13 +46,20 @@ class Strata(Units):
         super().__init__(len(self.sizes))
 
     def sum(self, by_row: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(by_row[..., self.order], self.starts, axis=-1)
+        return self.reduce(np.add, by_row)
+
+    def reduce(self, function: np.ufunc, by_row: np.ndarray) -> np.ndarray:
+        return function.reduceat(by_row.take(self.order, axis=-1), self.starts, axis=-1)
+
+    def log_sum_exp(self, by_row: np.ndarray) -> np.ndarray:
+        top = self.reduce(np.maximum, by_row)
+        return top + np.log(self.sum(np.exp(by_row - self.spread(top))))
 
     def first(self, by_row: np.ndarray) -> np.ndarray:
         return by_row[..., self.order[self.starts]]
 
     def spread(self, by_unit: np.ndarray) -> np.ndarray:
-        return by_unit[..., self.of_rows]
+        return by_unit.take(self.of_rows, axis=-1)
 
     def spans(self, size: int) -> list[slice]:
         if not (rows := len(self.order)):

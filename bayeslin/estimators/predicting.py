@@ -18,7 +18,7 @@ from bayeslin.errors import DataError, OptionError, require_choice, silenced
 from bayeslin.estimators.fitted import Fitted, copy_with, seed_from
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
-from bayeslin.prediction import classes, scoring
+from bayeslin.prediction import choices, classes, scoring
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.prediction.requests import Request, frame_over, labels_over, over_all_rows
 from bayeslin.prediction.survival import warn_if_means_extrapolate
@@ -51,6 +51,8 @@ class Predicting(Fitted):
         with self._using_fit(task) as fit:
             if not is_dask(X):
                 return asked.labelled(fit, work(fit, asked.encode(fit, X)))
+            if choices.is_choice(fit) and asked.scale != "link":
+                raise OptionError("Partitions could split a matched set. Pass a pandas frame.")
             from bayeslin.data.partitions.dask_source import DaskSource
 
             bare = without_rows(fit, _NOT_SENT)
@@ -82,6 +84,8 @@ class Predicting(Fitted):
         request = Request(groups, scale)
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            if choices.is_choice(fit) and scale != "link":
+                return labels_over(fit, rows, choices.choose(fit, rows.design))
             undo, values = request.rescaling(fit), request.estimate(fit, rows)
             if request.chooses_classes(fit):
                 return labels_over(fit, rows, fit.decision.choose(values))
@@ -125,7 +129,7 @@ class Predicting(Fitted):
         """
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
-            logs = classes.log_proba(fit, rows.design)
+            logs = (choices if choices.is_choice(fit) else classes).log_proba(fit, rows.design)
             return over_all_rows(rows, logs.take(fit.model.encoding.class_order, axis=1))
 
         return self._by_rows("predict_log_proba", X, work, Request(groups))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from bayeslin.data.design import BOUNDS
-from bayeslin.data.encoding import Encoding, response_extras
+from bayeslin.data.encoding import Encoding, has_strata, response_extras
 from bayeslin.data.schema import Encoded, Recipe
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.base import Estimator
@@ -20,6 +20,7 @@ from bayeslin.families.base import Family
 from bayeslin.families.bernoulli import Logit
 from bayeslin.families.censored import Censored
 from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.conditional_logit import ConditionalLogit
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.known_errors import KnownErrors
 from bayeslin.families.multiclass import OneVsRest, Softmax
@@ -117,6 +118,7 @@ class LogisticRegression(_Regression, saved_as="logistic"):
     """Classes whose log odds are linear. With two, the event is `levels_[1]`.
 
     With more, `multiclass` is `"softmax"` or `"ovr"` (one binary model for each class).
+    `strata(set)` in the formula gives the conditional likelihood, for matched sets and choices.
     `Estimator` lists the other arguments.
 
     Examples
@@ -146,9 +148,17 @@ class LogisticRegression(_Regression, saved_as="logistic"):
     ) -> None:
         self._keep(locals())
 
+    def _recipe(self) -> Recipe:
+        recipe = super()._recipe()
+        return (
+            replace(recipe, conditional=True, sparse=False) if has_strata(self.formula) else recipe
+        )
+
     def _specification(self, encoding: Encoding, prior: PriorChoice) -> Specification:
         many = {"softmax": Softmax, "ovr": OneVsRest}
         require_choice("multiclass", self.multiclass, many)
+        if encoding.recipe.conditional:
+            return _specify(encoding, prior, ConditionalLogit)
         binary = encoding.classes is not None and len(encoding.classes) == 2
         return _specify(encoding, prior, Logit if binary else many[self.multiclass])
 
@@ -162,7 +172,7 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
         `"poisson"` or `"negative-binomial"`, either of them after `"zero-inflated-"` or
         `"hurdle-"`, `"gamma"`, `"beta"`, `"binomial"`, `"beta-binomial"`, `"bernoulli"`,
         `"student-t"`, `"gaussian"`, `"weibull"`, `"lognormal"`, `"log-logistic"`,
-        `"spline-hazard"`, or the name of your own `Family`. `"binomial"` without
+        `"spline-hazard"`, `"cox"`, or the name of your own `Family`. `"binomial"` without
         `trials` or `cbind()` is `"bernoulli"`, which makes the estimator a classifier.
     link
         None for the family's usual link; `"probit"` or `"cloglog"` for binomial and Bernoulli.

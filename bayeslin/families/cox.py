@@ -14,7 +14,9 @@ from bayeslin.families.abilities import LearnsFromRows, QuickTotal
 from bayeslin.families.base import Given
 from bayeslin.families.conditional import ConditionalFamily, declare_centred, remembered
 from bayeslin.families.risk_sets import RiskSets
+from bayeslin.parallel import spans
 
+_CACHED_CELLS = 2**15
 _MOST_TIED = 0.1  # of those at risk
 _ROUNDING = 1e-9  # in a whole weight
 
@@ -119,7 +121,8 @@ class Cox(ConditionalFamily, QuickTotal, LearnsFromRows):
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
     ) -> np.ndarray:
         sets = self.risk_sets(y, given)
-        return eta @ sets.counts - sets.at(eta).total
+        parts = spans(len(eta), _CACHED_CELLS // max(len(y), 1))
+        return eta @ sets.counts - np.concatenate([sets.at(eta[some]).total for some in parts])
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The martingale residuals."""

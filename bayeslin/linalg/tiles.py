@@ -13,6 +13,7 @@ from bayeslin.parallel import parallel_map, spans
 
 _TILE_CELLS = 2**17
 _FEWEST_ROWS = 1000  # rather than take fewer, a tile takes some of the draws at a time
+_FEWEST_DRAWS = 8  # to share each reading of the columns, where the rows cannot be cut
 _TILES_FOR_THREADS = 4
 
 
@@ -84,7 +85,8 @@ class Tiles:
             (tile, draws)
             for tile in self.cut(len(vectors))
             for draws in spans(
-                len(vectors), len(vectors) if whole else self._cells // tile.design.rows
+                len(vectors),
+                len(vectors) if whole else max(self._cells // tile.design.rows, _FEWEST_DRAWS),
             )
         ]
 

@@ -14,7 +14,7 @@ from bayeslin.data.moments import Moments
 from bayeslin.data.schema import Leniency
 from bayeslin.errors import DataError
 from bayeslin.fit import Fit
-from bayeslin.prediction import classes, numbers
+from bayeslin.prediction import choices, classes, numbers
 
 
 def score(fit: Fit, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> float:
@@ -26,7 +26,7 @@ def score(fit: Fit, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> f
         _, sums = partitioned.read(encoding, source, partial(_outcomes, fit), add, leniency)
     if sums is None:
         raise DataError("There are no complete rows to score.")
-    if fit.is_classifier:
+    if encoding.classes is not None:
         return float(sums[0] / sums[1])
     spread, error = sums.sd[0] ** 2, sums.sd[1] ** 2 + sums.mean[1] ** 2
     # As in scikit-learn, a constant response scores 1 if it is predicted exactly and else 0.
@@ -36,6 +36,9 @@ def score(fit: Fit, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> f
 def _outcomes(fit: Fit, rows: Design) -> Any:
     """The weight of the hits and of all rows, or the moments of the response and its residual."""
     y, weights = rows.response, rows.precisions
+    if choices.is_choice(fit):  # of the sets that have a case, those whose likeliest row is one
+        hits, has_case = rows.units.sum(y * choices.choose(fit, rows)), rows.units.sum(y) > 0
+        return np.array([hits, has_case]) @ rows.unit_weights
     if fit.is_classifier:
         hits = fit.decision.choose(classes.estimate(fit, rows)) == y
         return np.array([(weights * hits).sum(), weights.sum()])

@@ -16,6 +16,7 @@ from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import ClassFamily, Family, is_shipped
 from bayeslin.families.censored import uncensored
 from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.conditional_logit import ConditionalLogit
 from bayeslin.families.cox import Cox
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE, Constants
@@ -33,7 +34,7 @@ class RegressionSpecification(Specification):
 
     def __post_init__(self) -> None:
         family, encoding = self.family, self.encoding
-        if isinstance(family, ClassFamily):
+        if isinstance(family, ClassFamily | ConditionalLogit):
             family.check_classes(encoding.response, self.classes)
         self._check_weights()
         if isinstance(family, Cox) and BOUNDS[0] not in encoding.extras:

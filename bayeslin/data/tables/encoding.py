@@ -105,7 +105,10 @@ class TableEncoding(Encoding):
             name in frame and frame[name].notna().any(axis=None) for name in response.columns
         )
         names = [*self._needed(leniency), *(response.columns if reads_response else ())]
-        columns = read_columns(frame, names)
+        # Only the chances within a matched set need it named.
+        reads_sets = self.recipe.conditional and self.classes is not None
+        reads_sets &= all(name in frame for name in self.strata)
+        columns = read_columns(frame, names + [*self.strata] * reads_sets)
         gaps = [name for name, column in columns.items() if column.missing.any()]
         incomplete = Values(columns, frame.index, {}).missing(gaps)
         count = int(incomplete.sum())
@@ -119,6 +122,8 @@ class TableEncoding(Encoding):
             extras = values.response(response)[1]
         else:
             extras = {name: np.full(len(index), value) for name, value in defaults.items()}
+        if reads_sets:
+            extras = {**extras, STRATA: stratum_codes(self.strata, values)}
         design = self._design(values, extras)
         if count:
             outcome = "use their other columns" if self.recipe.generative else "are missing too"

@@ -32,10 +32,9 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
         )
     if formula.strata and not recipe.conditional:
         raise FormulaError(
-            "strata() needs a conditional likelihood, which this model is not: only a "
-            "ConditionalFamily takes it. Fit large strata each on its own. A factor is no "
-            "substitute: it shares one baseline hazard, and with small matched sets it inflates "
-            "odds ratios."
+            "strata() needs a conditional likelihood: that of LogisticRegression, for matched sets "
+            "and choices, or of family='cox'. A factor is no substitute with small matched sets, "
+            "where it inflates odds ratios."
         )
     if not (recipe.generative or recipe.conditional):
         return formula

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 import bayeslin as bl
 from bayeslin.errors import recording
 from bayeslin.families import FAMILIES
+from bayeslin.families.conditional_logit import ConditionalLogit
 from bayeslin.priors import interpreted
-from tests.extensions.conditional_logit import ConditionalLogit
 
 COLUMNS = ["spontaneous", "induced"]
 FORMULA = "case ~ spontaneous + induced + strata(stratum)"
