@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayeslin.analysis.kfold import Folds, refitted_scores
+from bayeslin.analysis.kfold import Folds
 from bayeslin.analysis.loo import checked_pointwise
 from bayeslin.analysis.scoring import (
     is_discrete,
@@ -17,8 +17,9 @@ from bayeslin.analysis.scoring import (
     total,
     total_of_groups,
 )
-from bayeslin.analysis.subsample import sample_rows, unit_count
+from bayeslin.analysis.subsample import sample_units, scored, unit_count
 from bayeslin.data.design import ENTRY, STRATA, Design
+from bayeslin.data.events import Events
 from bayeslin.data.schema import Leniency
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
@@ -45,7 +46,7 @@ def compare(
     rows, indexes, counts, note = {}, {}, {}, "held-out rows"
     for name, fit in fits.items():
         if data is None:
-            sample = sample_rows(fit, len(fit.rows.in_memory()) if refits else most)
+            sample = sample_units(fit, len(fit.rows.in_memory()) if refits else most)
             rows[name], note = sample.rows, sample.note
             indexes[name], counts[name] = fit.index, unit_count(fit)
         else:
@@ -53,17 +54,19 @@ def compare(
                 *_arguments(data, fit), leniency=leniencies[name]
             )
             fit.model.specification.require_possible(held)
-            rows[name], indexes[name] = held.design, held.index
-            counts[name] = float(held.design.unit_weights.sum())
-            if not len(held.design):
-                raise DataError(f"The held-out data have no complete rows for {name!r}.")
-    _require_comparable(fits, rows, indexes, counts)
+            rows[name], indexes[name] = scored(fit, held.design), held.index
+            counts[name] = float(rows[name].unit_weights.sum())
+            if not len(rows[name]):
+                lacking = "events" if len(held.design) else "complete rows"
+                raise DataError(f"The held-out data have no {lacking} for {name!r}.")
+    wholes = {name: each.among if isinstance(each, Events) else each for name, each in rows.items()}
+    _require_comparable(fits, wholes, indexes, counts)
     nodes, first = _common_measure(fits, rows), next(iter(fits))
     split = Folds.of(fits.values(), _FOLDS if folds is None else folds, by) if refits else None
 
     def score(name: Any) -> Scored:
         if split is not None:
-            return refitted_scores(fits[name], split.held_out(), nodes[name]), {}
+            return split.scores(fits[name], nodes[name]), {}
         if data is None:
             return _by_loo(name, fits[name], most, nodes[name])
         return _held_out(fits[name], rows[name], nodes[name])
@@ -75,14 +78,14 @@ def compare(
             return *total_of_groups(values, rows[first].frequencies, np.arange(len(values))), 0
         return total(values, rows[first].unit_weights, counts[first])
 
-    scored = {name: score(name) for name in fits}
-    sums = pd.Series([summed(scored[name][0])[0] for name in fits])
+    found = {name: score(name) for name in fits}
+    sums = pd.Series([summed(found[name][0])[0] for name in fits])
     order = [list(fits)[at] for at in sums.sort_values(ascending=False, kind="stable").index]
     lines = []
     for name in order:
-        density, measures = scored[name]
+        density, measures = found[name]
         with np.errstate(invalid="ignore"):
-            difference, spread, sampling = summed(density - scored[order[0]][0])
+            difference, spread, sampling = summed(density - found[order[0]][0])
         elpd, se, _ = summed(density)
         line = {
             "elpd": elpd,
@@ -133,6 +136,11 @@ def _require_comparable(
     for other in others:
         pair = f"{first!r} and {other!r}"
         ours, theirs = (fits[name].model.encoding for name in (first, other))
+        if ours.recipe.conditional != theirs.recipe.conditional:
+            raise DataError(
+                f"{pair} cannot be compared: one has a partial or conditional likelihood, of which "
+                "rows have the events, and the other a full likelihood of each row's response."
+            )
         if (ours.classes is None) != (theirs.classes is None):
             raise DataError(f"{pair} cannot be compared: one predicts classes and one numbers.")
         firsts = [_first_of_unit(rows[name]) for name in (first, other)]

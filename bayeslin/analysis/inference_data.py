@@ -18,11 +18,12 @@ from bayeslin.analysis.predictive_check import (
     response_variance,
 )
 from bayeslin.analysis.prior import prior_fit
-from bayeslin.analysis.scoring import by_units, is_discrete, log_density
+from bayeslin.analysis.scoring import by_units, densities, is_discrete
 from bayeslin.analysis.subsample import (
     raw_predictors,
     repeated,
     row_labels,
+    scored,
     unit_count,
     unit_labels,
 )
@@ -149,7 +150,7 @@ class _Additions:
         """Given x even for a generative model, so that ArviZ compares like with like."""
         fit = self.fit
         if fit.model.encoding.recipe.conditional:
-            return {"log_likelihood": _of_strata(fit)}
+            return {"log_likelihood": _of_units(fit)}
 
         def of_y(rows: Design) -> np.ndarray:
             whole = fit.model.log_likelihood(fit.params, rows)
@@ -256,19 +257,18 @@ class _Observations:
         return _draws({name: by_row.swapaxes(0, 1)}, posterior.shape, dims, coords)
 
 
-def _of_strata(fit: Fit) -> xr.Dataset:
-    """The log likelihood of each, since ArviZ leaves out one value at a time."""
-    rows, draws = fit.rows.in_memory(), fit.posterior.size
+def _of_units(fit: Fit) -> xr.Dataset:
+    """The log likelihood of each stratum or event, since ArviZ leaves out one value at a time."""
+    rows, draws = scored(fit, fit.rows.in_memory()), fit.posterior.size
     _require_room(draws, unit_count(fit))
     if ((counts := rows.unit_weights) % 1).any():
         raise Unsupported(_FRACTIONAL)
-    values = by_units(
-        lambda at: log_density(fit, fit.params, rows.take_units(at), 0).T, rows, draws
-    )
+    of_units, noun = densities(fit, fit.params, rows), rows.units.noun
+    values = by_units(lambda at: of_units(at).T, rows, draws)
     values = values.repeat(counts.astype(int), axis=0).T
     labels = unit_labels(fit, np.arange(len(counts)))
-    coords = {"stratum": labels if (counts == 1).all() else np.arange(values.shape[1])}
-    return _draws({"y": values}, fit.posterior.shape, {"y": ("stratum",)}, coords)
+    coords = {noun: labels if (counts == 1).all() else np.arange(values.shape[1])}
+    return _draws({"y": values}, fit.posterior.shape, {"y": (noun,)}, coords)
 
 
 def _require_room(draws: int, rows: float) -> None:

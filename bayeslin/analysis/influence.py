@@ -10,8 +10,8 @@ import pandas as pd
 from bayeslin.analysis.kfold import reweighted
 from bayeslin.analysis.loo import MOST_ROWS, holds_rows, pointwise, refit_offer, require_draws
 from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.scoring import by_units, log_density
-from bayeslin.analysis.subsample import sample_rows, unit_labels
+from bayeslin.analysis.scoring import by_units, densities
+from bayeslin.analysis.subsample import sample_units, scored, unit_labels
 from bayeslin.data.design import Design
 from bayeslin.data.units import Strata, Units
 from bayeslin.errors import BayeslinError, listing
@@ -31,10 +31,11 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     too. But such a row moves an estimate by about the sd that it has without the row, at most.
     """
     require_draws(fit)
-    sample = sample_rows(fit, MOST_ROWS)
+    sample = sample_units(fit, MOST_ROWS)
     rows, few = sample.rows, some_draws(fit, 100)
     # Smoothing is the slow step, and only a row whose density varies can fail it.
-    spread = by_units(lambda at: log_density(fit, few, rows.take_units(at), 0).std(0), rows, 100)
+    of_units = densities(fit, few, rows)
+    spread = by_units(lambda at: of_units(at).std(0), rows, 100)
     suspects = np.argsort(-spread * np.minimum(rows.unit_weights, 1))[:_SUSPECT_ROWS]
     found = pointwise(fit, rows.take_units(suspects))
     note = f"Pareto k, over {sample.note}"
@@ -54,7 +55,7 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
         return [
             f"Influential rows: {finding}. Check them, and see the fit without them. {offer}"
         ], note
-    whole, at = fit.rows.in_memory(), sample.positions
+    whole, at = scored(fit, fit.rows.in_memory()), sample.positions
     moves = np.array([_moves(fit, whole, at[[row]]) for row in heavy[:_MOST_REFITS]])
     note += f", then the fit without {_rows(names[heavy[:_MOST_REFITS]], 'each')}"
     far = np.flatnonzero(moves.max(axis=1) > _SDS_MOVED)

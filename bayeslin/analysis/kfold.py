@@ -12,8 +12,9 @@ import pandas as pd
 
 from bayeslin import progress
 from bayeslin.analysis.scoring import log_predictive, total, total_of_groups
-from bayeslin.analysis.subsample import unit_count, unit_labels
-from bayeslin.data.design import Block, Design
+from bayeslin.analysis.subsample import scored, unit_count, unit_labels
+from bayeslin.data.design import STRATA, Block, Design
+from bayeslin.data.events import Events
 from bayeslin.data.schema import BlockSchema
 from bayeslin.decision import Decision
 from bayeslin.errors import (
@@ -37,6 +38,7 @@ class Folds:
     assigned: np.ndarray | None  # each unit's fold, unless units stand for several observations
     groups: np.ndarray | None = None  # each unit's group, if whole groups are left out
     classes: np.ndarray | None = None  # each unit's class, if its observations are dealt out
+    of_rows: np.ndarray | None = None  # each row's fold, if the units are events of whole groups
 
     @classmethod
     def of(cls, fits: Iterable[Fit], count: object, by: Any) -> Folds:
@@ -44,9 +46,14 @@ class Folds:
         if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 2:
             raise OptionError(f"folds={count!r} is not valid. Use a whole number, 2 or more.")
         first, *others = fits
-        rows, rng = first.rows.in_memory(), stream(0)
+        rows, rng = scored(first, first.rows.in_memory()), stream(0)
         unit_count(first)
         units, weights = rows.units, rows.unit_weights
+        if by is not None and isinstance(rows, Events):
+            codes = _group_codes([first, *others], by, len(rows.among))
+            size = min(int(count), int(codes.max()) + 1)
+            folds = rng.permutation(codes.max() + 1)[codes] % size
+            return cls(size, rows, folds[rows.places], codes[rows.places], of_rows=folds)
         if by is not None:
             by_row = _group_codes([first, *others], by, len(rows))
             if (units.spread(groups := units.first(by_row)) != by_row).any():
@@ -70,6 +77,12 @@ class Folds:
         if self.classes is not None:
             return _dealt(self.rows.unit_weights, self.classes, self.count)
         return (self.rows.unit_weights * (self.assigned == fold) for fold in range(self.count))
+
+    def scores(self, fit: Fit, nodes: int = 0) -> np.ndarray:
+        """Of each unit, by the refits that leave it out."""
+        if self.of_rows is None:
+            return refitted_scores(fit, self.held_out(), nodes)
+        return _within_folds(fit, self.of_rows)
 
     def total(self, values: np.ndarray) -> tuple[float, float]:
         """The sum over the rows and its standard error, for which a group is one observation."""
@@ -127,7 +140,7 @@ def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) ->
     Each of `held_out` gives the weight that one refit takes from each unit.
     """
     fit.model.require_likelihood()
-    rows = fit.rows.in_memory()
+    rows = scored(fit, fit.rows.in_memory())
     sums, taken, unconverged = np.zeros(len(rows.units)), np.zeros(len(rows.units)), list[str]()
     for number, held in enumerate(held_out, 1):
         progress.stage(f"Refit {number:,}")
@@ -136,9 +149,31 @@ def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) ->
         sums[at] += held[at] * log_predictive(refit, left_out, nodes)
         taken += held
         unconverged += refit.posterior.convergence_warnings[:1]
+    _warn_of(unconverged)
+    return sums / np.where(taken > 0, taken, np.nan)
+
+
+def _within_folds(fit: Fit, folds: np.ndarray) -> np.ndarray:
+    """Each event's score among its own fold's rows, as if they were a study of their own.
+
+    Among the training rows it would be flattered, since the refit has seen who of them survived.
+    """
+    fit.model.require_likelihood()
+    rows, unconverged = fit.rows.in_memory(), list[str]()
+    scores, is_event = np.zeros(len(rows)), ~rows.censored
+    for number, fold in enumerate(np.unique(folds[is_event]), 1):
+        progress.stage(f"Refit {number:,}")
+        refit = reweighted(fit, rows, rows.frequencies * (folds != fold))
+        left_out = _with_new_groups(refit, rows.take_rows(folds == fold))
+        scores[is_event & (folds == fold)] = log_predictive(refit, Events.of(left_out))
+        unconverged += refit.posterior.convergence_warnings[:1]
+    _warn_of(unconverged)
+    return scores[is_event]
+
+
+def _warn_of(unconverged: list[str]) -> None:
     if unconverged:
         warn(f"In {len(unconverged):,} of the refits: {unconverged[0]}", ConvergenceWarning)
-    return sums / np.where(taken > 0, taken, np.nan)
 
 
 def _with_new_groups(refit: Fit, rows: Design) -> Design:
@@ -157,12 +192,23 @@ def _with_new_groups(refit: Fit, rows: Design) -> Design:
 def reweighted(fit: Fit, rows: Design, weights: np.ndarray, method: str | None = None) -> Fit:
     """A refit of its own `rows`, with some of their weight taken away."""
     fit.posterior.require_our_priors()
-    kept = replace(rows, weights=None if rows.weights is None else weights)
-    kept = kept[np.flatnonzero(weights > 0)]
+    if isinstance(rows, Events):
+        kept = rows.thinned_to(weights)
+    else:
+        kept = replace(rows, weights=None if rows.weights is None else weights)
+        kept = kept.take_rows(np.flatnonzero(weights > 0))
     try:
         return fit.redone(kept, fit.model.encoding, method)
     except BayeslinError as error:
         raise type(error)(f"A refit on {len(kept):,} of the rows failed. {error}") from None
+
+
+def _apart(events: Design, folds: np.ndarray) -> Events:
+    """With each fold a stratum of its own."""
+    assert isinstance(events, Events)
+    rows = events.among
+    strata = rows.extras[STRATA] * (folds.max() + 1) + folds
+    return Events.of(replace(rows, extras={**rows.extras, STRATA: strata}))
 
 
 def kfold(fit: Fit, count: object, by: Any) -> Any:
@@ -171,9 +217,10 @@ def kfold(fit: Fit, count: object, by: Any) -> Any:
     from arviz_stats import ELPDDataLOOKFold
 
     folds = Folds.of([fit], count, by)
-    scores, rows = refitted_scores(fit, folds.held_out()), folds.rows
+    scores, rows = folds.scores(fit), folds.rows
     elpd, se = folds.total(scores)
-    optimism = log_predictive(replace(fit, decision=Decision()), rows) - scores
+    fitted = rows if folds.of_rows is None else _apart(rows, folds.of_rows)
+    optimism = log_predictive(replace(fit, decision=Decision()), fitted) - scores
     coords = {rows.units.noun: unit_labels(fit, np.arange(len(scores)))}
     return ELPDDataLOOKFold(
         elpd=elpd,

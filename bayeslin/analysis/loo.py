@@ -10,8 +10,8 @@ import numpy as np
 from bayeslin.analysis import psis
 from bayeslin.analysis.kfold import refitted_scores
 from bayeslin.analysis.predictive_check import some_draws
-from bayeslin.analysis.scoring import by_units, log_density, total
-from bayeslin.analysis.subsample import Subsample, sample_rows, unit_count, unit_labels
+from bayeslin.analysis.scoring import by_units, densities, log_density, total
+from bayeslin.analysis.subsample import Subsample, sample_units, scored, unit_count, unit_labels
 from bayeslin.analysis.summary import effective_sizes
 from bayeslin.data.borrowed import BorrowedRows
 from bayeslin.data.design import Design
@@ -29,7 +29,7 @@ _HARMLESS_RATIO = 10
 
 @dataclass(frozen=True)
 class Pointwise:
-    """For one replicate of each unit: a row, or under a conditional likelihood a stratum."""
+    """For one replicate of each unit: a row, a matched set, or under Cox an event."""
 
     elpd: np.ndarray
     fitted: np.ndarray  # the same score with the row left in
@@ -56,12 +56,14 @@ def pointwise(fit: Fit, rows: Design, nodes: int = 0) -> Pointwise:
     else:
         params, rows = reduced.params, reduced.rows(rows)
     draws = count_draws(params)
-    efficiency = float(np.clip(np.median(effective_sizes(fit)) / fit.posterior.size, 0.05, 1))
+    effective = np.median(effective_sizes(fit)) if fit.model.labels else fit.posterior.size
+    efficiency = float(np.clip(effective / fit.posterior.size, 0.05, 1))
+    of_units = densities(fit, params, rows)
     rescored = fit.is_classifier and not _fitted_on_class_probabilities(fit, params, rows)
 
     def of_block(span: slice) -> np.ndarray:
         block = rows.take_units(span)
-        density = np.ascontiguousarray(log_density(fit, params, block, 0).T)
+        density = np.ascontiguousarray(of_units(span).T)
         share = np.minimum(block.unit_weights, 1)[:, None]  # of a replicate that is left out
         log_weights = share * (density.min(axis=1, keepdims=True) - density)
         shapes = psis.smooth(log_weights, psis.tail_size(draws, efficiency))
@@ -100,7 +102,7 @@ def checked_pointwise(
     """With the rows that were scored. It is kept beside the fit's cached properties."""
     kept = vars(fit).setdefault("loo", {})
     if (most, nodes, False) not in kept:
-        sample = sample_rows(fit, most)
+        sample = sample_units(fit, most)
         kept[most, nodes, False] = pointwise(fit, sample.rows, nodes), sample
     if refit and (most, nodes, True) not in kept:
         found, sample = kept[most, nodes, False]
@@ -140,7 +142,7 @@ def _refitted(fit: Fit, found: Pointwise, positions: np.ndarray, nodes: int) -> 
             f"refit=True would refit {len(bad):,} times, over the limit of {_MOST_REFITS}. Use "
             "kfold(), or a smaller max_rows."
         )
-    weights = np.minimum(fit.rows.in_memory().unit_weights, 1)
+    weights = np.minimum(scored(fit, fit.rows.in_memory()).unit_weights, 1)
     at = positions[bad]
     held_out = (weights * (np.arange(len(weights)) == row) for row in at)
     elpd, pareto_k = found.elpd.copy(), found.pareto_k.copy()

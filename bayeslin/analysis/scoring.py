@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.data.design import Design
+from bayeslin.data.events import Events
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
+from bayeslin.limits import require_memory
 from bayeslin.model import log_sum_exp
-from bayeslin.posterior import Params, count_draws
+from bayeslin.parallel import parallel_map, spans
+from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction import classes
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.groups import averaged_params
@@ -21,6 +25,7 @@ from bayeslin.streams import stream
 _NODES = 2, 4, 8, 16, 32, 64
 _QUADRATURE_ERROR = 1e-3
 _PROBED_ROWS = 2000
+_RISK_CELLS, _PARTS_AT_ONCE = 2**18, 16
 
 
 def log_predictive(fit: Fit, rows: Design, nodes: int = 0) -> np.ndarray:
@@ -28,6 +33,10 @@ def log_predictive(fit: Fit, rows: Design, nodes: int = 0) -> np.ndarray:
     if fit.is_classifier:
         return classes.log_proba(fit, rows)[np.arange(len(rows)), rows.response]
 
+    if isinstance(rows, Events):
+        params = averaged_params(fit, rows.among)
+        sums = (log_sum_exp(each, axis=0) for each in _of_events(fit, params, rows))
+        return reduce(np.logaddexp, sums) - np.log(count_draws(params))
     params = averaged_params(fit, rows)
 
     def of_block(span: slice) -> np.ndarray:
@@ -40,6 +49,26 @@ def by_units(work: Callable[[slice], np.ndarray], rows: Design, draws: int) -> n
     """`by_blocks` over the rows' units."""
     count = len(rows.units)
     return by_blocks(work, count, draws * max(len(rows), 1) // max(count, 1))
+
+
+def densities(fit: Fit, params: Params, rows: Design) -> Callable[[slice], np.ndarray]:
+    """`log_density` for any span of the units. Events share one pass over their risk sets."""
+    if not isinstance(rows, Events):
+        return lambda span: log_density(fit, params, rows.take_units(span), 0)
+    require_memory(len(rows) * count_draws(params), "Scoring these events", "Lower max_rows.")
+    every = np.vstack([each.astype(np.float32) for each in _of_events(fit, params, rows)])
+    return lambda span: every[:, span].astype(float)
+
+
+def _of_events(fit: Fit, params: Params, events: Events) -> Iterator[np.ndarray]:
+    """(draws, events), a few draws at a time."""
+
+    def work(some: slice) -> np.ndarray:
+        return fit.model.log_likelihood(take_draws(params, some), events.among)[:, events.places]
+
+    parts = spans(count_draws(params), _RISK_CELLS // len(events.among))
+    for batch in spans(len(parts), _PARTS_AT_ONCE):
+        yield from parallel_map(work, parts[batch])
 
 
 def log_density(fit: Fit, params: Params, rows: Design, nodes: int) -> np.ndarray:

@@ -14,9 +14,12 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin.data.design import Block, Design, Rows
+from bayeslin.data.events import Events, EventUnits
 from bayeslin.data.units import Strata, Units
 from bayeslin.errors import Unsupported
+from bayeslin.families.cox import Cox
 from bayeslin.fit import Fit
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 
 
@@ -68,6 +71,22 @@ def sample_rows(fit: Fit, most: int) -> Subsample:
     if by_weight and not isinstance(units, Strata):
         note = f"a random {most:,} of the {count:,} observations"
     return Subsample(rows, positions, note, is_all=False)
+
+
+def scores_events(fit: Fit) -> bool:
+    return isinstance(fit.model, Regression) and isinstance(fit.model.family, Cox)
+
+
+def scored(fit: Fit, rows: Design) -> Design:
+    """In the form whose units cross-validation leaves out."""
+    return Events.of(rows) if scores_events(fit) else rows
+
+
+def sample_units(fit: Fit, most: int) -> Subsample:
+    """`sample_rows`, of the units that are `scored`."""
+    if scores_events(fit):
+        fit = replace(fit, rows=Events.of(fit.rows.in_memory()))
+    return sample_rows(fit, most)
 
 
 def _take(rows: Design, chosen: np.ndarray, by_weight: bool) -> tuple[Design, np.ndarray]:
@@ -126,9 +145,12 @@ def row_labels(fit: Fit, positions: np.ndarray) -> pd.Index:
 
 
 def unit_labels(fit: Fit, positions: np.ndarray) -> pd.Index:
-    """Those of the rows at these positions, or else of the strata."""
+    """Those of the rows at these positions, or else of the events' rows or the strata."""
     if not fit.model.encoding.recipe.conditional:
         return row_labels(fit, positions)
+    if scores_events(fit):
+        places = Events.of(fit.rows.in_memory()).places
+        return row_labels(fit, places[positions]).rename(EventUnits.noun)
     assert fit.table is not None
     first = fit.rows.in_memory().units.first(np.arange(len(fit.table)))[positions]
     labels = fit.table[list(fit.model.encoding.strata)].iloc[first].to_numpy(object).tolist()
@@ -141,6 +163,8 @@ def unit_count(fit: Fit) -> float:
     statistics = fit.model.statistics
     if "strata" not in statistics:
         return float(statistics["count"])
+    if scores_events(fit):
+        return float(statistics["counted"])
     if statistics["strata"] <= 1:
         raise Unsupported("only a whole stratum can be left out, and there is just one")
     if "weights" in fit.regression.family.extras and statistics["count"] != statistics["rows"]:

@@ -75,10 +75,11 @@ class Design:
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
         """Part of a stratum has no likelihood, so such rows come without their response."""
         if isinstance(units := self.units, Strata) and not units.are_whole(rows):
-            return replace(self._take(rows), y=None)
-        return self._take(rows)
+            return replace(self.take_rows(rows), y=None)
+        return self.take_rows(rows)
 
-    def _take(self, rows: slice | np.ndarray) -> Design:
+    def take_rows(self, rows: slice | np.ndarray) -> Design:
+        """As data in their own right, even if they are part of a stratum."""
         vectors = (self.y, self.weights, self.offset)
         y, weights, offset = (None if v is None else v[rows] for v in vectors)
         extras = {name: values[rows] for name, values in self.extras.items()}
@@ -132,8 +133,8 @@ class Design:
     def take_units(self, which: slice | np.ndarray) -> Design:
         """Their rows. They are numbered afresh, so a unit may be taken twice."""
         if not isinstance(strata := self.units, Strata):
-            return self._take(which)
-        rows, sizes = self._take(strata.rows_in(which)), strata.sizes[which]
+            return self.take_rows(which)
+        rows, sizes = self.take_rows(strata.rows_in(which)), strata.sizes[which]
         return replace(rows, extras={**rows.extras, STRATA: np.arange(len(sizes)).repeat(sizes)})
 
     def reduce[T](

@@ -81,13 +81,11 @@ class Tiles:
         self, vectors: np.ndarray, work: Callable[[Tile, np.ndarray, slice], R], whole: bool = False
     ) -> Iterator[tuple[R, tuple[Tile, slice]]]:
         """`work(tile, eta, draws)` in order, beside its job. `whole` keeps the draws together."""
+        least = len(vectors) if whole else _FEWEST_DRAWS
         jobs = [
             (tile, draws)
             for tile in self.cut(len(vectors))
-            for draws in spans(
-                len(vectors),
-                len(vectors) if whole else max(self._cells // tile.design.rows, _FEWEST_DRAWS),
-            )
+            for draws in spans(len(vectors), max(self._cells // tile.design.rows, least))
         ]
 
         def do(job: tuple[Tile, slice]) -> R:

@@ -25,8 +25,8 @@ def log_proba(fit: Fit, rows: Design) -> np.ndarray:
     draws, logs = count_draws(params), np.empty(len(rows))
 
     def of_sets(span: slice) -> np.ndarray:
-        eta = fit.regression.linear_predictor(params, some := rows.take_units(span))
-        assert isinstance(own := some.units, Strata)
+        some = rows.take_units(span)
+        eta, own = fit.regression.linear_predictor(params, some), _sets(fit, some)
         shares = eta - own.spread(own.log_sum_exp(eta))
         logs[sets.rows_in(span)] = log_sum_exp(shares, axis=0) - np.log(draws)
         return own.sizes
