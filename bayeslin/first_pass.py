@@ -21,8 +21,10 @@ from bayeslin.data.partitions.source import Source
 from bayeslin.data.schema import Recipe, Training
 from bayeslin.data.survey import learn
 from bayeslin.data.weights import row_counts
-from bayeslin.errors import OptionError
+from bayeslin.errors import DataWarning, FormulaError, OptionError, recording, warn
 from bayeslin.model import Model, Specification
+from bayeslin.regression.absorbed import pruning
+from bayeslin.regression.specification import RegressionSpecification
 
 type _Totals = tuple[Statistics, Extent]
 
@@ -46,10 +48,42 @@ def read_first(
     if source is not None or recipe.partial:
         _refuse_sampling_weights(recipe)
     if source is None:
-        encoding, training = learn(recipe, X, y, weights)
+        with recording() as said:
+            encoding, training = learn(recipe, X, y, weights)
+        if encoding.absorbed:
+            relearn = partial(_relearn, recipe, (X, y, weights), said)
+            return _absorbing(specify, encoding, training, relearn)
         return _in_memory(specify(encoding), training)
     encoding, rows, totals = partitioned.learn(recipe, source, lambda e: _read(specify(e), source))
     return _in_parts(specify(encoding), rows, totals)
+
+
+def _absorbing(
+    specify: Callable[[Encoding], Specification],
+    encoding: Encoding,
+    training: Training,
+    relearn: Callable[[np.ndarray], pruning.Read],
+) -> FirstPass:
+    if not isinstance(specification := specify(encoding), RegressionSpecification):
+        raise FormulaError("'|' absorbs fixed effects, which only a regression takes. Use C(g).")
+    specification.require_possible(training)
+    family = specification.family
+    encoding, training = pruning.without_infinite_effects(encoding, training, family, relearn)
+    read = _in_memory(specify(encoding), training)
+    fewer = pruning.without_redundant_columns(encoding, training, read.model.statistics)
+    return read if fewer is None else _in_memory(specify(fewer[0]), fewer[1])
+
+
+def _relearn(
+    recipe: Recipe, table: tuple[Any, Any, Any], said: list[str], keep: np.ndarray
+) -> pruning.Read:
+    """From some of the rows, without repeating what was `said` of them all."""
+    with recording(show=False) as messages:
+        read = learn(recipe, *table, keep=keep)
+    for message in messages:
+        if message not in said and not message.startswith("Dropped"):
+            warn(message, DataWarning)
+    return read
 
 
 def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> FirstPass:
@@ -76,7 +110,7 @@ def _in_memory(specification: Specification, training: Training) -> FirstPass:
     specification.require_possible(training)
     rows = training.design
     statistics, extent = rows.reduce(partial(_totals, specification), _merge)
-    model = specification.build(statistics)
+    model = specification.build(specification.with_whole(statistics, rows))
     kept: Rows = rows
     if model.encoding.recipe.borrows(rows.X):
         kept = BorrowedRows(rows, partial(_summarise, specification), model.statistics)

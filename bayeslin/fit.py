@@ -43,6 +43,9 @@ from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, variances, wide
+from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of_bias
+from bayeslin.regression.absorbed.conditional import unit_sd, with_absorbed
+from bayeslin.regression.absorbed.profile import anchored, profiled
 from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import normal_draws
@@ -112,8 +115,11 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         if not _is_barred(model, rows, settings):
             model, mode = settle_priors(model, rows)
         posterior = _solve(model, rows, settings, mode)
+        if isinstance(model, Regression) and model.absorbed and not model.is_normal:
+            model = anchored(model, rows.in_memory(), posterior.draws["coef"].mean(axis=0))
         if isinstance(model, Regression):
             warn_of_prior_share(model, posterior)
+            warn_of_bias(model, posterior)
             warn_of_coarse_curves(model, rows, posterior.draws)
             if model.encoding.recipe.weight_kind == "sampling":
                 posterior = design_based(model, rows.in_memory(), posterior)
@@ -134,16 +140,23 @@ def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
     """The model once the rows have revised its default priors, and its mode if that was found."""
     if not (isinstance(model, Regression) and model.labels):
         return model, None
+    if model.absorbed and isinstance(rows, Design) and (model.main.shared or not model.is_normal):
+        if model.prior != "flat":
+            model = anchored(model, rows, np.zeros(model.main.width))
+            model = tuned(pilot.settle(model, rows := profiled(model, rows))[0], rows)
+        return model, None
     model, mode = pilot.settle(model, rows := within_strata(rows))
     return tuned(model, rows), mode
 
 
 def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None) -> Posterior:
     if settings.method != "map" and not draws_on_demand(model):
-        count = settings.chains * settings.draws
+        count, size = settings.chains * settings.draws, model.draw_size
+        if isinstance(model, Regression) and settings.method == "sample":
+            size += 0 if model.is_plain_linear or not model.absorbed else model.absorbed.rank
         require_memory(
-            6 * count * model.draw_size,
-            f"{count:,} draws of {model.draw_size:,} parameters",
+            6 * count * size,
+            f"{count:,} draws of {size:,} parameters",
             "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
         )
     # Fits of different data must not share their noise, or their difference would look certain.
@@ -151,6 +164,8 @@ def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None
     if not model.labels:
         return _of_no_parameters(settings, seed)
     rows = within_strata(rows)
+    if isinstance(model, Regression) and model.is_plain_linear and settings.method == "map":
+        rows = profiled(model, rows) if isinstance(rows, Design) else rows
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
     if mode is not None and settings.method != "map":  # a MAP shows its whole path
         problem.target.start = mode
@@ -179,6 +194,8 @@ def _check(model: Model, rows: Rows, method: str) -> None:
         if isinstance(model.family, ConditionalFamily):
             require_strata_agreement(model, every := rows.in_memory())
             model.family.check(every.response, model.response.extras(every))
+        if model.absorbed and not model.is_normal:
+            refuse_separated_levels(model, rows.in_memory())
         if model.is_plain_linear:
             least_squares_of(model).check(method)
         if model.main.is_wide and model.main.flat.any():
@@ -272,17 +289,25 @@ class Fit:
     @cached_property
     def params(self) -> Params:
         """All the draws; one for a MAP."""
-        return self.posterior.draws or self.exact_draws(self.posterior.size, self._stream())
+        if not (draws := self.posterior.draws):
+            return self.exact_draws(self.posterior.size, self._stream())
+        if self.model.encoding.absorbed:
+            return with_absorbed(
+                self.model, draws, None if self.posterior.is_point else self._stream()
+            )
+        return draws
 
     def exact_draws(self, count: int, rng: np.random.Generator) -> Params:
         """Fresh ones, from a posterior whose draws are made on demand."""
         draws = exact_posterior(self.model).exact_draws(count, rng)
-        return complete(self.model, draws, self.rows, rng)
+        return with_absorbed(self.model, complete(self.model, draws, self.rows, rng), rng)
 
     @cached_property
     def row_space_draws(self) -> RowSpaceDraws | None:
         """A small form of draws that are made on demand, if the model has one."""
         if self.posterior.draws or not isinstance(exact := exact_posterior(self.model), Ridge):
+            return None
+        if self.model.encoding.absorbed:  # their effects follow the slopes themselves
             return None
         return exact.row_space_draws(self.posterior.size, self._stream())
 
@@ -296,9 +321,10 @@ class Fit:
     @cached_property
     def point(self) -> Params:
         """The mode or the posterior mean, as one draw."""
-        if not self.posterior.draws:
-            return exact_posterior(self.model).posterior_mean()
-        return {name: draws.mean(axis=0, keepdims=True) for name, draws in self.params.items()}
+        means = {k: draws.mean(axis=0, keepdims=True) for k, draws in self.posterior.draws.items()}
+        return with_absorbed(
+            self.model, means or exact_posterior(self.model).posterior_mean(), None
+        )
 
     @cached_property
     def spread(self) -> Params:
@@ -312,7 +338,12 @@ class Fit:
         if deviations is None or not isinstance(self.model, Regression):
             raise Unsupported("this point estimate has no covariance; use method='sample'")
         draws = normal_draws(self.model, self.point, deviations, self._standard_noise(rng))
-        return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
+        return self.with_effects(draws, rng) if self.can_draw_effects else draws
+
+    @property
+    def can_draw_effects(self) -> bool:
+        """Those of a point estimate. Absorbed ones need no rows."""
+        return bool(self.model.encoding.absorbed) or not isinstance(self.rows, NoRows)
 
     @property
     def spread_noise(self) -> np.ndarray:
@@ -334,6 +365,8 @@ class Fit:
         """With the effects drawn afresh, given the rest; without `rng`, at their modes."""
         omitted = effect_names(self.model)
         others = {name: values for name, values in params.items() if name not in omitted}
+        if self.model.encoding.absorbed and self.posterior.is_point:
+            return with_absorbed(self.model, others, rng, unit_sd(self.regression, self.point))
         return complete(self.model, others, self.rows, rng)
 
     def require_unpooled(self) -> None:
@@ -361,7 +394,8 @@ class Fit:
             chains, draws = self.posterior.shape
             settings = replace(settings, chains=chains, draws=draws)
         with silenced():
-            model = specification.build(rows.reduce(specification.summarise, merge_statistics))
+            statistics = rows.reduce(specification.summarise, merge_statistics)
+            model = specification.build(specification.with_whole(statistics, rows))
             return fit_model(model, rows, settings)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -41,6 +41,10 @@ class Specification(ABC):
         They include "count", the rows' total weight, and for classifiers "class_counts".
         """
 
+    def with_whole(self, statistics: Statistics, rows: Design) -> Statistics:
+        """Add any statistics that take all the rows at once."""
+        return statistics
+
     @abstractmethod
     def build(self, statistics: Statistics) -> Model:
         """The model of the rows that have these statistics."""

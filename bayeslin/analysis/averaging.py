@@ -17,6 +17,7 @@ from bayeslin.analysis.derived import (
     Sampled,
     conditional_draws,
     linearise,
+    with_absorbed_error,
 )
 from bayeslin.analysis.predictive_check import probabilities, some_draws
 from bayeslin.analysis.scenarios import ByRow, Scenario, average
@@ -158,6 +159,9 @@ class Averages:
                 few = self._on_coreset(watch or report)
             heavy = not self.outcome.link and has_heavy_tail(fit, self.population[:1].setting({}))
             return Sampled(quantities(few, some_draws(fit, few.affordable_draws)), heavy)
+        if fit.model.encoding.absorbed:
+            asked, count = partial(quantities, self), np.clip(_MOST_CELLS // self.work, 200, 2000)
+            return with_absorbed_error(linearise(fit, asked), asked, int(count))
         used = set(effect_names(fit.model)) - self._unused
         if not used and "new" not in self.population.factors.values():
             return linearise(fit, partial(quantities, self))

@@ -10,12 +10,13 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from bayeslin.analysis.summary import COLUMNS, at_boundary, describe_draws
-from bayeslin.data.design import NoRows
 from bayeslin.errors import Unsupported, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.model import WaldIntervals
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.regression.absorbed.conditional import unit_sd
 from bayeslin.streams import stream
+from bayeslin.terms.absorbed import ABSORBED
 
 _NUDGE = 0.01  # standard errors
 _NORMAL_DRAWS = 4000
@@ -109,7 +110,8 @@ def linearise(fit: Fit, quantities: Quantities, of_effects: bool = False) -> Lin
         name: np.concatenate([at, at + nudge * steps[name], at - nudge * steps[name]])
         for name, at in point.items()
     }
-    if of_effects and isinstance(fit.rows, NoRows):
+    of_effects |= bool(fit.model.encoding.absorbed)
+    if of_effects and not fit.can_draw_effects:
         warn(
             "The effects of groups and smooths are taken as known, so standard errors that depend "
             f"on them are wrong. Their uncertainty needs the training rows, and {fit.rows.why}."
@@ -121,9 +123,23 @@ def linearise(fit: Fit, quantities: Quantities, of_effects: bool = False) -> Lin
     return Linearised(fit, values[0], (up - down) / (2 * nudge))
 
 
+def with_absorbed_error(found: Linearised, quantities: Quantities, most: int) -> Linearised:
+    """With what the slopes leave unknown of the absorbed effects, along `most` directions."""
+    fit, absorbed = found.fit, found.fit.regression.absorbed
+    if absorbed is None or found.deviations is None:
+        return found
+    moves = unit_sd(fit.regression, fit.point) * absorbed.deviations(
+        most, stream(fit.posterior.seed)
+    )
+    params = dict(take_draws(fit.point, np.zeros(len(moves), dtype=int)))
+    params[ABSORBED] += _NUDGE / 100 * moves
+    more = (quantities(params) - found.estimate) / (_NUDGE / 100)
+    return Linearised(fit, found.estimate, np.vstack([found.deviations, more]))
+
+
 def conditional_draws(fit: Fit, count: int) -> Params:
     """Copies of a point estimate that differ by what it leaves unknown of the effects."""
     copies = take_draws(fit.point, np.zeros(count, dtype=int))
-    if isinstance(fit.rows, NoRows):
+    if not fit.can_draw_effects:
         return copies
     return fit.with_effects(copies, stream(fit.posterior.seed))

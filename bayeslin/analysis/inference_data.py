@@ -35,6 +35,7 @@ from bayeslin.limits import require_memory
 from bayeslin.model import Model, log_sum_exp, shown_names
 from bayeslin.posterior import Params
 from bayeslin.prediction.blocks import by_blocks
+from bayeslin.terms.absorbed import ABSORBED
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,6 +45,7 @@ type Groups = dict[str, xr.Dataset]
 GROUPS = ("log_likelihood", "log_prior", "prior", "prior_predictive", "posterior_predictive")
 _VARIABLES = ("mean", "log_likelihood_x")  # these join a group, and only if they are named
 _MOST_PREDICTORS = 1000  # in constant_data, where each is a variable
+_MOST_MADE_DRAWS = 2**25  # of absorbed effects, which then take 270 MB
 _FRACTIONAL = "ArviZ cannot count fractional weights; loo() and diagnose() can"
 
 
@@ -52,7 +54,7 @@ def to_datatree(fit: Fit) -> xr.DataTree:
     import xarray as xr
 
     posterior = fit.posterior
-    groups = {"posterior": _parameters(fit.model, fit.params, posterior.shape)}
+    groups = {"posterior": _parameters(fit.model, posterior.draws or fit.params, posterior.shape)}
     if posterior.sample_stats:
         groups["sample_stats"] = _draws(posterior.sample_stats, posterior.shape, {}, {})
     with suppress(Unsupported):
@@ -71,6 +73,9 @@ def kept_datatree(fit: Fit) -> xr.DataTree:
         # PyMC would draw any free variable that the tree lacked from its prior.
         for name, draws in _presented(fit.model, fit.params, shape).items():
             tree["posterior"][name] = draws
+        if ABSORBED in fit.params and fit.params[ABSORBED].size <= _MOST_MADE_DRAWS:
+            effects = _parameters(fit.model, {ABSORBED: fit.params[ABSORBED]}, shape)
+            tree["posterior"][ABSORBED] = effects[ABSORBED]
         vars(fit)["datatree"] = tree
     return vars(fit)["datatree"]
 
@@ -286,7 +291,7 @@ def _free_and_reported(fit: Fit) -> xr.Dataset:
 
 def _parameters(model: Model, params: Params, shape: tuple[int, int]) -> xr.Dataset:
     # ArviZ cannot summarise or plot a variable with no elements.
-    present = {name: params[name] for name in model.dims if params[name].size}
+    present = {name: params[name] for name in model.dims if name in params and params[name].size}
     return _draws(present, shape, model.dims, model.coords)
 
 

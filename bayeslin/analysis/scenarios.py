@@ -141,6 +141,11 @@ def require_predictor(encoding: Encoding, name: str, remedy: str = "") -> None:
             f"{name!r} is not a predictor.{suggestion(name, known)} "
             f"Use one of {listing(known)}.{remedy}"
         )
+    if name in encoding.confounded:
+        raise OptionError(
+            f"The absorbed effects replace a term of {name!r}, so what changing it would do is "
+            "unknown. Read the coefficients of its other terms, or absorb fewer factors."
+        )
 
 
 def seen_values(fit: Fit, population: Population, name: str) -> pd.Series:

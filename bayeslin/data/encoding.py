@@ -46,6 +46,7 @@ class Encoding(ABC):
     blocks: tuple[BlockSchema, ...] = ()  # one for each of a design's blocks
     has_offset = False
     grouping: frozenset[str] = frozenset()  # the columns that name groups
+    confounded: frozenset[str] = frozenset()  # those of terms that absorbed effects replace
     strata: tuple[str, ...] = ()  # the columns that name each row's stratum
     used_columns: list[str] | None = None  # by a fit; None is all of them
 
@@ -78,6 +79,10 @@ class Encoding(ABC):
     @property
     def groups(self) -> tuple[BlockSchema, ...]:
         return tuple(block for block in self.blocks if block.kind == "group")
+
+    @property
+    def absorbed(self) -> tuple[BlockSchema, ...]:
+        return tuple(block for block in self.blocks if block.kind == "absorbed")
 
     @property
     def related_columns(self) -> list[list[int]]:

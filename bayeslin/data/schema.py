@@ -79,7 +79,7 @@ NUMBER = Variable("number")
 class BlockSchema:
     """What one of a design's blocks holds."""
 
-    kind: str  # "group", a basis's name, or "fixed" for the fixed terms of a parameter's formula
+    kind: str  # "group", "absorbed", a basis's name, or "fixed" in a parameter's formula
     label: str  # a group term's factor, a basis's call, or the parameter
     effects: tuple[str, ...]  # the names of the block's columns
     levels: tuple = ()  # of an indexed block
@@ -104,6 +104,9 @@ class Learnt:
     split_by_term: bool = False
     # Fits of formats 1 and 2 gave probabilities in the order of `classes`, and go on doing so.
     sorts_classes: bool = True
+    # Beside absorbed effects: the levels whose effects are infinite, as `groups` has the others,
+    left_out: dict[str, tuple[tuple, ...]] = field(default_factory=dict)
+    redundant: tuple[str, ...] = ()  # and the formula's columns that the effects replace
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,12 @@ def write_json(recipe: Recipe, learnt: Learnt) -> dict[str, Any]:
 
 
 def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
-    found = {"sorts_classes": True, **_with_sequences(tuple, state)}
+    found = {
+        "sorts_classes": True,
+        "left_out": {},
+        "redundant": (),
+        **_with_sequences(tuple, state),
+    }
     found["recipe"].setdefault("conditional", False)
     found["states"] = dict(state["states"])
     found["variables"] = {name: Variable(kind, seen) for name, kind, seen in found["variables"]}
@@ -155,7 +163,7 @@ def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
         if dtype.kind not in "biufUO" or dtype.itemsize > 2**16:
             raise ValueError(f"classes cannot have the type {dtype}")
         found["classes"] = np.array(state["classes"], dtype=dtype)
-    # Older files lack the two entries that were given defaults above. Any other gap is damage.
+    # Older files lack the entries that were given defaults above. Any other gap is damage.
     recipe = Recipe(**{each.name: found["recipe"][each.name] for each in fields(Recipe)})
     return recipe, Learnt(**{each.name: found[each.name] for each in fields(Learnt)})
 

@@ -27,6 +27,12 @@ class Selection:
         return tuple(self.X.columns.tolist()) if isinstance(self.X, pd.DataFrame) else None
 
 
+def only(rows: Selection, keep: np.ndarray) -> Selection:
+    """Some of the usable rows, as if the others had not been given."""
+    some, tally = usable(rows, None, {"": ~keep}), rows.tally
+    return replace(some, tally=replace(tally, used=some.tally.used, weight=some.tally.weight))
+
+
 def usable(rows: Selection, classes: Column | None, lost: Mapping[str, np.ndarray]) -> Selection:
     """`classes` is the response, if it has them. `lost` marks the rows that each column spoils."""
     X, index, y, weights, columns = rows.X, rows.index, rows.y, rows.weights, rows.columns

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from bayeslin.data.arrays.encoding import ArrayEncoding
 from bayeslin.data.arrays.surveyor import survey_arrays
 from bayeslin.data.encoding import Encoding
@@ -12,7 +14,7 @@ from bayeslin.errors import BayeslinError, DataError, DataWarning, StorageError,
 
 
 def survey(
-    recipe: Recipe, rows: Chunk | Source, labels_only: bool = False
+    recipe: Recipe, rows: Chunk | Source, labels_only: bool = False, keep: np.ndarray | None = None
 ) -> tuple[Encoding, Selection]:
     """The selection has the tally of the rows that were read, but of partitions no rows.
 
@@ -24,7 +26,7 @@ def survey(
     else:
         from bayeslin.data.tables.surveyor import survey_table  # formulaic is slow to import
 
-        learnt, selection = survey_table(recipe, part, source, labels_only)
+        learnt, selection = survey_table(recipe, part, source, labels_only, keep)
     classes = set(() if learnt.classes is None else learnt.classes.tolist())
     if lost := [label for label in selection.tally.unused_classes if label not in classes]:
         warn(
@@ -36,10 +38,13 @@ def survey(
 
 
 def learn(
-    recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None
+    recipe: Recipe, X: Any, y: Any = None, sample_weight: Any = None, keep: np.ndarray | None = None
 ) -> tuple[Encoding, Training]:
-    """Learn the encoding from the training rows, and apply it to them."""
-    encoding, selection = survey(recipe, Chunk(X, y, sample_weight))
+    """Learn the encoding from the training rows, and apply it to them.
+
+    With a formula, `keep` may choose among the rows that are usable.
+    """
+    encoding, selection = survey(recipe, Chunk(X, y, sample_weight), keep=keep)
     training = encoding.training(selection)
     require_observations(recipe, selection.tally.observations)
     return encoding, training

@@ -29,6 +29,11 @@ def by_row(name: str, values: np.ndarray, *dims: str) -> Any:
     return pm.Data(name, values, dims=("row", *dims))
 
 
+def data_name(text: str) -> str:
+    """Without the separators that netCDF, PyMC and nutpie each reserve."""
+    return text.replace("/", "÷").replace("::", ":").replace(",", ";").strip(":")
+
+
 def unnamed(values: np.ndarray) -> Any:
     """Data of the training rows that new rows need not replace, such as their weights."""
     return pytensor.shared(np.asarray(values, dtype=float))

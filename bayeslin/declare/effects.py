@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from scipy.sparse.linalg import spsolve_triangular
 
 from bayeslin.data.design import Design
-from bayeslin.declare.data import by_row, number
+from bayeslin.declare.data import by_row, data_name, number
 from bayeslin.declare.distributions import LKJPairs
 from bayeslin.declare.pieces import Piece, joined
 from bayeslin.declare.priors import piece_of
@@ -179,9 +179,7 @@ def _follow_links(innovations: np.ndarray, members: np.ndarray, factors: np.ndar
 
 
 def part_of_eta(term: Term, effects: Any, rows: Design) -> Any:
-    # Without the separators that netCDF, PyMC and nutpie each reserve.
-    name = (term.prefix + term.title).replace("/", "÷").replace("::", ":").replace(",", ";")
-    name, block, columns = name.strip(":"), term.block(rows), np.ones(1)
+    name, block, columns = data_name(term.prefix + term.title), term.block(rows), np.ones(1)
     pm.modelcontext(None).add_coord(f"{name} effect", term.schema.effects)
     if term.schema.effects != ("Intercept",):
         columns = by_row(f"{name} columns", block.values, f"{name} effect")

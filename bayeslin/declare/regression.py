@@ -23,7 +23,7 @@ from scipy import sparse
 
 from bayeslin.data.design import Design
 from bayeslin.declare import effects
-from bayeslin.declare.data import by_row, number, unnamed, weigh_rows
+from bayeslin.declare.data import by_row, data_name, number, unnamed, weigh_rows
 from bayeslin.declare.priors import variable
 from bayeslin.declare.slopes import independent_slopes
 from bayeslin.declare.transforms import Decorrelate, SumToZero
@@ -35,6 +35,7 @@ from bayeslin.limits import require_memory
 from bayeslin.priors import FLAT, is_hierarchical
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
+from bayeslin.terms.absorbed import ABSORBED, Absorbed
 from bayeslin.terms.fixed import Fixed
 
 _INVERSE_LINKS = {"real": pt.as_tensor, "positive": pm.math.exp, "unit": pm.math.sigmoid}
@@ -139,9 +140,21 @@ def _eta(model: Regression, predictor: Predictor, drawn: Mapping[str, Any], rows
         eta += declared[fixed.intercept]
     for term in predictor.terms:
         eta += effects.part_of_eta(term, model.effects.share(term, drawn)["effects"], rows)
+    if model.absorbed and model.absorbed.codes(rows):
+        eta += _absorbed(model.absorbed, rows)
     if fixed is model.main and rows.offset is not None:
         eta += by_row("offset", rows.offset)
     return pm.Deterministic(f"{fixed.stem}eta", eta, dims=("row", *fixed.scores.dims))
+
+
+def _absorbed(absorbed: Absorbed, rows: Design) -> Any:
+    """A flat effect for each level, but for references, whose effect is 0."""
+    effects = pt.concatenate([pm.Flat(ABSORBED, dims=absorbed.dims[ABSORBED]), [0.0]])
+    factors = zip(absorbed.schemas, absorbed.factors.places, absorbed.codes(rows), strict=True)
+    return sum(
+        effects[places][by_row(f"{data_name(schema.label)} level", codes)]
+        for schema, places, codes in factors
+    )
 
 
 def _observe(model: Regression, rows: Design, eta: Any, given: Mapping[str, Any]) -> None:
@@ -183,12 +196,15 @@ def _with_named_mean(
 
 
 def _observe_statistics(model: Regression, declared: pm.Model) -> None:
-    """y ~ Normal(intercept + X·coef, sigma), through a few rows with the same sums of squares."""
+    """y ~ Normal(intercept + X·coef, sigma), through a few rows with the same sums of squares.
+
+    Any absorbed effects are integrated out.
+    """
     fixed, sigma = model.main, declared[NOISE]
     root, coef = fixed.pseudo_rows(), declared[fixed.coef]  # its columns are centred
     residual = unnamed(root[:, -1]) - pm.math.dot(unnamed(root[:, fixed.first : -1]), coef)
     if fixed.first:
         residual -= unnamed(root[:, 0]) * (declared[fixed.intercept] + coef @ fixed.centre)
     pm.Potential(
-        "y", -number(model.count) * pm.math.log(sigma) - ((residual / sigma) ** 2).sum() / 2
+        "y", -number(model.free_count) * pm.math.log(sigma) - ((residual / sigma) ** 2).sum() / 2
     )

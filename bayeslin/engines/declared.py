@@ -15,7 +15,7 @@ import numpy as np
 
 from bayeslin.data.design import Rows
 from bayeslin.declare.model import unreported_draws
-from bayeslin.engines.targets import complete, target_of
+from bayeslin.engines.targets import complete, is_profiled, target_of
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.model import Model
@@ -24,6 +24,8 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.priors import interpreted
 from bayeslin.protocols import Expansion, Target, difference_gradient
 from bayeslin.regression import mixed
+from bayeslin.regression.absorbed.conditional import with_absorbed
+from bayeslin.regression.absorbed.profile import ProfileTarget, anchored
 from bayeslin.regression.record import Regression
 
 _ROUGH_DRAWS = 400
@@ -42,6 +44,10 @@ def rough_draws(model: Model, rows: Rows, approximate: Callable[[Target], Params
         return model.rough_draws(rows)
     assert isinstance(model, Regression)
     guide = model.with_prior("weak") if model.why_no_derivatives else model
+    if guide.absorbed and is_profiled(guide):
+        draws = approximate(ProfileTarget(guide, rows, jacobian=True))
+        guide = anchored(guide, rows.in_memory(), draws["coef"].mean(axis=0))
+        return {name: np.asarray(each) for name, each in with_absorbed(guide, draws, rng).items()}
     make = mixed.guide if guide.effects.terms else target_of
     draws = approximate(target := make(guide, rows, jacobian=True))
     if isinstance(target, Marginal):

@@ -17,7 +17,13 @@ from bayeslin.engines.optimise.bounded import within_bounds
 from bayeslin.engines.optimise.mode import Mode
 from bayeslin.engines.optimise.search import Modes, search
 from bayeslin.engines.reparameterisation import reparameterised
-from bayeslin.engines.targets import has_normal_effects, mixed_model_of, target_of, why_no_target
+from bayeslin.engines.targets import (
+    has_normal_effects,
+    is_profiled,
+    mixed_model_of,
+    target_of,
+    why_no_target,
+)
 from bayeslin.engines.warp_u import WarpU
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.mixed.coupled import laplace_marginal
@@ -25,6 +31,7 @@ from bayeslin.mixed.model import MixedModel
 from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
+from bayeslin.regression.absorbed.profile import ProfileTarget
 from bayeslin.regression.record import Regression
 from bayeslin.regression.separation import refuse_separation
 
@@ -71,8 +78,12 @@ class Problem:
     @cached_property
     def any_target(self) -> Target:
         """`target`; or else Laplace's approximation to it, or the declaration, which is slower."""
+        target: Target
         try:
-            target = laplace_marginal(self.mixed_model) if self._needs_laplace else self.target
+            if isinstance(self.model, Regression) and is_profiled(self.model):
+                target = ProfileTarget(self.model, self.rows, jacobian=self.method != "map")
+            else:
+                target = laplace_marginal(self.mixed_model) if self._needs_laplace else self.target
         except Unsupported:
             if self.model.hierarchical:
                 raise
@@ -84,7 +95,9 @@ class Problem:
     @cached_property
     def declaration(self) -> FlatModel:
         model = self.model
-        declared = declare(model, None if model.sufficient else self.rows.in_memory())
+        # The statistics integrate over any absorbed effects, which a MAP must not.
+        needs_rows = not model.sufficient or (self.method == "map" and model.encoding.absorbed)
+        declared = declare(model, self.rows.in_memory() if needs_rows else None)
         rough = rough_draws(model, self.rows, partial(approximate, find=self.search))
         return FlatModel(declared, list(model.dims), rough)
 
@@ -143,7 +156,7 @@ class Problem:
         if not (isinstance(self.model, Regression) and self.model.has_flat_directions):
             return
         try:
-            climbs = self._needs_laplace and self.method != "sample"
+            climbs = is_profiled(self.model) or (self._needs_laplace and self.method != "sample")
             if (climbs or self.target) and not self.mode().may_be_unbounded:
                 return
         except (Unsupported, ConvergenceError):

@@ -54,10 +54,19 @@ def target_of(model: Model, rows: Rows, *, jacobian: bool) -> Target:
 
 
 def has_normal_effects(model: Model) -> bool:
-    """Whether it has groups, smooths or shrunk slopes, and no prior that needs PyMC."""
+    """Whether it has groups, smooths, shrunk slopes or absorbed effects that have no closed form.
+
+    False under a prior that needs PyMC.
+    """
     if not isinstance(model, Regression):
         return False
-    return model.has_shrunk_slopes or bool(model.effects.terms and not model.why_no_derivatives)
+    has_effects = model.effects.terms or (model.absorbed and not model.is_normal)
+    return model.has_shrunk_slopes or bool(has_effects and not model.why_no_derivatives)
+
+
+def is_profiled(model: Model) -> bool:
+    """Whether its mode is found with absorbed effects at their best for the slopes."""
+    return has_normal_effects(model) and not model.hierarchical
 
 
 def mixed_model_of(model: Model, rows: Rows, *, jacobian: bool) -> MixedRegression:

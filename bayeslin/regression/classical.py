@@ -13,6 +13,7 @@ from bayeslin.families.base import ClassFamily
 from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import ranges_of
+from bayeslin.regression.absorbed.conditional import unit_sd
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
 
@@ -68,8 +69,12 @@ def link_interval(
     assert posterior.deviations is not None
     eta = model.linear_predictor(posterior.draws, rows)[..., 0, :]
     deviations = model.main.scores.squeezed(model.main.apply(posterior.deviations, rows))
-    deviations = np.moveaxis(deviations, -2, 0)
-    variance = (deviations**2).sum(axis=0)
+    deviations, variance = np.moveaxis(deviations, -2, 0), 0.0
+    if absorbed := model.absorbed:
+        codes = absorbed.codes(rows)
+        deviations -= posterior.deviations["coef"] @ absorbed.summed(absorbed.of_columns, codes)
+        variance = unit_sd(model, posterior.draws) ** 2 * absorbed.system.variances(codes)
+    variance += (deviations**2).sum(axis=0)
     if kind == "observation":
         sigma = posterior.draws[NOISE]
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2

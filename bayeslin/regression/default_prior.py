@@ -27,7 +27,7 @@ _MOST_FACTORS = 10  # indicator columns are read as factors if a row has no more
 def why_shrink(encoding: Encoding, statistics: Statistics, scores: int) -> str | None:
     """Why the slopes need the adaptive prior, if they do: the weak one would fit the noise."""
     outcomes, slopes = Outcomes.of(statistics), len(encoding.columns)
-    width = slopes + encoding.intercept
+    width = slopes + encoding.intercept + int(np.sum(statistics.get("absorbed_free", 0)))
     if scores * slopes > outcomes.events and outcomes.events < outcomes.observations:
         return f"{scores * slopes:,} slopes for {outcomes.events:,.0f} events"
     if copies := count_copies(statistics, width):

@@ -22,6 +22,7 @@ from bayeslin.families.bernoulli import Logit
 from bayeslin.families.gaussian import Gaussian
 from bayeslin.families.parameters import NOISE
 from bayeslin.priors import is_flat, is_hierarchical
+from bayeslin.regression.absorbed import checks as absorbed_checks
 from bayeslin.regression.agreement import require_agreement
 from bayeslin.regression.copies import count_copies
 from bayeslin.regression.default_prior import count_predictors
@@ -37,6 +38,8 @@ _NOTABLE_COPIES, _MOST_COPIES = 1.2, 4
 
 def check(model: Regression, method: str) -> None:
     family, moments = model.family, model.main.moments
+    if model.absorbed:
+        absorbed_checks.check(model, method)
     if not family.weak_units(moments.mean[-1], moments.sd[-1])[1] > 0:
         raise DataError(
             f"The response {model.encoding.response!r} is constant (or there is 1 sample only), so "
@@ -72,10 +75,10 @@ def _check_priors(model: Regression, method: str) -> None:
             "prior='jeffreys' is defined for linear and binary logistic regression, not for "
             f"{model.family.title.lower()}. Use prior='weak'."
         )
-    if model.prior == "jeffreys" and model.encoding.blocks:
+    if model.prior == "jeffreys" and model.encoding.blocks and not model.is_classical:
         raise PriorError(
             "prior='jeffreys' is not defined with group effects, penalised terms or a further "
-            "formula. Use 'weak'."
+            "formula, nor with absorbed effects of a binary response. Use 'weak'."
         )
 
 

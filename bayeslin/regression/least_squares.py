@@ -47,7 +47,7 @@ class LeastSquares(ExactPosterior):
         return sigma**2 * self._divisor / (self.residual_dof or np.nan)
 
     def check(self, method: str) -> None:
-        model, count, flat = self.model, self.count, int(self.fixed.flat.sum())
+        model, count, flat = self.model, self.model.free_count, int(self.fixed.flat.sum())
         flat_noise = is_flat(model.constants.priors[NOISE])
         improper = method != "map" and (flat_noise or model.prior == "jeffreys")
         if improper and count <= flat + flat_noise:
@@ -177,7 +177,8 @@ class _MomentTarget(RowTarget):
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         super().__init__(model, rows, jacobian=jacobian)
-        root, self.count = model.main.pseudo_rows(), model.count
+        # A posterior integrates over any absorbed effects, where a MAP takes their best values.
+        root, self.count = model.main.pseudo_rows(), model.free_count if jacobian else model.count
         self.is_least_squares = model.prior == "flat"
         self.A = root[:, :-1] * model.main.units
         self.b = root[:, -1] - root[:, :-1] @ model.main.origin

@@ -21,8 +21,10 @@ from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.starts import heterogeneity, scales
+from bayeslin.terms.absorbed import ABSORBED
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
+_FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
 _START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
 _SD_AT_ZERO = (
     "This is a singular fit: the data show no variation that only this term explains. That is "
@@ -96,6 +98,8 @@ class MixedRegression(MixedModel):
             for term in predictor.terms:
                 block = term.working_block(self.rows)
                 self.terms.append(replace(block, loadings=own_channels @ block.loadings))
+        self._absorbed = model.absorbed.columns(self.rows) if model.absorbed else []
+        self.terms += self._absorbed
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
         self.couples_rows = STRATA in self.rows.extras
@@ -142,7 +146,8 @@ class MixedRegression(MixedModel):
         return RowLikelihood.of(model.response, model.constants, self.rows, self.origin).take(rows)
 
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
-        return [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
+        roots = [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
+        return roots + [np.full((len(scales), 1), _FLAT_SD)] * len(self._absorbed)
 
     def links(self, scales: np.ndarray) -> dict[int, Links]:
         by_term = enumerate(self.model.effects.by_term(scales))
@@ -165,10 +170,13 @@ class MixedRegression(MixedModel):
         return params if effects is None else {**params, **self.report(effects)}
 
     def report(self, effects: Sequence[np.ndarray]) -> Params:
-        copies = [each.transpose(1, 0, 3, 2) for each in effects]
+        count = len(self.model.effects.terms)
+        copies = [each.transpose(1, 0, 3, 2) for each in effects[:count]]
         bases = (term.prior.basis for term in self.model.effects.terms)
         copies = [c if b is None else c @ b.T for c, b in zip(copies, bases, strict=True)]
-        return self.model.effects.report([each.reshape(*each.shape[:2], -1) for each in copies])
+        found = self.model.effects.report([each.reshape(*each.shape[:2], -1) for each in copies])
+        absorbed = [each[:, 0, 0] for each in effects[count:]]
+        return {**found, ABSORBED: np.hstack(absorbed)} if absorbed else found
 
     def unconstrain(self, params: Params) -> np.ndarray:
         plain = self._from_plain(self.vector.unconstrain(params))

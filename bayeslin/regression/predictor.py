@@ -61,7 +61,7 @@ def read_predictors(
                 schema, at, block_moments(encoding, statistics, at), scale, book
             )
             for at, schema in enumerate(encoding.blocks)
-            if schema.parameter == scale.parameter and schema.kind != "fixed"
+            if schema.parameter == scale.parameter and schema.kind not in ("fixed", "absorbed")
         ]
 
     width = sd_width(getattr(family, "link", None), moments.sd[-1])
@@ -86,7 +86,8 @@ def read_predictors(
         is_sparse=is_sparse,
         is_linear=isinstance(family, Gaussian),
     )
-    rule = main_rule(encoding, family, statistics, scale, has_level=intercept or level is not None)
+    has_level = intercept or level is not None or bool(encoding.absorbed)
+    rule = main_rule(encoding, family, statistics, scale, has_level)
     fixed = Fixed(columns, moments, scale, book, rule)
     if isinstance(family, Gaussian) and fixed.shared and fixed.shared.label:
         weak = prior_of_noise(statistics, fixed.width, noise_scale * fixed.shared.unexplained)

@@ -6,6 +6,7 @@ it is a function elsewhere that reads it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ from bayeslin.regression.default_prior import why_shrink
 from bayeslin.regression.group_average import Quantity, is_averaged
 from bayeslin.regression.predictor import Predictor, noise_unit
 from bayeslin.streams import stream
+from bayeslin.terms.absorbed import Absorbed
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed
 from bayeslin.terms.shared_scale import SharedScale
@@ -57,6 +59,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         self.main = self.fixed[0]
         self.effects = Effects([term for each in self.predictors for term in each.terms])
         self.shared = [fixed.shared for fixed in self.fixed if fixed.shared]
+        self.absorbed = Absorbed(self.encoding, self.statistics) if self.encoding.absorbed else None
         self._parts: list[Fixed | Constants | SharedScale | Effects]
         self._parts = [*self.fixed, self.constants, *self.shared, self.effects]
         self.noise_scale = self.main.scale.unit * noise_unit(self.encoding, self.statistics)
@@ -83,6 +86,11 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     def is_classical(self) -> bool:
         """Whether its mode is ordinary least squares, with the textbook's t intervals."""
         return self.is_plain_linear and self.prior in ("flat", "jeffreys")
+
+    @property
+    def free_count(self) -> float:
+        """The observations, less one for each absorbed effect."""
+        return self.count - (self.absorbed.rank if self.absorbed else 0)
 
     @property
     def is_firth(self) -> bool:
@@ -157,12 +165,22 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @cached_property
     def dims(self) -> Mapping[str, tuple[str, ...]]:
-        return {name: dims for part in self._parts for name, dims in part.dims.items()}
+        dims = {name: dims for part in self._parts for name, dims in part.dims.items()}
+        return {**dims, **self.absorbed.dims} if self.absorbed else dims
+
+    @property
+    def draw_size(self) -> int:
+        """Without any absorbed effects, which are made on demand unless a sampler needs them."""
+        sizes = {dim: len(each) for part in self._parts for dim, each in part.coords.items()}
+        sizes |= dict.fromkeys(self.main.scores.dims, len(self.specification.classes))
+        shapes = (dims for part in self._parts for dims in part.dims.values())
+        return sum(math.prod(sizes[dim] for dim in dims) for dims in shapes)
 
     @cached_property
     def coords(self) -> Mapping[str, Sequence[Any]]:
         by_class = dict.fromkeys(self.main.scores.dims, self.specification.classes)
-        return {dim: each for part in self._parts for dim, each in part.coords.items()} | by_class
+        coords = {dim: each for part in self._parts for dim, each in part.coords.items()} | by_class
+        return {**coords, **self.absorbed.coords} if self.absorbed else coords
 
     @cached_property
     def priors(self) -> Mapping[str, Prior]:
@@ -228,7 +246,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def residual_dof(self) -> float:
-        return self.count - self.main.width if self.is_classical else np.inf
+        return self.free_count - self.main.width if self.is_classical else np.inf
 
     # Prediction
 
@@ -237,6 +255,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         parts = [predictor.apply(params, rows, self.effects) for predictor in self.predictors]
         if rows.offset is not None:
             parts[0] += rows.offset
+        if self.absorbed:
+            parts[0] += self.absorbed.apply(params, rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def arguments(self, params: Params, rows: Design) -> tuple[np.ndarray, Given]:

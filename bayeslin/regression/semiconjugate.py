@@ -25,7 +25,7 @@ class Semiconjugate:
         prior = model.main.quick_prior
         assert isinstance(prior, LocationScalePrior) and prior.is_normal
         self.log_sigma_prior = log_density_function(model.constants.priors[NOISE])
-        self.rows, self.flat = model.count, prior.precision == 0
+        self.rows, self.flat = model.free_count, prior.precision == 0
         self.mu, self.sd = prior.mu[~self.flat], prior.precision[~self.flat] ** -0.5
 
         root = model.main.pseudo_rows(centred=model.main.prior_is_centred)

@@ -64,6 +64,8 @@ def _refuse_ray(model: Regression, fixed: Fixed, rows: Rows) -> None:
     free = np.tile(fixed.flat, fixed.scores.count)
     if fixed is model.main and (level := model.constants.level) is not None:
         free = np.r_[free, [model.constants.level_is_flat] * level.size]
+    if model.absorbed:
+        free = np.r_[free, np.ones(model.absorbed.rank, dtype=bool)]
     program = _Program(model, fixed, rows)
     if (ray := program.find_ray(free)) is None:
         return
@@ -167,4 +169,6 @@ def _constraints(model: Regression, fixed: Fixed, block: Design) -> Any:
     cells = sparse.csr_array(ColumnBlock.centred(X, centre, fixed.first).values)
     A = cells.multiply(1 / fixed.column_scale).tocsr()[row]
     parts = [A.multiply(by_score[:, [score]]) for score in range(count)]
+    if model.absorbed:
+        parts += [each.matrix[row].multiply(by_score) for each in model.absorbed.columns(block)]
     return sparse.hstack([*parts, sparse.csr_array(by_score[:, count:])], "csr")

@@ -24,6 +24,7 @@ from bayeslin.families.response import Response
 from bayeslin.model import Specification
 from bayeslin.prior_book import PriorBook
 from bayeslin.regression import copies
+from bayeslin.regression.absorbed import within
 from bayeslin.regression.predictor import read_predictors
 from bayeslin.regression.record import Regression
 
@@ -36,6 +37,8 @@ class RegressionSpecification(Specification):
         family, encoding = self.family, self.encoding
         if isinstance(family, ClassFamily | ConditionalLogit):
             family.check_classes(encoding.response, self.classes)
+        if encoding.absorbed:
+            within.require_family(encoding, family)
         self._check_weights()
         if isinstance(family, Cox) and BOUNDS[0] not in encoding.extras:
             raise OptionError(
@@ -65,7 +68,9 @@ class RegressionSpecification(Specification):
                 "Sampling weights treat the rows as independent, and those of a stratum are "
                 "not. Use weight_kind='frequency'."
             )
-        terms = [block.label for block in self.encoding.blocks if block.kind != "fixed"]
+        terms = [
+            block.label for block in self.encoding.blocks if block.kind not in ("fixed", "absorbed")
+        ]
         if kind == "sampling" and terms:
             raise OptionError(
                 "Sampling weights treat the rows as drawn independently, so they take no term "
@@ -79,12 +84,7 @@ class RegressionSpecification(Specification):
     def summarise(self, rows: Design) -> Statistics:
         self.require_valid(rows)
         rows = within_strata(rows)
-        y, weights = rows.response, rows.precisions if PRECISION in rows.extras else rows.weights
-        if self.family.takes_trials:  # so that collapsing the rows changes nothing
-            weights = rows.frequencies * rows.extras["trials"]
-        working = self.family.working_response(y, rows.extras)
-        if rows.offset is not None:
-            working = working - rows.offset
+        y, (working, weights) = rows.response, self._working(rows)
         statistics = {
             "count": np.asarray(rows.frequencies.sum()),
             "moments": Moments.beside(rows.X, working, weights),
@@ -104,12 +104,27 @@ class RegressionSpecification(Specification):
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)
         by_kind: dict[str, list[np.ndarray]] = {}
         for schema, block in zip(self.encoding.blocks, rows.blocks, strict=True):
-            by_kind.setdefault(schema.kind, []).append(block.values)
+            if schema.effects:
+                by_kind.setdefault(schema.kind, []).append(block.values)
         for kind, blocks in by_kind.items():
             statistics[f"{kind}_moments"] = Moments.of(
                 np.hstack(blocks), weights, joint=kind in ("fixed", "group")
             )
         return statistics
+
+    def _working(self, rows: Design) -> tuple[np.ndarray, np.ndarray | None]:
+        """A rough value of eta without the offset, and the rows' weights."""
+        weights = rows.precisions if PRECISION in rows.extras else rows.weights
+        if self.family.takes_trials:  # so that collapsing the rows changes nothing
+            weights = rows.frequencies * rows.extras["trials"]
+        working = self.family.working_response(rows.response, rows.extras)
+        return working if rows.offset is None else working - rows.offset, weights
+
+    def with_whole(self, statistics: Statistics, rows: Design) -> Statistics:
+        if not self.encoding.absorbed:
+            return statistics
+        within.require_every_level(self.encoding, self.family, rows)
+        return within.absorb(statistics, self.encoding, rows, *self._working(rows))
 
     @property
     def _weighs_rows(self) -> bool:

@@ -17,6 +17,7 @@ from bayeslin.data.units import Strata
 from bayeslin.errors import DataError, DataWarning, listing, warn
 from bayeslin.families.parameters import NOISE
 from bayeslin.limits import require_scales
+from bayeslin.linalg.factors import FactorSystem
 from bayeslin.priors import is_flat
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
@@ -36,7 +37,7 @@ def check(model: Regression, rows: Design) -> None:
         for term in predictor.terms:
             term.check_beside(predictor.terms)
         noise = _noise(model, rows) if predictor.fixed is model.main else None
-        tied = _tied(model, predictor, rows[:_FIRST_ROWS], noise)
+        tied = _tied(model, predictor, rows if model.absorbed else rows[:_FIRST_ROWS], noise)
         if tied and len(rows) > _FIRST_ROWS:
             tied = _tied(model, predictor, rows, noise)
         if not tied:
@@ -88,6 +89,9 @@ def _tied(
         X = fixed.matrix(within_strata(replace(rows, weights=None))).dense() * fixed.units
         if fixed is model.main and model.constants.level:
             X = np.column_stack([X, np.ones(len(rows))])
+        if model.absorbed:
+            system = FactorSystem(model.absorbed.factors, np.ones(len(rows)))
+            X, contrasts = system.residuals(X), system.residuals(contrasts)
         contrasts = contrasts - X @ np.linalg.lstsq(X, contrasts)[0]
 
     # Any point without a symmetry of its own will do.

@@ -56,6 +56,8 @@ def facts(fit: Fit) -> dict[str, str]:
     if encoding.groups:
         sizes = {term.label: len(term.levels) for term in encoding.groups}
         lines["Groups"] = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+    if encoding.absorbed:
+        lines["Absorbed"] = _absorbed(fit)
     pooled = f", pooled over {posterior.imputations} imputations" * (posterior.imputations > 1)
     lines["Method"] = _method(fit) + pooled
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
@@ -66,6 +68,16 @@ def facts(fit: Fit) -> dict[str, str]:
     if rules := _decision(fit):
         lines["Decision"] = "; ".join(rules)
     return lines
+
+
+def _absorbed(fit: Fit) -> str:
+    encoding, parts = fit.model.encoding, []
+    for factor, block in zip(encoding.parsed.absorbed, encoding.absorbed, strict=True):
+        count = len(encoding.learnt.left_out.get(factor.key, ()))
+        left_out = f"; {count:,} left out, whose outcomes never vary" * bool(count)
+        parts.append(f"{block.label} ({len(block.levels):,}{left_out})")
+    redundant = encoding.learnt.redundant
+    return ", ".join(parts) + f", which replace {listing(redundant)}" * bool(redundant)
 
 
 def leading_facts(fit: Fit) -> dict[str, str]:

@@ -30,6 +30,7 @@ from bayeslin.satterthwaite import Satterthwaite
 from bayeslin.storage import old_priors
 from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
+from bayeslin.terms.absorbed import ABSORBED
 
 # The first of each name is the public class.
 _ENGINES: dict[str, Any] = {engine.name: type(engine) for engine in ENGINES}
@@ -99,6 +100,8 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
     settled = _read_settled(reader, specification, statistics)
     model = replace(specification, settled=settled).build(statistics)
     for name, dims in model.dims.items() if posterior.draws else ():
+        if name == ABSORBED and name not in posterior.draws:  # they are made on demand
+            continue
         if posterior.draws[name].shape != (posterior.size, *(len(model.coords[d]) for d in dims)):
             raise ValueError(f"the draws of {name} do not match its model")
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayeslin import limits
 from bayeslin.data.design import Block
 from bayeslin.data.formulas.expressions import Factor
-from bayeslin.data.formulas.groups import group_codes
+from bayeslin.data.formulas.groups import group_codes, level_labels
 from bayeslin.data.formulas.matrix import ModelMatrix
 from bayeslin.data.formulas.structure import FormulaTerms, GroupTerm, RightSide
 from bayeslin.data.formulas.values import Values
@@ -43,7 +43,7 @@ class _EffectsCoder:
         self.intercept, self.matrix = terms.intercept, ModelMatrix(terms, learnt.levels)
         self.group, self.keys = group, learnt.groups[group.key] if group else ()
         names = ("Intercept",) * terms.intercept + self.matrix.columns
-        levels = tuple(key[0] if len(key) == 1 else ":".join(map(str, key)) for key in self.keys)
+        levels = level_labels(self.keys)
         kind, label = ("group", ":".join(group.columns)) if group else ("fixed", str(parameter))
         self.spans = [slice(None)] if group or names else []
         if group and group.independent:

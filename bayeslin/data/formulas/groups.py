@@ -12,31 +12,45 @@ from bayeslin.errors import DataError, DataWarning, listing, warn
 
 
 def learn_groups(group: GroupTerm, values: Values) -> tuple[tuple, ...]:
-    """The combinations of labels that occur, in the order of the columns' levels."""
-    for name in group.columns:
-        warn_of_lookalikes(name, values.columns[name].levels())
-    keys = _combinations([values.columns[name].labelled for name in group.columns])[1]
-    if len(keys) < 2:
+    if len(keys := learn_combinations(group, values)) < 2:
         raise DataError(
             f"The grouping {group.key!r} has only one level, so groups cannot be compared. "
             "Leave the group term out."
         )
-    return tuple(keys)
+    return keys
+
+
+def learn_combinations(group: GroupTerm, values: Values) -> tuple[tuple, ...]:
+    """The combinations of labels that occur, in the order of the columns' levels."""
+    for name in group.columns:
+        warn_of_lookalikes(name, values.columns[name].levels())
+    return tuple(_combinations([values.columns[name].labelled for name in group.columns])[1])
+
+
+def level_labels(keys: Sequence[tuple]) -> tuple:
+    return tuple(key[0] if len(key) == 1 else ":".join(map(str, key)) for key in keys)
 
 
 def group_codes(group: GroupTerm, values: Values, known: tuple[tuple, ...]) -> np.ndarray:
-    """Positions among the known groups. Each new group gets its own code past the last."""
+    codes, new = combination_codes(group, values, known)
+    by_spelling = {_folded(key): key for key in known} if new else {}
+    if mistyped := next((key for key in new if _folded(key) in by_spelling), None):
+        warn(
+            f"{listing(mistyped)} in {group.key!r} is treated as a new group, but differs from "
+            f"{listing(by_spelling[_folded(mistyped)])} only by case or padding.",
+            DataWarning,
+        )
+    return codes
+
+
+def combination_codes(
+    group: GroupTerm, values: Values, known: tuple[tuple, ...]
+) -> tuple[np.ndarray, list[tuple]]:
+    """Positions among the known ones, and the new ones, which get codes past the last."""
     codes, keys = _combinations_as(group.columns, values, known)
     positions = {key: position for position, key in enumerate(known)}
-    if new := [key for key in keys if key not in positions]:
-        by_spelling = {_folded(key): key for key in known}
-        if mistyped := next((key for key in new if _folded(key) in by_spelling), None):
-            warn(
-                f"{listing(mistyped)} in {group.key!r} is treated as a new group, but differs from "
-                f"{listing(by_spelling[_folded(mistyped)])} only by case or padding.",
-                DataWarning,
-            )
-    return np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)[codes]
+    found = np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)
+    return found[codes], list(positions)[len(known) :]
 
 
 def stratum_codes(names: Sequence[str], values: Values) -> np.ndarray:

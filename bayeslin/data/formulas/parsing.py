@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from bayeslin import limits
 from bayeslin.data.formulas.algebra import Expander, drops_intercept, require_terms
@@ -174,6 +173,7 @@ class _Algebra:
             raise FormulaError(
                 "The formula has nothing after '~'. Write 'y ~ 1' for no predictors."
             )
+        tokens, absorbed = self.split_absorbed(tokens) if parameter is None else (tokens, ())
         written = [token for token in tokens if isinstance(token, Factor)]
         for factor in written:
             if factor.call is not None:
@@ -181,7 +181,7 @@ class _Algebra:
         outer, groups = self.split_groups(tokens)
         stratified = [factor for factor in written if factor.strata]
         strata = tuple(dict.fromkeys(factor.columns[0] for factor in stratified))
-        grouping = {*strata, *(name for group in groups for name in group.columns)}
+        grouping = {*strata, *(name for group in (*groups, *absorbed) for name in group.columns)}
         whole = self.expand(outer, [n for n in header if n not in grouping] if "." in outer else [])
         offsets = _alone(whole, [factor for factor in written if factor.offset])
         if offsets is None or (offsets and parameter is not None):
@@ -205,8 +205,34 @@ class _Algebra:
         ]
         if bases:
             terms = self._with_unpenalised(terms, bases, grouping)
-        fixed = replace(whole, terms=tuple(terms))
-        return RightSide(parameter, fixed, offsets, tuple(groups), bases, strata)
+        # Absorbed effects hold the level, so factors are coded as beside an intercept.
+        fixed = FormulaTerms(whole.intercept or bool(absorbed), tuple(terms))
+        return RightSide(parameter, fixed, offsets, tuple(groups), bases, strata, absorbed)
+
+    def split_absorbed(self, tokens: list[Token]) -> tuple[list[Token], tuple[GroupTerm, ...]]:
+        """Take off the factors after a bar outside brackets. There a^b is a:b, as in fixest."""
+        depths = accumulate((token == "(") - (token == ")") for token in tokens)
+        bars = [at for at, depth in enumerate(depths) if tokens[at] == "|" and not depth]
+        if not bars:
+            return tokens, ()
+        right = [":" if token == "^" else token for token in tokens[bars[0] + 1 :]]
+
+        def is_allowed(token: Token) -> bool:
+            if not isinstance(token, Factor):
+                return token in ("+", ":", "*", "/", "(", ")")
+            return isinstance(token.node, Name) and not (token.offset or token.strata)
+
+        if not (bars[0] and right and all(map(is_allowed, right))):
+            raise FormulaError(
+                "One '|' goes between the predictors and the plain names of the factors to absorb, "
+                "as in y ~ x | firm + year or y ~ 1 | firm^year. A group term goes in brackets, as "
+                "in y ~ x + (1 | g). For the second part of pscl's or betareg's y ~ x | z, write "
+                "'y ~ x; zero ~ z' or '; dispersion ~ z'."
+            )
+        right = [column_factor(t.columns[0]) if isinstance(t, Factor) else t for t in right]
+        names = (tuple(factor.columns[0] for factor in term) for term in self.expand(right).terms)
+        level = FormulaTerms(True, ())
+        return tokens[: bars[0]], tuple(GroupTerm(each, level, False) for each in names)
 
     def _with_unpenalised(
         self, terms: list[FormulaTerm], bases: tuple[Factor, ...], grouping: set[str]
@@ -262,8 +288,7 @@ class _Algebra:
             if token != ")" or before not in ([], ["+"]) or after not in ([], ["+"], ["-"]):
                 raise FormulaError(
                     "'|' belongs in a group term, which is added on its own in brackets, as in "
-                    "y ~ x + (1 | g). For an interaction, write x:g. For the second part of "
-                    "pscl's or betareg's y ~ x | z, write 'y ~ x; zero ~ z' or '; dispersion ~ z'."
+                    "y ~ x + (1 | g). For an interaction, write x:g."
                 )
             groups += self._groups(outer[start + 1 : -1])
             require_terms(sum(len(group.effects.terms) + 1 for group in groups))

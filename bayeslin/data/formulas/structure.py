@@ -37,6 +37,7 @@ class RightSide:
     groups: tuple[GroupTerm, ...]
     bases: tuple[Factor, ...]
     strata: tuple[str, ...]  # columns; crossed, they name each row's stratum
+    absorbed: tuple[GroupTerm, ...] = ()  # the factors after a bar outside brackets
 
     @property
     def factors(self) -> list[Factor]:
@@ -65,6 +66,10 @@ class ParsedFormula:
     def baseline_strata(self) -> tuple[str, ...]:
         """The strata of times to an event. Each has its own curve, so prediction reads them."""
         return self.strata if self.response.call and self.response.call.name == "Surv" else ()
+
+    @property
+    def absorbed(self) -> tuple[GroupTerm, ...]:
+        return self.sides[0].absorbed
 
     @cached_property
     def groups(self) -> tuple[GroupTerm, ...]:
@@ -95,5 +100,5 @@ class ParsedFormula:
     def predictors(self) -> tuple[str, ...]:
         """The columns that the right-hand sides read."""
         names = [name for factor in self.factors + self.offsets for name in factor.columns]
-        names += [name for group in self.groups for name in group.columns]
+        names += [name for group in self.groups + self.absorbed for name in group.columns]
         return tuple(dict.fromkeys([*names, *self.baseline_strata]))

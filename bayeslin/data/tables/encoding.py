@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayeslin.data.design import BOUNDS, STRATA, Design
 from bayeslin.data.encoding import Encoding
+from bayeslin.data.formulas.absorbed import AbsorbedCoder
 from bayeslin.data.formulas.blocks import block_coders
 from bayeslin.data.formulas.expressions import Name, Operation
 from bayeslin.data.formulas.groups import known_stratum_codes, stratum_codes
@@ -16,7 +17,7 @@ from bayeslin.data.formulas.responses import Extras, with_near_ties_joined
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.partitions.source import Chunk
 from bayeslin.data.schema import STRATA_KEY, Encoded, Label, Learnt, Leniency, Recipe
-from bayeslin.data.selection import Selection
+from bayeslin.data.selection import Selection, only
 from bayeslin.data.tables.selection import (
     needed_columns,
     read_columns,
@@ -44,16 +45,44 @@ class TableEncoding(Encoding):
         super().__init__(recipe, learnt, extras + (STRATA,) * recipe.conditional)
         fixed = formula.sides[0].fixed
         self.matrix = ModelMatrix(fixed, learnt.levels, recipe.coded)
-        self.block_coders = [each for side in formula.sides for each in block_coders(side, learnt)]
+        self.absorbers = [AbsorbedCoder(factor, learnt) for factor in formula.absorbed]
+        coders = [each for side in formula.sides for each in block_coders(side, learnt)]
+        self.block_coders: list[Any] = [*coders, *self.absorbers]
         self.columns, self.terms = self.matrix.columns, self.matrix.terms
+        if learnt.redundant:
+            self._leave_out(set(learnt.redundant))
         self.levels = self.matrix.codes
         self.intercept, self.strata = fixed.intercept and not recipe.conditional, formula.strata
+        self.intercept &= not formula.absorbed
         self.has_offset = bool(formula.offsets)
         self.blocks = tuple(schema for coder in self.block_coders for schema in coder.schemas)
         self.grouping = frozenset(name for group in formula.groups for name in group.columns)
         self.feature_names = tuple(learnt.variables)
         self.used_columns = used_columns(recipe, formula)
         self._require_consistent()
+
+    def _leave_out(self, redundant: set[str]) -> None:
+        self._kept = [at for at, name in enumerate(self.columns) if name not in redundant]
+        places = {old: new for new, old in enumerate(self._kept)}
+        self.columns = tuple(self.columns[at] for at in self._kept)
+        pairs = zip(self.parsed.sides[0].fixed.terms, self.terms.values(), strict=True)
+        lost = (term for term, own in pairs if own and places.keys().isdisjoint(own))
+        self.confounded = frozenset(name for term in lost for f in term for name in f.columns)
+        self.terms = {
+            label: tuple(places[at] for at in own if at in places)
+            for label, own in self.terms.items()
+        }
+
+    def _outside_left_out(self, values: Values, outcome: str) -> np.ndarray:
+        """Which rows are not in a level that the fit left out."""
+        marks = [coder.is_left_out(values) for coder in self.absorbers]
+        if (lost := np.any(marks, axis=0)).any():
+            warn(
+                f"{lost.sum():,} of {len(lost):,} rows are in absorbed levels that the fit left "
+                f"out, as their outcomes never varied, so {outcome}.",
+                DataWarning,
+            )
+        return ~lost
 
     def _require_consistent(self) -> None:
         formula, learnt = self.parsed, self.learnt
@@ -117,6 +146,12 @@ class TableEncoding(Encoding):
         if not complete.all():
             columns = {name: column.take(complete) for name, column in columns.items()}
             index = index[complete]
+        if self.learnt.left_out:
+            keep = self._outside_left_out(
+                Values(columns, index, {}), "their predictions are missing"
+            )
+            columns = {name: column.take(keep) for name, column in columns.items()}
+            index, complete[complete.copy()] = index[keep], keep
         values = self._values(columns, index, leniency)
         if reads_response:
             extras = values.response(response)[1]
@@ -137,7 +172,11 @@ class TableEncoding(Encoding):
     def _select(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Selection:
         names = [*self.parsed.response.columns, *self.strata, *self._needed(leniency)]
         part = Chunk(X, y, sample_weight)
-        return select_rows(self.recipe, self.parsed, part, require_frame(X), names)
+        rows = select_rows(self.recipe, self.parsed, part, require_frame(X), names)
+        if not self.learnt.left_out:
+            return rows
+        values = Values(rows.columns, rows.index, {})
+        return only(rows, self._outside_left_out(values, "they are left out here too"))
 
     def _labelled(self, selection: Selection, leniency: Leniency) -> Design:
         values = self._values(selection.columns, selection.index, leniency)
@@ -155,7 +194,7 @@ class TableEncoding(Encoding):
         if not leniency.ungrouped:
             return list(self.learnt.variables)
         factors = self.parsed.factors + self.parsed.offsets
-        names = [name for each in factors for name in each.columns]
+        names = [name for each in factors + self.parsed.absorbed for name in each.columns]
         return [*names, *self.parsed.baseline_strata, *self.recipe.extras.values()]
 
     def _values(self, columns: dict[str, Column], index: pd.Index, leniency: Leniency) -> Values:
@@ -188,7 +227,9 @@ class TableEncoding(Encoding):
         if not values.leniency.unseen:
             self._require_matched_levels(values)
         is_sparse = self.recipe.sparse and not self.recipe.partial and self.matrix.is_mostly_zero
+        is_sparse &= not self.absorbers  # which fill the columns that they are taken out of
         X = self.matrix.fill_sparse(values) if is_sparse else self.matrix.fill(values)
+        X = X[:, self._kept] if self.learnt.redundant else X
         offset = None
         if self.parsed.offsets:
             offset = sum(map(values.numbers, self.parsed.offsets), np.zeros(X.shape[0]))

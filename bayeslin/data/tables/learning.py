@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.data.formulas.expressions import Factor, Name
-from bayeslin.data.formulas.groups import learn_groups, learn_strata
+from bayeslin.data.formulas.groups import learn_combinations, learn_groups, learn_strata
 from bayeslin.data.formulas.structure import ParsedFormula, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, STRATA_KEY, Learnt, Recipe, Variable
@@ -33,6 +33,7 @@ def learn_from(
     for side in formula.sides:
         _warn_of_flat_rows(side, values, levels)
     groups = {group.key: learn_groups(group, values) for group in formula.groups}
+    groups |= {factor.key: learn_combinations(factor, values) for factor in formula.absorbed}
     if formula.baseline_strata:
         groups[STRATA_KEY] = learn_strata(formula.baseline_strata, values)
     return Learnt(
@@ -91,7 +92,7 @@ def _levels(factor: Factor, values: Values, observations: float, partial: bool) 
 def _variables(
     recipe: Recipe, formula: ParsedFormula, values: Values, levels: dict[str, tuple]
 ) -> dict[str, Variable]:
-    labelled = {name for group in formula.groups for name in group.columns}
+    labelled = {name for group in formula.groups + formula.absorbed for name in group.columns}
     labelled.update(formula.baseline_strata, (match.column for match in formula.matches))
     known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
     for match in () if recipe.partial else formula.matches:

@@ -36,6 +36,8 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
             "and choices, or of family='cox'. A factor is no substitute with small matched sets, "
             "where it inflates odds ratios."
         )
+    if formula.absorbed and (recipe.generative or recipe.conditional or recipe.partial):
+        raise FormulaError(f"'|' absorbs fixed effects, which {_why_no_absorbing(recipe)}")
     if not (recipe.generative or recipe.conditional):
         return formula
     side, *others = formula.sides
@@ -48,6 +50,14 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
         )
     # Each class or stratum has a level of its own, so factors are coded as beside an intercept.
     return replace(formula, sides=(replace(side, fixed=replace(side.fixed, intercept=True)),))
+
+
+def _why_no_absorbing(recipe: Recipe) -> str:
+    if recipe.conditional:
+        return "a conditional likelihood does not take. Put those factors in strata() or C()."
+    if recipe.generative:
+        return "a model of the predictors within each class does not take. Use LogisticRegression."
+    return "need all the rows at once. Use fit."
 
 
 def _require_use_for(call: ResponseCall, recipe: Recipe) -> None:

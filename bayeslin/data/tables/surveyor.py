@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from bayeslin.data.formulas.expressions import Factor, Name, Node, Stateful, column_factor, walk
 from bayeslin.data.formulas.structure import ParsedFormula
 from bayeslin.data.formulas.transforms import Scaling
@@ -13,7 +15,7 @@ from bayeslin.data.moments import Moments
 from bayeslin.data.partitions.census import Census, distinct, take_census
 from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import Learnt, Recipe, State
-from bayeslin.data.selection import Selection
+from bayeslin.data.selection import Selection, only
 from bayeslin.data.tables.learning import is_categorical, learn_from
 from bayeslin.data.tables.selection import read_formula, select_rows, used_columns
 from bayeslin.data.tally import Tally
@@ -25,7 +27,7 @@ type _Call = tuple[Stateful, Factor]
 
 
 def survey_table(
-    recipe: Recipe, part: Chunk, source: Source | None, labels_only: bool
+    recipe: Recipe, part: Chunk, source: Source | None, labels_only: bool, keep: np.ndarray | None
 ) -> tuple[Learnt, Selection]:
     """`part` is all the rows, or the blank of a `source`."""
     frame, weight_column = require_frame(part.X), weight_name(part.sample_weight)
@@ -34,6 +36,7 @@ def survey_table(
     formula = read_formula(recipe, header)
     require_columns(frame, formula.mentioned)
     selection = select_rows(recipe, formula, part, frame, used_columns(recipe, formula))
+    selection = selection if keep is None else only(selection, keep)
     values = Values(selection.columns, selection.index, {})
     if source is None:
         selection.tally.require_rows()
@@ -84,9 +87,10 @@ def _require_streamable(recipe: Recipe, formula: ParsedFormula) -> None:
             "A conditional likelihood needs all the rows in memory, since a partition could split "
             "a stratum. Pass a pandas frame."
         )
-    if formula.groups:
+    if formula.groups or formula.absorbed:
         raise FormulaError(
-            "Group effects need all the rows in memory. Pass a pandas frame, or remove the term."
+            f"{'Group' if formula.groups else 'Absorbed'} effects need all the rows in memory. "
+            "Pass a pandas frame, or remove the term."
         )
     for basis in (basis for side in formula.sides for basis in side.bases):
         raise FormulaError(

@@ -87,6 +87,8 @@ def _unlisted(model: Model, params: Params, chains: int) -> Iterator[Table]:
     """The parameters that the summary leaves out, such as group effects."""
     one = take_draws(params, slice(1))
     for name, dims in model.dims.items():
+        if name not in params:  # exact draws of it are made on demand
+            continue
         listed = np.isnan(model.tabulate({**one, name: one[name] * np.nan})).any()
         if listed or not one[name].size:
             continue

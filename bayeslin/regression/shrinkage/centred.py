@@ -20,7 +20,7 @@ class CentredRegression:
     constant: np.ndarray | None = None
 
     def __init__(self, model: Regression) -> None:
-        self.fixed, self.count = model.main, model.count
+        self.fixed, self.count = model.main, model.free_count
         self.centre = self.fixed.centre
         self.weight = self.fixed.moments.count  # unlike `count`, it includes precision weights
         self.is_wide = self.fixed.is_wide or len(self.centre) > len(self.fixed.centred_root())

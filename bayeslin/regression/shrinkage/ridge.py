@@ -41,7 +41,7 @@ class Ridge(ExactPosterior):
         self.is_survey = model.encoding.recipe.weight_kind == "sampling"
         X, y = centred.rows(self.shared.units)
         system = SpectralSystem.of(*decompose(X, centred.constant), y)
-        if len(system.responses) < model.count - model.main.first:
+        if len(system.responses) < model.free_count - model.main.first:
             # Data are known only to rounding, which keeps σ's posterior proper at an exact fit.
             system = replace(system, outside=max(system.outside, 1e-30 * (y @ y)))
         elif system.outside <= 1e-8 * (y @ y):  # only fractional weights leave a true residual

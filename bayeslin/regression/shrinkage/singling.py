@@ -102,7 +102,7 @@ def _candidates(model: Regression) -> Candidates:
         for positions in of_formula
         if 1 < len(positions) <= _WIDEST_TERM and tested.issuperset(positions)
     ]
-    count = min(model.count, np.inf if repeats is None else repeats.distinct_rows)
+    count = min(model.free_count, np.inf if repeats is None else repeats.distinct_rows)
     dof = count - fixed.columns.centred - len(fixed.unshrunk_positions)
     return Candidates(squares, terms, np.ones(len(at)), dof)
 

@@ -62,6 +62,9 @@ class BlockedKernel(SplitHMC[Transport]):
         visited = thetas[:, len(self.joint.fixed) :]
         approximation = Approximation(self.joint, coefficients, visited[-len(coefficients) :])
         hyper, z = self.density.hyper[restarts], self.z[restarts]
+        if not hyper.size:  # as with absorbed effects alone
+            self.place(Transport(approximation, hyper), z)
+            return True
         if self.hyper_moves:
             self.proposal = self.proposal.refitted(visited)
         else:  # stochastic EM, since with many levels the peak can be many sds from the posterior

@@ -133,7 +133,8 @@ def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> Approxima
 
 def step_hyper(approximation: Approximation, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
     """One step of Newton's method with z held, by differences."""
-    size = hyper.shape[1]
+    if not (size := hyper.shape[1]):
+        return Peak(approximation, hyper, np.eye(0), heights(approximation, hyper, z)[1][0], 0)
     axes, (down, across) = _STEP * np.eye(size), np.triu_indices(size, 1)
     moves = np.vstack([axes, -axes, axes[down] + axes[across]])
 

@@ -1,0 +1,1 @@
+"""Regressions with absorbed effects, as in y ~ x | firm + year."""

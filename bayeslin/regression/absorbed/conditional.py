@@ -1,0 +1,36 @@
+"""Absorbed effects, given the other parameters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayeslin.families.parameters import NOISE
+from bayeslin.model import Model
+from bayeslin.posterior import Params
+from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.record import Regression
+from bayeslin.terms.absorbed import ABSORBED
+
+
+def unit_sd(model: Regression, point: Params) -> np.ndarray:
+    """That of an effect whose rows' weights sum to 1, at a point estimate."""
+    if not model.is_normal:
+        return np.ones(1)
+    if model.is_classical:
+        return np.sqrt(least_squares_of(model).noise_variance(point[NOISE]))
+    return point[NOISE] * np.sqrt(model.count / model.free_count)
+
+
+def with_absorbed(
+    model: Model, params: Params, rng: np.random.Generator | None, sd: np.ndarray | None = None
+) -> Params:
+    """If `params` lack them: their modes, or with `rng` draws that are made on demand.
+
+    `sd` replaces the draws' own sigma.
+    """
+    if not isinstance(model, Regression) or model.absorbed is None or ABSORBED in params:
+        return params
+    if rng is None:
+        return {**params, ABSORBED: model.absorbed.modes(params["coef"])}
+    sd = params.get(NOISE, np.ones(1)) if sd is None else sd
+    return {**params, ABSORBED: model.absorbed.draws(params["coef"], sd, rng)}
