@@ -122,7 +122,7 @@ def test_only_listed_expressions_pass_even_from_a_saved_fit(term, tmp_path):
         ("y ~ x^2", r"I\(x\*\*2\)"),
         ("y ~ z + x**2", r"I\(x\*\*2\)"),
         ("y ~ I(x^2)", r"powers with \*\*"),
-        ("y ~ x|g", "group term"),
+        ("y ~ x|log(g)", "group term"),
         ("y ~ x:(1|g)", "group term"),
         ("y ~ (1|g) + (x|g)", "two group terms"),
         ("y + z ~ x", "one response"),
@@ -295,7 +295,7 @@ REFUSALS = {
         "is not allowed (there|in a formula)",
         "is never closed|do not pair up|is malformed",
         "needs a response|has nothing after",
-        "is not a term|belongs in a group term",
+        "is not a term|belongs in a group term|factors to absorb",
     ],
 }
 
