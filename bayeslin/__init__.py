@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from bayeslin import engines
     from bayeslin.data.reading.files import read_table
     from bayeslin.estimators.base import Estimator
-    from bayeslin.estimators.comparing import compare, pool
+    from bayeslin.estimators.comparing import anova, compare, pool, table
     from bayeslin.estimators.generative import FisherDiscriminant, GaussianDiscriminant, NaiveBayes
     from bayeslin.estimators.regression import (
         GeneralizedLinearModel,
@@ -58,6 +58,8 @@ _HOMES = {
     "Parameter": "families.parameters",
     "Perceptron": "estimators.regression",
     "Prior": "priors",
+    "anova": "estimators.comparing",
+    "table": "estimators.comparing",
     "compare": "estimators.comparing",
     "pool": "estimators.comparing",
     "load": "estimators.storing",
@@ -91,11 +93,13 @@ __all__ = [
     "PriorError",
     "SeparationError",
     "StorageError",
+    "anova",
     "compare",
     "engines",
     "load",
     "pool",
     "read_table",
+    "table",
 ]
 
 

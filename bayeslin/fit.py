@@ -16,6 +16,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
 from bayeslin.data.moments import merge_statistics
+from bayeslin.data.partitioned import PartitionedRows
 from bayeslin.data.schema import Recipe
 from bayeslin.data.weights import warn_of_fractional
 from bayeslin.decision import Decision
@@ -38,7 +39,7 @@ from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
-from bayeslin.model import Model, PredictsClasses, Specification
+from bayeslin.model import Model, PredictsClasses, Specification, total_log_likelihood
 from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
@@ -51,6 +52,7 @@ from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
 from bayeslin.regression.least_squares import least_squares_of
+from bayeslin.regression.maximum import maximum
 from bayeslin.regression.prior_share import warn_of_prior_share
 from bayeslin.regression.record import Regression
 from bayeslin.regression.sandwich import design_based
@@ -133,7 +135,11 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
         data_warnings.insert(0, shrunk)
     for doubt in posterior.convergence_warnings:
         warn(doubt, ConvergenceWarning)
-    return Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+    fit = Fit(model, posterior, rows, data_warnings=tuple(data_warnings))
+    if isinstance(rows, PartitionedRows) and not (model.sufficient or fit.why_no_maximum):
+        # Later, the files may have changed or the cluster may be gone.
+        return replace(fit, posterior=replace(posterior, log_likelihood=fit.log_likelihood))
+    return fit
 
 
 def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
@@ -285,6 +291,44 @@ class Fit:
     @property
     def is_mle(self) -> bool:
         return self.posterior.is_point and self.model.prior == "flat" and self.model.probabilistic
+
+    @property
+    def why_no_maximum(self) -> str | None:
+        """Why it has no maximised log likelihood, if so."""
+        if not self.model.probabilistic:
+            return f"{self.model.title} has no likelihood"
+        if not self.is_mle:
+            return "it belongs to an MLE, so use method='map' and no prior, or else use loo()"
+        if self.posterior.stopped_short:
+            return "the optimiser stopped short of the maximum"
+        if self.posterior.imputations > 1:
+            return "a pooled fit has no one likelihood"
+        if self.model.encoding.recipe.weight_kind == "sampling":
+            return "a sum under sampling weights is not a likelihood"
+        if isinstance(self.model, Regression) and self.model.main.scores.are_separate:
+            return "fits of each class against the rest have no joint likelihood"
+        return None
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """At the MLE. A generative model's is of the predictors too."""
+        if why := self.why_no_maximum:
+            raise Unsupported(why)
+        if self.posterior.log_likelihood is not None:
+            return self.posterior.log_likelihood
+        if isinstance(self.model, Regression):
+            return maximum(self.model, self.point, self.rows)
+        return total_log_likelihood(self.model, self.point, self.rows)
+
+    def with_log_likelihood(self) -> Fit:
+        """The same fit, ready to lose its rows. It makes no pass over partitions."""
+        if self.model.generative and isinstance(self.rows, PartitionedRows):
+            return self
+        try:
+            posterior = replace(self.posterior, log_likelihood=self.log_likelihood)
+        except Unsupported:
+            return self
+        return replace(self, posterior=posterior)
 
     @cached_property
     def params(self) -> Params:

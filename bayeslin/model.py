@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
+from operator import add
 from typing import Any, Self, cast
 
 import numpy as np
@@ -156,6 +157,11 @@ class Model(ABC):
         return sum(math.prod(len(coords[dim]) for dim in dims) for dims in self.dims.values())
 
     @property
+    def parameter_count(self) -> int:
+        """How many an MLE is free to choose. Effects that are integrated out are not among them."""
+        return len(self.labels)
+
+    @property
     def hierarchical(self) -> bool:
         """Whether scales are sampled along with what they scale, so that no joint mode exists."""
         return any(is_hierarchical(prior) for prior in self.priors.values())
@@ -192,6 +198,11 @@ class Model(ABC):
     @abstractmethod
     def log_likelihood(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, rows): the normalised log density of one replicate of each row."""
+
+
+def total_log_likelihood(model: Model, point: Params, rows: Rows) -> float:
+    """Of all the rows by their weights, under one draw."""
+    return float(rows.reduce(lambda r: model.log_likelihood(point, r)[0] @ r.frequencies, add))
 
 
 def once_per_model[M: Model, T](derive: Callable[[M], T]) -> Callable[[M], T]:

@@ -50,6 +50,7 @@ class Posterior:
     deviations: Params | None = None
     satterthwaite: Satterthwaite | None = None  # how uncertain those `deviations` are themselves
     restricted: bool = False  # the estimates are REML's
+    log_likelihood: float | None = None  # of an MLE, kept for when its rows are gone
     history: np.ndarray | None = None
     path: np.ndarray | None = None
     stopped_short: bool = False  # an optimiser ended before its optimum

@@ -14,6 +14,7 @@ import typer
 import bayeslin as bl
 from bayeslin.analysis.diagnosis import Diagnosis
 from bayeslin.cli.commands import app
+from bayeslin.report.fits_table import FitsTable
 from bayeslin.report.mle_check import MleCheck
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
@@ -21,7 +22,7 @@ ENGINES = {f"bl.engines.{name}": getattr(bl.engines, name) for name in bl.engine
 PUBLIC = (
     {f"bl.{name}": getattr(bl, name) for name in bl.__all__ if name != "engines"}
     | ENGINES
-    | {"compare_mle()": MleCheck, "diagnose()": Diagnosis}
+    | {"compare_mle()": MleCheck, "diagnose()": Diagnosis, "table()": FitsTable}
 )
 # Users build these and pass them in. Only the library calls their methods.
 ONLY_CONSTRUCTED = {bl.Parameter, *ENGINES.values()}
@@ -54,6 +55,8 @@ def python_lines():
     for name, thing in PUBLIC.items():
         if is_exception(thing):
             yield f"{name} < {', '.join(base.__name__ for base in thing.__bases__)}"
+        elif thing is FitsTable:
+            yield name
         elif name.endswith("()"):
             yield f"{name}: {', '.join(field.name for field in dataclasses.fields(thing))}"
         else:

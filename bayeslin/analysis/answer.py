@@ -32,7 +32,8 @@ class CaptionedFrame(pd.DataFrame):
 
     def __repr__(self) -> str:
         lines = wrap(self.attrs.get("caption", ""), pd.get_option("display.width") or 80)
-        return "\n".join([super().__repr__(), *lines])
+        with pd.option_context("display.max_columns", 20, "display.expand_frame_repr", False):
+            return "\n".join([super().__repr__(), *lines])
 
     def _repr_html_(self) -> str | None:
         table, caption = super()._repr_html_(), self.attrs.get("caption")

@@ -6,27 +6,32 @@ import numpy as np
 import scipy
 
 from bayeslin.data.design import ENTRY, Design
+from bayeslin.families.tails import log_of
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks
-from bayeslin.prediction.survival import survival_model
 from bayeslin.regression.censoring import intervals, log_survival
 from bayeslin.streams import stream
 
 _MOST_STEPS, _SETTLED = 5000, 1e-7
 
 
-def log_ranks(fit: Fit, params: Params, rows: Design) -> np.ndarray:
+def log_ranks(fit: Fit, params: Params, rows: Design, above: bool = True) -> np.ndarray:
     """(draws, rows): log P(a replicate > the response), whose exponential is uniform.
 
     A censored response, or a count, takes a random place among those that its bounds allow. After
-    a delayed entry, the replicate has survived as long as that.
+    a delayed entry, the replicate has survived as long as that. Unless `above`, it is the log of
+    the complement, which keeps the digits of the other tail.
     """
-    model = survival_model(fit)
+    if ENTRY in rows.extras and not above:
+        return log_of(-np.expm1(log_ranks(fit, params, rows)))
+    model = fit.regression
     ends = np.column_stack(intervals(model, rows))
+    # From just below an exact response, so as to span any probability that it has itself.
+    ends[:, 0] = np.minimum(ends[:, 0], np.nextafter(ends[:, 1], -np.inf))
 
     def of_block(span: slice) -> np.ndarray:
-        after, upper = log_survival(model, params, rows[span], ends[span]).T
+        after, upper = log_survival(model, params, rows[span], ends[span], above).T
         share = stream([fit.posterior.seed, 5, span.start]).random(after.shape)
         ranks = np.logaddexp(np.log1p(-share) + after, np.log(share) + upper)
         if ENTRY in rows.extras:

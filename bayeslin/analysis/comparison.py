@@ -20,7 +20,7 @@ from bayeslin.analysis.scoring import (
 from bayeslin.analysis.subsample import sample_units, scored, unit_count
 from bayeslin.data.design import ENTRY, STRATA, Design
 from bayeslin.data.events import Events
-from bayeslin.data.schema import Leniency
+from bayeslin.data.schema import Leniency, Training
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction import classes, numbers
@@ -50,17 +50,14 @@ def compare(
             rows[name], note = sample.rows, sample.note
             indexes[name], counts[name] = fit.index, unit_count(fit)
         else:
-            held = fit.model.encoding.encode_labelled(
-                *_arguments(data, fit), leniency=leniencies[name]
-            )
-            fit.model.specification.require_possible(held)
+            held = labelled_rows(fit, data, leniencies[name])
             rows[name], indexes[name] = scored(fit, held.design), held.index
             counts[name] = float(rows[name].unit_weights.sum())
             if not len(rows[name]):
                 lacking = "events" if len(held.design) else "complete rows"
                 raise DataError(f"The held-out data have no {lacking} for {name!r}.")
     wholes = {name: each.among if isinstance(each, Events) else each for name, each in rows.items()}
-    _require_comparable(fits, wholes, indexes, counts)
+    require_comparable(fits, wholes, indexes, counts)
     nodes, first = _common_measure(fits, rows), next(iter(fits))
     split = Folds.of(fits.values(), _FOLDS if folds is None else folds, by) if refits else None
 
@@ -116,6 +113,13 @@ def _common_measure(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> dict
     return nodes
 
 
+def labelled_rows(fit: Fit, data: Any, leniency: Leniency) -> Training:
+    """From a frame, or from (X, y) or (X, y, weights)."""
+    held = fit.model.encoding.encode_labelled(*_arguments(data, fit), leniency=leniency)
+    fit.model.specification.require_possible(held)
+    return held
+
+
 def _arguments(data: Any, fit: Fit) -> tuple[Any, ...]:
     if isinstance(data, tuple) and len(data) in (2, 3):
         return data
@@ -126,7 +130,7 @@ def _arguments(data: Any, fit: Fit) -> tuple[Any, ...]:
     return data, None, fit.model.encoding.weight_column_in(data)
 
 
-def _require_comparable(
+def require_comparable(
     fits: Mapping[Any, Fit],
     rows: Mapping[Any, Design],
     indexes: Mapping[Any, pd.Index | None],

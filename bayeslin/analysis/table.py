@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from operator import add
 
 import numpy as np
@@ -12,24 +13,30 @@ import pandas as pd
 
 from bayeslin import limits
 from bayeslin.analysis.mle_check import find_mle
-from bayeslin.analysis.summary import ENDS, at_boundary, summarise
+from bayeslin.analysis.summary import COLUMNS, at_boundary, summarise
 from bayeslin.data.design import Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 
+SECTIONS = "main", "further", "other"  # coefficients, those of further formulas, and the rest
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    section: str
+    row: int | None  # of the summary; None for a reference level
+    column: int | None = None  # of the design; for a reference level, ~ its factor's first
+
 
 def table(
     fit: Fit, prob: float = 0.95, exponentiate: bool = False, mle: bool = False, digits: int = 2
 ) -> pd.DataFrame:
-    model, encoding = fit.model, fit.model.encoding
+    model = fit.model
     if mle and (fit.is_mle or not model.probabilistic):
         raise OptionError("mle=True sets the MLE beside a posterior. See compare_mle() instead.")
-    if digits > limits.TABLE_DIGITS:
-        raise LimitError(
-            f"digits can be {limits.TABLE_DIGITS} at most. The estimates hold about 16 digits."
-        )
     heading = model.ratio_name if exponentiate else "Estimate"
     columns = _cells(fit, heading, prob, exponentiate, digits)
     if mle:
@@ -40,63 +47,76 @@ def table(
         else:
             columns |= _cells(best, "MLE", prob, exponentiate, digits, "MLE ")
 
-    factors, clean = _factors(encoding), _cleaner(encoding)
-    counts, names = _level_counts(fit, factors), list(model.coords.get("term", ()))
-    position, trends = {name: at for at, name in enumerate(names)}, trend_columns(encoding)
-    lines: list[tuple[str, dict[str, str]]] = []
+    counts = _level_counts(fit, _factors(model.encoding))
     # Exponentiated, neither a further formula's coefficients nor a scale is what the heading says.
-    further: list[tuple[str, dict[str, str]]] = []
-    unchanged: list[tuple[str, dict[str, str]]] = []
-    prefixes = tuple(f"{block.parameter}: " for block in encoding.blocks if block.parameter)
-    for row, label in enumerate(model.labels):
-        cells = {title: values[row] for title, values in columns.items()}
-        name = label if label in position else label.partition(": ")[2]
-        if exponentiate and not model.coefficient_rows[row]:
-            unchanged.append((label, cells))
-            continue
-        if label.startswith(prefixes) and label not in position:
-            parameter, _, name = label.partition(": ")
-            (further if exponentiate else lines).append((f"{parameter}: {clean(name)}", cells))
-            continue
-        if not model.coefficient_rows[row] or name not in position:
-            lines.append((label, cells))
-            continue
-        prefix, at = label.removesuffix(name), position[name]
-        if at in factors:
-            reference = {heading: f"{int(exponentiate)} (reference)"} | counts.get(~at, {})
-            lines.append((prefix + clean(factors[at][0]), reference))
-        lines.append(
-            (prefix + clean(name) + " (trend)" * (at in trends), cells | counts.get(at, {}))
-        )
-    if further:
-        lines += [("Other formulas", {heading: Model.ratio_name}), *further]
-    if unchanged:
-        lines += [("Not exponentiated", {heading: "Estimate"}), *unchanged]
-    lines += [(title, {heading: text}) for title, text in _totals(fit).items()]
+    subheadings = {
+        "further": ("Other formulas", {heading: Model.ratio_name}),
+        "other": ("Not exponentiated", {heading: "Estimate"}),
+    }
+    lines: list[tuple[str, dict[str, str]]] = []
+    for line in named_lines(fit):
+        if exponentiate and line.section in subheadings:
+            lines.append(subheadings.pop(line.section))
+        cells = {heading: f"{int(exponentiate)} (reference)"}
+        if line.row is not None:
+            cells = {title: values[line.row] for title, values in columns.items()}
+        own_counts = {} if line.column is None else counts.get(line.column, {})
+        lines.append((line.label, cells | own_counts))
+    lines += [(title, {heading: text}) for title, text in totals(fit).items()]
     order = [*columns, *next(iter(counts.values()), ())]
     index = pd.Index([label for label, _ in lines])
     return pd.DataFrame([cells for _, cells in lines], index, order).fillna("")
 
 
-def _cells(
-    fit: Fit, heading: str, prob: float, exponentiate: bool, digits: int, prefix: str = ""
-) -> dict[str, list[str]]:
-    found = summarise(fit, prob, exponentiate, diagnostics=False)
-    estimates, intervals = [], []
-    edges = at_boundary(fit)
-    for (estimate, lower, upper), edge in zip(found[ENDS].to_numpy(), edges, strict=True):
+def named_lines(fit: Fit) -> Iterator[Line]:
+    """The summary's rows under labels that a reader can follow, and the reference levels."""
+    model, encoding = fit.model, fit.model.encoding
+    factors, clean, trends = _factors(encoding), _cleaner(encoding), trend_columns(encoding)
+    position = {name: at for at, name in enumerate(model.coords.get("term", ()))}
+    prefixes = tuple(f"{block.parameter}: " for block in encoding.blocks if block.parameter)
+    is_coefficient = model.coefficient_rows
+    for row, label in enumerate(model.labels):
+        name = label if label in position else label.partition(": ")[2]
+        if label.startswith(prefixes) and label not in position:
+            section = "further" if is_coefficient[row] else "other"
+            yield Line(label.removesuffix(name) + clean(name), section, row)
+        elif not is_coefficient[row] or name not in position:
+            yield Line(label, "main" if is_coefficient[row] else "other", row)
+        else:
+            prefix, at = label.removesuffix(name), position[name]
+            if at in factors:
+                yield Line(prefix + clean(factors[at][0]), "main", None, ~at)
+            yield Line(prefix + clean(name) + " (trend)" * (at in trends), "main", row, at)
+
+
+def as_text(fit: Fit, prob: float, exponentiate: bool, digits: int) -> pd.DataFrame:
+    """The summary's `estimate`, `sd` and `interval` as text, beside any `p_value`."""
+    if digits > limits.TABLE_DIGITS:
+        raise LimitError(
+            f"digits can be {limits.TABLE_DIGITS} at most. The estimates hold about 16 digits."
+        )
+    found, lines = summarise(fit, prob, exponentiate, diagnostics=False), []
+    for values, edge in zip(found[COLUMNS].to_numpy(), at_boundary(fit), strict=True):
+        estimate, sd, lower, upper = values
         # Enough decimals that a small effect does not print as zero.
         width = upper - lower if upper > lower else 0 if edge else abs(estimate)
         places = max(digits, 1 - int(np.floor(np.log10(width)))) if 0 < width < np.inf else digits
         text = [
             f"{value:.{digits}e}" if places > 8 or abs(value) >= 1e9 else f"{value:z.{places}f}"
-            for value in (estimate, lower, upper)
+            for value in values
         ]
-        estimates.append(text[0])
         absent = "none: at the boundary" if edge else ""
-        intervals.append(absent if np.isnan(lower) else f"{text[1]} to {text[2]}")
-    kind = "CI" if fit.is_mle else "CrI"
-    cells = {heading: estimates, f"{prefix}{100 * prob:g}% {kind}": intervals}
+        interval = absent if np.isnan(lower) else f"{text[2]} to {text[3]}"
+        lines.append((text[0], absent if np.isnan(sd) else text[1], interval))
+    texts = pd.DataFrame(lines, found.index, ["estimate", "sd", "interval"])
+    return texts.assign(p_value=found["p_value"].to_numpy()) if "p_value" in found else texts
+
+
+def _cells(
+    fit: Fit, heading: str, prob: float, exponentiate: bool, digits: int, prefix: str = ""
+) -> dict[str, list[str]]:
+    found, kind = as_text(fit, prob, exponentiate, digits), "CI" if fit.is_mle else "CrI"
+    cells = {heading: [*found["estimate"]], f"{prefix}{100 * prob:g}% {kind}": [*found["interval"]]}
     if "p_value" in found:
         p_values = found["p_value"]
         cells[f"{prefix}p"] = [
@@ -169,15 +189,15 @@ def _count(value: float) -> str:
     return f"{round(float(value), 2):z,.15g}"
 
 
-def _totals(fit: Fit) -> dict[str, str]:
+def totals(fit: Fit) -> dict[str, str]:
     encoding, statistics = fit.model.encoding, fit.model.statistics
-    totals = {"Observations": statistics["count"]}
+    found = {"Observations": statistics["count"]}
     if encoding.classes is not None:
         by_class = list(zip(encoding.classes.tolist(), statistics["class_counts"], strict=True))
         title, shown = ("Events", by_class[1:]) if len(by_class) == 2 else ("Rows", by_class)
         title += ", weighted" * fit.is_design_based
-        totals |= {f"{title} ({encoding.response} = {label})": count for label, count in shown}
-    totals |= {kind.capitalize(): count for kind, count in fit.model.outcome_counts.items()}
-    totals |= {f"Groups ({term.label})": len(term.levels) for term in encoding.groups}
-    totals["Rows dropped"] = fit.dropped
-    return {title: _count(value) for title, value in totals.items()}
+        found |= {f"{title} ({encoding.response} = {label})": count for label, count in shown}
+    found |= {kind.capitalize(): count for kind, count in fit.model.outcome_counts.items()}
+    found |= {f"Groups ({term.label})": len(term.levels) for term in encoding.groups}
+    found["Rows dropped"] = fit.dropped
+    return {title: _count(value) for title, value in found.items()}

@@ -20,6 +20,7 @@ from bayeslin.decision import probability
 from bayeslin.engines.choice import METHODS, candidates
 from bayeslin.errors import OptionError, StorageError, require_choice
 from bayeslin.estimators.analysing import Analysing
+from bayeslin.estimators.classical import Classical
 from bayeslin.estimators.fitted import copy_with, positive_integer, seed_from, working
 from bayeslin.estimators.predicting import Predicting
 from bayeslin.first_pass import read_first
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 ESTIMATORS: dict[str, type[Estimator]] = {}
 
 
-class Estimator(Predicting, Analysing, ABC):
+class Estimator(Predicting, Analysing, Classical, ABC):
     """What every bayeslin model takes and offers.
 
     Parameters

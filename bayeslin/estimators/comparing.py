@@ -1,15 +1,19 @@
-"""`compare` and `pool`, which take several estimators."""
+"""The functions that take several estimators."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayeslin.analysis import comparison, pooling
+from bayeslin.analysis.anova import TESTS, anova_of_nested
 from bayeslin.analysis.loo import MOST_ROWS
-from bayeslin.errors import OptionError, listing
+from bayeslin.analysis.side_by_side import side_by_side
+from bayeslin.decision import probability
+from bayeslin.errors import OptionError, listing, require_choice
 from bayeslin.estimators.fitted import (
     Fitted,
     copy_with,
@@ -20,6 +24,7 @@ from bayeslin.estimators.fitted import (
 )
 from bayeslin.fit import Fit
 from bayeslin.prediction.requests import Request
+from bayeslin.report.fits_table import FitsTable
 
 _FREE_TO_DIFFER = {"random_state", "progress", "engine"}
 
@@ -67,6 +72,90 @@ def compare(
         most = positive_integer("max_rows", max_rows)
         leniencies = {name: Request(unseen=each.unseen).leniency for name, each in fits.items()}
         return comparison.compare(inner, data, most, folds, by, leniencies)
+
+
+def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
+    """Test nested regressions of the same rows, each against the next smaller.
+
+    Least squares gets F tests, and other MLEs likelihood-ratio tests, which allow for a variance
+    that is zero under the null. A posterior is tested through the MLE on the same rows.
+
+    Parameters
+    ----------
+    fits
+        Two or more in any order, or one dict of them by name.
+    test
+        `"likelihood-ratio"` or `"wald"`. The second is the default where the errors are not the
+        model's own, and then uses the larger fit's.
+
+    Examples
+    --------
+    >>> level = bl.LogisticRegression("cured ~ 1", method="map").fit(trial)
+    >>> bl.anova(level, odds)["p_value"].round(3).tolist()
+    [nan, 0.184]
+    """
+    if test is not None:
+        require_choice("test", test, TESTS)
+    named = _by_name(fits[0] if len(fits) == 1 else fits)
+    if len(named) < 2:
+        raise OptionError("Pass two or more fits, as in bl.anova(small, large), or use anova().")
+    inner = _fits_of(named)
+    with working(next(iter(named.values())), "anova"):
+        return anova_of_nested(inner, test)
+
+
+def table(
+    fits: Any,
+    prob: float = 0.95,
+    exponentiate: bool | Sequence[bool] = False,
+    *,
+    spread: str = "interval",
+    stars: bool = False,
+    digits: int = 2,
+) -> FitsTable:
+    """Several fits side by side, for a paper: `to_text`, `to_markdown`, `to_html`, `to_latex`.
+
+    Parameters
+    ----------
+    fits
+        A list of fitted estimators, or a dict of them by name.
+    exponentiate
+        Whether to show odds or rate ratios, for all the fits or for each.
+    spread
+        What goes beneath each estimate: its `"interval"` or its `"sd"`.
+    stars
+        Whether to mark an MLE's p-values below 0.05, 0.01 and 0.001.
+    digits
+        The least number of decimals.
+
+    Examples
+    --------
+    >>> bl.table({"MLE": line, "Bayes": posterior}).to_frame().loc["AIC"].tolist()
+    ['18.5', '']
+    """
+    prob, digits = probability("prob", prob), positive_integer("digits", digits)
+    require_choice("spread", spread, ("interval", "sd"))
+    if not (named := _by_name(fits)):
+        raise OptionError("Pass one or more fits, as in bl.table([small, large]).")
+    ratios = np.atleast_1d(np.asarray(exponentiate))
+    if ratios.dtype != bool or (np.ndim(exponentiate) and ratios.shape != (len(named),)):
+        raise OptionError(
+            f"exponentiate={exponentiate!r:.60} is not valid. Use True or False, or a list with "
+            "one for each fit."
+        )
+    inner, each = _fits_of(named), np.broadcast_to(ratios, len(named)).tolist()
+    with working(next(iter(named.values())), "table"):
+        return FitsTable(*side_by_side(inner, prob, each, spread, bool(stars), digits))
+
+
+def _by_name(fits: Any) -> dict[str, Any]:
+    """Those that have no names are numbered."""
+    if not isinstance(fits, Mapping):
+        listed = fits if isinstance(fits, Iterable) and not isinstance(fits, str) else [fits]
+        return {f"({number})": each for number, each in enumerate(listed, 1)}
+    if len(named := {str(name): each for name, each in fits.items()}) < len(fits):
+        raise OptionError("Two of the fits' names read the same. Give each its own.")
+    return named
 
 
 def pool(fits: Iterable[Any]) -> Any:

@@ -25,7 +25,7 @@ from bayeslin.parallel import single_threaded_blas
 
 NOT_YET = "The rows so far do not define a fit."
 # The tasks that hold whatever the likelihood was. Each kind of plot answers for itself.
-_OF_DRAWS_ALONE = ("summary", "table", "hypothesis", "diagnose", "idata_", "plot", "save")
+_OF_DRAWS_ALONE = ("summary", "table", "vcov", "hypothesis", "diagnose", "idata_", "plot", "save")
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,14 @@ class DeclaresMean(Ability):
         return None
 
 
+class ExponentialDispersion(Ability):
+    """Its variance is a dispersion times a function of the mean, as in a classical GLM."""
+
+    def residual_unit(self, constants: Given) -> float:
+        """The dispersion's root. By convention, Pearson and deviance residuals keep it."""
+        return 1.0
+
+
 class Absorbs(Ability):
     """`diagnose` may advise it."""
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
-from bayeslin.families.abilities import Absorbs
+from bayeslin.families.abilities import Absorbs, ExponentialDispersion
 from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
@@ -15,7 +15,7 @@ from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
 
-class Gamma(Differentiable, TailsFromDensity, Absorbs):
+class Gamma(Differentiable, TailsFromDensity, Absorbs, ExponentialDispersion):
     name, link = "gamma", "log"
     absorbs = frozenset({"skew"})
 
@@ -30,6 +30,9 @@ class Gamma(Differentiable, TailsFromDensity, Absorbs):
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [Parameter("dispersion", WEAK_DISPERSION, start=0.5)]
+
+    def residual_unit(self, constants: Given) -> float:
+        return constants["dispersion"].item() ** 0.5 if "dispersion" in constants else 1.0
 
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return np.log(y)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from bayeslin.families.abilities import ExponentialDispersion
 from bayeslin.families.base import Given
 from bayeslin.families.noise import LocationScale, Normal
 from bayeslin.families.parameters import Parameter
@@ -51,8 +52,11 @@ class NormalNoise(LocationScale):
         return rng.normal(eta, self._scale(given))
 
 
-class Gaussian(NormalNoise):
+class Gaussian(NormalNoise, ExponentialDispersion):
     """Its coefficients and effects can be integrated out in closed form."""
 
     name, link = "gaussian", "identity"
     title = "Linear regression"
+
+    def residual_unit(self, constants: Given) -> float:
+        return constants["sigma"].item() if "sigma" in constants else 1.0

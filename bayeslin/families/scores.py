@@ -41,6 +41,11 @@ class Scores:
         return self.count > 1
 
     @property
+    def are_separate(self) -> bool:
+        """Whether each has a likelihood of its own, as one class against the rest does."""
+        return self.several and self.basis is None
+
+    @property
     def dims(self) -> tuple[str, ...]:
         return ("class",) if self.several else ()
 

@@ -120,6 +120,10 @@ class JointNormal(ClassScatter):
         first, second = np.triu_indices(self.width)
         return self.active[first], self.active[second]
 
+    @property
+    def parameter_count(self) -> int:
+        return len(self.mean_labels()) + self.groups * self.width * (self.width + 1) // 2
+
     def labels(self) -> list[str]:
         owners = [""] if self.shared else [f"{k}, " for k in self.setting.classes]
         pairs = [f"{self.names[i]}, {self.names[j]}" for i, j in zip(*self._listed(), strict=True)]

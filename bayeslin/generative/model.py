@@ -125,6 +125,10 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
     def priors(self) -> Mapping[str, Prior]:
         return _union(part.priors for part in self.parts)
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(part.parameter_count for part in self.parts)
+
     def check(self, method: str) -> None:
         """Refuse a fit that the statistics show to be undefined, and warn about a doubtful one."""
         for part in self.parts:

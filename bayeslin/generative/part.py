@@ -77,6 +77,10 @@ class Part(ABC):
     @abstractmethod
     def prior_influence(self) -> np.ndarray: ...
 
+    @property
+    def parameter_count(self) -> int:
+        return len(self.labels())
+
     def attributes(self, point: Params) -> Mapping[str, Any]:
         return {f"{name}_": point[name][0] for name in self.dims}
 

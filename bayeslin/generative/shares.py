@@ -63,6 +63,10 @@ class Shares(OneParameter):
         self.starts = np.cumsum(sizes) - sizes
         self.conjugate = not any(map(is_hierarchical, self.priors.values()))
 
+    @property
+    def parameter_count(self) -> int:
+        return int(self.counts.size - self.counts[..., self.starts].size)
+
     def reported(self, shares: np.ndarray) -> np.ndarray:
         """The parameter, from the shares of all the outcomes."""
         return shares

@@ -24,7 +24,7 @@ def without_rows(fit: Fit, why: str) -> Fit:
 
 
 def compact(fit: Fit, count: int) -> Fit:
-    posterior = fit.posterior
+    posterior = fit.with_log_likelihood().posterior
     if count < posterior.size:
         kept = np.zeros(0, int)  # if no draws are stored, they are exact and made on demand
         if posterior.draws:

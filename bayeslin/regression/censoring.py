@@ -46,8 +46,13 @@ def intervals(model: Regression, rows: Design) -> tuple[np.ndarray, np.ndarray]:
     return lower - (isinstance(model.family, Censored) and model.family.is_count), upper
 
 
-def log_survival(model: Regression, params: Params, rows: Design, times: np.ndarray) -> np.ndarray:
-    """(draws, rows, times): log P(response > time). Each row may have times of its own."""
+def log_survival(
+    model: Regression, params: Params, rows: Design, times: np.ndarray, above: bool = True
+) -> np.ndarray:
+    """(draws, rows, times): log P(response > time), or its complement unless `above`.
+
+    Each row may have times of its own.
+    """
     family = uncensored(model.family)
     least = 0 if isinstance(family, Lifetime) else -np.inf
 
@@ -55,8 +60,8 @@ def log_survival(model: Regression, params: Params, rows: Design, times: np.ndar
         found = []
         for time in np.broadcast_to(times, (len(rows), times.shape[-1])).T:
             inside = (least < time) & (time < np.inf)
-            tail = Tails.of(family).log_tail(np.where(inside, time, 1), eta, given, above=True)
-            found.append(np.where(inside, tail, np.where(time > least, -np.inf, 0)))
+            tail = Tails.of(family).log_tail(np.where(inside, time, 1), eta, given, above)
+            found.append(np.where(inside, tail, np.where((time > least) == above, -np.inf, 0)))
         return np.stack(found, axis=-1)
 
     return model.log_expected(params, rows, log_tails)

@@ -42,6 +42,11 @@ class LeastSquares(ExactPosterior):
         self.is_classical, self.residual_dof = model.is_classical, model.residual_dof
         self._divisor = self.count + (model.prior == "jeffreys")  # of the MAP of sigma
 
+    @property
+    def rss(self) -> float:
+        """The weighted sum of squared residuals, under flat priors."""
+        return float(self._system.rss)
+
     def noise_variance(self, sigma: np.ndarray) -> np.ndarray:
         """The unbiased estimate, from a classical prior's MAP of sigma."""
         return sigma**2 * self._divisor / (self.residual_dof or np.nan)

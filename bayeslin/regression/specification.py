@@ -89,6 +89,8 @@ class RegressionSpecification(Specification):
             "count": np.asarray(rows.frequencies.sum()),
             "moments": Moments.beside(rows.X, working, weights),
         }
+        if PRECISION in rows.extras:
+            statistics["log_precision"] = np.asarray(np.log(rows.extras[PRECISION]).sum())
         if sparse.issparse(rows.X):
             stored = np.repeat(rows.frequencies, np.diff(rows.X.indptr)) * (rows.X.data != 0)
             statistics["nonzero"] = np.bincount(rows.X.indices, stored, rows.X.shape[1])

@@ -53,7 +53,7 @@ def write_fit(
     parameters: Mapping[str, Any],
     include_data: bool,
 ) -> None:
-    model, posterior, decision = fit.model, fit.posterior, fit.decision
+    model, posterior, decision = fit.model, fit.with_log_likelihood().posterior, fit.decision
     if include_data and isinstance(fit.rows, BorrowedRows):
         fit = replace(fit, rows=fit.rows.in_memory())
     if not (include_data and isinstance(fit.rows, Design)):
@@ -141,6 +141,8 @@ def _require_same_family(saved: str | None, present: str | None) -> None:
 
 def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
     state = {name: getattr(posterior, name) for name in _PLAIN}
+    if posterior.log_likelihood is not None:
+        state["log_likelihood"] = posterior.log_likelihood
     if posterior.edited:
         state["edited"] = posterior.edited
     if posterior.restricted:
@@ -167,6 +169,8 @@ def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
     }
     fields |= {name: reader.get(state[name]) for name in _ARRAYS if state[name] is not None}
     fields["shape"] = chains, draws
+    if "log_likelihood" in state:
+        fields["log_likelihood"] = float(state["log_likelihood"])
     if "edited" in state:
         require_choice("edited", state["edited"], EDITS)
         fields["edited"] = state["edited"]
