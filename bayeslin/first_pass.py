@@ -21,7 +21,7 @@ from bayeslin.data.partitions.source import Source
 from bayeslin.data.schema import Recipe, Training
 from bayeslin.data.survey import learn
 from bayeslin.data.weights import row_counts
-from bayeslin.errors import DataWarning, FormulaError, OptionError, recording, warn
+from bayeslin.errors import DataWarning, FormulaError, recording, warn
 from bayeslin.model import Model, Specification
 from bayeslin.regression.absorbed import pruning
 from bayeslin.regression.specification import RegressionSpecification
@@ -45,8 +45,6 @@ def read_first(
 ) -> FirstPass:
     """Learn the encoding too."""
     source = as_source(X, y, weights)
-    if source is not None or recipe.partial:
-        _refuse_sampling_weights(recipe)
     if source is None:
         with recording() as said:
             encoding, training = learn(recipe, X, y, weights)
@@ -89,21 +87,12 @@ def _relearn(
 def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> FirstPass:
     """With the specification's own encoding. There may be no rows."""
     encoding = specification.encoding
-    _refuse_sampling_weights(encoding.recipe)
     if (source := as_source(X, y, weights)) is None:
         return _in_memory(specification, encoding.encode_labelled(X, y, weights))
     rows, totals = _read(specification, source)
     if not rows.tally.used:
         totals = _totals(specification, Design(np.empty((0, len(encoding.columns))), np.empty(0)))
     return _in_parts(specification, rows, totals)
-
-
-def _refuse_sampling_weights(recipe: Recipe) -> None:
-    if recipe.weight_kind == "sampling":
-        raise OptionError(
-            "Sampling weights are scaled over all the rows at once, so they take no batches or "
-            "partitions. Fit one table in memory."
-        )
 
 
 def _in_memory(specification: Specification, training: Training) -> FirstPass:

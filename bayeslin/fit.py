@@ -51,11 +51,11 @@ from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
+from bayeslin.regression.jackknife.spread import with_errors
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.maximum import maximum
 from bayeslin.regression.prior_share import warn_of_prior_share
 from bayeslin.regression.record import Regression
-from bayeslin.regression.sandwich import design_based
 from bayeslin.regression.shrinkage.ridge import Ridge
 from bayeslin.regression.shrinkage.row_space_draws import RowSpaceDraws
 from bayeslin.regression.shrinkage.singling import tuned
@@ -123,8 +123,8 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
             warn_of_prior_share(model, posterior)
             warn_of_bias(model, posterior)
             warn_of_coarse_curves(model, rows, posterior.draws)
-            if model.encoding.recipe.weight_kind == "sampling":
-                posterior = design_based(model, rows.in_memory(), posterior)
+            if (errors := model.encoding.recipe.jackknife).kind != "model":
+                posterior = with_errors(model, rows, posterior, errors)
     if why_shrunk:
         shrunk = (
             f"With {why_shrunk}, the default prior is 'adaptive'. It shrinks the slopes of "
@@ -285,8 +285,23 @@ class Fit:
 
     @property
     def is_design_based(self) -> bool:
-        """Whether sampling weights set its spread, which then is not its likelihood's."""
+        """Whether its rows are a survey's, with sampling weights."""
         return self.model.encoding.recipe.weight_kind == "sampling"
+
+    @property
+    def has_own_errors(self) -> bool:
+        """Whether the jackknife sets its spread, which then is not its likelihood's."""
+        return self.model.encoding.recipe.jackknife.kind != "model"
+
+    @cached_property
+    def as_modelled(self) -> Fit:
+        """Without errors=, for work that reweights the model's own posterior."""
+        encoding = self.model.encoding
+        if encoding.recipe.errors is None or self.is_design_based or self.posterior.is_point:
+            return self
+        plain = type(encoding)(replace(encoding.recipe, errors=None), encoding.learnt)
+        refit = self.redone(self.rows.in_memory(), plain)
+        return replace(self, model=refit.model, posterior=refit.posterior)
 
     @property
     def is_mle(self) -> bool:

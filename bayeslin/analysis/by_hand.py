@@ -35,10 +35,10 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
             "and then the pm.Model that was sampled."
         )
     fit.require_unpooled()
-    if fit.is_design_based:
+    if fit.has_own_errors:
         raise OptionError(
-            "Draws sampled by hand lack the sandwich's spread, which sampling weights need. Pass "
-            "your priors as prior= instead."
+            "Draws sampled by hand lack the jackknife's spread, which errors= and sampling "
+            "weights give. Pass your priors as prior= instead."
         )
     draws = tree["posterior"].to_dataset().transpose("chain", "draw", ...)
     shape = draws.sizes["chain"], draws.sizes["draw"]

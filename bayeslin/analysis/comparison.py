@@ -197,7 +197,7 @@ def _responses(fit: Fit, rows: Design) -> np.ndarray:
 
 def _by_loo(name: Any, fit: Fit, most: int, nodes: int) -> Scored:
     try:
-        found, sample = checked_pointwise(fit, most, repr(name), nodes=nodes)
+        found, sample = checked_pointwise(fit.as_modelled, most, repr(name), nodes=nodes)
     except Unsupported as why:
         raise OptionError(
             f"{name!r} has no LOO: {why}. Or pass folds=10, or held-out rows as data=."

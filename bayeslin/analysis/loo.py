@@ -155,7 +155,7 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     import xarray as xr
     from arviz_stats import ELPDDataLOO, ELPDDataLOOSubsample
 
-    found, sample = checked_pointwise(fit, most, refit=refit)
+    found, sample = checked_pointwise(fit.as_modelled, most, refit=refit)
     count, weights = unit_count(fit), sample.rows.unit_weights
     elpd, se, sampling_se = total(found.elpd, weights, count)
     coords = {sample.rows.units.noun: unit_labels(fit, sample.positions)}

@@ -26,7 +26,7 @@ from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import is_hierarchical
 from bayeslin.regression.record import Regression
-from bayeslin.regression.sandwich import Unconstrained
+from bayeslin.regression.unconstrained import Unconstrained
 from bayeslin.streams import stream
 
 _FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped

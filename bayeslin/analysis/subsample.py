@@ -216,7 +216,7 @@ def _joined(parts: Sequence[Design]) -> Design:
             return sparse.vstack(arrays, format="csr")
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    names = ("X", "y", "weights", "offset")
+    names = ("X", "y", "weights", "offset", "clusters")
     blocks = tuple(
         Block(join([each.values for each in term]), join([each.codes for each in term]))
         for term in zip(*(part.blocks for part in parts), strict=True)

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from bayeslin.data.errors_option import read_errors
+
 
 def flag(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
@@ -37,6 +39,14 @@ class Modelling:
     weight_kind: Annotated[
         str | None, flag("NAME", "frequency (the default), precision or sampling.")
     ] = None
+    errors: Annotated[
+        str | None,
+        flag(
+            "TEXT",
+            "model (the default), robust, cluster(firm), cluster(firm, year), "
+            "cluster(psu, strata=stratum) or serial(year).",
+        ),
+    ] = None
     seed: Annotated[int | None, flag("N", "Makes the draws repeatable.")] = None
     draws: Annotated[int | None, flag("N", "Draws in each chain; 1000 by default.")] = None
     chains: Annotated[int | None, flag("N", "4 by default.")] = None
@@ -61,9 +71,10 @@ class Modelling:
     def columns(self) -> list[str]:
         """The columns that these options name."""
         flags = {name: kind.__metadata__[0] for name, kind in Modelling.__annotations__.items()}
-        return [
+        named = [
             value for name, value in vars(self).items() if value and flags[name].metavar == "COLUMN"
         ]
+        return [*named, *read_errors(self.errors or "model").columns]
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Design:
     offset: np.ndarray | None = None
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # vectors that go with y
     blocks: tuple[Block, ...] = ()
+    clusters: np.ndarray | None = None  # (rows, columns): the labels or times that errors= names
 
     def __len__(self) -> int:
         return int(self.X.shape[0])
@@ -80,11 +81,11 @@ class Design:
 
     def take_rows(self, rows: slice | np.ndarray) -> Design:
         """As data in their own right, even if they are part of a stratum."""
-        vectors = (self.y, self.weights, self.offset)
-        y, weights, offset = (None if v is None else v[rows] for v in vectors)
+        vectors = (self.y, self.weights, self.offset, self.clusters)
+        y, weights, offset, clusters = (None if v is None else v[rows] for v in vectors)
         extras = {name: values[rows] for name, values in self.extras.items()}
         blocks = tuple(block[rows] for block in self.blocks)
-        return Design(rows_of(self.X, rows), y, weights, offset, extras, blocks)
+        return Design(rows_of(self.X, rows), y, weights, offset, extras, blocks, clusters)
 
     @property
     def response(self) -> np.ndarray:

@@ -131,16 +131,26 @@ class Encoding(ABC):
         return frame
 
     def encode_labelled(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, leniency: Leniency = STRICT
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        leniency: Leniency = STRICT,
+        mean_weight: float | None = None,
     ) -> Training:
         """Rows to score, or a later batch. There may be none left."""
         selection = self._select(X, y, sample_weight, leniency)
-        training = self.training(selection, leniency)
+        training = self.training(selection, leniency, mean_weight)
         selection.tally.warn_of_dropped()
         return training
 
-    def training(self, selection: Selection, leniency: Leniency = STRICT) -> Training:
-        design = weighted_as(self.recipe.weight_kind, self._labelled(selection, leniency))
+    def training(
+        self, selection: Selection, leniency: Leniency = STRICT, mean_weight: float | None = None
+    ) -> Training:
+        design = weighted_as(
+            self.recipe.weight_kind, self._labelled(selection, leniency), mean_weight
+        )
         table, tally = None if self.formula is None else selection.X, selection.tally
         return Training(design, selection.index, tally.dropped, table, tally.gaps)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
 from typing import Any
 
 from scipy import sparse
@@ -79,8 +80,12 @@ def read[T](
     check: _Check | None = None,
 ) -> tuple[PartitionedRows, T]:
     """The first pass, which also counts the rows."""
-    _encode(encoding, leniency, None, source.blank)  # warns once, if at all
-    parts = source.parts(encoding.used_columns).map(partial(_encode, encoding, leniency, check))
+    _encode(encoding, leniency, None, 1.0, source.blank)  # warns once, if at all
+    raw, mean_weight = source.parts(encoding.used_columns), 1.0
+    if encoding.recipe.weight_kind == "sampling":  # which are scaled over all the rows
+        tally = _pass(raw.map(partial(_encode, encoding, leniency, check, 1.0)), len, add)[0]
+        mean_weight = tally.weight / max(tally.used, 1)
+    parts = raw.map(partial(_encode, encoding, leniency, check, mean_weight))
     tally, size, result = _pass(parts, statistic, merge, _FIRST_PASS_STRETCH)
     tally.warn_of_dropped()
     return PartitionedRows(parts, tally, size), result
@@ -107,8 +112,12 @@ def learn[T](
     return encoding, rows, result
 
 
-def _encode(encoding: Encoding, leniency: Leniency, check: _Check | None, part: Chunk) -> _Encoded:
-    rows = encoding.encode_labelled(part.X, part.y, part.sample_weight, leniency=leniency)
+def _encode(
+    encoding: Encoding, leniency: Leniency, check: _Check | None, mean_weight: float, part: Chunk
+) -> _Encoded:
+    rows = encoding.encode_labelled(
+        part.X, part.y, part.sample_weight, leniency=leniency, mean_weight=mean_weight
+    )
     if check is not None:
         check(rows)
     design = rows.design

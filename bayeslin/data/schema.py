@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayeslin.data.design import Design
+from bayeslin.data.errors_option import Errors, read_errors
 
 type Label = str | int | float | bool
 type State = dict[str, Any]  # what one stateful transform learnt, as plain JSON
@@ -30,6 +31,12 @@ class Recipe:
     categorical: bool | tuple[str, ...] = False  # all columns, or these, are factors
     conditional: bool = False  # rows are compared within strata, which take the intercept's place
     weight_kind: str | None = None  # None is "frequency", with a warning about fractions
+    errors: str | None = None  # None is the model's own, unless the weights are a sample's
+
+    @property
+    def jackknife(self) -> Errors:
+        """What the jackknife leaves out. Its kind is "model" if there is to be none."""
+        return read_errors(self.errors or ("robust" if self.weight_kind == "sampling" else "model"))
 
     def frequencies(self, weights: np.ndarray | None) -> np.ndarray | None:
         """The user's weights if they repeat rows, as transforms then must too."""
@@ -156,6 +163,7 @@ def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
         **_with_sequences(tuple, state),
     }
     found["recipe"].setdefault("conditional", False)
+    found["recipe"].setdefault("errors", None)
     found["states"] = dict(state["states"])
     found["variables"] = {name: Variable(kind, seen) for name, kind, seen in found["variables"]}
     if state["classes"] is not None:

@@ -17,13 +17,16 @@ _FEW_ROWS, _LONG_TABLE = 20, 100
 _ROWS_LOOKED_AT = 20
 
 
-def weighted_as(kind: str | None, rows: Design) -> Design:
-    """From rows that hold the user's weights to rows whose `weights` are frequencies."""
+def weighted_as(kind: str | None, rows: Design, mean: float | None = None) -> Design:
+    """From rows that hold the user's weights to rows whose `weights` are frequencies.
+
+    `mean` is that of all the weights, if these rows are only a part.
+    """
     if kind == "precision":
         return replace(rows, weights=None, extras={**rows.extras, PRECISION: rows.frequencies})
     if kind == "sampling" and rows.weights is not None and len(rows):
         # As they stand they would count the population as observed, and drown the prior.
-        return replace(rows, weights=rows.weights / rows.weights.mean())
+        return replace(rows, weights=rows.weights / (mean or rows.weights.mean()))
     return rows
 
 

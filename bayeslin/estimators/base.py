@@ -67,6 +67,10 @@ class Estimator(Predicting, Analysing, Classical, ABC):
     weight_kind
         What `sample_weight` means: `"frequency"` (2 is the row twice), `"precision"` (2 halves its
         variance) or `"sampling"` (a survey's). None is frequency, and warns if that is unlikely.
+    errors
+        In a regression, where the spread comes from: the `"model"`, or a jackknife that is
+        `"robust"`, `"cluster(firm)"`, `"cluster(firm, year)"`, `"cluster(psu, strata=stratum)"` or
+        `"serial(year)"`. Sampling weights imply `"robust"`.
 
     Examples
     --------

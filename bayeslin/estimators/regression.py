@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from bayeslin.data.design import BOUNDS
 from bayeslin.data.encoding import Encoding, has_strata, response_extras
+from bayeslin.data.errors_option import read_errors
 from bayeslin.data.schema import Encoded, Recipe
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.estimators.base import Estimator
@@ -35,6 +36,7 @@ from bayeslin.regression.specification import RegressionSpecification
 
 class _Regression(Estimator):
     fit_intercept: bool
+    errors: str = "model"
     _family: type[Family]
     _is_regression = True
 
@@ -48,6 +50,7 @@ class _Regression(Estimator):
             intercept,
             sparse=self.formula is None or shrinks,
             weight_kind=self.weight_kind,
+            errors=_errors(self.formula, self.errors),
         )
 
     def _specification(self, encoding: Encoding, prior: PriorChoice) -> Specification:
@@ -60,6 +63,16 @@ def _specify(encoding: Encoding, prior: PriorChoice, family: type[Family]) -> Sp
     censors = BOUNDS[0] in encoding.extras and family.response == "number"
     censors &= not isinstance(made, ConditionalFamily)  # which reads the bounds itself
     return RegressionSpecification(encoding, prior, Censored(made) if censors else made)
+
+
+def _errors(formula: str | None, text: object) -> str | None:
+    errors = read_errors(text)
+    if errors.columns and formula is None:
+        raise OptionError(
+            f"errors={text!r} names columns of a table. Give the model a formula, and fit it to a "
+            "data frame that has them."
+        )
+    return None if errors.kind == "model" else str(errors)
 
 
 def _intercept(formula: str | None, fit_intercept: object) -> bool:
@@ -101,6 +114,7 @@ class LinearRegression(_Regression, Streaming, Surviving, saved_as="linear"):
         random_state: Any = None,
         progress: bool | str = "auto",
         weight_kind: str | None = None,
+        errors: str = "model",
     ) -> None:
         self._keep(locals())
 
@@ -145,6 +159,7 @@ class LogisticRegression(_Regression, saved_as="logistic"):
         random_state: Any = None,
         progress: bool | str = "auto",
         weight_kind: str | None = None,
+        errors: str = "model",
     ) -> None:
         self._keep(locals())
 
@@ -208,6 +223,7 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
         random_state: Any = None,
         progress: bool | str = "auto",
         weight_kind: str | None = None,
+        errors: str = "model",
     ) -> None:
         self._keep(locals())
 
@@ -251,6 +267,23 @@ class OrdinalRegression(_Regression, saved_as="ordinal"):
 
     fit_intercept = True
     _family = CumulativeLogit
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        method: str = "sample",
+        prior: Any = None,
+        unseen: str = "error",
+        engine: Any = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        random_state: Any = None,
+        progress: bool | str = "auto",
+        weight_kind: str | None = None,
+        errors: str = "model",
+    ) -> None:
+        self._keep(locals())
 
 
 class Perceptron(Estimator, saved_as="perceptron"):

@@ -47,6 +47,11 @@ class Streaming(Estimator):
             if isinstance(before, Fit):
                 before.require_unpooled()
                 before.posterior.require_our_priors()
+            if self._recipe().jackknife.kind != "model":
+                raise OptionError(
+                    "errors= and sampling weights read each row again at the final estimates, and "
+                    "partial_fit keeps no batches. Use fit, which also takes Dask frames."
+                )
             progress.stage("Reading the rows")
             if sparse.issparse(X) and not self._recipe().generative:
                 raise OptionError(f"Regressions on sparse columns {_INSUFFICIENT}")

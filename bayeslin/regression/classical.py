@@ -35,7 +35,7 @@ def point_intervals(
         reach = model.wald_reach(sd[at] / stretch(estimate[at]), prob)
         ends[:, at] = inverse(forward(estimate[at]) + reach)
     if model.is_classical:
-        # A standard error other than the textbook's, as a sandwich's is, counts as other rows.
+        # A standard error other than the textbook's, as the jackknife's is, counts as other rows.
         variance = least_squares_of(model).noise_variance(estimate[-1])
         dof = model.residual_dof * np.nan_to_num(variance / (2 * model.count * sd[-1] ** 2), nan=1)
         ends[:, -1] = np.sqrt(variance * dof / chdtri(dof, [(1 - prob) / 2, (1 + prob) / 2]))
@@ -75,13 +75,15 @@ def link_interval(
         deviations -= posterior.deviations["coef"] @ absorbed.summed(absorbed.of_columns, codes)
         variance = unit_sd(model, posterior.draws) ** 2 * absorbed.system.variances(codes)
     variance += (deviations**2).sum(axis=0)
+    dof = model.interval_dof(deviations, posterior)
     if kind == "observation":
         sigma = posterior.draws[NOISE]
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
-        variance += noise / rows.extras.get(PRECISION, 1)
-    sd = np.sqrt(variance)
-    dof = model.interval_dof(deviations, posterior)
-    return eta + model.wald_reach(sd, prob, dof)
+        of_mean, variance = variance, variance + noise / rows.extras.get(PRECISION, 1)
+        if model.encoding.recipe.jackknife.kind != "model" and posterior.satterthwaite:
+            # Few clusters leave the mean's variance in doubt, but not the noise's.
+            dof = np.fmin(dof * (variance / of_mean.clip(1e-300)) ** 2, model.residual_dof)
+    return eta + model.wald_reach(np.sqrt(variance), prob, dof)
 
 
 def classical_interval(

@@ -63,7 +63,7 @@ class RegressionSpecification(Specification):
                 f"Precision weights scale the noise's {NOISE}, and {family.title.lower()} has "
                 "none. Use weight_kind='frequency' or 'sampling', or for an exposure an offset."
             )
-        if kind == "sampling" and self.encoding.recipe.conditional:
+        if kind == "sampling" and self.encoding.recipe.conditional and not self._weighs_rows:
             raise OptionError(
                 "Sampling weights treat the rows as independent, and those of a stratum are "
                 "not. Use weight_kind='frequency'."
@@ -75,6 +75,11 @@ class RegressionSpecification(Specification):
             raise OptionError(
                 "Sampling weights treat the rows as drawn independently, so they take no term "
                 f"with a learnt scale, such as that of {listing(terms)}. Make it a fixed term."
+            )
+        if (errors := self.encoding.recipe.errors) and terms:
+            raise OptionError(
+                f"errors={errors!r} does not redo a learnt scale without each unit, so it takes no "
+                f"term such as that of {listing(terms)}. Make it a fixed term."
             )
 
     @property

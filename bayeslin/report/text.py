@@ -60,6 +60,8 @@ def facts(fit: Fit) -> dict[str, str]:
         lines["Absorbed"] = _absorbed(fit)
     pooled = f", pooled over {posterior.imputations} imputations" * (posterior.imputations > 1)
     lines["Method"] = _method(fit) + pooled
+    if fit.has_own_errors:
+        lines["Errors"] = _errors(fit)
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
     lines["Priors"] = _priors(fit)
     if posterior.edited:
@@ -109,10 +111,17 @@ def _method(fit: Fit) -> str:
     if posterior.is_point:
         kind = "posterior mode" if fit.model.probabilistic else "point estimate"
         kind = "maximum likelihood" if fit.is_mle else kind
-        return kind + ", with sandwich errors" * fit.is_design_based
+        return kind
     kind = "full posterior" if posterior.method == "sample" else "Laplace approximation"
-    kind = "pseudo-posterior with the sandwich's spread" if fit.is_design_based else kind
+    kind = "pseudo-posterior" if fit.has_own_errors else kind
     return f"{kind}, {posterior.shape[0]} chains of {posterior.shape[1]:,} draws"
+
+
+def _errors(fit: Fit) -> str:
+    errors, known = fit.model.encoding.recipe.jackknife, fit.posterior.satterthwaite
+    if known is None:  # saved before the jackknife, or an exact fit
+        return str(errors)
+    return f"{errors}, by a jackknife of {known.most + 1:,.0f} {errors.noun}s"
 
 
 def _priors(fit: Fit) -> str:

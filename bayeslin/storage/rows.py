@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayeslin.storage.container import Reader, Writer
 
 def write_rows(writer: Writer, fit: Fit, rows: Design) -> dict[str, Any]:
     arrays = {"y": rows.y, "weights": rows.weights, "offset": rows.offset, **rows.extras}
+    arrays["clusters"] = rows.clusters
     if sparse.issparse(rows.X):
         arrays |= {"data": rows.X.data, "indices": rows.X.indices, "indptr": rows.X.indptr}
     else:
@@ -49,6 +51,8 @@ def read_rows(reader: Reader, state: dict[str, Any], encoding: Any) -> dict[str,
     )
     extras = {name: arrays[name] for name in encoding.extras}
     rows = Design(X, arrays["y"], arrays.get("weights"), arrays.get("offset"), extras, blocks)
+    if "clusters" in arrays:
+        rows = replace(rows, clusters=arrays["clusters"].reshape(len(rows), -1))
     if "table" not in arrays:
         return {"rows": rows}
     stored = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()

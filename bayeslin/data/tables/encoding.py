@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.data.clusters import read_clusters
 from bayeslin.data.design import BOUNDS, STRATA, Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.formulas.absorbed import AbsorbedCoder
@@ -171,8 +172,9 @@ class TableEncoding(Encoding):
 
     def _select(self, X: Any, y: Any, sample_weight: Any, leniency: Leniency) -> Selection:
         names = [*self.parsed.response.columns, *self.strata, *self._needed(leniency)]
-        part = Chunk(X, y, sample_weight)
-        rows = select_rows(self.recipe, self.parsed, part, require_frame(X), names)
+        part, frame = Chunk(X, y, sample_weight), require_frame(X)
+        names += [name for name in self.recipe.jackknife.columns if name in frame]
+        rows = select_rows(self.recipe, self.parsed, part, frame, names)
         if not self.learnt.left_out:
             return rows
         values = Values(rows.columns, rows.index, {})
@@ -188,7 +190,11 @@ class TableEncoding(Encoding):
             extras = {**extras, STRATA: stratum_codes(self.strata, values)}
             if BOUNDS[0] in extras:
                 y, extras = with_near_ties_joined(y, extras)
-        return replace(self._design(values, extras), y=y, weights=selection.weights)
+        rows, clusters = (
+            self._design(values, extras),
+            read_clusters(self.recipe.jackknife, selection.columns),
+        )
+        return replace(rows, y=y, weights=selection.weights, clusters=clusters)
 
     def _needed(self, leniency: Leniency) -> list[str]:
         if not leniency.ungrouped:

@@ -78,7 +78,8 @@ def needed_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
 
 def used_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
     """The columns that a fit reads."""
-    return [*formula.response.columns, *formula.strata, *needed_columns(recipe, formula)]
+    of_fit = [*formula.response.columns, *formula.strata, *recipe.jackknife.columns]
+    return [*of_fit, *needed_columns(recipe, formula)]
 
 
 def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:

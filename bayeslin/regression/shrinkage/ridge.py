@@ -38,7 +38,7 @@ class Ridge(ExactPosterior):
     def __init__(self, model: Regression, centred: CentredRegression) -> None:
         assert model.main.shared is not None
         self.shared, self.centred = model.main.shared, centred
-        self.is_survey = model.encoding.recipe.weight_kind == "sampling"
+        self.jackknifed = model.encoding.recipe.jackknife.kind != "model"
         X, y = centred.rows(self.shared.units)
         system = SpectralSystem.of(*decompose(X, centred.constant), y)
         if len(system.responses) < model.free_count - model.main.first:
@@ -62,8 +62,8 @@ class Ridge(ExactPosterior):
 
     @property
     def draws_on_demand(self) -> bool:
-        # Sampling weights rescale the draws, which must then be kept.
-        return self.centred.is_wide and self.space.width > _DEFERRED_WIDTH and not self.is_survey
+        # The jackknife rescales the draws, which must then be kept.
+        return self.centred.is_wide and self.space.width > _DEFERRED_WIDTH and not self.jackknifed
 
     def posterior_mean(self) -> Params:
         grid = self.scales.posterior
@@ -115,8 +115,8 @@ class Ridge(ExactPosterior):
             if is_zero
         )
         values, information = self._mode_given(point[None]), self.scales.information(point, _STEP)
-        # The sandwich that sampling weights need does not allow for learnt scales.
-        if warnings or self.is_survey or not np.linalg.eigvalsh(information)[0] > 0:
+        # The jackknife of a mode does not allow for learnt scales.
+        if warnings or self.jackknifed or not np.linalg.eigvalsh(information)[0] > 0:
             return Point(values, convergence_warnings=warnings)
         return self._with_uncertainty(values, point, information)
 

@@ -1,0 +1,95 @@
+"""A fit with the jackknife's spread in place of the model's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from bayeslin.data.design import Rows
+from bayeslin.data.errors_option import Errors
+from bayeslin.errors import DataWarning, OptionError, PriorError, listing, warn
+from bayeslin.families.parameters import NOISE
+from bayeslin.posterior import Params, Posterior
+from bayeslin.regression.jackknife.covariance import Jackknife, jackknife
+from bayeslin.regression.record import Regression
+from bayeslin.satterthwaite import Satterthwaite
+
+# Of the units that carry an estimate. A far x or a trend often leaves few rows or periods.
+_FEW = {"robust": 2.5, "serial": 2.5, "cluster": 5.5}
+
+
+def with_errors(model: Regression, rows: Rows, posterior: Posterior, errors: Errors) -> Posterior:
+    """The same centre, and for draws the same shape."""
+    if posterior.is_point and (posterior.deviations is None or model.hierarchical):
+        if model.encoding.recipe.errors is None:
+            return replace(posterior, errors=None, deviations=None)
+        raise OptionError(
+            f"errors={str(errors)!r} needs a mode that is smooth in the rows, and under this "
+            "prior or engine it has no such standard errors. Use method='sample'."
+        )
+    if not has_noise(model, posterior):
+        return posterior
+    found = jackknife(model, rows, posterior, errors)
+    _warn_of_few(model, found, errors)
+    if posterior.is_point:
+        return replace(posterior, deviations=found.deviations(), satterthwaite=found.satterthwaite)
+    draws = {**posterior.draws, **_stretched(found, posterior.draws)}
+    is_given = not (isinstance(model.prior, str) or model.hierarchical)
+    if is_given and not np.isfinite(model.log_prior(draws, rows)).all():
+        raise PriorError(
+            "The draws are stretched to the jackknife's spread, which carries some past the "
+            "bounds of their prior. Use a prior without bounds."
+        )
+    return replace(posterior, draws=draws, satterthwaite=Satterthwaite(most=found.count - 1))
+
+
+def has_noise(model: Regression, posterior: Posterior) -> bool:
+    """An exact fit has no spread to correct."""
+    if not all(np.isfinite(each).all() for each in (posterior.deviations or {}).values()):
+        return False
+    sigma = posterior.draws.get(NOISE)
+    return sigma is None or bool(sigma.mean() > 1e-10 * model.noise_scale)
+
+
+def t_widening(dof: np.ndarray | float) -> np.ndarray:
+    """Of a 95% interval, over the normal one."""
+    return stdtrit(dof, 0.975) / ndtri(0.975)
+
+
+def _stretched(found: Jackknife, draws: Params) -> Params:
+    """Each direction is widened to its t interval. Draws with t's tails might have no mean.
+
+    The least sure coefficient comes first, and the others have what is left of their directions.
+    """
+    directions, dof = found.change @ found.root, found.satterthwaite.dof
+    is_constant = np.arange(found.vector.size) >= found.vector.split
+    axes = np.linalg.qr(directions[:, np.lexsort([dof(directions).round(6), is_constant])]).Q
+    stretch = found.inverse_root @ (axes * t_widening(dof(axes).clip(1)) @ axes.T) @ directions
+    moves = found.vector.unconstrain(draws) - found.centre
+    return found.vector.constrain(found.centre + moves @ stretch)
+
+
+def _warn_of_few(model: Regression, found: Jackknife, errors: Errors) -> None:
+    main = found.vector.parts[0]
+    judged = np.arange(main.fixed.width) >= min(main.fixed.first, main.fixed.width - 1)
+    carriers = found.carriers[main.span].reshape(main.scores.count, -1)
+    for columns in model.encoding.terms.values():
+        at = main.fixed.first + np.array(columns, dtype=int)
+        # A level for each cluster or time is there to be adjusted for, and not to be read.
+        if errors.by and len(at) > 2 and np.median(carriers[:, at]) < 2.5:
+            judged[at] = False
+    few = (judged & (carriers < _FEW[errors.kind])).ravel()
+    if few.any():
+        fewest = float(carriers.ravel()[few].min())
+        remedy = {"robust": "Merge rare levels, or check those rows."}.get(
+            errors.kind, f"Only more {errors.noun}s that differ in it can mend that."
+        )
+        labels = listing(np.array(main.fixed.labels)[few])
+        warn(
+            f"Few {errors.noun}s carry the estimate of {labels}: "
+            f"in effect {fewest:.2g} of the {found.count:,.0f}. The interval allows for that, but "
+            f"is rough, and may still be too narrow. {remedy}",
+            DataWarning,
+        )
