@@ -96,10 +96,11 @@ def test_precisions_reach_checks_batches_and_files(tmp_path):
 
 
 def sandwich(glm, weights):
-    """With the factor n / (n - 1), as in R's survey package."""
-    scores = glm.model.score_obs(glm.params, scale=1)
-    bread = np.linalg.inv(glm.model.hessian(glm.params, scale=1))
-    return np.sqrt(np.diag(bread @ scores.T @ scores @ bread) * len(weights) / (len(weights) - 1))
+    """HC3"""
+    X, bread = glm.model.exog, np.linalg.inv(-glm.model.hessian(glm.params, scale=1))
+    leverage = (weights * glm.mu * (1 - glm.mu)).to_numpy() * (X @ bread * X).sum(axis=1)
+    scores = glm.model.score_obs(glm.params, scale=1) / (1 - leverage[:, None])
+    return np.sqrt(np.diag(bread @ scores.T @ scores @ bread))
 
 
 def test_sampling_weights_match_the_sandwich_on_a_real_survey(tmp_path):
@@ -123,10 +124,13 @@ def test_sampling_weights_match_the_sandwich_on_a_real_survey(tmp_path):
 @pytest.mark.parametrize("method", ["map", "laplace", "sample"])
 def test_a_linear_sandwich_is_free_of_the_weights_unit(method):
     table = numbers(500).assign(w=lambda t: np.exp(t.b / 2), y=lambda t: t.y * (1 + t.a**2))
-    robust = smf.wls(FORMULA, table, weights=table.w).fit(cov_type="HC0").bse
+    wls = smf.wls(FORMULA, table, weights=table.w)
+    mle = linear(table, weights="w", weight_kind="sampling", method="map").summary()[:3]
+    np.testing.assert_allclose(mle["sd"], sm.OLS(wls.wendog, wls.wexog).fit().HC3_se, rtol=1e-3)
     for unit in 1e-4, 1e4:
         model = linear(table, weights=unit * table.w, weight_kind="sampling", method=method)
-        np.testing.assert_allclose(model.summary()["sd"][:3], robust, rtol=0.04)
+        found = model.summary()[:3]
+        np.testing.assert_allclose(found.upper - found.lower, mle.upper - mle.lower, rtol=0.15)
 
 
 @pytest.mark.parametrize("name", ["softmax", "ordinal", "negative-binomial-log"])
@@ -141,7 +145,7 @@ def test_the_sandwich_of_a_true_model_with_even_weights_is_its_own_spread(name):
 def test_a_prior_keeps_its_spread_where_the_sandwich_sees_nothing():
     table = numbers(200).assign(lone=np.arange(200) == 0, w=np.arange(200) % 3 + 1)
     options = {"weights": "w", "weight_kind": "sampling"}
-    with pytest.warns(bl.ConvergenceWarning, match="Too few rows inform 'lone"):
+    with pytest.warns(bl.DataWarning, match="Few rows carry the estimate of 'lone"):
         linear(table, "y ~ a + lone", method="map", **options)
     tight = linear(table, prior={"a": bl.Prior("Normal", mu=1, sigma=0.005)}, **options)
     assert tight.summary().loc["a", "sd"] == pytest.approx(0.005, rel=0.05)
@@ -187,12 +191,10 @@ def test_draws_are_not_stretched_past_a_bound():
         linear(noisy, prior={"a": bl.Prior("Uniform", lower=0.9, upper=3)}, weight_kind="sampling")
 
 
-@pytest.mark.parametrize(
-    ("columns", "draws", "advice"),
-    [(310, 50, "has 312. Use fewer"), (310, 100, "has 312. Use fewer"), (30, 50, "Raise draws")],
-)
-def test_more_draws_are_advised_only_where_they_would_help(columns, draws, advice):
-    X = np.random.default_rng(0).normal(size=(700, columns + 1))
-    model = bl.LinearRegression(weight_kind="sampling", draws=draws, random_state=0)
-    with recording(show=False), pytest.raises(bl.LimitError, match=advice):
-        model.fit(X[:, 1:], X[:, 0], sample_weight=1 + np.arange(700) % 3)
+def test_only_a_prior_that_is_not_normal_needs_many_draws():
+    X, weights = np.random.default_rng(0).normal(size=(700, 31)), 1 + np.arange(700) % 3
+    model = bl.LinearRegression(weight_kind="sampling", draws=50, random_state=0)
+    with recording(show=False):
+        model.fit(X[:, 1:], X[:, 0], sample_weight=weights)
+        with pytest.raises(bl.LimitError, match="Raise draws"):
+            model.set_params(prior="adaptive").fit(X[:, 1:], X[:, 0], sample_weight=weights)

@@ -1,4 +1,7 @@
-"""A survey's means and effects are the population's. R's numbers are from survey 4.5."""
+"""A survey's means and effects are the population's. R's numbers are from survey 4.5.
+
+They are linearised, and the jackknife's are a little larger, by the leverage of the rows.
+"""
 
 import numpy as np
 import pandas as pd
@@ -29,7 +32,7 @@ def test_the_mean_is_svymeans_whatever_the_model(births, method):
         assert found.estimate == pytest.approx(
             estimate, abs=se * (1e-3 if method == "map" else 0.2)
         )
-        assert found.sd == pytest.approx(se, rel=1e-4 if method == "map" else 0.05)
+        assert 0.98 < found.sd / se < (1.04 if method == "map" else 1.1)
 
 
 def test_adjusted_means_are_svypredmeans(births):
@@ -37,11 +40,11 @@ def test_adjusted_means_are_svypredmeans(births):
     # svypredmeans(svyglm(bwt ~ lwt + smoke, d), ~race)
     found = linear(births, "bwt ~ lwt + smoke + C(race)", method="map", **SURVEY).means("race")
     np.testing.assert_allclose(found.estimate, [3171.7055, 2651.8581, 2765.7255], rtol=1e-7)
-    np.testing.assert_allclose(found.sd, [83.130850, 138.773286, 93.246009], rtol=0.03)
+    np.testing.assert_allclose(found.sd, [83.130850, 138.773286, 93.246009], rtol=0.1)
     # svypredmeans(svyglm(low ~ lwt + smoke, d, family = quasibinomial), ~race)
     found = logistic(births, "low ~ lwt + smoke + C(race)", method="map", **SURVEY).means("race")
     np.testing.assert_allclose(found.estimate, [0.20207734, 0.48966921, 0.37656957], rtol=1e-5)
-    np.testing.assert_allclose(found.sd, [0.039838421, 0.106911298, 0.062175593], rtol=0.03)
+    np.testing.assert_allclose(found.sd, [0.039838421, 0.106911298, 0.062175593], rtol=0.1)
 
 
 def test_effects_within_subsets_have_the_infinitesimal_jackknife_s_errors(births):
@@ -64,7 +67,7 @@ def test_effects_within_subsets_have_the_infinitesimal_jackknife_s_errors(births
     )
     fit = linear(rows, "bwt ~ lwt * smoke", method="map", **SURVEY)
     found = fit.effects("smoke", "ratio", by="ui", data=rows)
-    np.testing.assert_allclose(found.sd / found.estimate, np.sqrt(60) * parts.std(0, ddof=1), 1e-3)
+    np.testing.assert_allclose(found.sd / found.estimate, np.sqrt(60) * parts.std(0, ddof=1), 0.03)
 
 
 def test_other_rows_or_weights_are_a_known_population(births):
