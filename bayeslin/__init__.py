@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bayeslin.errors import (
     BayeslinError,
     BayeslinWarning,
+    CalibrationWarning,
     CollinearityError,
     ConvergenceError,
     ConvergenceWarning,
@@ -69,6 +70,7 @@ _HOMES = {
 __all__ = [
     "BayeslinError",
     "BayeslinWarning",
+    "CalibrationWarning",
     "CollinearityError",
     "ConditionalFamily",
     "ConvergenceError",

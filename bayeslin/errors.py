@@ -66,6 +66,10 @@ class ConvergenceWarning(BayeslinWarning):
     """The draws may not represent the posterior."""
 
 
+class CalibrationWarning(BayeslinWarning):
+    """Prediction intervals or sets may hold the truth less often than they claim."""
+
+
 class Unsupported(Exception):
     """A shortcut or an engine does not apply. The message says why, and callers try another."""
 

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import progress
+from bayeslin.calibration import Calibration
 from bayeslin.data.design import Design, NoRows, Rows, within_strata
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.extent import Extent
 from bayeslin.data.fingerprint import fingerprint
+from bayeslin.data.leverage import Leverage
 from bayeslin.data.moments import merge_statistics
 from bayeslin.data.partitioned import PartitionedRows
 from bayeslin.data.schema import Recipe
@@ -254,6 +256,8 @@ class Fit:
     data_warnings: tuple[str, ...] = ()  # what the model warned about its data
     decision: Decision = field(default_factory=Decision)
     extent: Extent = field(default_factory=Extent.unknown)
+    calibration: Calibration | None = None
+    leverage: Leverage | None = None  # kept when the rows are not
 
     @property
     def warnings(self) -> tuple[str, ...]:

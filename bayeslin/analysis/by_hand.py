@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.analysis.calibrating import warn_of_lost_calibration
 from bayeslin.declare.model import as_reported, declare, is_likelihood
 from bayeslin.engines.sample.checks import divergences, judge
 from bayeslin.engines.targets import complete
@@ -75,7 +76,9 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
             "draws. Predict and score in PyMC. If you meant to change only priors, check your "
             "columns, rows and distribution of the response."
         )
-    fit = replace(fit, posterior=posterior)
+    if fit.calibration is not None:
+        warn_of_lost_calibration("it was of the earlier draws")
+    fit = replace(fit, posterior=posterior, calibration=None)
     return without_rows(fit, EDITS[edited]) if edited else fit
 
 

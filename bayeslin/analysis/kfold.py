@@ -145,7 +145,7 @@ def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) ->
     for number, held in enumerate(held_out, 1):
         progress.stage(f"Refit {number:,}")
         refit = reweighted(fit, rows, rows.frequencies - rows.units.spread(held))
-        left_out = _with_new_groups(refit, rows.take_units(at := np.flatnonzero(held)))
+        left_out = with_new_groups(refit, rows.take_units(at := np.flatnonzero(held)))
         sums[at] += held[at] * log_predictive(refit, left_out, nodes)
         taken += held
         unconverged += refit.posterior.convergence_warnings[:1]
@@ -176,7 +176,7 @@ def _warn_of(unconverged: list[str]) -> None:
         warn(f"In {len(unconverged):,} of the refits: {unconverged[0]}", ConvergenceWarning)
 
 
-def _with_new_groups(refit: Fit, rows: Design) -> Design:
+def with_new_groups(refit: Fit, rows: Design) -> Design:
     """A group that lost all its rows is a new one. A point estimate would take it as average."""
 
     def moved(schema: BlockSchema, block: Block, trained: Block) -> Block:

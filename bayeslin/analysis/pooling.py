@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import chdtri
 
 from bayeslin import progress
+from bayeslin.analysis.calibrating import warn_of_lost_calibration
 from bayeslin.data.design import PRECISION, Design, NoRows
 from bayeslin.data.extent import Extent
 from bayeslin.data.survey import learn
@@ -49,8 +50,11 @@ def pool(fits: Sequence[Fit]) -> Fit:
         failed_checks=_union([fit.posterior.failed_checks for fit in fits]),
         convergence_warnings=_union([fit.posterior.convergence_warnings for fit in fits]),
     )
+    if first.calibration is not None:
+        warn_of_lost_calibration("it was of one imputation's fit")
     return replace(
         first,
+        calibration=None,
         posterior=posterior,
         rows=NoRows("a pooled fit has none, since they differ between the imputations"),
         index=None,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
+from bayeslin.analysis.calibrating import calibrated
 from bayeslin.analysis.inference_data import prior_datatree
 from bayeslin.analysis.prior import unfitted
 from bayeslin.atomic import replacing
@@ -20,13 +21,14 @@ from bayeslin.decision import probability
 from bayeslin.engines.choice import METHODS, candidates
 from bayeslin.errors import OptionError, StorageError, require_choice
 from bayeslin.estimators.analysing import Analysing
+from bayeslin.estimators.calibrating import Calibrating
 from bayeslin.estimators.classical import Classical
 from bayeslin.estimators.fitted import copy_with, positive_integer, seed_from, working
-from bayeslin.estimators.predicting import Predicting
 from bayeslin.first_pass import read_first
 from bayeslin.fit import Settings, fit_table
 from bayeslin.model import Specification
 from bayeslin.prediction import compaction
+from bayeslin.prediction.extrapolation import keeping_leverage
 from bayeslin.prediction.requests import UNSEEN
 from bayeslin.priors import PriorChoice, read_choice
 
@@ -40,7 +42,7 @@ if TYPE_CHECKING:
 ESTIMATORS: dict[str, type[Estimator]] = {}
 
 
-class Estimator(Predicting, Analysing, Classical, ABC):
+class Estimator(Calibrating, Analysing, Classical, ABC):
     """What every bayeslin model takes and offers.
 
     Parameters
@@ -152,7 +154,8 @@ class Estimator(Predicting, Analysing, Classical, ABC):
         settings, prior = self._settings(), read_choice(self.prior, self.method)
         with self._exclusively(), working(self, "This fit"):
             specify, table = partial(self._specification, prior=prior), (X, y, sample_weight)
-            self._adopt(fit_table(self._recipe(), specify, table, settings, self._decision))
+            fit = fit_table(self._recipe(), specify, table, settings, self._decision)
+            self._adopt(calibrated(fit) if self._calibrates else fit)
         return self
 
     def prior_predictive(self, data: Any, y: Any = None, sample_weight: Any = None) -> xr.DataTree:
@@ -185,6 +188,7 @@ class Estimator(Predicting, Analysing, Classical, ABC):
         (1, 200, 1)
         """
         with self._using_fit("compact") as fit:
+            fit = keeping_leverage(fit)
             return copy_with(self, compaction.compact(fit, positive_integer("draws", draws)))
 
     def save(self, path: str | os.PathLike[str], include_data: bool = True) -> None:

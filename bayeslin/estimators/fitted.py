@@ -47,11 +47,14 @@ class Fitted(BaseEstimator):
     _waiting: Waiting | None = None
     _fitted_parameters: Mapping[str, Any]  # `set_params` may change the others before `save`
     _decision = Decision()  # like a parameter, it outlasts cloning and refitting
+    _calibrates = False  # and so does this
 
     def __sklearn_clone__(self) -> Self:
         clone = super().__sklearn_clone__()
         if self._decision != Decision():
             clone._decision = self._decision
+        if self._calibrates:
+            clone._calibrates = True
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,6 +95,7 @@ class Fitted(BaseEstimator):
             _fit=fit,
             _fitted_parameters=parameters,
             _decision=fit.decision,
+            _calibrates=fit.calibration is not None,
             _waiting=None,
         )
 
@@ -140,6 +144,12 @@ def copy_with[E: Fitted](estimator: E, fit: Fit) -> E:
     other = copy.copy(estimator)
     other._adopt(fit)
     other._fitted_parameters = estimator._fitted_parameters
+    return other
+
+
+def copy_that_calibrates[E: Fitted](estimator: E) -> E:
+    other = copy.copy(estimator)
+    other._calibrates = True
     return other
 
 

@@ -11,15 +11,17 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
+from bayeslin.analysis.coverage import is_unchecked, warn_of_misses
 from bayeslin.data.partitions.source import is_dask
 from bayeslin.data.schema import Encoded
 from bayeslin.decision import Decision, probability
 from bayeslin.errors import DataError, OptionError, require_choice, silenced
-from bayeslin.estimators.fitted import Fitted, copy_with, seed_from
+from bayeslin.estimators.fitted import Fitted, copy_with, fit_of, seed_from
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
-from bayeslin.prediction import choices, classes, scoring
+from bayeslin.prediction import calibrated, choices, classes, scoring
 from bayeslin.prediction.compaction import without_rows
+from bayeslin.prediction.extrapolation import extrapolation, leverage_of
 from bayeslin.prediction.requests import Request, frame_over, labels_over, over_all_rows
 from bayeslin.prediction.survival import warn_if_means_extrapolate
 
@@ -184,6 +186,8 @@ class Predicting(Fitted):
 
         `kind="mean"` leaves the noise out. Classifiers give an interval for each class's
         probability, in columns `(class, field)`. A regression MLE gives the classical intervals.
+        If left-out rows show that those of observations miss badly, it warns once; see
+        `with_calibration`.
 
         Examples
         --------
@@ -193,18 +197,26 @@ class Predicting(Fitted):
         """
         prob = probability("prob", prob)
         require_choice("kind", kind, _KINDS)
-        request = Request(groups, scale)
+        request, classifies = Request(groups, scale), fit_of(self).is_classifier
+        of_outcomes = kind == "observation" and scale != "link" and not classifies
 
         def work(fit: Fit, rows: Encoded) -> pd.DataFrame:
             predictor, undo = request.predictor(fit), request.rescaling(fit)
             estimate = request.estimate(fit, rows)[..., None]
-            ends = predictor.interval(fit, rows.design, prob, kind)
+            if of_outcomes and fit.calibration is not None:
+                ends = calibrated.interval(fit, rows.design, prob)
+            else:
+                ends = predictor.interval(fit, rows.design, prob, kind)
             values = undo(np.concatenate([estimate, ends], axis=-1))
             return frame_over(
                 rows, values, request.class_axis(fit, rows), ["estimate", "lower", "upper"]
             )
 
-        return self._by_rows("predict_interval", X, work, request)
+        intervals = self._by_rows("predict_interval", X, work, request)
+        if of_outcomes and is_unchecked(fit_of(self), prob):
+            with self._using_fit("predict_interval") as fit:
+                warn_of_misses(fit, prob)
+        return intervals
 
     def predict_draws(
         self,
@@ -263,19 +275,28 @@ class Predicting(Fitted):
         These are variances for a numeric response, and entropies in nats for classes. With
         `scale="link"` they are the linear predictor's variances, and it has no noise.
 
+        `extrapolation` is a row's leverage over that of the most unusual training rows. Above 1,
+        its combination of values is unlike theirs, and the prediction rests on the model's form.
+
         Examples
         --------
         >>> list(posterior.predict_uncertainty(new))
-        ['total', 'aleatoric', 'epistemic']
+        ['total', 'aleatoric', 'epistemic', 'extrapolation']
         """
         require_choice("scale", scale, ("formula", "link"))
         request = Request(groups, scale)
+        with self._using_fit("predict_uncertainty") as fit:
+            leverage = leverage_of(fit)
 
         def work(fit: Fit, rows: Encoded) -> pd.DataFrame:
             parts = request.predictor(fit).uncertainty(fit, rows.design)
-            values = np.concatenate([parts.sum(axis=-1, keepdims=True), parts], axis=-1)
+            total = parts.sum(axis=-1, keepdims=True)
+            unusual = np.broadcast_to(extrapolation(fit, leverage, rows.design), total.T.shape).T
+            values = np.concatenate([total, parts, unusual], axis=-1)
             labels = request.class_axis(fit, rows) if scale == "link" else None
-            return frame_over(rows, values, labels, ["total", "aleatoric", "epistemic"])
+            return frame_over(
+                rows, values, labels, ["total", "aleatoric", "epistemic", "extrapolation"]
+            )
 
         return self._by_rows("predict_uncertainty", X, work, request)
 

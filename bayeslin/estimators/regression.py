@@ -28,8 +28,8 @@ from bayeslin.families.multiclass import OneVsRest, Softmax
 from bayeslin.families.ordinal import CumulativeLogit
 from bayeslin.fit import Fit
 from bayeslin.model import Specification
-from bayeslin.perceptron.model import GibbsPlane, PlaneSpecification
-from bayeslin.prediction.blocks import by_blocks
+from bayeslin.perceptron.model import PlaneSpecification
+from bayeslin.prediction.sets import margins
 from bayeslin.priors import PriorChoice
 from bayeslin.regression.specification import RegressionSpecification
 
@@ -334,12 +334,7 @@ class Perceptron(Estimator, saved_as="perceptron"):
 
     @staticmethod
     def _margins(fit: Fit, rows: Encoded) -> np.ndarray:
-        def median(span: slice) -> np.ndarray:
-            distances = GibbsPlane.distances(fit.params, rows.design[span])
-            # The lower median, so that its sign is the majority's even when the vote is tied.
-            return np.quantile(distances, 0.5, axis=0, method="lower")
-
-        return by_blocks(median, len(rows.design), fit.posterior.size)
+        return margins(fit, rows.design)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

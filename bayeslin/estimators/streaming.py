@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin import progress
+from bayeslin.analysis.calibrating import warn_of_lost_calibration
 from bayeslin.data.design import NoRows
 from bayeslin.data.extent import Extent
 from bayeslin.data.moments import merge_statistics
@@ -65,6 +66,8 @@ class Streaming(Estimator):
                 total = merge_statistics(before.model.statistics, batch.model.statistics)
                 model = specification.build(total)
                 dropped, extent = before.dropped + batch.dropped, before.extent + batch.extent
+            if self._calibrates:
+                warn_of_lost_calibration("partial_fit keeps no rows to leave out")
             self._refit(model, settings, dropped, extent)
         return self
 

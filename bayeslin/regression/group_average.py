@@ -37,6 +37,9 @@ class AveragedBlock(Block):
         codes = np.zeros(len(block.values), np.intp)
         return cls(np.zeros_like(block.values), codes, columns=block.values)
 
+    def of_new_group(self, code: int) -> Block:
+        return Block(self.columns, np.full(len(self.columns), code, np.intp))
+
     def __getitem__(self, rows: slice | np.ndarray) -> AveragedBlock:
         return self.of(Block(self.columns[rows]))
 

@@ -64,6 +64,8 @@ def facts(fit: Fit) -> dict[str, str]:
         lines["Errors"] = _errors(fit)
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
     lines["Priors"] = _priors(fit)
+    if fit.calibration is not None:
+        lines["Calibration"] = f"on {fit.calibration.source}"
     if posterior.edited:
         given = ", with ours for new rows" * (posterior.edited == "rows")
         lines["Likelihood"] = f"that of your PyMC model{given}"

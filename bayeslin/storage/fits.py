@@ -25,9 +25,16 @@ from bayeslin.fit import Fit
 from bayeslin.model import Settled, Specification
 from bayeslin.posterior import EDITS, Params, Posterior
 from bayeslin.prediction.compaction import without_rows
+from bayeslin.prediction.extrapolation import keeping_leverage
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
 from bayeslin.satterthwaite import Satterthwaite
 from bayeslin.storage import old_priors
+from bayeslin.storage.calibration import (
+    read_calibration,
+    read_leverage,
+    write_calibration,
+    write_leverage,
+)
 from bayeslin.storage.container import Reader, Writer
 from bayeslin.storage.rows import read_rows, write_rows
 from bayeslin.terms.absorbed import ABSORBED
@@ -57,7 +64,7 @@ def write_fit(
     if include_data and isinstance(fit.rows, BorrowedRows):
         fit = replace(fit, rows=fit.rows.in_memory())
     if not (include_data and isinstance(fit.rows, Design)):
-        fit = without_rows(fit, "they are not saved")
+        fit = without_rows(keeping_leverage(fit), "they are not saved")
     tree = to_datatree(fit).children if fit.affords_draws else {}
     writer = Writer({name: group.to_dataset() for name, group in tree.items()})
     header = {
@@ -76,6 +83,8 @@ def write_fit(
         "dropped": int(fit.dropped),
         "statistics": _write_statistics(writer, model.statistics),
         "extent": _write_extent(writer, fit.extent),
+        "calibration": write_calibration(writer, fit.calibration),
+        "leverage": write_leverage(writer, fit.leverage),
         "posterior": _write_posterior(writer, posterior),
         "rows": write_rows(writer, fit, fit.rows) if isinstance(fit.rows, Design) else None,
     }
@@ -122,6 +131,8 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
         data_warnings=data_warnings,
         decision=decision,
         extent=_read_extent(reader, header["extent"]),
+        calibration=read_calibration(reader, header.get("calibration")),
+        leverage=read_leverage(reader, header.get("leverage")),
     )
 
 
