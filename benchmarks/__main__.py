@@ -24,6 +24,8 @@ SECTIONS = {
     "large": ("large", "measure"),
     "wide": ("wide", "measure"),
     "serving": ("serving", "measure"),
+    "intervals": ("calibration", "measure_intervals"),
+    "sets": ("calibration", "measure_sets"),
     "analysis": ("analysis", "measure"),
     "command": ("command", "measure"),
     "scale": ("scale", "measure"),

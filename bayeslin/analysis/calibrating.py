@@ -33,7 +33,7 @@ _LEAST_ROWS = 20
 _LEAST_PILE, _LEAST_PILED_SHARE = 10, 0.01
 
 
-def labelled_rows(fit: Fit, data: Any, y: Any, weights: Any, leniency: Leniency) -> Design | None:
+def given_rows(fit: Fit, data: Any, y: Any, weights: Any, leniency: Leniency) -> Design | None:
     """The user's held-out rows, if they gave any."""
     encoding = fit.model.encoding
     if data is None:

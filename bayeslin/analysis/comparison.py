@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis.coverage import by_fifths
 from bayeslin.analysis.kfold import Folds
 from bayeslin.analysis.loo import checked_pointwise
 from bayeslin.analysis.scoring import (
@@ -20,10 +21,11 @@ from bayeslin.analysis.scoring import (
 from bayeslin.analysis.subsample import sample_units, scored, unit_count
 from bayeslin.data.design import ENTRY, STRATA, Design
 from bayeslin.data.events import Events
+from bayeslin.data.response_scales import ORIGINAL, ResponseScale
 from bayeslin.data.schema import Leniency, Training
 from bayeslin.errors import DataError, OptionError, Unsupported
 from bayeslin.fit import Fit
-from bayeslin.prediction import classes, numbers
+from bayeslin.prediction import calibrated, classes, numbers
 
 type Scored = tuple[np.ndarray, dict[str, float]]  # each row's log density, and other measures
 
@@ -57,7 +59,9 @@ def compare(
                 lacking = "events" if len(held.design) else "complete rows"
                 raise DataError(f"The held-out data have no {lacking} for {name!r}.")
     wholes = {name: each.among if isinstance(each, Events) else each for name, each in rows.items()}
-    require_comparable(fits, wholes, indexes, counts)
+    scales = _scales(fits)
+    require_comparable(fits, wholes, indexes, counts, scales)
+    slopes = {name: _log_slopes(name, fits[name], rows[name], scales[name]) for name in fits}
     nodes, first = _common_measure(fits, rows), next(iter(fits))
     split = Folds.of(fits.values(), _FOLDS if folds is None else folds, by) if refits else None
 
@@ -66,7 +70,7 @@ def compare(
             return split.scores(fits[name], nodes[name]), {}
         if data is None:
             return _by_loo(name, fits[name], most, nodes[name])
-        return _held_out(fits[name], rows[name], nodes[name])
+        return _held_out(fits[name], rows[name], nodes[name], scales[name])
 
     def summed(values: np.ndarray) -> tuple[float, float, float]:
         if split is not None:
@@ -75,7 +79,10 @@ def compare(
             return *total_of_groups(values, rows[first].frequencies, np.arange(len(values))), 0
         return total(values, rows[first].unit_weights, counts[first])
 
-    found = {name: score(name) for name in fits}
+    found = {}
+    for name in fits:
+        density, measures = score(name)
+        found[name] = density if nodes[name] else density + slopes[name], measures
     sums = pd.Series([summed(found[name][0])[0] for name in fits])
     order = [list(fits)[at] for at in sums.sort_values(ascending=False, kind="stable").index]
     lines = []
@@ -94,8 +101,32 @@ def compare(
     table = pd.DataFrame(lines, pd.Index(order, name="model", tupleize_cols=False))
     if split is not None:
         note += f", in {split.count} folds" + " of whole groups" * (by is not None)
+    if any(scale is not ORIGINAL for scale in scales.values()):
+        note += ", with the response on its original scale"
     table.attrs["rows"] = note
     return table
+
+
+def _scales(fits: Mapping[Any, Fit]) -> dict[Any, ResponseScale]:
+    """What to undo of each response, so that all are of one column. Like ones stay as they are."""
+    own = {name: fit.model.encoding.response_scale for name, fit in fits.items()}
+    if len(set(own.values())) == 1 or any(fit.is_classifier for fit in fits.values()):
+        return dict.fromkeys(fits, ORIGINAL)
+    return {name: scale or ORIGINAL for name, scale in own.items()}
+
+
+def _log_slopes(name: Any, fit: Fit, rows: Design, scale: ResponseScale) -> np.ndarray | float:
+    """The log Jacobian. A censored row or a risk set has a probability, which needs none."""
+    if scale is ORIGINAL or fit.model.encoding.recipe.conditional:
+        return 0.0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slopes = np.where(rows.censored, 0, scale.log_slope(rows.response))
+    if not np.isfinite(slopes).all():
+        raise DataError(
+            f"{name!r} models {fit.model.encoding.response!r}, which gives a response of 0 an "
+            "infinite density on the original scale. Use log1p, or a family for counts."
+        )
+    return slopes
 
 
 def _common_measure(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> dict[Any, int]:
@@ -105,12 +136,25 @@ def _common_measure(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> dict
     """
     nodes = dict.fromkeys(fits, 0)
     counting = [name for name, fit in fits.items() if is_discrete(fit, rows[name])]
+    encodings = [fit.model.encoding for fit in fits.values()]
+    if len(counting) < len(fits) or len({each.response_scale for each in encodings}) > 1:
+        for name in counting:
+            _require_plain_count(name, fits[name])
     for name in fits if counting else ():
         try:
             nodes[name] = 0 if name in counting else rounding_nodes(fits[name], rows[name])
         except Unsupported as why:
             raise DataError(f"{name!r} cannot be compared with {counting[0]!r}: {why}.") from None
     return nodes
+
+
+def _require_plain_count(name: Any, fit: Fit) -> None:
+    encoding = fit.model.encoding
+    if encoding.response_scale not in (None, ORIGINAL) and not encoding.recipe.conditional:
+        raise DataError(
+            f"{name!r} counts {encoding.response!r}, and the fits are compared on the column "
+            "itself. Put those counts in a column of their own."
+        )
 
 
 def labelled_rows(fit: Fit, data: Any, leniency: Leniency) -> Training:
@@ -135,7 +179,10 @@ def require_comparable(
     rows: Mapping[Any, Design],
     indexes: Mapping[Any, pd.Index | None],
     counts: Mapping[Any, float],
+    scales: Mapping[Any, ResponseScale] | None = None,
 ) -> None:
+    """The responses must be equal once any `scales` are undone."""
+    undone, scales = scales is not None, scales or dict.fromkeys(fits, ORIGINAL)
     first, *others = fits
     for other in others:
         pair = f"{first!r} and {other!r}"
@@ -161,8 +208,10 @@ def require_comparable(
             and (not labelled or left is None or right is None or left.equals(right))
         )
         y, other_y = (_responses(fits[name], rows[name]) for name in (first, other))
-        if same_rows and np.array_equal(y, other_y):
-            if ours.classes is None and not np.array_equal(rows[first].bounds, rows[other].bounds):
+        same = np.array_equal if scales[first] is scales[other] else _same_but_for_rounding
+        if same_rows and same(scales[first].inverse(y), scales[other].inverse(other_y)):
+            bounds = (_original_bounds(rows[name], scales[name]) for name in (first, other))
+            if ours.classes is None and not same(*bounds):
                 raise DataError(
                     f"{pair} censor different rows, with {ours.response!r} and "
                     f"{theirs.response!r}, so one has a probability where the other has a density. "
@@ -178,12 +227,23 @@ def require_comparable(
             raise DataError(
                 f"{pair} have different responses, {ours.response!r} and {theirs.response!r}, so "
                 "their densities are on different scales. Give both the same response."
+                + " The formula may take its log, log2, log10, log1p or sqrt."
+                * undone
             )
         raise DataError(
             f"{pair} use different rows, responses or weights ({counts[first]:,.15g} and "
             f"{counts[other]:,.15g} observations). Give both the same rows in the same order, and "
             "first drop those with a missing value in any column that either uses."
         )
+
+
+def _same_but_for_rounding(ours: Any, theirs: Any) -> bool:
+    return np.allclose(ours, theirs, rtol=1e-12, atol=0)
+
+
+def _original_bounds(rows: Design, scale: ResponseScale) -> np.ndarray:
+    bounds = np.array(rows.bounds)
+    return np.where(np.isinf(bounds), bounds, scale.inverse(bounds))
 
 
 def _first_of_unit(rows: Design) -> np.ndarray:
@@ -206,7 +266,22 @@ def _by_loo(name: Any, fit: Fit, most: int, nodes: int) -> Scored:
     return found.elpd, {"p_loo": p_loo, "unreliable": int(found.unreliable.sum())}
 
 
-def _held_out(fit: Fit, rows: Design, nodes: int) -> Scored:
+def _measures_of_numbers(fit: Fit, rows: Design, scale: ResponseScale) -> dict[str, float]:
+    y, estimate = scale.inverse(rows.response), scale.inverse(numbers.estimate(fit, rows))
+    try:
+        ends = scale.inverse(calibrated.interval(fit, rows, _COVERAGE))
+    except (Unsupported, OptionError):  # a point estimate with no intervals
+        ends = np.full((len(rows), 2), np.nan)
+    fifths = by_fifths(estimate, y, ends, rows.frequencies, _COVERAGE)
+    return {
+        "rmse": np.average((y - estimate) ** 2, weights=rows.weights) ** 0.5,
+        "coverage_90": fifths.loc["all", "coverage"],
+        "worst_fifth_90": fifths["coverage"].min(),
+        "interval_score_90": fifths.loc["all", "interval_score"],
+    }
+
+
+def _held_out(fit: Fit, rows: Design, nodes: int, scale: ResponseScale) -> Scored:
     from sklearn.metrics import roc_auc_score
 
     def mean(values: np.ndarray) -> float:
@@ -217,13 +292,7 @@ def _held_out(fit: Fit, rows: Design, nodes: int) -> Scored:
     if rows.censored.any() or STRATA in rows.extras:
         return log_predictive(fit, rows, nodes), {}
     if not fit.is_classifier:
-        try:
-            lower, upper = numbers.interval(fit, rows, _COVERAGE, "observation").T
-            coverage = mean((lower <= y) & (y <= upper))
-        except (Unsupported, OptionError):  # a point estimate with no intervals
-            coverage = np.nan
-        rmse = mean((y - numbers.estimate(fit, rows)) ** 2) ** 0.5
-        return log_predictive(fit, rows, nodes), {"rmse": rmse, "coverage_90": coverage}
+        return log_predictive(fit, rows, nodes), _measures_of_numbers(fit, rows, scale)
     logs = classes.log_proba(fit, rows)
     proba, truth = np.exp(logs), y[:, None] == np.arange(logs.shape[1])
     measures = dict.fromkeys(["log_loss", "brier", "auc"], np.nan)

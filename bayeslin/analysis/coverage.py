@@ -19,7 +19,7 @@ from bayeslin.streams import stream
 MOST_SCORED = 10_000
 _SIMULATED = 399
 # The check is paid for by the first intervals of every fit, so it reads little.
-_CHECKED_ROWS, _CHECKED_DRAWS, _LEAST_CHECKED = 2000, 199, 50
+_CHECKED_ROWS, _CHECKED_OUTCOMES, _LEAST_CHECKED = 2000, 199, 50
 # A fifth's misses must be this many times those claimed, this share of it more, and this unlikely.
 _TIMES, _SHARE, _BY_CHANCE = 1.5, 0.025, 0.002
 _ORDINALS = "lowest", "second", "middle", "fourth", "highest"
@@ -50,7 +50,7 @@ def left_out_coverage(fit: Fit, found: Numbers | Classes, prob: float) -> pd.Dat
         table = _averaged(sets.sureness(found.places), weights_of(fit, rows), measures)
         return table if fit.model.probabilistic else table.drop(columns="probability")
     if fit.calibration is None:
-        ends = _simulated_ends(fit, found, prob, max(_SIMULATED, round(20 / (1 - prob)) - 1))
+        ends = _own_ends(fit, found, prob, max(_SIMULATED, round(20 / (1 - prob)) - 1))
     else:
         ends = calibrated.interval_around(fit, rows, found.forecast, prob)
     return by_fifths(found.places, rows.response, ends, rows.frequencies, prob)
@@ -64,7 +64,7 @@ def by_fifths(
     missed_by = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
     measures = {
         "prediction": predictions,
-        "coverage": missed_by == 0,
+        "coverage": 1 - np.sign(missed_by),  # NaN if the ends are
         "width": upper - lower,
         "interval_score": upper - lower + 2 / (1 - prob) * missed_by,
     }
@@ -87,11 +87,14 @@ def _averaged(
     return table.assign(rows=[int(at.sum()) for at in parts.values()])
 
 
-def _simulated_ends(fit: Fit, found: Numbers, prob: float, count: int) -> np.ndarray:
-    """(rows, 2): the model's own intervals, from `count` outcomes for each row.
+def _own_ends(fit: Fit, found: Numbers, prob: float, count: int) -> np.ndarray:
+    """(rows, 2): the model's own intervals. Unless they are normal, from `count` outcomes a row.
 
     An outcome from the model falls below the kth of them with probability k / (count + 1).
     """
+    if fit.regression.mean_is_linear:
+        centre, spread = found.forecast.centre_and_spread(fit, found.rows)
+        return (centre + fit.regression.wald_reach(spread, prob)).T
     outside = max(int((count + 1) * (1 - prob) / 2 + 1e-9), 1)
     eta, variance = found.forecast.eta, found.forecast.variance
 
@@ -130,10 +133,13 @@ def warn_of_misses(fit: Fit, prob: float) -> None:
 def _misses(fit: Fit, prob: float) -> str | None:
     if not isinstance(fit.rows, Design | BorrowedRows) or fit.model.count < _LEAST_CHECKED:
         return None
-    found = left_out(fit, _CHECKED_ROWS, draws=_CHECKED_DRAWS, refit=False)
+    # The draws give the leverages, which hardly matter where the rows far outnumber the parameters.
+    size = max(fit.model.draw_size, fit.model.parameter_count)
+    draws = int(np.clip(2000 * size / fit.model.count, 30, 400))
+    found = left_out(fit, _CHECKED_ROWS, draws=draws, refit=False)
     assert isinstance(found, Numbers)
-    prob = min(prob, 1 - 2 / (_CHECKED_DRAWS + 1))
-    lower, upper = _simulated_ends(fit, found, prob, _CHECKED_DRAWS).T
+    prob = min(prob, 1 - 2 / (_CHECKED_OUTCOMES + 1))
+    lower, upper = _own_ends(fit, found, prob, _CHECKED_OUTCOMES).T
     y, weights = found.rows.response, found.rows.frequencies
     fifths = _fifths(found.places, weights)
     totals, squares, missed = (

@@ -18,7 +18,7 @@ from bayeslin.analysis.kfold import reweighted, with_new_groups
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import require_means, sample_rows
 from bayeslin.data.borrowed import BorrowedRows
-from bayeslin.data.design import Design
+from bayeslin.data.design import ENTRY, Design
 from bayeslin.errors import Unsupported
 from bayeslin.families.base import ClassFamily
 from bayeslin.fit import Fit
@@ -58,6 +58,8 @@ def require_errors(fit: Fit, rows: Design | None = None) -> None:
     trained = any(count for kind, count in counts if kind.endswith("censored"))
     if trained if rows is None else rows.censored.any():
         raise Unsupported("some rows are censored, and so their errors are unknown")
+    if ENTRY in fit.model.encoding.extras:
+        raise Unsupported("under delayed entry, the rows with the shortest times are never seen")
 
 
 def left_out(

@@ -11,6 +11,7 @@ import numpy as np
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.data.design import Design
 from bayeslin.data.events import Events
+from bayeslin.data.response_scales import ORIGINAL
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
@@ -72,14 +73,18 @@ def _of_events(fit: Fit, params: Params, events: Events) -> Iterator[np.ndarray]
 
 
 def log_density(fit: Fit, params: Params, rows: Design, nodes: int) -> np.ndarray:
-    """(draws, units). With `nodes` of quadrature, the probability of rounding to the response."""
+    """(draws, units). With `nodes` of quadrature, the probability of rounding to the count.
+
+    That count is the response's column, before any transform such as log(y).
+    """
     if not nodes:
         return rows.units.sum(fit.model.log_likelihood(params, rows))
     places, weights = np.polynomial.legendre.leggauss(nodes)
+    scale = fit.model.encoding.response_scale or ORIGINAL
+    nearby = scale.forward(scale.inverse(rows.response) + places[:, None] / 2)
     at_nodes = [
-        fit.model.log_likelihood(params, replace(rows, y=rows.response + place / 2))
-        + np.log(weight)
-        for place, weight in zip(places, weights / 2, strict=True)
+        fit.model.log_likelihood(params, replace(rows, y=y)) + scale.log_slope(y) + np.log(weight)
+        for y, weight in zip(nearby, weights / 2, strict=True)
     ]
     return log_sum_exp(np.array(at_nodes), axis=0)
 

@@ -50,14 +50,20 @@ def fit(
         bool, Option("--stream", help="Read in batches, as happens anyway past the memory.")
     ] = False,
     scheduler: Annotated[str | None, flag("ADDRESS", "Fit on this Dask cluster.")] = None,
+    calibrate_on: Annotated[
+        list[str] | None, flag("FILE", "Calibrate on these held-out rows. Repeatable.")
+    ] = None,
 ) -> None:
     """Fit a model and print its estimates."""
     from bayeslin.cli import fitting, output, sources
 
     source = sources.DataFiles.find(data, reading, formula, modelling.columns)
-    output.check_results(results, [*source.paths, modelling.prior or ""])
+    held_out = sources.DataFiles.find(calibrate_on, reading) if calibrate_on else None
+    inputs = [*source.paths, *(held_out.paths if held_out else ()), modelling.prior or ""]
+    output.check_results(results, inputs)
     with source.opened(stream) if scheduler is None else source.on_cluster(scheduler) as rows:
-        output.deliver(fitting.fit(rows, formula, modelling), results)
+        fitted = fitting.fit(rows, formula, modelling)
+        output.deliver(fitting.calibrate(fitted, held_out) if held_out else fitted, results)
 
 
 @app.command()

@@ -29,7 +29,7 @@ def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
     name = given.pop("model", implied)
     name = name or _choose_model(batches_of(data), formula)
     weights = given.pop("weights", None)
-    estimator = _estimator(name)
+    estimator = _estimator(name).with_calibration() if given.pop("calibrate") else _estimator(name)
     if name in FAMILIES["bernoulli"] and ("trials" in given or _counts_successes(formula)):
         estimator.set_params(family="binomial")
     if "seed" in given:
@@ -47,6 +47,11 @@ def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
             f"It goes with {listing(users, 20)}."
         )
     return estimator.set_params(formula=formula, **given).fit(data, sample_weight=weights)
+
+
+def calibrate(fitted: Estimator, source: DataFiles) -> Estimator:
+    encoding = fit_of(fitted).model.encoding
+    return fitted.with_calibration(source.typed_as(encoding, labelled=True).table())
 
 
 def update(fitted: Any, source: DataFiles, weights: str | None) -> Estimator:

@@ -66,6 +66,9 @@ class Modelling:
         ),
     ] = None
     alpha: Annotated[float | None, flag("X", "naive-bayes: added to every count.")] = None
+    calibrate: Annotated[
+        bool, Option("--calibrate", help="Make intervals and sets follow the left-out errors.")
+    ] = False
 
     @property
     def columns(self) -> list[str]:
@@ -126,6 +129,9 @@ class Predictions:
     ] = None
     no_intervals: Annotated[
         bool, Option("--no-intervals", help="Estimates only, which is faster.")
+    ] = False
+    sets: Annotated[
+        bool, Option("--sets", help="Mark the classes that hold the true one with --prob.")
     ] = False
     costs: Annotated[
         str | None,

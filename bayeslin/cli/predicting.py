@@ -85,6 +85,8 @@ def _survival(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
 
 def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
     fit = fit_of(fitted)
+    if options.sets and not fit.is_classifier:
+        raise OptionError("--sets chooses among classes, and this fit predicts numbers.")
     if options.times is not None:
         return _survival(fitted, X, options)
     intervals = None
@@ -106,4 +108,7 @@ def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
         values = fitted.predict_proba(X)[:, by_level] if intervals is None else intervals.to_numpy()
         names = [f"{field}_{label}" for label in labels for field in fields]
         columns.update(zip(names, values.T, strict=True))
+    if options.sets:
+        chosen = fitted.predict_set(X, options.prob)
+        columns |= {f"in_set_{label}": marks.array for label, marks in chosen.items()}
     return pd.DataFrame(columns)

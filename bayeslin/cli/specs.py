@@ -27,7 +27,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     ),
     **dict.fromkeys(["prior", "distribution"], ((str, dict), "text or a table")),
     **dict.fromkeys(["temperature", "alpha"], ((int, float), "a number")),
-    "header": ((bool,), "true or false"),
+    **dict.fromkeys(["header", "calibrate"], ((bool,), "true or false")),
     "text": ((list,), "a list"),
     "predict": ((list,), "a list of tables, each under [[predict]]"),
     "data": ((dict,), "a table"),
@@ -95,7 +95,10 @@ def run(spec: Spec, results: Results, seed: int | None) -> None:
         assert used is not None
         cases = used.iloc[np.unique(np.linspace(0, len(used) - 1, _SHOWN_ROWS).astype(int))]
         shown, what = cases.iloc[:, :1], "some of the rows, beside their response"
-    predicted = predictions(fitted, cases, Predictions(prob=results.prob)).set_axis(cases.index)
+    asked = Predictions(
+        prob=results.prob, sets=modelling.calibrate and fit_of(fitted).is_classifier
+    )
+    predicted = predictions(fitted, cases, asked).set_axis(cases.index)
     both = shown.join(predicted, suffixes=(" (given)", ""))
     output.show(f"\nPredictions for {what}\n{table_text(both)}")
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.data.design import PRECISION, Design
+from bayeslin.data.response_scales import ORIGINAL, ResponseScale
 from bayeslin.data.schema import (
     OPTIONAL_EXTRAS,
     STRICT,
@@ -25,6 +26,7 @@ from bayeslin.data.schema import (
 from bayeslin.data.selection import Selection
 from bayeslin.data.variables.columns import as_frame
 from bayeslin.data.weights import weighted_as
+from bayeslin.errors import OptionError
 
 if TYPE_CHECKING:
     from bayeslin.data.formulas.structure import ParsedFormula
@@ -166,9 +168,19 @@ class Encoding(ABC):
             table.isetitem(position, pd.Index(levels).take(table.iloc[:, position].astype(int)))
         return table
 
+    @property
+    def response_scale(self) -> ResponseScale | None:
+        """How the response comes from its column. None if that cannot be undone."""
+        return ORIGINAL
+
     def invert_response(self, values: np.ndarray) -> np.ndarray:
         """Take values from the formula's scale back to that of the response's column."""
-        return np.asarray(values)
+        if (scale := self.response_scale) is None:
+            raise OptionError(
+                f"The response {self.response!r} has no known inverse. Only log, log2, log10, "
+                "log1p and sqrt of a column can be undone; stay on the formula's scale."
+            )
+        return scale.inverse(values)
 
     def to_json(self) -> dict[str, Any]:
         return write_json(self.recipe, self.learnt) | {"columns": list(self.columns)}

@@ -155,7 +155,8 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         with self._exclusively(), working(self, "This fit"):
             specify, table = partial(self._specification, prior=prior), (X, y, sample_weight)
             fit = fit_table(self._recipe(), specify, table, settings, self._decision)
-            self._adopt(calibrated(fit) if self._calibrates else fit)
+            with working(self, "with_calibration"):
+                self._adopt(calibrated(fit) if self._calibrates else fit)
         return self
 
     def prior_predictive(self, data: Any, y: Any = None, sample_weight: Any = None) -> xr.DataTree:

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from bayeslin.analysis.calibrating import calibrated, labelled_rows
+from bayeslin.analysis.calibrating import calibrated, given_rows
 from bayeslin.analysis.coverage import coverage
 from bayeslin.data.schema import Encoded
 from bayeslin.decision import probability
@@ -42,7 +42,7 @@ class Calibrating(Predicting):
             return copy_that_calibrates(self)
         leniency = Request(unseen=self.unseen).leniency
         with self._using_fit("with_calibration") as fit:
-            rows = labelled_rows(fit, data, y, sample_weight, leniency)
+            rows = given_rows(fit, data, y, sample_weight, leniency)
             return copy_with(self, calibrated(fit, rows))
 
     @available_if(is_classifier)
@@ -83,4 +83,4 @@ class Calibrating(Predicting):
         """
         prob, leniency = probability("prob", prob), Request(unseen=self.unseen).leniency
         with self._using_fit("coverage") as fit:
-            return coverage(fit, labelled_rows(fit, data, y, sample_weight, leniency), prob)
+            return coverage(fit, given_rows(fit, data, y, sample_weight, leniency), prob)

@@ -42,7 +42,8 @@ def compare(
     Parameters
     ----------
     fits
-        Fitted estimators by name. Classifiers are all scored on p(y | x).
+        Fitted estimators by name. Classifiers are all scored on p(y | x), and models of `y` and
+        of `log(y)` on the density of y.
     data
         Held-out rows: a frame, or `(X, y)` or `(X, y, weights)`. Without them, LOO is used.
         A frame is weighted by the column that weighted the fit, if it has that column.

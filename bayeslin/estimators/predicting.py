@@ -197,7 +197,7 @@ class Predicting(Fitted):
         """
         prob = probability("prob", prob)
         require_choice("kind", kind, _KINDS)
-        request, classifies = Request(groups, scale), fit_of(self).is_classifier
+        request, classifies = Request(groups, scale), is_classifier(self)
         of_outcomes = kind == "observation" and scale != "link" and not classifies
 
         def work(fit: Fit, rows: Encoded) -> pd.DataFrame:

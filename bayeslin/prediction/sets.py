@@ -13,7 +13,7 @@ from bayeslin.data.design import Design
 from bayeslin.errors import OptionError
 from bayeslin.fit import Fit
 from bayeslin.perceptron.model import GibbsPlane
-from bayeslin.prediction import classes
+from bayeslin.prediction import choices, classes
 from bayeslin.prediction.blocks import by_blocks
 from bayeslin.prediction.calibrated import tables_for, warn_if_beyond
 
@@ -34,7 +34,9 @@ def margins(fit: Fit, rows: Design) -> np.ndarray:
 def class_logs(fit: Fit, rows: Design) -> np.ndarray:
     """(rows, classes): log probabilities. The perceptron's serve only to put rows in order."""
     if fit.model.probabilistic:
-        return classes.log_proba(fit, rows).clip(_LEAST_LOG)
+        return (
+            (choices if choices.is_choice(fit) else classes).log_proba(fit, rows).clip(_LEAST_LOG)
+        )
     return log_expit(np.outer(margins(fit, rows), [-1, 1]))
 
 

@@ -28,6 +28,7 @@ from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.report import plots
+from bayeslin.report.calibration import coverage_without_refits
 from bayeslin.report.canvas import shared_settings, take_note
 from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.material import Sample
@@ -45,7 +46,7 @@ _PICTURES = {
     "projection": "Fisher projection",
     "survival": "Survival curve",
     "predictive": "Predictive check",
-    "calibration": "Calibration on the training rows",
+    "calibration": "Calibration",
     "trace": "Trace of the chains",
     "rank": "Ranks of the chains",
     "loss": "Loss history",
@@ -106,6 +107,9 @@ def render(fit: Fit) -> str:
         summary = _Table.of(leading_rows(fit, _MOST_ROWS), len(fit.model.labels))
         parts: dict[str, Any] = {"estimates": picture("Plot of the estimates", "coefficients")}
         parts["pictures"] = {title: picture(title, kind) for kind, title in _PICTURES.items()}
+        if not (fit.is_classifier or plots.mismatch(fit, "predictive")):
+            fifths = attempt("Coverage by fifths", partial(coverage_without_refits, fit))
+            parts["fifths"] = None if fifths is None else _Table.of(fifths, len(fifths))
         if fit.model.ratio_name != Model.ratio_name:  # the exponentials have a meaning
             rows = np.flatnonzero(fit.model.coefficient_rows)[:_MOST_ROWS]
             ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False)[ENDS]

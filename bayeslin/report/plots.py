@@ -17,7 +17,8 @@ from bayeslin.errors import DataError, OptionError, Unsupported, listing, requir
 from bayeslin.fit import Fit
 from bayeslin.posterior import EDITS
 from bayeslin.prediction.survival import NO_CURVE, has_curve
-from bayeslin.report.adequacy import NO_VALUES, plot_calibration, plot_predictive
+from bayeslin.report.adequacy import NO_VALUES, plot_predictive
+from bayeslin.report.calibration import plot_calibration
 from bayeslin.report.caterpillar import plot_groups
 from bayeslin.report.coefficients import plot_coefficients
 from bayeslin.report.convergence import plot_loss, plot_rank, plot_trace
@@ -109,13 +110,15 @@ def draw(fit: Fit, kind: str, data: Any = None, y: Any = None, **options: Any) -
     """Options that are None were not given."""
     require_choice("kind", kind, KINDS)
     given = {name: value for name, value in options.items() if value is not None}
-    taken = [*inspect.signature(KINDS[kind]).parameters][1:] + ["data", "y"] * (kind in _OF_ROWS)
+    arguments = inspect.getfullargspec(KINDS[kind])
+    taken = arguments.args[1:] + ["data", "y"] * (kind in _OF_ROWS)
     for name, value in (options | {"data": data, "y": y}).items():
         if value is not None and name not in taken:
             offer = f"It takes {listing(taken)}." if taken else "It has no options."
             raise OptionError(f"{name}= has no meaning for the {kind!r} plot. {offer}")
     if data is not None:
         fit = _on_other_rows(fit, data, y)
+        given |= {"held_out": True} if "held_out" in arguments.kwonlyargs else {}
     elif y is not None:
         raise OptionError("y= holds the responses of data=, which is missing. Pass both.")
     try:

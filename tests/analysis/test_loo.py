@@ -154,13 +154,13 @@ def test_held_out_numbers():
 
 def test_what_cannot_be_compared_is_refused():
     data = numbers(60).assign(y=lambda t: np.exp(t.y), w=np.arange(60) % 2 + 1)
-    base, logged = linear(data), linear(data, "log(y) ~ a + b")
+    base, inverse = linear(data), linear(data, "I(1 / y) ~ a + b")
     for other in linear(data[1:]), linear(numbers(60, 1)), linear(data, weights="w"):
         with pytest.raises(bl.DataError, match="different rows"):
             bl.compare({"base": base, "other": other})
     for held_out in None, data:
         with pytest.raises(bl.DataError, match="different responses"):
-            bl.compare({"base": base, "logged": logged}, held_out)
+            bl.compare({"base": base, "inverse": inverse}, held_out)
     with pytest.raises(bl.DataError, match="classes"):
         bl.compare({"numbers": linear(events(60)), "classes": logistic(events(60))})
     for fits in [base], {}, {"new": bl.LinearRegression()}, {"frame": pd.DataFrame()}:

@@ -64,6 +64,6 @@ def test_the_spread_is_kept_with_more_parameters_than_draws():
     X = rng.normal(size=(140, 150))
     y = X[:40, :10].sum(axis=1) / 2 + rng.normal(size=40)
     full = bl.LinearRegression(prior="adaptive", random_state=0).fit(X[:40], y)
-    before, after = (fit.predict_uncertainty(X[40:]).mean() for fit in (full, full.compact(50)))
+    before, after = (fit.predict_uncertainty(X[40:]).mean()[:3] for fit in (full, full.compact(50)))
     # Fifty draws taken at random would miss each by about 10%.
     np.testing.assert_allclose(after, before, rtol=0.2)

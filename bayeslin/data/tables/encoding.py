@@ -17,6 +17,7 @@ from bayeslin.data.formulas.matrix import ModelMatrix
 from bayeslin.data.formulas.responses import Extras, with_near_ties_joined
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.partitions.source import Chunk
+from bayeslin.data.response_scales import ORIGINAL, SCALES, ResponseScale
 from bayeslin.data.schema import STRATA_KEY, Encoded, Label, Learnt, Leniency, Recipe
 from bayeslin.data.selection import Selection, only
 from bayeslin.data.tables.selection import (
@@ -28,15 +29,7 @@ from bayeslin.data.tables.selection import (
 )
 from bayeslin.data.variables.columns import UNSEEN, Column, require_frame
 from bayeslin.data.variables.vectors import read_extras, read_response
-from bayeslin.errors import DataError, DataWarning, FormulaError, OptionError, listing, warn
-
-_INVERSES: dict[np.ufunc, Any] = {
-    np.log: np.exp,
-    np.log2: np.exp2,
-    np.log10: lambda values: 10.0**values,
-    np.log1p: np.expm1,
-    np.sqrt: lambda values: np.maximum(values, 0) ** 2,  # monotone, so intervals keep their order
-}
+from bayeslin.errors import DataError, DataWarning, FormulaError, listing, warn
 
 
 class TableEncoding(Encoding):
@@ -109,16 +102,14 @@ class TableEncoding(Encoding):
         ):
             raise ValueError("the formula does not match what was learnt for it")
 
-    def invert_response(self, values: np.ndarray) -> np.ndarray:
+    @property
+    def response_scale(self) -> ResponseScale | None:
         match (*self.parsed.response.arguments, self.parsed.response)[0].node:
             case Name():
-                return np.asarray(values)
-            case Operation(function, (Name(),)) if function in _INVERSES:
-                return _INVERSES[function](values)
-        raise OptionError(
-            f"The response {self.response!r} has no known inverse. Only log, log2, log10, "
-            "log1p and sqrt of a column can be undone; stay on the formula's scale."
-        )
+                return ORIGINAL
+            case Operation(function, (Name(),)):
+                return SCALES.get(function)
+        return None
 
     def reference(self, name: str) -> Label:
         for each in self.parsed.factors:
