@@ -164,7 +164,7 @@ def _within_folds(fit: Fit, folds: np.ndarray) -> np.ndarray:
     for number, fold in enumerate(np.unique(folds[is_event]), 1):
         progress.stage(f"Refit {number:,}")
         refit = reweighted(fit, rows, rows.frequencies * (folds != fold))
-        left_out = _with_new_groups(refit, rows.take_rows(folds == fold))
+        left_out = with_new_groups(refit, rows.take_rows(folds == fold))
         scores[is_event & (folds == fold)] = log_predictive(refit, Events.of(left_out))
         unconverged += refit.posterior.convergence_warnings[:1]
     _warn_of(unconverged)

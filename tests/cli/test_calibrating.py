@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import bayeslin as bl
 from tests.models import CASES, FORMULA
@@ -9,6 +10,7 @@ from tests.prediction.test_calibrated import fan
 OPTIONS = "--method", "map", "--seed", 0, "--out", "fit.nc"
 
 
+@pytest.mark.slow
 def test_intervals_warn_until_they_are_calibrated(cli):
     fan(2000).to_csv("fan.csv", index=False)
     fan(300, 1).to_csv("other.csv", index=False)

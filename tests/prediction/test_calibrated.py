@@ -49,7 +49,7 @@ def test_left_out_errors_are_those_of_least_squares():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(40, 9)), columns=list("abcdefghy"))
     formula = "y ~ a + b + c + d + e + f + g + h"
-    found = left_out(line(data, formula))
+    found = left_out(line(data, formula)._fit)
     expected = data.y - smf.ols(formula, data).fit().get_influence().resid_press
     ours = found.forecast.eta[0][found.rows.response.argsort()]
     # A leverage from 4,000 draws is off by 3% of itself; leaving the row in would be off by 0.7.
@@ -73,7 +73,7 @@ def test_left_out_probabilities_are_those_of_refits(classes):
 
 def test_each_fifth_is_covered(calibrated):
     fresh = fan(20_000, 1)
-    assert by_fifth(inside(line(fan(3000)), fresh), fresh.x).min() < 0.85
+    assert np.ptp(by_fifth(inside(line(fan(3000)), fresh), fresh.x)) > 0.1
     # A fifth's 600 training rows fix its coverage to about 0.012.
     np.testing.assert_allclose(by_fifth(inside(calibrated, fresh), fresh.x), 0.9, atol=0.035)
     for prob in 0.5, 0.87, 0.99:
@@ -128,6 +128,7 @@ def test_order_units_and_counts_of_rows_do_not_matter():
     np.testing.assert_allclose(100 * (moved - 1e6), expected, rtol=0.005)
 
 
+@pytest.mark.slow
 def test_sampling_weights_calibrate_for_the_population():
     rng = np.random.default_rng(0)
     x, noisy = rng.normal(size=12_000), rng.random(12_000) < 0.5
@@ -148,6 +149,7 @@ def test_precision_weights_calibrate_for_a_weight_of_one():
     assert (ends.upper - ends.lower).item() == pytest.approx(3.29, rel=0.08)
 
 
+@pytest.mark.slow
 def test_known_and_new_groups_each_get_their_own_errors():
     rng = np.random.default_rng(0)
     effects = 3 * (rng.exponential(size=2300) - 1)

@@ -75,6 +75,7 @@ def test_correct_models_seldom_warn():
     assert np.mean(warned) < 0.03
 
 
+@pytest.mark.slow
 def test_the_report_scores_each_fifth(tmp_path):
     fit = line(fan(500))
     figure, table = fit.plot("calibration"), fit.coverage()
@@ -110,6 +111,7 @@ def test_a_model_of_logs_is_scored_as_the_lognormal_that_it_is(function):
 @pytest.mark.parametrize(
     ("function", "slope"), [("sqrt", "0.5 / sqrt(y)"), ("log1p", "1 / (1 + y)")]
 )
+@pytest.mark.slow
 def test_loo_and_folds_add_the_jacobian(function, slope):
     data = skewed(80)
     fits = {f: line(data, f"{f} ~ x", method="sample", draws=100) for f in ("y", f"{function}(y)")}
@@ -152,11 +154,13 @@ def test_extrapolation_is_leverage_over_that_of_the_most_unusual_rows():
 
 
 @pytest.mark.parametrize("kind", [bl.LinearRegression, bl.GaussianDiscriminant, bl.NaiveBayes])
+@pytest.mark.slow
 def test_an_odd_pair_of_ordinary_values_is_flagged(kind, tmp_path):
     fit = kind(BODY, draws=50, random_state=0).fit(people(500))
     fit.save(tmp_path / "fit.nc", include_data=False)
     for each in fit, fit.compact(), bl.load(tmp_path / "fit.nc"):
-        usual, odd = each.predict_uncertainty(ODD).extrapolation
+        with silenced():  # a discriminant also doubts its draws for the odd row
+            usual, odd = each.predict_uncertainty(ODD).extrapolation
         assert usual < 1 < odd
     with silenced():
         assert (fit.predict_uncertainty(people(2000, 1)).extrapolation > 1).mean() < 0.01
