@@ -38,6 +38,7 @@ from bayeslin.errors import (
     warn,
 )
 from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.parameters import NOISE
 from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
@@ -47,7 +48,7 @@ from bayeslin.posterior import Params, Posterior, count_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, variances, wide
 from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of_bias
-from bayeslin.regression.absorbed.conditional import unit_sd, with_absorbed
+from bayeslin.regression.absorbed.conditional import noise_inflation, unit_sd, with_absorbed
 from bayeslin.regression.absorbed.profile import anchored, profiled
 from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.censoring import warn_of_tied_times
@@ -160,12 +161,14 @@ def settle_priors(model: Model, rows: Rows) -> tuple[Model, np.ndarray | None]:
 def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None) -> Posterior:
     if settings.method != "map" and not draws_on_demand(model):
         count, size = settings.chains * settings.draws, model.draw_size
-        if isinstance(model, Regression) and settings.method == "sample":
-            size += 0 if model.is_plain_linear or not model.absorbed else model.absorbed.rank
+        remedy = "Ask for fewer draws, use method='map', or check for an ID among the predictors."
+        if isinstance(model, Regression) and model.absorbed and not model.is_plain_linear:
+            size += model.absorbed.rank * (settings.method == "sample")
+            remedy = "Use method='laplace' or 'map', which keep no draws of absorbed effects."
         require_memory(
             6 * count * size,
             f"{count:,} draws of {size:,} parameters",
-            "Ask for fewer draws, use method='map', or check for an ID among the predictors.",
+            remedy,
         )
     # Fits of different data must not share their noise, or their difference would look certain.
     seed = settings.seed ^ _fingerprint(model, rows)
@@ -401,6 +404,8 @@ class Fit:
         if deviations is None or not isinstance(self.model, Regression):
             raise Unsupported("this point estimate has no covariance; use method='sample'")
         draws = normal_draws(self.model, self.point, deviations, self._standard_noise(rng))
+        if self.model.absorbed and self.model.is_normal:  # whose MLE of sigma can be far too low
+            draws = {**draws, NOISE: draws[NOISE] * noise_inflation(self.model)}
         return self.with_effects(draws, rng) if self.can_draw_effects else draws
 
     @property

@@ -19,6 +19,7 @@ from bayeslin.errors import LimitError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.regression.absorbed.checks import require_spare_rows
 
 MOST_ROWS = 20_000
 _LEAST_DRAWS = 100
@@ -101,6 +102,9 @@ def checked_pointwise(
 ) -> tuple[Pointwise, Subsample]:
     """With the rows that were scored. It is kept beside the fit's cached properties."""
     kept = vars(fit).setdefault("loo", {})
+    if fit.model.encoding.absorbed and not kept:
+        require_draws(fit)
+        require_spare_rows(fit.regression, fit.rows.in_memory())
     if (most, nodes, False) not in kept:
         sample = sample_units(fit, most)
         kept[most, nodes, False] = pointwise(fit, sample.rows, nodes), sample

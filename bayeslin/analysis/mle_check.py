@@ -153,7 +153,10 @@ def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
     bulk = np.fmax(least, np.minimum(summarise(fit)["ess_bulk"].to_numpy(), fit.posterior.size))
     # A scale's MLE divides by n and not n - p: a small fraction, but many sds when n is large.
     count, coefficients = fit.model.count, fit.model.coefficient_rows
-    divisor = min(coefficients.sum() / (2 * count), _LARGEST_DIVISOR_GAP) * np.sqrt(2 * count)
+    fitted = coefficients.sum() + (
+        count - fit.regression.free_count if fit.model.encoding.absorbed else 0
+    )
+    divisor = min(fitted / (2 * count), _LARGEST_DIVISOR_GAP) * np.sqrt(2 * count)
     with np.errstate(divide="ignore"):
         stretched = np.abs(np.log(width_ratio)) > np.log(WIDTH_LIMIT) + limit / np.sqrt(least)
     return stretched | (

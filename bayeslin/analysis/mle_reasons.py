@@ -142,6 +142,9 @@ def explain(
             f"up to {inflation[collinear].max():,.0f}), so the data hardly tell their effects "
             "apart and the MLE is unstable. Drop or combine them before reading each on its own."
         )
+    if (absorbing := _absorbing(fit, skewed)).any():
+        reasons.append(_explain_absorbing(fit.regression, listing(labels[absorbing])))
+        skewed &= ~absorbing
     if skewed.any() and separated:
         reasons.append(
             "Near separation: the predictors classify almost every row correctly, so the data put "
@@ -176,6 +179,28 @@ def explain(
             "exactly. Report the posterior."
         )
     return reasons
+
+
+def _absorbing(fit: Fit, skewed: np.ndarray) -> np.ndarray:
+    """The labels that absorbed effects explain: sigma, or the slopes of a binary response."""
+    if not fit.model.encoding.absorbed or fit.model.link == "log":
+        return np.zeros_like(skewed)
+    return skewed & (fit.model.coefficient_rows != fit.regression.is_normal)
+
+
+def _explain_absorbing(model: Regression, labels: str) -> str:
+    fitted = f"{model.count - model.free_count:,.0f} absorbed effects"
+    if model.is_normal:
+        return (
+            f"Absorbed effects: the MLE of {labels} divides by all {model.count:,.15g} rows, though "
+            f"{fitted} were fitted to them, so it is too low. Its interval and the slopes' "
+            f"standard errors allow for that. Report the posterior's {labels}."
+        )
+    return (
+        f"Absorbed effects: with few outcomes for each of the {fitted}, both estimates of {labels} "
+        "are biased away from zero, and the posterior's about twice as far. Use strata() for the "
+        "conditional logit, or a group term."
+    )
 
 
 def _enough_rows(fit: Fit) -> int:

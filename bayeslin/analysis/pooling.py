@@ -178,7 +178,7 @@ def _stretched_regression(model: Regression, params: Params, stretch: Stretch) -
     moved = {**params, **space.params(stretch(space.of(params)))}
     if effects.terms:
         moved |= effects.constrain(stretch(effects.unconstrain(params)))
-        moved |= {name: stretch(params[name]) for name in effect_names(model)}
+    moved |= {name: stretch(params[name]) for name in effect_names(model)}
     if isinstance(model.prior, str) or any(map(is_hierarchical, model.priors.values())):
         return moved
     allowed = np.isfinite(model.log_prior(moved, NoRows("the priors need none")))

@@ -107,6 +107,8 @@ def _by_nuts(declared: Any, names: list[str], count: int, seed: int) -> list[np.
 
 def why_improper(model: Model) -> str:
     """Why the prior has no draws, if it has none."""
+    if model.encoding.absorbed:
+        return "the prior on absorbed effects is flat, so it has no draws"
     improper = [
         label
         for label, prior in model.priors.items()

@@ -79,6 +79,7 @@ def link_interval(
     if kind == "observation":
         sigma = posterior.draws[NOISE]
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
+        noise = unit_sd(model, posterior.draws) ** 2 if absorbed else noise
         of_mean, variance = variance, variance + noise / rows.extras.get(PRECISION, 1)
         if model.encoding.recipe.jackknife.kind != "model" and posterior.satterthwaite:
             # Few clusters leave the mean's variance in doubt, but not the noise's.

@@ -193,9 +193,12 @@ def _regression(model: Regression) -> _Likelihood:
             part, prior = _term(term, f"({terms.index(term) + 1})" * (len(terms) > 1))
             parts.append(part)
             effects.append(prior)
+        for label in (escaped(block.label) for block in model.encoding.absorbed):
+            parts.append(f"<i>α</i><sub>{label}[<i>i</i>]</sub>")
         parts += [_word("offset", "i")] * (model.encoding.has_offset and not above)
         lines.append(_Line(left, "=", " + ".join(parts) or "0"))
     notes = _weighted(model)
+    notes += ["The absorbed effects <i>α</i> have a flat prior."] * bool(model.absorbed)
     if any(count for kind, count in model.outcome_counts.items() if kind.endswith("censored")):
         notes += ["A censored row counts with the probability of lying within its bounds."]
     if model.main.scores.basis is not None:

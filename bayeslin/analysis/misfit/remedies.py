@@ -13,6 +13,7 @@ from bayeslin.families.lifetimes import Lifetime
 from bayeslin.fit import Fit
 from bayeslin.regression.record import Regression
 
+_ROBUST = "use errors='robust' or 'cluster(g)' for the slopes' intervals"
 _GENERAL = {
     "outlier": "check the row for an error",
     "tails": "look for a missing predictor or a mixture of populations",
@@ -45,6 +46,8 @@ def for_spread(
         options.append("model the log of the response")
     if predictor is None:
         return _sentence([*options, "look for a missing interaction or group effect"])
+    if model.encoding.absorbed:
+        return _sentence([_ROBUST, *options])
     # A family's first parameter sets its spread.
     own = model.family.parameters(1.0) if isinstance(model, Regression) else ()
     if not own or own[0].dim:
@@ -115,6 +118,8 @@ def _families(replicates: Replicates, misfit: str) -> list[str]:
     model, rows = replicates.fit.model, replicates.rows
     if not isinstance(model, Regression):
         return []
+    if model.absorbed:  # which no other family takes
+        return [] if model.is_normal or misfit == "underdispersion" else [_ROBUST]
     own, suited = uncensored(model.family), {}
     if isinstance(own, Lifetime):
         return _lifetimes(replicates.fit, lambda _: True)  # each has its own skew and tails

@@ -99,7 +99,9 @@ def find_mode(
             reached.extend(mode for mode in known if mode.is_reached(theta + move, value, root))
         # A leap in a log scale could land on the level ground beyond the optimum.
         leap = np.abs(move[logs]).max(initial=0) / 2
-        length = 1 / max(1.0, leap, np.abs(move).max() / (10 + 10 * np.abs(theta).max()))
+        length = 1 / max(
+            1.0, leap, np.abs(move).max(initial=0) / (10 + 10 * np.abs(theta).max(initial=0))
+        )
         return Step(move[None], np.array([0 if reached else gain]), root, length)
 
     with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.data.design import Design
-from bayeslin.errors import DataError, OptionError, SeparationError, listing, warn
+from bayeslin.errors import DataError, OptionError, SeparationError, Unsupported, listing, warn
 from bayeslin.families.poisson import Poisson
 from bayeslin.posterior import Posterior
 from bayeslin.regression.absorbed.profile import separated_rows
@@ -47,6 +47,23 @@ def refuse_separated_levels(model: Regression, rows: Design) -> None:
             f"Separation: together the absorbed effects predict {len(at):,} rows perfectly, such "
             f"as that with {levels}, so they have no finite estimate. Drop those rows, or absorb "
             "fewer factors."
+        )
+
+
+def require_spare_rows(model: Regression, rows: Design) -> None:
+    """A row cannot be left out and predicted if it alone keeps an effect finite."""
+    assert model.absorbed is not None
+    escape, weights = model.family.escape(rows.response, rows.extras), rows.frequencies
+    taken, needed = np.minimum(weights, 1), np.zeros(len(rows), dtype=bool)
+    for codes in model.absorbed.codes(rows):
+        for holds in escape <= 0, escape >= 0:  # from above, and from below
+            needed |= holds & (np.bincount(codes, weights * holds)[codes] <= taken)
+    if needed.any():
+        what = "row" if model.is_normal else "row, or only one with such an outcome"
+        raise Unsupported(
+            f"{needed.sum():,} rows are each their absorbed level's only {what}, and without it "
+            "the level's flat prior predicts nothing. Drop those levels, or use a group term, as "
+            "in (1 | g)"
         )
 
 

@@ -12,13 +12,16 @@ from bayeslin.regression.record import Regression
 from bayeslin.terms.absorbed import ABSORBED
 
 
+def noise_inflation(model: Regression) -> float:
+    """What frees the MAP of sigma of the bias from fitting the effects."""
+    if model.is_classical:
+        return float(least_squares_of(model).noise_variance(np.ones(()))) ** 0.5
+    return 1.0 if model.main.shared else (model.count / model.free_count) ** 0.5
+
+
 def unit_sd(model: Regression, point: Params) -> np.ndarray:
     """That of an effect whose rows' weights sum to 1, at a point estimate."""
-    if not model.is_normal:
-        return np.ones(1)
-    if model.is_classical:
-        return np.sqrt(least_squares_of(model).noise_variance(point[NOISE]))
-    return point[NOISE] * np.sqrt(model.count / model.free_count)
+    return point[NOISE] * noise_inflation(model) if model.is_normal else np.ones(1)
 
 
 def with_absorbed(
