@@ -192,8 +192,8 @@ def _explain_absorbing(model: Regression, labels: str) -> str:
     fitted = f"{model.count - model.free_count:,.0f} absorbed effects"
     if model.is_normal:
         return (
-            f"Absorbed effects: the MLE of {labels} divides by all {model.count:,.15g} rows, though "
-            f"{fitted} were fitted to them, so it is too low. Its interval and the slopes' "
+            f"Absorbed effects: the MLE of {labels} divides by all {model.count:,.15g} rows, "
+            f"though {fitted} were fitted to them, so it is too low. Its interval and the slopes' "
             f"standard errors allow for that. Report the posterior's {labels}."
         )
     return (

@@ -69,12 +69,13 @@ def link_interval(
     assert posterior.deviations is not None
     eta = model.linear_predictor(posterior.draws, rows)[..., 0, :]
     deviations = model.main.scores.squeezed(model.main.apply(posterior.deviations, rows))
-    deviations, variance = np.moveaxis(deviations, -2, 0), 0.0
+    deviations = np.moveaxis(deviations, -2, 0)
     if absorbed := model.absorbed:
         codes = absorbed.codes(rows)
         deviations -= posterior.deviations["coef"] @ absorbed.summed(absorbed.of_columns, codes)
-        variance = unit_sd(model, posterior.draws) ** 2 * absorbed.system.variances(codes)
-    variance += (deviations**2).sum(axis=0)
+        own = unit_sd(model, posterior.draws) * np.sqrt(absorbed.system.variances(codes))
+        deviations = np.vstack([deviations, own])
+    variance = (deviations**2).sum(axis=0)
     dof = model.interval_dof(deviations, posterior)
     if kind == "observation":
         sigma = posterior.draws[NOISE]

@@ -216,6 +216,10 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         return np.array([each for part in self._parts for each in part.supports], dtype=str)
 
     @property
+    def parameter_count(self) -> int:
+        return super().parameter_count + (self.absorbed.rank if self.absorbed else 0)
+
+    @property
     def outcome_counts(self) -> Mapping[str, float]:
         if isinstance(self.family, Cox):
             events = float(self.statistics["counted"])

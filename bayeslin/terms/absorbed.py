@@ -112,10 +112,12 @@ class Absorbed:
         """(draws, rows). A level that training never saw gets the average of its factor's."""
         total = np.zeros((len(effects), len(codes[0])))
         for own, places in zip(codes, self.factors.places, strict=True):
-            at, is_new = places.take(own, mode="clip"), own >= len(places)
-            if (is_free := (at < self.rank) & ~is_new).all():
-                total += effects[:, at]
+            if isinstance(effects, np.ndarray) and len(own) > len(places) > own.max():
+                by_level = effects.take(places, axis=1, mode="clip") * (places < self.rank)
+                total += by_level.take(own, axis=1)
                 continue
+            at, is_new = places.take(own, mode="clip"), own >= len(places)
+            is_free = (at < self.rank) & ~is_new
             total += effects[:, at * is_free] * is_free
             if is_new.any():
                 total[:, is_new] += _average(effects, places)[:, None]

@@ -1,6 +1,7 @@
 """Which group each row is in."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,8 @@ def combination_codes(
 ) -> tuple[np.ndarray, list[tuple]]:
     """Positions among the known ones, and the new ones, which get codes past the last."""
     codes, keys = _combinations_as(group.columns, values, known)
+    if tuple(keys) == known:  # as in the training rows
+        return codes, []
     positions = {key: position for position, key in enumerate(known)}
     found = np.array([positions.setdefault(key, len(positions)) for key in keys], np.intp)
     return found[codes], list(positions)[len(known) :]
@@ -94,9 +97,11 @@ def _folded(key: tuple) -> tuple[str, ...]:
 
 def _combinations(columns: list[tuple[np.ndarray, Sequence]]) -> tuple[np.ndarray, list[tuple]]:
     """From each column's codes and labels."""
-    codes = np.zeros(len(columns[0][0]), dtype=np.intp)
-    keys: list[tuple] = [()]
-    for own, labels in columns:
+    (codes, labels), *others = columns
+    occurs = np.bincount(codes, minlength=len(labels)) > 0  # a Categorical's may not
+    keys: list[tuple] = list(zip(compress(labels, occurs.tolist())))
+    codes = codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
+    for own, labels in others:
         codes, pairs = pd.factorize(codes * len(labels) + own, sort=True)
         keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs.tolist()]
     return codes, keys

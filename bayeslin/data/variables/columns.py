@@ -154,7 +154,8 @@ class Column:
         codes, labels = pd.factorize(series.mask(self.missing) if self.missing.any() else series)
         order = labels.argsort()
         ranks = np.append(np.argsort(order), -1)
-        return ranks[codes], tuple(map(plain, labels[order].tolist()))
+        ordered = labels[order].tolist()
+        return ranks[codes], tuple(ordered if labels.dtype.kind in "iu" else map(plain, ordered))
 
     def labelled_as(self, known: Collection[Label]) -> tuple[np.ndarray, list[Label]]:
         """As `labelled`, with each label in the form that it has among the fitted ones."""

@@ -167,4 +167,6 @@ def _within(model: Regression, rows: Design, at_zero: np.ndarray, of_columns: np
     assert model.absorbed is not None
     fitted = model.absorbed.summed(np.vstack([of_columns, at_zero]), model.absorbed.codes(rows))
     offset = fitted[-1] if rows.offset is None else fitted[-1] + rows.offset
-    return replace(without_levels(model.encoding, rows), X=rows.X - fitted[:-1].T, offset=offset)
+    return replace(
+        without_levels(model.encoding, rows), X=(rows.X.T - fitted[:-1]).T, offset=offset
+    )

@@ -16,6 +16,7 @@ from bayeslin.data.errors_option import Errors
 from bayeslin.errors import LimitError
 from bayeslin.limits import require_memory
 from bayeslin.posterior import Params, Posterior
+from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.jackknife.scores import positive_root
 from bayeslin.regression.jackknife.steps import Stepper, Steps, whitening
 from bayeslin.regression.jackknife.units import Scorer, ways_of
@@ -59,6 +60,8 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
         20 * vector.size**2, f"The jackknife of {vector.size:,} parameters", "Use fewer columns."
     )
     thetas, rows = vector.unconstrain(posterior.draws), within_strata(rows)
+    if model.absorbed:
+        rows = profiled(model, rows.in_memory())
     theta, split = thetas.mean(axis=0), vector.split
     curvature = rows.reduce(lambda block: CentredRows(vector, block).expand(theta).precision, add)
     assert curvature is not None

@@ -30,7 +30,7 @@ class RowScores:
 
 def needs_all_rows(model: Regression) -> bool:
     """Whether one row's score depends on the other rows."""
-    return model.encoding.recipe.conditional
+    return model.encoding.recipe.conditional or model.absorbed is not None
 
 
 def keeps_strata_whole(model: Regression) -> bool:

@@ -15,6 +15,7 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.regression.jackknife.covariance import Jackknife, jackknife
 from bayeslin.regression.record import Regression
 from bayeslin.satterthwaite import Satterthwaite
+from bayeslin.terms.absorbed import ABSORBED
 
 # Of the units that carry an estimate. A far x or a trend often leaves few rows or periods.
 _FEW = {"robust": 2.5, "serial": 2.5, "cluster": 5.5}
@@ -29,13 +30,16 @@ def with_errors(model: Regression, rows: Rows, posterior: Posterior, errors: Err
             f"errors={str(errors)!r} needs a mode that is smooth in the rows, and under this "
             "prior or engine it has no such standard errors. Use method='sample'."
         )
-    if not has_noise(model, posterior):
+    if not (model.labels and has_noise(model, posterior)):
         return posterior
     found = jackknife(model, rows, posterior, errors)
     _warn_of_few(model, found, errors)
     if posterior.is_point:
         return replace(posterior, deviations=found.deviations(), satterthwaite=found.satterthwaite)
     draws = {**posterior.draws, **_stretched(found, posterior.draws)}
+    if model.absorbed and ABSORBED in draws:  # they follow the slopes
+        moves = (draws["coef"] - posterior.draws["coef"]) @ model.absorbed.of_columns
+        draws[ABSORBED] = draws[ABSORBED] - moves
     is_given = not (isinstance(model.prior, str) or model.hierarchical)
     if is_given and not np.isfinite(model.log_prior(draws, rows)).all():
         raise PriorError(

@@ -14,6 +14,7 @@ from bayeslin.data.design import STRATA, Design, Rows
 from bayeslin.data.errors_option import Errors
 from bayeslin.errors import DataError
 from bayeslin.limits import require_memory
+from bayeslin.regression.jackknife.absorbed import EffectLeverage
 from bayeslin.regression.jackknife.scores import (
     RowScores,
     keeps_strata_whole,
@@ -128,8 +129,9 @@ class Scorer:
     def __init__(self, vector: Standardised, theta: np.ndarray, rows: Rows) -> None:
         self.model, self.rows = vector.model, rows
         self.of: Callable[[Design], RowScores] = partial(row_scores, vector, theta)
-        self.kept = None
+        self.kept = self.effects = None
         if isinstance(rows, Design):
+            self.effects = EffectLeverage(vector, theta, rows) if self.model.absorbed else None
             cells = len(rows) * vector.size * self.model.response.channels
             if cells <= _MOST_KEPT_CELLS or needs_all_rows(self.model):
                 require_memory(5 * cells, "The rows' scores", "Use fewer columns.")
@@ -156,6 +158,7 @@ class Scorer:
 
         def steps(rows: Design, found: RowScores) -> Steps:
             copies = None if rows.weights is None or is_sample else rows.weights
+            found = self.effects.of_rows(found, is_sample) if self.effects else found
             # Less than one copy can be left out only as it is.
             found = found.weighted(rows.weights if copies is None else None)
             if copies is not None and (copies < 1).any():
@@ -195,7 +198,9 @@ class Scorer:
             _require_two(len(labels), errors)
             if keeps_strata_whole(self.model):
                 _require_whole_strata(rows, codes, errors)
-            moves, order = _moves(stepper, codes, self.kept.weighted(rows.weights))
+            found = self.kept.weighted(rows.weights)
+            found = self.effects.of_clusters(found, codes, stepper.white) if self.effects else found
+            moves, order = _moves(stepper, codes, found)
             strata = strata_of(rows, codes)[order]
         return moves.as_clusters(None if errors.strata is None else strata)
 
