@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 _MOST_HALVINGS = 64
+_CRAWL = 24  # halvings after which a step must raise the value, or only rounding let it pass
 _NEAR = 0.01  # below this gain, rounding can hide a step's effect on the value
 _SETTLED = 1e-5  # below this, gains that have stopped shrinking are rounding
 _PATIENCE = 4  # iterations in which they must halve
@@ -94,7 +95,8 @@ def _line_search(
                 least -= _NEAR * (levelled & (step.gain < _NEAR))
             too_long = moving & ~(np.isfinite(there.value) & (there.value >= least))
             if not too_long.any():
-                return moved, there, too_long
+                is_tiny = lengths < step.length / 2**_CRAWL
+                return moved, there, is_tiny & (there.value <= here.value)
         lengths[too_long] /= 2
     moved[too_long] = points[too_long]
     return moved, evaluate(moved), too_long
