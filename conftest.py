@@ -1,10 +1,16 @@
-"""The names that the docstrings' examples use."""
+"""What the tests and the docstrings' examples share."""
+
+import gc
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayeslin as bl
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the imported libraries and all the tests again
 
 
 @pytest.fixture(scope="session")

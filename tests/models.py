@@ -184,12 +184,12 @@ RELATIVES = {
 }
 
 
-def each(cases=CASES, without=(), with_relatives=False, ties=False):
+def each(cases=CASES, without=(), with_relatives=False, ties=False, long=()):
     """Parametrise a test by `case`. One that `ties` a shortcut to PyMC runs them all in CI."""
     swept = () if with_relatives else RELATIVES
     later = pytest.mark.slow if ties else pytest.mark.calibration
     chosen = [
-        pytest.param(case, id=name, marks=[later] * (name in swept))
+        pytest.param(case, id=name, marks=[later] * (name in swept or name in long))
         for name, case in cases.items()
         if name not in without
     ]

@@ -177,7 +177,7 @@ def test_any_small_table_gives_a_finite_mode_or_a_clear_error(case, table, prior
         assert_finite(case.make(small_formula(case), method="map", prior=prior), table)
 
 
-@each()
+@each(long=["mixed", "student-t-identity"])
 @quick(12)
 @given(table=tables(), prior=priors)
 def test_any_small_table_gives_a_finite_posterior_or_a_clear_error(case, table, prior):

@@ -53,6 +53,7 @@ def test_clone_and_pickle(case):
         assert str(other) == str(fit)
 
 
+@pytest.mark.slow
 def test_pipeline_and_grid_search():
     X, y = load_wine(return_X_y=True, as_frame=True)
     steps = (

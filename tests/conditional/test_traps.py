@@ -246,6 +246,7 @@ def test_intervals_never_hold_every_draw_of_every_row(line):
     assert peak < 8 * 400 * rows / 10
 
 
+@pytest.mark.slow
 def test_default_fits_import_no_compiler():
     script = """
 import sys

@@ -162,7 +162,8 @@ def test_quick_diagnostics_are_arvizs():
         "fisher",
         "gda-class",
         "student-t-identity",
-    ]
+    ],
+    long=["naive-bayes", "gda-shared"],
 )
 def test_laplace_is_close_with_many_rows(case):
     data = case.data(1500)

@@ -96,6 +96,7 @@ def test_the_density_that_nuts_samples_keeps_the_links():
     assert np.ptp(plain) > 1 and np.ptp(sampled - plain) < 1e-9  # the scales alone set the Jacobian
 
 
+@pytest.mark.slow
 def test_pymc_draws_a_walk_from_the_prior():
     data = series(8, each=3)
     with recording(show=False):

@@ -58,7 +58,10 @@ CASES = {
 
 
 @pytest.mark.parametrize(("kind", "prior"), CASES.values(), ids=CASES)
-@pytest.mark.parametrize("form", ["statistics", "rows", "weighted rows"])
+@pytest.mark.parametrize(
+    "form",
+    ["statistics", *(pytest.param(f, marks=pytest.mark.slow) for f in ("rows", "weighted rows"))],
+)
 def test_shortcuts_differ_from_the_declaration_by_a_constant(kind, prior, form):
     X, y = KINDS[kind][1]()
     X.insert(1, "constant", 4.0)

@@ -47,6 +47,7 @@ def test_a_cluster_fits_and_predicts(client, name):
         ours.score(X.assign(tree="new"))
 
 
+@pytest.mark.slow
 def test_killing_a_worker_during_a_fit_changes_nothing(cluster, client, monkeypatch, tmp_path):
     case = CASES["logistic"]
     table = case.data(2000)
