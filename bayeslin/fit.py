@@ -44,7 +44,7 @@ from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
 from bayeslin.model import Model, PredictsClasses, Specification, total_log_likelihood
 from bayeslin.perceptron.model import GibbsPlane
-from bayeslin.posterior import Params, Posterior, count_draws
+from bayeslin.posterior import Params, Posterior, count_draws, take_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, variances, wide
 from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of_bias
@@ -62,6 +62,7 @@ from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.ridge import Ridge
 from bayeslin.regression.shrinkage.row_space_draws import RowSpaceDraws
 from bayeslin.regression.shrinkage.singling import tuned
+from bayeslin.regression.step_baseline import AVERAGED_DRAWS, StepBaseline, estimate_baseline
 from bayeslin.streams import stream
 
 _NORMAL_DRAWS = 4000
@@ -261,6 +262,7 @@ class Fit:
     extent: Extent = field(default_factory=Extent.unknown)
     calibration: Calibration | None = None
     leverage: Leverage | None = None  # kept when the rows are not
+    baseline: StepBaseline | None = None  # a Cox fit's, once it lacks the rows to estimate it
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -412,6 +414,17 @@ class Fit:
     def can_draw_effects(self) -> bool:
         """Those of a point estimate. Absorbed ones need no rows."""
         return bool(self.model.encoding.absorbed) or not isinstance(self.rows, NoRows)
+
+    @cached_property
+    def step_baseline(self) -> StepBaseline:
+        """A Cox fit's. That of an estimate with no groups is Efron's at the estimate itself."""
+        if self.baseline is not None:
+            return self.baseline
+        rows, draws = self.rows.in_memory(), None if self.posterior.is_point else self.params
+        if draws is None and self.model.encoding.groups:
+            copies = take_draws(self.point, np.zeros(AVERAGED_DRAWS, int))
+            draws = self.with_effects(copies, self._stream())
+        return estimate_baseline(self.regression, rows, self.point, draws)
 
     @property
     def spread_noise(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayeslin.analysis.derived import Linearised, Sampled
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.model import shown_names
+from bayeslin.prediction.horizons import Horizon
 from bayeslin.prediction.requests import Request
 from bayeslin.regression.classical import TRANSFORMS
 
@@ -40,6 +41,12 @@ class CaptionedFrame(pd.DataFrame):
         return f"{table}<p>{escape(caption)}</p>" if table and caption else table
 
 
+def captioned(table: pd.DataFrame, caption: str) -> CaptionedFrame:
+    found = CaptionedFrame(table)
+    found.attrs = {**table.attrs, "caption": caption}
+    return found
+
+
 @dataclass(frozen=True)
 class Answer:
     fit: Fit
@@ -50,9 +57,10 @@ class Answer:
     averaged_over: str  # in words
     logs: bool = False  # the quantities are the logs of ratios
     support: str | None = None  # a key of `TRANSFORMS`, if they are bounded
+    horizon: Horizon | None = None
 
     def _labelled[T: pd.DataFrame | xr.DataArray](self, result: T, *notes: str) -> T:
-        caveats = naming.caveats(self.fit, self.request.scale, self.logs)
+        caveats = naming.caveats(self.fit, self.request.scale, self.logs, self.horizon)
         sentences = [f"{self.quantity}, averaged over {self.averaged_over}.", *caveats, *notes]
         result.attrs = {
             "quantity": self.quantity,
@@ -70,7 +78,9 @@ class Answer:
             notes = ["Estimates are medians."]
         table = CaptionedFrame(found.describe(prob, self.logs).set_axis(index))
         if isinstance(found, Linearised) and self.support:
-            table[["lower", "upper"]] = _within_range(table, self.support)
+            limits = self.horizon.times if self.horizon and self.horizon.restricts else 1
+            most = np.resize(limits, (len(table), 1))  # a mean up to a time is a share of it
+            table[["lower", "upper"]] = _within_range(table / most, self.support) * most
         return self._labelled(table, *notes)
 
     def draws(self) -> xr.DataArray:

@@ -17,6 +17,7 @@ from bayeslin.analysis.derived import (
     Sampled,
     conditional_draws,
     linearise,
+    moved_along,
     with_absorbed_error,
 )
 from bayeslin.analysis.predictive_check import probabilities, some_draws
@@ -26,8 +27,10 @@ from bayeslin.data.design import Design, NoRows
 from bayeslin.errors import Unsupported, require_choice, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, count_draws
-from bayeslin.prediction.groups import has_heavy_tail
+from bayeslin.prediction.groups import averaged_params, has_heavy_tail
+from bayeslin.prediction.horizons import Horizon, SmoothCurve
 from bayeslin.prediction.links import link_classes, link_draws
+from bayeslin.prediction.step_curves import NOISE, StepCurve
 from bayeslin.prediction.survival import warn_if_means_extrapolate
 from bayeslin.regression.mixed import effect_means
 
@@ -49,12 +52,18 @@ class Outcome:
     axis: dict[str, Any]
     link: bool = False
     known_groups_only: bool = False  # groups that training never saw get an effect of zero
+    curve: StepCurve | SmoothCurve | None = None  # of survival, which takes the mean's place
 
     @classmethod
-    def of(cls, fit: Fit, scale: str, population: Population) -> Outcome:
+    def of(cls, fit: Fit, scale: str, population: Population, horizon: Horizon | None) -> Outcome:
         require_choice("scale", scale, ("formula", "link"))
         if not fit.model.probabilistic:
             raise Unsupported(f"{fit.model.title} gives no probabilities")
+        if horizon is not None:
+            curve, posterior = horizon.curve(fit), fit.posterior
+            if isinstance(curve, StepCurve) and not posterior.is_point:
+                fit = replace(fit, posterior=replace(posterior, draws=curve.with_noise(fit.params)))
+            return cls(fit, {"time": horizon.times} if horizon.is_list else {}, curve=curve)
         warn_if_means_extrapolate(fit, scale)
         classes = fit.model.encoding.classes
         if scale == "link":
@@ -69,13 +78,15 @@ class Outcome:
 
     @property
     def is_linear(self) -> bool:
-        return self.link or self.fit.regression.mean_is_linear
+        return self.link or (self.fit.regression.mean_is_linear and self.curve is None)
 
     def predict(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, outputs, rows). Of two classes, only the second's probability."""
         fit, first = self.fit, int(not self.axis)
         if self.known_groups_only:
             rows = self._without_new_groups(rows)
+        if self.curve is not None:
+            return self.curve(params, rows)
         if self.link:
             return np.atleast_3d(link_draws(fit.model, params, rows)).mT
         if not fit.is_classifier:
@@ -112,7 +123,8 @@ class Averages:
     @property
     def work(self) -> int:
         """The predictions that one draw takes."""
-        count = len(self.population) * len(self.scenarios) * self.outcome.size
+        each = self.outcome.size if self.outcome.curve is None else self.outcome.curve.cost
+        count = len(self.population) * len(self.scenarios) * each
         integrates = "average" in self.population.factors.values() and not self.outcome.is_linear
         return count * (_TYPICAL_NODES if integrates else 1)
 
@@ -138,8 +150,15 @@ class Averages:
     def derive(self, report: Report, watch: Report | None = None) -> Sampled | Linearised:
         """A coreset must reproduce the quantities of `watch`, by default those reported."""
         found = self._given_the_rows(report, watch)
-        if self.population.sampled is None or not self.outcome.fit.has_spread:
+        if not self.outcome.fit.has_spread:
             return found
+        if self.population.sampled is not None:
+            found = self._with_sampling(found, report)
+        if isinstance(found, Linearised) and isinstance(curve := self.outcome.curve, StepCurve):
+            return moved_along(found, lambda at: report(self(at)), NOISE, curve.noise_directions())
+        return found
+
+    def _with_sampling(self, found: Sampled | Linearised, report: Report) -> Sampled | Linearised:
         fit, population = self.outcome.fit, self.population
         limits.require_memory(
             3 * self.work, "The sampling error of these averages", "Ask for fewer levels at a time."
@@ -157,24 +176,34 @@ class Averages:
             few = self
             if self.work * fit.posterior.size > _EXACT_WORK:
                 few = self._on_coreset(watch or report)
-            heavy = not self.outcome.link and has_heavy_tail(fit, self.population[:1].setting({}))
+            is_mean = not (self.outcome.link or self.outcome.curve)
+            heavy = is_mean and has_heavy_tail(fit, self.population[:1].setting({}))
             return Sampled(quantities(few, some_draws(fit, few.affordable_draws)), heavy)
         if fit.model.encoding.absorbed:
             asked, count = partial(quantities, self), np.clip(_MOST_CELLS // self.work, 200, 2000)
             return with_absorbed_error(linearise(fit, asked), asked, int(count))
-        used = set(effect_names(fit.model)) - self._unused
+        steps = self.outcome.curve if isinstance(self.outcome.curve, StepCurve) else None
+        own = set(effect_names(fit.model)) - self._unused
+        used = set(effect_names(fit.model)) if steps else own  # Cox's baseline moves with them all
         if not used and "new" not in self.population.factors.values():
             return linearise(fit, partial(quantities, self))
         # The variance through the estimates, plus that of the effects given the estimates.
+        if steps and (spread := fit.step_baseline.spread):  # it stands in for the lost rows
+            estimate = quantities(self, averaged_params(fit, self.population[:1].setting({})))
+            still = np.zeros((count_draws(fit.posterior.deviations or spread), estimate.shape[1]))
+            return Linearised(fit, estimate.mean(axis=0), still).widened(quantities(self, spread))
         known = replace(self, outcome=replace(self.outcome, known_groups_only=True))
         found = linearise(fit, partial(quantities, known), bool(used))
         if found.deviations is None:
             return found
         count = int(np.clip(_EXACT_WORK // (self.work + fit.model.draw_size), 200, 2000))
         if self.population.new_groups and not self.outcome.is_linear:  # they do not average out
-            return Sampled(quantities(self, some_draws(fit, count)))
+            some = some_draws(fit, count)
+            return Sampled(quantities(self, steps.with_noise(some) if steps else some))
         draws = quantities(self, conditional_draws(fit, count))
         found, averaged = found.widened(draws), draws.mean(axis=0)
+        if steps:  # whose baseline is an average over the effects already
+            return found
         if used and not isinstance(fit.rows, NoRows):
             # The draws are normal around the modes, and the effects' true law is skewed.
             means = effect_means(fit.regression, fit.point, fit.rows)
@@ -193,7 +222,9 @@ class Averages:
     def _on_coreset(self, watch: Report) -> Averages:
         fit, weights = self.outcome.fit, []
         # A column that every scenario sets has no part in how the rows differ.
-        used = sum(each.size for name, each in fit.point.items() if name not in self._unused)
+        used = sum(
+            each.size for name, each in fit.point.items() if name not in {NOISE, *self._unused}
+        )
         parameters = max(used - len(self.scenarios), 0)
         most = min(self.affordable_draws, fit.posterior.size) // 2
         for rows in self.subsets:

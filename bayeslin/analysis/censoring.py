@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy
 
 from bayeslin.data.design import ENTRY, Design
 from bayeslin.families.tails import log_of
@@ -41,17 +40,12 @@ def log_ranks(fit: Fit, params: Params, rows: Design, above: bool = True) -> np.
     return by_blocks(of_block, len(rows), count_draws(params)).T
 
 
-def observed_curve(after: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
-    """Times, the share of rows beyond each with no model, and that estimate's name."""
-    exact = after == upper
-    if (exact | np.isinf(upper)).all():
-        curve = scipy.stats.ecdf(scipy.stats.CensoredData.right_censored(after, ~exact)).sf
-        return curve.quantiles, curve.probabilities, "Kaplan–Meier"
-    return *_turnbull(np.where(exact, np.nextafter(after, -np.inf), after), upper), "Turnbull"
+def turnbull(after: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and the share of rows beyond each with no model.
 
-
-def _turnbull(after: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row shares its mass among the upper bounds in its interval, until that settles."""
+    Each row shares its mass among the upper bounds in its interval, until that settles.
+    """
+    after = np.where(after == upper, np.nextafter(after, -np.inf), after)
     times = np.unique(upper)
     first, stop = (np.searchsorted(times, ends, side="right") for ends in (after, upper))
     mass = np.full(len(times), 1 / len(times))

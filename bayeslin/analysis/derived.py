@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -135,6 +135,20 @@ def with_absorbed_error(found: Linearised, quantities: Quantities, most: int) ->
     params[ABSORBED] += _NUDGE / 100 * moves
     more = (quantities(params) - found.estimate) / (_NUDGE / 100)
     return Linearised(fit, found.estimate, np.vstack([found.deviations, more]))
+
+
+def moved_along(
+    found: Linearised, quantities: Quantities, name: str, directions: Iterable[np.ndarray]
+) -> Linearised:
+    """With the error of a further variable, which is 0 plus independent normals times these."""
+    assert found.deviations is not None
+    deviations = [found.deviations]
+    for some in directions:
+        copies = take_draws(found.fit.point, np.zeros(2 * len(some), dtype=int))
+        values = quantities({**copies, name: _NUDGE * np.concatenate([some, -some])})
+        up, down = values.reshape(2, len(some), -1)
+        deviations.append((up - down) / (2 * _NUDGE))
+    return Linearised(found.fit, found.estimate, np.vstack(deviations))
 
 
 def conditional_draws(fit: Fit, count: int) -> Params:

@@ -22,6 +22,7 @@ from bayeslin.data.schema import Encoded
 from bayeslin.errors import LimitError, OptionError, listing, require_choice
 from bayeslin.fit import Fit
 from bayeslin.prediction.groups import factors_asked_about, grouping_columns
+from bayeslin.prediction.horizons import Horizon
 from bayeslin.prediction.requests import Request
 
 _FAR_FROM_ZERO = 5  # standard errors, beyond which no draw of a mean would change its sign
@@ -37,10 +38,13 @@ def effects(
     pairwise: bool,
     groups: str | None,
     request: Request,
+    at_time: Any = None,
+    up_to: Any = None,
 ) -> Answer:
     """`groups` is as the user gave it, and replaces the request's."""
     require_choice("kind", kind, ("difference", "ratio"))
-    if fit.model.encoding.recipe.conditional and request.scale == "formula":
+    horizon = Horizon.asked(fit, at_time, up_to, request.scale)
+    if fit.model.encoding.recipe.conditional and horizon is None:
         request = replace(request, scale="link")  # a row has no mean
     if kind == "ratio" and request.scale == "link":
         raise OptionError(
@@ -54,7 +58,7 @@ def effects(
     values, pairs = _comparisons(fit, name, seen, between, pairwise)
     if groups is None:
         whole = _keeping_own(whole, [name], within)
-    outcome = Outcome.of(fit, request.scale, whole)
+    outcome = Outcome.of(fit, request.scale, whole, horizon)
     population, sizes, subsets = _subsets(whole, within)
     for value in values if between is not None else ():
         row = Encoded(whole[:1].setting({name: value}), pd.Index(["between="]), np.ones(1, bool))
@@ -79,22 +83,32 @@ def effects(
     if ratio and not fit.is_classifier:
         _require_mean_away_from_zero(averages, continuous=not pairs)
     index = _crossed({"effect": labels} | outcome.axis, subsets)
-    quantity = naming.effect(fit, request.scale, ratio, per=None if pairs else name)
+    quantity = naming.effect(fit, request.scale, ratio, None if pairs else name, horizon)
     rows = naming.rows(whole, data is not None, within)
     request = replace(request, groups=whole.groups)
-    return Answer(fit, averages.derive(report), index, request, quantity, rows, ratio)
+    return Answer(
+        fit, averages.derive(report), index, request, quantity, rows, ratio, horizon=horizon
+    )
 
 
 def means(
-    fit: Fit, by: Any, data: Any, weights: Any, groups: str | None, request: Request
+    fit: Fit,
+    by: Any,
+    data: Any,
+    weights: Any,
+    groups: str | None,
+    request: Request,
+    at_time: Any = None,
+    up_to: Any = None,
 ) -> Answer:
     """`groups` is as the user gave it, and replaces the request's."""
+    horizon = Horizon.asked(fit, at_time, up_to, request.scale)
     names, usual = _names(by), "average" if data is None else "own"
     request = replace(request, groups=usual if groups is None else groups)
     population = Population.of(fit, data, weights, request.groups, request.leniency)
     if groups is None and data is None:
         population = _keeping_own(population, names, [])
-    outcome = Outcome.of(fit, request.scale, population)
+    outcome = Outcome.of(fit, request.scale, population, horizon)
     levels = [_values_to_set(fit, population, name) for name in names]
     if (count := prod(map(len, levels))) > limits.FACTOR_LEVELS:
         raise LimitError(
@@ -113,10 +127,9 @@ def means(
     request = replace(request, groups=population.groups)
     rows = naming.rows(population, data is not None, [])
     support = "unit" if fit.is_classifier else "positive" if fit.model.link == "log" else None
-    quantity = naming.mean(fit, request.scale)
-    return Answer(
-        fit, found, index, request, quantity, rows, support=None if outcome.link else support
-    )
+    support = None if outcome.link else "unit" if horizon else support
+    quantity = naming.mean(fit, request.scale, horizon)
+    return Answer(fit, found, index, request, quantity, rows, support=support, horizon=horizon)
 
 
 def _keeping_own(population: Population, changed: list[str], within: list[str]) -> Population:

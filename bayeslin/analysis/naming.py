@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bayeslin.analysis.counterfactual import Population
+from bayeslin.data.design import ENTRY
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
-from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
+from bayeslin.model import Model
+from bayeslin.prediction.horizons import Horizon
+from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time, scales_hazard
 
 _GROUPS = {
     "average": "over the distribution of the group effects of {}",
@@ -17,20 +20,36 @@ _GROUPS = {
 }
 
 
-def mean(fit: Fit, scale: str) -> str:
-    outcome = _outcome(fit, scale)
+def mean(fit: Fit, scale: str, horizon: Horizon | None) -> str:
+    outcome = _outcome(fit, scale, horizon)
     return outcome[0].upper() + outcome[1:]
 
 
-def effect(fit: Fit, scale: str, ratio: bool, per: str | None) -> str:
+def effect(fit: Fit, scale: str, ratio: bool, per: str | None, horizon: Horizon | None) -> str:
     """`per` is the column of a slope."""
     unit = "" if per is None else f" per unit of {per!r}"
-    return f"{'Ratio of' if ratio else 'Difference in'} the {_outcome(fit, scale)}{unit}"
+    return f"{'Ratio of' if ratio else 'Difference in'} the {_outcome(fit, scale, horizon)}{unit}"
 
 
-def _outcome(fit: Fit, scale: str) -> str:
+def ratios(fit: Fit) -> str:
+    """What a summary's exponentiated coefficients are."""
+    model, caption = fit.model, "Coefficients are exponentiated"
+    if model.ratio_name == Model.ratio_name:
+        return f"{caption}."
+    which = " of the main formula" * any(block.parameter for block in model.encoding.blocks)
+    return f"{caption}: each slope{which} gives the {model.ratio_name.lower()}."
+
+
+def _outcome(fit: Fit, scale: str, horizon: Horizon | None) -> str:
     model = fit.model
     response, classes = repr(model.encoding.response), model.encoding.classes
+    if horizon is not None:
+        time = "each time" if horizon.is_list else f"{horizon.times[0]:.6g}"
+        if horizon.restricts:
+            return f"mean time lived up to {time} (the restricted mean)"
+        if is_waiting_time(fit):
+            return f"chance of surviving past {time}"
+        return f"chance that {response} is above {time}"
     if scale == "link":
         return f"linear predictor of {response} ({model.link or 'logit'} link)"
     if classes is None:
@@ -58,10 +77,13 @@ def groups(factors: Mapping[str, str]) -> list[str]:
     return [_GROUPS[kind].format(listing(names)) for kind, names in by_kind.items() if names]
 
 
-def caveats(fit: Fit, scale: str, ratio: bool) -> list[str]:
+def caveats(fit: Fit, scale: str, ratio: bool, horizon: Horizon | None) -> list[str]:
     """What a reader might take the quantity for, and what it rests on."""
-    found = [MEAN_TIMES] * (is_waiting_time(fit) and scale != "link")
-    if ratio and fit.model.ratio_name in ("Hazard ratio", "Odds ratio"):
+    found = [MEAN_TIMES] * (is_waiting_time(fit) and scale != "link" and not horizon)
+    if ENTRY in fit.model.encoding.extras and scale != "link":
+        found.append("Each row keeps its predictors at all times, whenever it entered.")
+    is_named = fit.model.ratio_name != Model.ratio_name
+    if ratio and is_named and (horizon or fit.model.link != "log" or scales_hazard(fit.model)):
         other = fit.model.ratio_name.lower()
         found.insert(0, f"This is not the {other}, which is the exponentiated coefficient.")
     return found

@@ -25,8 +25,10 @@ from bayeslin.errors import (
 )
 from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, Posterior
+from bayeslin.prediction.step_curves import baseline_to_keep
 from bayeslin.priors import is_hierarchical
 from bayeslin.regression.record import Regression
+from bayeslin.regression.step_baseline import pooled
 from bayeslin.regression.unconstrained import Unconstrained
 from bayeslin.streams import stream
 
@@ -52,9 +54,11 @@ def pool(fits: Sequence[Fit]) -> Fit:
     )
     if first.calibration is not None:
         warn_of_lost_calibration("it was of one imputation's fit")
+    baselines = [each for each in map(baseline_to_keep, fits) if each]
     return replace(
         first,
         calibration=None,
+        baseline=pooled(baselines) if len(baselines) == len(fits) else None,
         posterior=posterior,
         rows=NoRows("a pooled fit has none, since they differ between the imputations"),
         index=None,

@@ -6,6 +6,7 @@ from typer import Argument, Context, Option, Typer
 
 import bayeslin as bl
 from bayeslin.cli.options import (
+    Averaging,
     Contrasts,
     Format,
     Modelling,
@@ -98,7 +99,23 @@ def effects(
     from bayeslin.cli import questioning, sources
 
     source = sources.DataFiles.find(data, reading) if data else None
-    questioning.print_effects(bl.load(saved), column, source, contrasts, format)
+    questioning.print_answer(bl.load(saved), column, source, contrasts, format)
+
+
+@app.command()
+@expanding_groups
+def means(
+    saved: Saved,
+    averaging: Averaging,
+    reading: Reading,
+    data: Annotated[list[str] | None, flag("FILE", "Average over these rows instead.")] = None,
+    format: Format = "table",
+) -> None:
+    """Show adjusted means or survival, from a saved fit."""
+    from bayeslin.cli import questioning, sources
+
+    source = sources.DataFiles.find(data, reading) if data else None
+    questioning.print_answer(bl.load(saved), None, source, averaging, format)
 
 
 @app.command()

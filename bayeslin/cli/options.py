@@ -106,9 +106,9 @@ class Results:
     report: Annotated[str | None, flag("FILE", "Write an HTML report.")] = None
     format: Format = "table"
     prob: Prob = 0.95
-    exponentiate: Annotated[bool, Option("--exponentiate", help="Show odds or rate ratios.")] = (
-        False
-    )
+    exponentiate: Annotated[
+        bool, Option("--exponentiate", help="Show odds, hazard or other ratios.")
+    ] = False
     groups: Annotated[bool, Option("--groups", help="Show each group's effects too.")] = False
 
 
@@ -144,13 +144,18 @@ class Predictions:
 
 
 @dataclass(frozen=True)
-class Contrasts:
-    """The arguments of `effects`."""
+class Averaging:
+    """The arguments of `means`."""
 
-    kind: Annotated[Literal["difference", "ratio"], Option(help="How to compare.")] = "difference"
-    between: Annotated[tuple[str, str] | None, flag("A B", "Compare B with A.")] = None
-    pairwise: Annotated[bool, Option("--pairwise", help="Compare every pair of levels.")] = False
-    by: Annotated[list[str] | None, flag("COLUMN", "Average within its values. Repeatable.")] = None
+    by: Annotated[list[str] | None, flag("COLUMN", "Give a result for each value. Repeatable.")] = (
+        None
+    )
+    at_time: Annotated[
+        list[float] | None, flag("TIME", "Of the chance to survive past it. Repeatable.")
+    ] = None
+    up_to: Annotated[
+        list[float] | None, flag("TIME", "Of the mean time lived up to it. Repeatable.")
+    ] = None
     groups: Annotated[
         Literal["average", "own", "zero", "new"] | None,
         Option(help="Which group effects the rows get. By default, an average over all groups."),
@@ -159,6 +164,15 @@ class Contrasts:
         Literal["formula", "link"], Option(help="'link' averages the linear predictor.")
     ] = "formula"
     prob: Prob = 0.95
+
+
+@dataclass(frozen=True)
+class Contrasts(Averaging):
+    """The arguments of `effects`."""
+
+    kind: Annotated[Literal["difference", "ratio"], Option(help="How to compare.")] = "difference"
+    between: Annotated[tuple[str, str] | None, flag("A B", "Compare B with A.")] = None
+    pairwise: Annotated[bool, Option("--pairwise", help="Compare every pair of levels.")] = False
 
 
 def expanding_groups(command: Callable[..., None]) -> Callable[..., None]:

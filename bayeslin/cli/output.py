@@ -91,7 +91,7 @@ def deliver(fitted: Any, results: Results) -> None:
         )
     else:
         note = f"Intervals are {results.prob * 100:g}%, equal-tailed."
-        note += " Coefficients are exponentiated." * results.exponentiate
+        note += f" {table.attrs['caption']}" if results.exponentiate else ""
         show("\n".join([*heading(fit), "", table_text(table), "", note]))
 
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from bayeslin.analysis import naming
+from bayeslin.analysis.answer import captioned
 from bayeslin.analysis.by_hand import with_draws
 from bayeslin.analysis.diagnosis import Diagnosis, diagnose
 from bayeslin.analysis.effects import effects, means
@@ -38,8 +40,8 @@ class Analysing(Fitted):
         """`estimate`, `sd`, `lower` and `upper` for each parameter.
 
         Sampling adds `r_hat`, `ess_bulk` and `ess_tail`; an MLE adds `p_value`. `exponentiate`
-        turns coefficients into odds or rate ratios, whose estimates are medians, and leaves the
-        other rows as they are. `groups` adds each group's own effects.
+        turns coefficients into the ratios that its caption names, whose estimates are medians, and
+        leaves the other rows as they are. `groups` adds each group's own effects.
 
         Examples
         --------
@@ -48,7 +50,8 @@ class Analysing(Fitted):
         """
         with self._using_fit("summary") as fit:
             warn_of_boundary(fit)
-            return summarise(fit, probability("prob", prob), exponentiate, groups=groups)
+            found = summarise(fit, probability("prob", prob), exponentiate, groups=groups)
+            return captioned(found, naming.ratios(fit)) if exponentiate else found
 
     def table(
         self, prob: float = 0.95, exponentiate: bool = False, *, mle: bool = False, digits: int = 2
@@ -76,6 +79,8 @@ class Analysing(Fitted):
         prob: float = 0.95,
         between: tuple[Any, Any] | None = None,
         pairwise: bool = False,
+        at_time: Any = None,
+        up_to: Any = None,
         groups: str | None = None,
         scale: str = "formula",
         draws: bool = False,
@@ -87,6 +92,9 @@ class Analysing(Fitted):
         `kind="ratio"` divides the averages. `by` names columns to average within, and `data`
         replaces the training rows; its new levels follow `unseen`. `scale` may be "link", and
         `draws` gives an xarray of draws in place of the table.
+
+        For a time to an event, `at_time` asks about the chance of surviving past that time, and
+        `up_to` about the mean time lived up to it. Each takes a number or a list.
 
         `groups` is "average", "own", "zero" or "new". By default the result is averaged over the
         distribution of the group effects, except those of a grouping column in `name` or `by`.
@@ -101,7 +109,9 @@ class Analysing(Fitted):
         """
         prob, request = probability("prob", prob), Request(scale=scale, unseen=self.unseen)
         with self._using_fit("effects") as fit:
-            answer = effects(fit, name, kind, by, data, between, pairwise, groups, request)
+            answer = effects(
+                fit, name, kind, by, data, between, pairwise, groups, request, at_time, up_to
+            )
             return answer.draws() if draws else answer.table(prob)
 
     def means(
@@ -111,6 +121,8 @@ class Analysing(Fitted):
         weights: Any = None,
         *,
         prob: float = 0.95,
+        at_time: Any = None,
+        up_to: Any = None,
         groups: str | None = None,
         scale: str = "formula",
         draws: bool = False,
@@ -128,7 +140,7 @@ class Analysing(Fitted):
         """
         prob, request = probability("prob", prob), Request(scale=scale, unseen=self.unseen)
         with self._using_fit("means") as fit:
-            answer = means(fit, by, data, weights, groups, request)
+            answer = means(fit, by, data, weights, groups, request, at_time, up_to)
             return answer.draws() if draws else answer.table(prob)
 
     def hypothesis(self, expression: str, prob: float = 0.95) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The prediction of a time to an event, for the estimators whose response can be censored."""
+"""Predictions and checks of a time to an event, for estimators whose response can be censored."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis.concordance import concordance
+from bayeslin.analysis.misfit.proportional_hazards import drift_tests
 from bayeslin.data.partitions.source import is_dask
 from bayeslin.decision import probability
 from bayeslin.errors import DataError
@@ -23,7 +25,8 @@ class Surviving(Predicting):
         """The probability of no event by each time: `estimate`, `lower` and `upper`.
 
         The index is X's, with a further level `time`. For any censored response, this is the
-        probability of a value above each of `times`.
+        probability of a value above each of `times`. Past the end of follow-up, a Cox fit's
+        results are missing.
 
         Examples
         --------
@@ -54,3 +57,37 @@ class Surviving(Predicting):
             )
             table = pd.DataFrame(values.reshape(-1, 3), index, ["estimate", "lower", "upper"])
             return request.labelled(fit, table)
+
+    def concordance(self, data: Any = None, prob: float = 0.95) -> pd.Series:
+        """Harrell's C, with `summary`'s four fields, on the training rows or on `data`.
+
+        It is the share of comparable pairs in which the row at higher risk has its event first.
+        Tied risks count half, and rows are compared only within their strata.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> units = pd.DataFrame({"days": [2, 3, 5, 8], "load": [9, 4, 6, 1]})
+        >>> model = bl.GeneralizedLinearModel("days ~ load", family="weibull", method="map")
+        >>> model.fit(units).concordance()["estimate"].round(3).item()
+        0.833
+        """
+        prob, leniency = probability("prob", prob), Request(unseen=self.unseen).leniency
+        with self._using_fit("concordance") as fit:
+            return concordance(fit, data, leniency, prob)
+
+    def proportional_hazards(self) -> pd.DataFrame:
+        """Whether each term's hazard ratio drifts with time: `chi_squared`, `df` and `p_value`.
+
+        This is the score test of R's `cox.zph`. The last row tests all the terms together.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> units = pd.DataFrame({"days": [2, 3, 5, 8], "load": [9, 4, 6, 1]})
+        >>> model = bl.GeneralizedLinearModel("days ~ load", family="weibull", method="map")
+        >>> model.fit(units).proportional_hazards().index.tolist()
+        ['load', 'All terms']
+        """
+        with self._using_fit("proportional_hazards") as fit:
+            return drift_tests(fit)

@@ -23,6 +23,7 @@ class Lifetime(Family, DeclaresMean):
     """A time to an event, which has a survival curve even if no row is censored."""
 
     has_proportional_hazards = False
+    scales_hazard = False  # exp(eta) multiplies the hazard, and not the time
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return y <= 0, (

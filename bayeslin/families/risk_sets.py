@@ -182,6 +182,19 @@ class Risk:
         """How fast each log increment falls as eta moves along the vectors."""
         return self._moments(vectors, 1)[0] / self._by_set(1)
 
+    def pulls(self, by_set: np.ndarray) -> np.ndarray:
+        """The transpose of `slopes`: each row's part in their sum with these weights."""
+        scaled, sets = by_set / self._by_set(1), self.sets
+        of_tied = self._over_terms(sets.fractions / self._left**2)
+        return self._to_rows(scaled * self._by_set(2), scaled[..., sets.tied] * of_tied)
+
+    def curvature_over(self, by_set: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """`curvature_times`, with each set's part multiplied by these."""
+        tied, (means, of_tied) = by_set[self.sets.tied], self._moments(vectors, 1)
+        taken = self._over_terms(self.sets.fractions / self._left)
+        expected = self._to_rows(by_set * self._by_set(1), tied * taken)
+        return expected * vectors - self._to_rows(by_set * means, tied * of_tied)
+
     def curvature_times(self, vectors: np.ndarray) -> np.ndarray:
         """The Hessian of `total` in eta, times the vectors."""
         return self.expected * vectors - self._to_rows(*self._moments(vectors, 1))

@@ -59,7 +59,7 @@ class SplineHazard(Lifetime, Differentiable, Tails, LearnsFromRows):
     name, link, noise = "spline-hazard", "log", LogExponential()
     title = "Proportional hazards with a smooth baseline"
     ratio_name = "Hazard ratio"
-    has_proportional_hazards = True
+    has_proportional_hazards = scales_hazard = True
 
     def __init__(
         self, classes: int = 0, baseline: Baseline = _BEFORE_DATA, spread: float = 1

@@ -10,6 +10,7 @@ from bayeslin.data.design import NoRows
 from bayeslin.fit import Fit
 from bayeslin.parallel import spans
 from bayeslin.posterior import Params, count_draws, take_draws
+from bayeslin.prediction.step_curves import baseline_to_keep
 from bayeslin.streams import stream
 
 _MOST_CANDIDATES = 8000
@@ -20,7 +21,7 @@ _SIZE_WEIGHT = 10
 
 
 def without_rows(fit: Fit, why: str) -> Fit:
-    return replace(fit, rows=NoRows(why), index=None, table=None)
+    return replace(fit, rows=NoRows(why), index=None, table=None, baseline=baseline_to_keep(fit))
 
 
 def compact(fit: Fit, count: int) -> Fit:

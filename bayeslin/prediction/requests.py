@@ -12,9 +12,10 @@ import pandas as pd
 from bayeslin.data.schema import Encoded, Leniency
 from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
-from bayeslin.prediction import classes, links, numbers
+from bayeslin.prediction import classes, links, numbers, step_times
 from bayeslin.prediction.groups import GROUPS, with_groups
 from bayeslin.prediction.survival import warn_if_means_extrapolate
+from bayeslin.regression.step_baseline import has_step_baseline
 
 UNSEEN = ("error", "average")
 
@@ -46,9 +47,11 @@ class Request:
         return fit.is_classifier and self.scale != "link"
 
     def predictor(self, fit: Fit) -> Any:
-        """The module that predicts on this scale. All three offer the same functions."""
+        """The module that predicts on this scale. They all offer the same functions."""
         if self.scale == "link":
             return links
+        if has_step_baseline(fit.model):
+            return step_times
         return classes if fit.is_classifier else numbers
 
     def estimate(self, fit: Fit, rows: Encoded) -> np.ndarray:

@@ -45,7 +45,8 @@ def _outcomes(fit: Fit, rows: Design) -> Any:
     if rows.censored.any():
         raise DataError(
             "score is R², which needs each row's response, and some of these rows are censored. "
-            "Use loo(), kfold(), or bl.compare with data=, which score the likelihood."
+            "Use concordance(); or loo(), kfold() or bl.compare with data=, which score the "
+            "likelihood."
         )
     columns = np.column_stack([y, y - numbers.estimate(fit, rows)])
     return Moments.of(columns, weights, joint=False)

@@ -8,22 +8,33 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, warn
+from bayeslin.families.censored import uncensored
+from bayeslin.families.lifetimes import Lifetime
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.posterior import count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for
+from bayeslin.prediction.step_curves import step_curves, strata_of, stratum_name
 from bayeslin.regression.censoring import log_survival
 from bayeslin.regression.record import Regression
+from bayeslin.regression.step_baseline import has_step_baseline
 
 NO_CURVE = (
     "it needs a response written as Surv() or censored(), or a family of times such as 'weibull'"
 )
 MEAN_TIMES = "Mean times rest on the model's guess at what happens after follow-up ends."
+_NOTABLY_UNFINISHED = 0.1  # of the rows, beyond which a restricted mean is not the mean
 
 
 def has_curve(model: Model) -> bool:
     return isinstance(model, Regression) and model.has_survival_curve
+
+
+def scales_hazard(model: Model) -> bool:
+    """Whether exp(eta) multiplies the hazard, and not the time."""
+    family = uncensored(model.family) if isinstance(model, Regression) else None
+    return has_step_baseline(model) or (isinstance(family, Lifetime) and family.scales_hazard)
 
 
 def is_waiting_time(fit: Fit) -> bool:
@@ -33,12 +44,35 @@ def is_waiting_time(fit: Fit) -> bool:
 def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
     if scale == "link" or not is_waiting_time(fit):
         return
+    if has_step_baseline(fit.model):
+        if (baseline := fit.step_baseline).unfinished > _NOTABLY_UNFINISHED:
+            warn(
+                f"These are means of the time lived up to {baseline.horizon:.6g}, where follow-up "
+                f"ends, and {baseline.unfinished:.0%} of the rows are expected to outlast that. "
+                "Use predict_survival, scale='link', or family='spline-hazard', which extrapolates."
+            )
+        return
     counts = fit.model.outcome_counts
     unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
     if (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
         warn(
-            f"{share:.0%} of the rows are right-censored. {MEAN_TIMES} Use scale='link' or "
-            "predict_survival, which need no such guess."
+            f"{share:.0%} of the rows are right-censored. {MEAN_TIMES} Use scale='link', "
+            "predict_survival, or at_time= or up_to= in effects and means, which need no such "
+            "guess."
+        )
+
+
+def follow_up(fit: Fit) -> float:
+    """The last time seen by a family that extrapolates. Fits saved in formats 1 and 2 lack it."""
+    times = fit.model.statistics.get("follow_up")
+    return np.inf if times is None else float(times.values[-1])
+
+
+def warn_if_late(fit: Fit, times: np.ndarray) -> None:
+    if len(late := times[np.isfinite(times) & (times > follow_up(fit))]):
+        warn(
+            f"Follow-up ends at {follow_up(fit):.6g}, so the result for {late.max():.6g} rests on "
+            f"the {fit.regression.family.name} family's shape, which no row can check there."
         )
 
 
@@ -49,13 +83,13 @@ def survival_model(fit: Fit) -> Regression:
     return fit.model
 
 
-def read_times(times: Any) -> np.ndarray:
+def read_times(times: Any, name: str = "times") -> np.ndarray:
     given = np.atleast_1d(np.asarray(times, dtype=object))
     numbers = (int, float, np.integer, np.floating)
     valid = given.ndim == 1 and len(given) and all(isinstance(each, numbers) for each in given)
     if not valid or np.isnan(given.astype(float)).any():
         raise OptionError(
-            f"times={times!r:.60} is not valid. Give a number or a list of them, in the "
+            f"{name}={times!r:.60} is not valid. Give a number or a list of them, in the "
             "response's units."
         )
     return given.astype(float)
@@ -63,6 +97,9 @@ def read_times(times: Any) -> np.ndarray:
 
 def curves(fit: Fit, rows: Design, times: np.ndarray, prob: float) -> np.ndarray:
     """(rows, times, 3): the estimate and its interval."""
+    if has_step_baseline(fit.model):
+        return _within_follow_up(fit, rows, times, step_curves(fit, rows, times, prob))
+    warn_if_late(fit, times)
     model, params, spread = survival_model(fit), averaged_params(fit, rows), spread_for(fit, rows)
 
     def of_block(span: slice) -> np.ndarray:
@@ -76,3 +113,17 @@ def curves(fit: Fit, rows: Design, times: np.ndarray, prob: float) -> np.ndarray
         return np.stack(found, axis=1)
 
     return by_blocks(of_block, len(rows), count_draws(spread))
+
+
+def _within_follow_up(fit: Fit, rows: Design, times: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Cox's curves, with no value past the end of each row's stratum."""
+    strata = strata_of(fit, rows)
+    ends = fit.step_baseline.ends[strata]
+    if (late := times > ends[:, None]).any():
+        found[late] = np.nan
+        warn(
+            f"Follow-up ends at {ends.min():.6g}{stratum_name(fit, strata[ends.argmin()])}, and "
+            "Cox's baseline says nothing of later times, so their results are missing. "
+            "family='spline-hazard' extrapolates."
+        )
+    return found

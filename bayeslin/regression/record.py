@@ -109,11 +109,11 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     @property
     def has_survival_curve(self) -> bool:
         """Whether the response is a time to an event, or can be censored."""
-        return isinstance(uncensored(self.family), Lifetime) or isinstance(self.family, Censored)
+        return isinstance(self.family, Lifetime | Censored | Cox)
 
     @property
     def is_time_to_event(self) -> bool:
-        is_lifetime = isinstance(uncensored(self.family), Lifetime)
+        is_lifetime = isinstance(uncensored(self.family), Lifetime | Cox)
         return is_lifetime or self.encoding.response.startswith("Surv(")
 
     @property

@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from bayeslin.analysis import naming
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
-from bayeslin.prediction import classes, numbers
 from bayeslin.prediction.groups import factors_asked_about, only_grouping
+from bayeslin.prediction.requests import Request
 from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
+from bayeslin.regression.step_baseline import has_step_baseline
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
 from bayeslin.report.canvas import COLOURS, GREY
@@ -67,6 +68,8 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
             if len(facets) > 1:
                 each.set_title(canvas.label(f"{encoding.response} = {labels[facet[0]]}"), size=10)
     response = "time to the event" if is_waiting_time(fit) else encoding.response
+    if steps := has_step_baseline(fit.model):
+        response = f"time lived up to {value_text(fit.step_baseline.horizon)}"
     title = f"P({response} = {labels[1]})" if labels else exposure.title(response)
     for each in axes[::columns]:
         each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24))
@@ -81,7 +84,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         figure,
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
         _groups_note(sample, [*shown, *filter(None, [by])]),
-        MEAN_TIMES * is_waiting_time(fit),
+        MEAN_TIMES * (is_waiting_time(fit) and not steps),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
         _limit_axis(axes[0], observed, ends) or observed.keep_in_view(axes[0], ends),
@@ -180,7 +183,7 @@ def _predict(observed: Observed, changes: dict[str, Any], prob: float) -> np.nda
     """(rows, classes or 1, 3): the estimate and its interval, for one unit of any exposure."""
     fit, exposure = observed.sample.fit, observed.exposure
     rows = exposure.for_prediction(observed.sample.varying(changes, "average"))
-    rule = classes if fit.is_classifier else numbers
+    rule = Request().predictor(fit)
     estimate = rule.estimate(fit, rows).reshape(len(rows), -1, 1)
     ends = np.full((*estimate.shape[:2], 2), np.nan)
     with suppress(Unsupported, OptionError):  # some point estimates have no intervals

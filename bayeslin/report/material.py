@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import raw_predictors, repeated, sample_rows
-from bayeslin.data.design import Design
+from bayeslin.data.design import STRATA, Design
 from bayeslin.errors import OptionError, listing, suggestion
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
@@ -56,6 +56,9 @@ class Sample:
 
     def __init__(self, fit: Fit, most: int) -> None:
         self.fit, self.encoding = fit, fit.model.encoding
+        if isinstance(fit.rows, Design):  # plots take rows one by one, whatever their strata
+            extras = {name: each for name, each in fit.rows.extras.items() if name != STRATA}
+            fit = replace(fit, rows=replace(fit.rows, extras=extras))
         pool = sample_rows(fit, 10 * most)
         rows = pool.rows
         order = stream(0).permutation(len(rows))

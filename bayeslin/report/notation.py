@@ -17,6 +17,7 @@ from bayeslin.families.parameters import NOISE
 from bayeslin.fit import Fit
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.model import Model
+from bayeslin.prediction.survival import scales_hazard
 from bayeslin.priors import ADAPTIVE, CutPrior, Prior, quick_arguments
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
@@ -228,7 +229,7 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     if scores.several:
         p = _symbol("p", "ik")
         return _Line(f"[{y} = <i>k</i>]", "~", _call("Bernoulli", [p]), remark), f"{link} {p}"
-    if model.is_time_to_event and model.ratio_name == "Hazard ratio":
+    if scales_hazard(model):
         hazard = f"{_symbol('h', '0')}(<i>t</i>) exp({eta})"
         remark = f"the hazard of {escaped(model.encoding.response)}"
         return _Line(f"{_symbol('h', 'i')}(<i>t</i>)", "=", hazard, remark), eta

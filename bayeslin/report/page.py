@@ -19,14 +19,18 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from bayeslin import progress
+from bayeslin.analysis.concordance import concordance
 from bayeslin.analysis.diagnosis import diagnose
+from bayeslin.analysis.misfit.proportional_hazards import drift_tests
 from bayeslin.analysis.mle_check import MleFindings, compare_mle
 from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
+from bayeslin.data.schema import STRICT
 from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
 from bayeslin.model import Model
+from bayeslin.prediction.survival import is_waiting_time
 from bayeslin.report import plots
 from bayeslin.report.calibration import coverage_without_refits
 from bayeslin.report.canvas import shared_settings, take_note
@@ -35,6 +39,7 @@ from bayeslin.report.material import Sample
 from bayeslin.report.notation import notation
 from bayeslin.report.regions import plane
 from bayeslin.report.roles import explanatory_columns
+from bayeslin.report.survival import plot_survival_by_arm
 from bayeslin.report.text import facts, format_table, leading_rows, printable
 
 _MOST_ROWS = 200
@@ -98,7 +103,8 @@ def render(fit: Fit) -> str:
     def picture(title: str, kind: str) -> _Image | None:
         if plots.mismatch(fit, kind) or not _is_informative(fit, kind):
             return None
-        work = partial(_image, plots.KINDS[kind], fit)
+        draw = plot_survival_by_arm if kind == "survival" else plots.KINDS[kind]
+        work = partial(_image, draw, fit)
         return attempt(title, work, plots.obstacle(fit, kind))
 
     with shared_settings, recording(show=False) as warned:
@@ -118,6 +124,11 @@ def render(fit: Fit) -> str:
             names = ratios.index.str
             ratios = ratios[~(names.fullmatch("(.*: )?Intercept") | names.startswith(others))]
             parts["ratios"] = _Table.of(ratios, len(ratios)) if len(ratios) else None
+        if is_waiting_time(fit) and explanatory_columns(fit):
+            parts["concordance"] = attempt("Concordance", lambda: concordance(fit, None, STRICT))
+            if fit.regression.has_proportional_hazards:
+                drifts = attempt("Proportional hazards", partial(drift_tests, fit))
+                parts["drifts"] = None if drifts is None else _Table.of(drifts, len(drifts))
         if check is not None and check.table["mle"].notna().any():
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
             parts["compared"] = _Table.of(compared, len(compared))

@@ -16,7 +16,9 @@ from bayeslin.data.design import NoRows
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
 from bayeslin.fit import Fit
 from bayeslin.posterior import EDITS
+from bayeslin.prediction.step_curves import baseline_to_keep
 from bayeslin.prediction.survival import NO_CURVE, has_curve
+from bayeslin.regression.step_baseline import has_step_baseline
 from bayeslin.report.adequacy import NO_VALUES, plot_predictive
 from bayeslin.report.calibration import plot_calibration
 from bayeslin.report.caterpillar import plot_groups
@@ -54,6 +56,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "forest": plot_forest,
 }
 _OF_ROWS = ("prior", "predictive", "calibration", "survival", "effect", "boundary", "projection")
+_NO_OUTCOMES = "Cox's partial likelihood says only in which order the events come"
 
 
 def obstacle(fit: Fit, kind: str) -> str | None:
@@ -72,13 +75,15 @@ def mismatch(fit: Fit, kind: str) -> str | None:
     model, posterior = fit.model, fit.posterior
     predictors = model.encoding.variables.keys() - model.encoding.optional.keys()
     censored = any(n for kind, n in model.outcome_counts.items() if kind.endswith("censored"))
+    conditional, steps = model.encoding.recipe.conditional, has_step_baseline(model)
     obstacles: list[tuple[tuple[str, ...], bool, str]] = [
         (
             ("mle", "prior", "predictive", "calibration", "effect"),
             not model.probabilistic,
             "this model has no likelihood, so it gives no probabilities",
         ),
-        (_OF_ROWS, model.encoding.recipe.conditional, "only whole strata have a distribution"),
+        (("prior", "predictive", "calibration"), steps, _NO_OUTCOMES),
+        (_OF_ROWS, conditional and not steps, "only whole strata have a distribution"),
         (_OF_ROWS, fit.is_classifier and len(class_names(fit)) == 1, "there is only one class"),
         (("mle",), bool(posterior.edited), "your PyMC model changed the rows or their likelihood"),
         (
@@ -137,4 +142,5 @@ def _on_other_rows(fit: Fit, data: Any, y: Any) -> Fit:
     other = encoding.encode_labelled(data, y, encoding.weight_column_in(data))
     if not len(other.design):
         raise DataError("data= has no complete rows to plot.")
-    return replace(fit, rows=other.design, index=other.index, table=other.table)
+    kept = baseline_to_keep(fit)
+    return replace(fit, rows=other.design, index=other.index, table=other.table, baseline=kept)

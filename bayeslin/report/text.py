@@ -14,6 +14,7 @@ from bayeslin.analysis.summary import effective_sizes, summarise
 from bayeslin.data.weights import describe_rows, rounded
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
+from bayeslin.prediction.survival import is_waiting_time
 from bayeslin.priors import Prior
 
 _MOST_ROWS = 60
@@ -187,6 +188,9 @@ def _notes(fit: Fit) -> list[str]:
         least = effective_sizes(fit, _MOST_ROWS).min()
         more = f" The least effective sample size (bulk, tail or sd) is {least:,.0f}.{more}"
     details = ["prior_ has each prior, and engine_reason_ the choice of engine."]
+    if is_waiting_time(fit) and fit.model.link == "log" and fit.model.encoding.columns:
+        ratio = fit.model.ratio_name.lower()
+        more += f" Each slope is the log of the {ratio}, which table(exponentiate=True) gives."
     return [
         f"Intervals are 95%, equal-tailed.{more}",
         *details * (leading_facts(fit) != facts(fit)),

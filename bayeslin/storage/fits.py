@@ -27,6 +27,7 @@ from bayeslin.posterior import EDITS, Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.prediction.extrapolation import keeping_leverage
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
+from bayeslin.regression.step_baseline import StepBaseline
 from bayeslin.satterthwaite import Satterthwaite
 from bayeslin.storage import old_priors
 from bayeslin.storage.calibration import (
@@ -88,6 +89,8 @@ def write_fit(
         "posterior": _write_posterior(writer, posterior),
         "rows": write_rows(writer, fit, fit.rows) if isinstance(fit.rows, Design) else None,
     }
+    if fit.baseline is not None:
+        header["baseline"] = _write_baseline(writer, fit.baseline)
     writer.write(path, header)
 
 
@@ -133,6 +136,7 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
         extent=_read_extent(reader, header["extent"]),
         calibration=read_calibration(reader, header.get("calibration")),
         leverage=read_leverage(reader, header.get("leverage")),
+        baseline=_read_baseline(reader, header.get("baseline")),
     )
 
 
@@ -229,6 +233,19 @@ def _read_extent(reader: Reader, state: Mapping[str, Any] | None) -> Extent:
         return Extent.unknown()
     lowest, highest, total = reader.get(state["columns"])
     return Extent(lowest, highest, total, int(state["rows"]))
+
+
+def _write_baseline(writer: Writer, baseline: StepBaseline) -> dict[str, Any]:
+    arrays = {name: getattr(baseline, name) for name in StepBaseline.__annotations__}
+    spread = _write_arrays(writer, "baseline_spread", arrays.pop("spread"))
+    return {"arrays": _write_arrays(writer, "baseline", arrays), "spread": spread}
+
+
+def _read_baseline(reader: Reader, state: Mapping[str, Any] | None) -> StepBaseline | None:
+    if state is None:
+        return None
+    spread = state["spread"] and _read_arrays(reader, state["spread"])
+    return StepBaseline(**_read_arrays(reader, state["arrays"]), spread=spread)
 
 
 def _write_arrays(

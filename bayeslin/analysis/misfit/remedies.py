@@ -90,7 +90,8 @@ def for_pile(replicates: Replicates, limit: float, open_bound: str) -> str:
 
 def for_hazards(fit: Fit) -> str:
     others = _lifetimes(fit, lambda kind: not kind.has_proportional_hazards)
-    return _sentence([*others, "fit each of its levels or ranges on its own"])
+    strata = "give its levels or ranges their own baselines, with strata() in family='cox'"
+    return _sentence([strata, *others])
 
 
 def _lifetimes(fit: Fit, wanted: Callable[[type[Lifetime]], bool]) -> list[str]:

@@ -179,8 +179,8 @@ class TableEncoding(Encoding):
             self._require_agreement(selection.y, response, values)
         if self.recipe.conditional and not self.parsed.baseline_strata:
             extras = {**extras, STRATA: stratum_codes(self.strata, values)}
-            if BOUNDS[0] in extras:
-                y, extras = with_near_ties_joined(y, extras)
+        if self.recipe.conditional and BOUNDS[0] in extras:
+            y, extras = with_near_ties_joined(y, extras)
         rows, clusters = (
             self._design(values, extras),
             read_clusters(self.recipe.jackknife, selection.columns),
