@@ -27,7 +27,7 @@ _DIRECTIONS = 8  # of the baseline's noise that hold nearly all of a restricted 
 _KEPT_DRAWS = 1000
 _EXACT_CELLS = 2**24  # draws × rows × times; with more, three cumulants stand for the draws
 _MOST_SKEW = 1.2  # for which they do
-_PLACES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
+_LEAST_LOG = -300  # of a chance; exp is far slower where it underflows
 
 
 def baseline_to_keep(fit: Fit) -> StepBaseline | None:
@@ -66,9 +66,9 @@ def stratum_name(fit: Fit, code: int) -> str:
     return " where " + " and ".join(f"{name!r} is {label!r}" for name, label in labels)
 
 
-def survival_of(log_hazard: np.ndarray) -> np.ndarray:
+def _survival(log_hazard: np.ndarray) -> np.ndarray:
     """From the log of a cumulative hazard, which it overwrites."""
-    hazard = np.exp(np.minimum(log_hazard, 50, out=log_hazard), out=log_hazard)
+    hazard = np.exp(np.minimum(log_hazard, np.log(-_LEAST_LOG), out=log_hazard), out=log_hazard)
     return np.exp(np.negative(hazard, out=hazard), out=hazard)
 
 
@@ -173,16 +173,24 @@ class StepCurve:
         """(draws, outputs, rows)"""
         strata = strata_of(self.fit, rows) if len(self.strata) > 1 else self.strata
         self._require_followed(strata)
-        at, logs = np.searchsorted(self.strata, strata), self.log_hazards(params)
+        used, at = np.unique(np.searchsorted(self.strata, strata), return_inverse=True)
+        at, logs = at if len(used) > 1 else at[:1], self.log_hazards(params)
+
+        last = np.nan_to_num(logs[..., -1], neginf=0)
+        falls = -np.exp(logs[:, used] - last[:, used, None]).transpose(2, 0, 1)
 
         def outputs(eta: np.ndarray, _: object) -> np.ndarray:
-            by_node = (survival_of(eta + logs[:, at, node]) for node in range(self.cost))
-            if self.weights is None:
-                return np.stack([*by_node], axis=1)
-            total = np.zeros((len(eta), self.weights.shape[2], eta.shape[1]))
-            for node, survival in enumerate(by_node):
-                total += survival[:, None] * self.weights[at, node].T
-            return total
+            hazard = np.exp(np.minimum(eta + last[:, used[at]], 100))
+            size = self.cost if self.weights is None else self.weights.shape[2]
+            found = np.zeros((size, *eta.shape))
+            for node, fall in enumerate(falls):
+                survival = hazard * fall[:, at]
+                np.exp(np.maximum(survival, _LEAST_LOG, out=survival), out=survival)
+                if self.weights is None:
+                    found[node] = survival
+                else:
+                    found += survival * self.weights[used[at], node].T[:, None]
+            return found.swapaxes(0, 1)
 
         return self.fit.regression.expected(params, rows, outputs)
 
@@ -251,40 +259,50 @@ def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
     first three cumulants. Cornish and Fisher's expansion turns those into quantiles."""
     fit, baseline = curve.fit, curve.fit.step_baseline
     model, params = fit.regression, uncertain_params(fit, rows)
-    count, thin = count_draws(params), max(count_draws(params) // 1000, 1)
-    shifts = baseline.shifts(moving(model, params) - baseline.centre, curve.steps[0])
-    shape = 1 / baseline.relative_variance(curve.steps[0]).clip(1e-100)
-    level = curve.logs[0] + shifts.mean(axis=0) + digamma(shape) - np.log(shape)
-    shifts = shifts - shifts.mean(axis=0)
-    common = shifts[:, -1:]  # it cancels most of what a column far from 0 gives each row
-    shifts, few = shifts - common, (shifts - common)[::thin]
-    second = (shifts**2).mean(axis=0) + polygamma(1, shape)
-    third, few_squared = (few**3).mean(axis=0) + polygamma(2, shape), few**2
+    moves = moving(model, params) - baseline.centre
+    mean_move, count = moves.mean(axis=0), len(moves)
+    few = take_draws(params, slice(None, None, max(count // 1000, 1)))  # enough for a skewness
+    # Without terms, a few directions have the covariance of all the draws.
+    root = moves - mean_move if model.effects.terms else np.linalg.qr(moves - mean_move, mode="r")
+    steps, relative = curve.steps[0], baseline.relative_variance(curve.steps[0])
+    shape, shifts = 1 / relative.clip(1e-100), baseline.shifts(root, steps)
+    level = (
+        curve.logs[0] + baseline.shifts(mean_move[None], steps)[0] + digamma(shape) - np.log(shape)
+    )
+    second = (shifts**2).sum(axis=0) / count + polygamma(1, shape)
+    late = baseline.shifts(moving(model, few) - moving(model, few).mean(axis=0), steps)
+    common = late[:, -1:]  # it cancels most of what a column far from 0 gives each row
+    late, squared = late - common, (late - common) ** 2
+    third = (late * squared).mean(axis=0) + polygamma(2, shape)
 
     def of_block(span: slice) -> np.ndarray:
-        own = model.linear_predictor(params, rows[span])
-        own -= (mean := own.mean(axis=0))
-        own += common
-        squares, some = own[::thin] ** 2, own[::thin]
+        if model.effects.terms:
+            own = model.linear_predictor(params, rows[span])
+            own -= (mean := own.mean(axis=0))
+        else:
+            own, mean = root @ rows.X[span].T, model.linear_predictor(fit.point, rows[span])[0]
         variance = (np.einsum("dr,dr->r", own, own)[:, None] + 2 * own.T @ shifts) / count + second
+        some = model.linear_predictor(few, rows[span])
+        some += common - some.mean(axis=0)
+        squares = some * some
         cubes = np.einsum("dr,dr->r", squares, some)[:, None]
-        cubes = (cubes + 3 * (squares.T @ few + some.T @ few_squared)) / len(few) + third
+        cubes = (cubes + 3 * (squares.T @ late + some.T @ squared)) / len(late) + third
         sd = np.sqrt(variance.clip(1e-100))
-        skew = np.where(np.isfinite(level), cubes / sd**3, 0)
+        skew = np.where(np.isfinite(level), cubes / (sd * sd * sd), 0)
         centre = mean[:, None] + level
 
         def survival(z: float) -> np.ndarray:
-            return survival_of(centre + sd * (z + skew * ((z * z - 1) / 6)))
+            return _survival(centre + sd * (z + skew * ((z * z - 1) / 6)))
 
-        nodes = zip(_PLACES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
         if fit.posterior.is_point:
             estimate = curve(averaged_params(fit, rows), rows[span]).mean(axis=0).T
         else:
-            estimate = sum(weight * survival(z) for z, weight in nodes)
+            places, weights = np.polynomial.hermite_e.hermegauss(4 if sd.max() < 0.3 else 10)
+            estimate = sum(map(np.multiply, map(survival, places), weights / weights.sum()))
         reach = ndtri((1 + prob) / 2)
         found = np.dstack([estimate, survival(reach), survival(-reach)])
         if len(hard := np.flatnonzero((abs(skew) > _MOST_SKEW).any(axis=1))):
             found[hard] = _by_draws(curve, rows[span][hard], prob)
         return found
 
-    return by_blocks(of_block, len(rows), count // 4)
+    return by_blocks(of_block, len(rows), len(late))

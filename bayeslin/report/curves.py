@@ -69,7 +69,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
                 each.set_title(canvas.label(f"{encoding.response} = {labels[facet[0]]}"), size=10)
     response = "time to the event" if is_waiting_time(fit) else encoding.response
     if steps := has_step_baseline(fit.model):
-        response = f"time lived up to {value_text(fit.step_baseline.horizon)}"
+        response = f"time up to {value_text(fit.step_baseline.horizon)}"
     title = f"P({response} = {labels[1]})" if labels else exposure.title(response)
     for each in axes[::columns]:
         each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24))
