@@ -112,6 +112,16 @@ def _ordinal(p: Problem) -> Estimate:
     return np.r_[0, slopes], np.pad(covariance, (1, 0))
 
 
+def _cox(p: Problem) -> Estimate:
+    # The first column is the constant, whose place the baseline takes.
+    peer = sm.PHReg(p.y, p.X[:, 1:], p.event, ties="efron")
+    point = peer.fit().params
+    slopes, covariance = _at_peak(point, peer.score(point), peer.hessian(point), len(point))
+    if np.abs(slopes).max() > 5 or np.diag(covariance).max() > 25:  # the columns have sd 1
+        raise NoAnswer("separation")
+    return np.r_[0, slopes], np.pad(covariance, (1, 0))
+
+
 def _varying_columns(p: Problem) -> np.ndarray:
     """The intercept, and any varying slope's column, standardised: the model is the same."""
     x = p.rows[[p.model.varying] * (p.model.varying != "1")].to_numpy(float)
@@ -192,7 +202,7 @@ KINDS = {
     "ordinal": Kind(bl.OrdinalRegression, _ordinal, "statsmodels OrderedModel", True),
     "weibull": Kind(_glm("weibull"), _our_mle, "our MLE"),
     "log-logistic": Kind(_glm("log-logistic"), _our_mle, "our MLE"),
-    # statsmodels has the partial likelihood, and ours has a smooth baseline.
+    "cox": Kind(_glm("cox"), _cox, "statsmodels PHReg"),
     "spline-hazard": Kind(_glm("spline-hazard"), _our_mle, "our MLE"),
     "normal-groups": Kind(bl.LinearRegression, _mixed, "statsmodels MixedLM"),
     "logistic-groups": Kind(bl.LogisticRegression, _our_mle, "our MLE", True),

@@ -33,6 +33,7 @@ KINDS = {
     "weibull": ("times", 8),
     "log-logistic": ("times", 4),
     "spline-hazard": ("times", 6),
+    "cox": ("times", 6),
     "normal-groups": ("measures", 25),
     "logistic-groups": ("binary", 4),
     "poisson-groups": ("counts", 4),
@@ -173,7 +174,8 @@ def candidates(name: str) -> Iterator[Model]:
         if not kind.endswith("-groups"):
             g = [f"C({factor})" for factor in factors]
             for shape, fixed in _fixed_shapes(x, g, years, skewed).items():
-                if (kind, shape) != ("ordinal", "no intercept"):  # cutpoints are its intercept
+                # Cutpoints or a free baseline are their intercept.
+                if kind not in ("ordinal", "cox") or shape != "no intercept":
                     yield Model(kind, shape, name, response, fixed, event)
         elif groups and len(table) <= 1500:
             group = groups[0]
