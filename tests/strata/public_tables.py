@@ -47,6 +47,7 @@ NUMBERS = Path(__file__).with_name("coxph.json")
 # The curve is that of the first row, at the quartiles of the events in its stratum.
 _SCRIPT = """
 library(survival)
+invisible(Sys.setlocale("LC_COLLATE", "C"))  # so that the reference levels are ours
 data <- read.csv("rows.csv")
 fit <- coxph({formula}, data, control = coxph.control(eps = 1e-12, toler.chol = 1e-13), model = TRUE)
 curve <- survfit(fit, data[1, ])

@@ -23,7 +23,9 @@ HEART = "Surv(start, stop, event) ~ age + transplant + strata(surgery)"
 
 
 def cox(formula, method="map", **options):
-    return bl.GeneralizedLinearModel(formula, family="cox", method=method, random_state=0, **options)
+    return bl.GeneralizedLinearModel(
+        formula, family="cox", method=method, random_state=0, **options
+    )
 
 
 def estimates(fit):
@@ -98,7 +100,9 @@ def test_the_sums_follow_the_definition(has_entry, spread, most):
     assert_allclose(family.total(y, eta, given, weights), expected @ weights)
 
     def along(function):
-        return (function(y, eta + 1e-4 * move, given) - function(y, eta - 1e-4 * move, given)) / 2e-4
+        return (
+            function(y, eta + 1e-4 * move, given) - function(y, eta - 1e-4 * move, given)
+        ) / 2e-4
 
     slope = (family.slope(y, eta, given) * move) @ weights
     assert_allclose(slope, along(family.log_density) @ weights, rtol=1e-5)
@@ -112,7 +116,9 @@ def test_the_declaration_is_the_same_likelihood(heart, veteran, weight_kind):
         fit = cox(formula, weight_kind=weight_kind).fit(rows, sample_weight=weights)
         declared, model, design = fit.to_pymc(), fit._fit.model, fit._fit.rows
         ours = model.log_likelihood({"coef": 2 * fit.coef_[None]}, design) @ design.weights
-        assert interpreted(declared.value_vars, declared.logp())(2 * fit.coef_) == pytest.approx(ours[0])
+        assert interpreted(declared.value_vars, declared.logp())(2 * fit.coef_) == pytest.approx(
+            ours[0]
+        )
 
 
 @pytest.mark.slow
