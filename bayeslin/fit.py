@@ -201,11 +201,11 @@ def _check(model: Model, rows: Rows, method: str) -> None:
     if isinstance(model, GenerativeModel):
         model.check_rows(rows)
     if isinstance(model, Regression):
-        identification.check(model, method)
-        warn_of_tied_times(model)
         if isinstance(model.family, ConditionalFamily):
             require_strata_agreement(model, every := rows.in_memory())
             model.family.check(every.response, model.response.extras(every))
+        identification.check(model, method)
+        warn_of_tied_times(model)
         if model.absorbed and not model.is_normal:
             refuse_separated_levels(model, rows.in_memory())
         if model.is_plain_linear:

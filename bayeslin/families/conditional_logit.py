@@ -14,8 +14,11 @@ import numpy as np
 from scipy.special import expit
 
 from bayeslin.data.design import STRATA
+from bayeslin.data.encoding import Encoding
+from bayeslin.data.moments import Statistics
 from bayeslin.data.units import Strata
 from bayeslin.errors import DataError, listing
+from bayeslin.families.abilities import LearnsFromRows
 from bayeslin.families.base import Given
 from bayeslin.families.conditional import ConditionalFamily, declare_centred, remembered
 
@@ -23,32 +26,29 @@ _MOST_TILTS = 100
 _NEAR = 0.5  # a set's expected count of cases to its true one
 
 
-class ConditionalLogit(ConditionalFamily):
+class ConditionalLogit(ConditionalFamily, LearnsFromRows):
     name, link, response = "conditional-logit", "logit", "class"
     title = "Conditional logistic regression"
 
+    def __init__(self, classes: int = 2, has_several_cases: bool = True) -> None:
+        super().__init__(classes)
+        self.has_several_cases = has_several_cases  # without, the declaration needs no loop
+
+    def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
+        return {"sets_of_several_cases": np.asarray((_Sets(y, given[STRATA]).cases > 1).sum())}
+
+    def suited_to(self, encoding: Encoding, statistics: Statistics) -> ConditionalLogit:
+        return type(self)(self.classes, bool(statistics["sets_of_several_cases"]))
+
     def declare_log_density(self, y: Any, eta: Any, given: Given) -> Any:
-        import pytensor
         import pytensor.tensor as pt
 
         sets = given[STRATA]
-        eta, order = declare_centred(eta, sets), sets.argsort()
-        place = (pt.arange(sets.shape[0]) - pt.searchsorted(sets[order], sets[order]))[
-            order.argsort()
-        ]
-        odds = pt.zeros((sets.max() + 1, place.max() + 1))[sets, place].set(eta.exp())
-        cases = pt.zeros(sets.max() + 1)[sets].inc(y)
-
-        def pick_another(count: Any, before: Any, odds: Any, cases: Any) -> tuple[Any, Any]:
-            """`before` sums over the ways to pick `count` of the rows before each, rescaled."""
-            ways = (odds * before).cumsum(axis=1)
-            growth = pt.switch(count < cases, ways[:, -1], 1)
-            moved = pt.zeros_like(ways)[:, 1:].set(ways[:, :-1] / growth[:, None])
-            return moved * (count + 1 < cases)[:, None], growth.log()
-
-        counts, start = pt.arange(cases.max().clip(1, np.inf)), [pt.ones_like(odds), None]
-        logs = pytensor.scan(pick_another, counts, start, [odds, cases], return_updates=False)[1]
-        return y * (eta - (logs.sum(axis=0) / cases.clip(1, np.inf))[sets])
+        eta, none = declare_centred(eta, sets), pt.zeros(sets.max() + 1)
+        if not self.has_several_cases:
+            return y * (eta - none[sets].inc(eta.exp())[sets].log())
+        cases = none[sets].inc(y)
+        return y * (eta - (_declare_log_totals(eta, sets, cases) / cases.clip(1, np.inf))[sets])
 
     def check_classes(self, response: str, classes: Sequence[Any]) -> None:
         if len(classes) != 2:
@@ -91,6 +91,27 @@ class ConditionalLogit(ConditionalFamily):
         self, y: np.ndarray, eta: np.ndarray, given: Given, vectors: np.ndarray
     ) -> np.ndarray:
         return self._picks(y, eta, given).covariance_times(vectors)
+
+
+def _declare_log_totals(eta: Any, sets: Any, cases: Any) -> Any:
+    """Each set's denominator, by picking one more case at a time."""
+    import pytensor
+    import pytensor.tensor as pt
+
+    order = sets.argsort()
+    places = pt.arange(sets.shape[0]) - pt.searchsorted(sets[order], sets[order])
+    odds = pt.zeros((cases.shape[0], places.max() + 1))[sets[order], places].set(eta[order].exp())
+
+    def pick_another(count: Any, before: Any, odds: Any, cases: Any) -> tuple[Any, Any]:
+        """`before` sums over the ways to pick `count` of the rows before each, rescaled."""
+        ways = (odds * before).cumsum(axis=1)
+        growth = pt.switch(count < cases, ways[:, -1], 1)
+        moved = pt.zeros_like(ways)[:, 1:].set(ways[:, :-1] / growth[:, None])
+        return moved * (count + 1 < cases)[:, None], growth.log()
+
+    counts, start = pt.arange(cases.max()), [pt.ones_like(odds), None]
+    _, logs = pytensor.scan(pick_another, counts, start, [odds, cases], return_updates=False)
+    return logs.sum(axis=0)
 
 
 class _Sets(Strata):

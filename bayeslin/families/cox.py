@@ -36,7 +36,7 @@ class Cox(ConditionalFamily, QuickTotal, LearnsFromRows):
         self.weights_repeat = weights_repeat
 
     def suited_to(self, encoding: Encoding, statistics: Statistics) -> Cox:
-        return Cox(weights_repeat=encoding.recipe.weight_kind != "sampling")
+        return type(self)(weights_repeat=encoding.recipe.weight_kind != "sampling")
 
     def _copies(self, weights: Any, xp: Any = np) -> Any:
         """A row that stands for several ties with itself. A sampled row is one event."""

@@ -61,6 +61,8 @@ class Approximation:
             return by_row
 
         self.linear = joint.tiles.adjoint(self.centre, working)  # h, then its derivatives
+        if joint.pins is not None:
+            self.linear[:1] -= joint.pull(self.centre)
 
     @cached_property
     def wide(self) -> Wide | None:

@@ -1,6 +1,10 @@
 """The joint density of all the coefficients and the hyperparameters, in passes over the rows.
 
 The hyperparameters are the end of θ: the family's own parameters, then the scales.
+
+A conditional likelihood cannot see the mean of a stratum's effects, although its diagonal curvature
+says that it can. So such a stratum gets an intercept with a flat prior, and a normal factor that
+holds its mean eta near zero. That makes the diagonal true, and the two integrate to a constant.
 """
 
 from __future__ import annotations
@@ -10,6 +14,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bayeslin.limits import require_curvature
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.gram import Gram
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile, Tiles
@@ -22,12 +27,20 @@ _DENSE_WORK = 1e7  # operations for one factorisation, beyond which a block coun
 class Joint:
     def __init__(self, model: MixedModel) -> None:
         self.model = model
-        self.arrangement = arrangement = model.arrange(*model.fixed, dense_work=_DENSE_WORK)
+        unseen, blocks = model.unseen_levels(), [*model.fixed]
+        if unseen is not None:
+            blocks.append(ColumnBlock(1.0 * (unseen.T > 0), np.ones((1, 1))))
+        self.arrangement = arrangement = model.arrange(*blocks, dense_work=_DENSE_WORK)
         require_curvature(arrangement.predictors, arrangement.rows)
         self.gram = Gram(arrangement)
-        places = [np.arange(at.start, at.stop) for at in arrangement.spans[len(model.terms) :]]
+        spans = arrangement.spans[len(model.terms) :][: len(model.fixed)]
+        places = [np.arange(at.start, at.stop) for at in spans]
         self.fixed = np.concatenate([np.zeros(0, dtype=int), *places])
         self.tiles = Tiles(arrangement.design, model.likelihood(arrangement.order))
+        self.pins = None  # (levels, size): each mean eta, in sds
+        if unseen is not None:
+            scaled = unseen / np.sqrt(unseen.sum(axis=1, keepdims=True))
+            self.pins = arrangement.design.adjoint(scaled[None][..., arrangement.order])
 
     def vector(self, theta: np.ndarray, effects: Iterable[np.ndarray] = ()) -> np.ndarray:
         """(1, size), with θ's fixed coefficients. Effects that are not given are zero."""
@@ -47,10 +60,17 @@ class Joint:
         return np.concatenate([vectors[:, self.fixed], hyper], axis=1)
 
     def log_likelihood(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self.tiles.total(vectors, own)
+        total = self.tiles.total(vectors, own)
+        return total if self.pins is None else total - np.vecdot(vectors, self.pull(vectors)) / 2
 
     def likelihood_gradient(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return self.tiles.gradient(vectors, own)
+        total = self.tiles.gradient(vectors, own)
+        return total if self.pins is None else total - self.pull(vectors)
+
+    def pull(self, vectors: np.ndarray) -> np.ndarray:
+        """Minus the gradient of the factors that hold unseen levels."""
+        assert self.pins is not None
+        return vectors @ self.pins.T @ self.pins
 
     def normal_residuals(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """For a normal response: the weighted residuals, the weights, and the sum of squares."""

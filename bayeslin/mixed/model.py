@@ -55,6 +55,11 @@ class MixedModel(ABC):
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
         """Each term's covariance root: (draws, size, size) lower, or its diagonal (draws, size)."""
 
+    def unseen_levels(self) -> np.ndarray | None:
+        """(levels, rows): sets of rows whose eta can move together with no change in the
+        likelihood, if a term can move them so. Each row has its rough curvature, or else 0."""
+        return None
+
     def links(self, scales: np.ndarray) -> dict[int, Links]:
         """Of the terms whose levels are not independent, by their positions."""
         return {}

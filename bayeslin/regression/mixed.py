@@ -25,6 +25,8 @@ from bayeslin.terms.absorbed import ABSORBED
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
 _FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
+_MOST_UNSEEN_LEVELS = 20  # more strata share one
+_OF_OTHER_ROWS = 1e-6  # against an event's curvature
 _START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
 _SD_AT_ZERO = (
     "This is a singular fit: the data show no variation that only this term explains. That is "
@@ -144,6 +146,16 @@ class MixedRegression(MixedModel):
     def likelihood(self, rows: np.ndarray) -> RowLikelihood:
         model = self.model
         return RowLikelihood.of(model.response, model.constants, self.rows, self.origin).take(rows)
+
+    def unseen_levels(self) -> np.ndarray | None:
+        if not self.couples_rows or all(term.codes is None for term in self.terms):
+            return None
+        rows = self.rows
+        events = rows.frequencies * (self.model.family.escape(rows.response, rows.extras) > 0)
+        strata = np.unique(rows.extras[STRATA][events > 0])
+        is_few = len(strata) <= _MOST_UNSEEN_LEVELS
+        members = rows.extras[STRATA] == strata[:, None] if is_few else np.ones((1, len(rows)))
+        return members * (events + _OF_OTHER_ROWS * rows.frequencies)
 
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
         roots = [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]

@@ -10,12 +10,15 @@ import bayeslin as bl
 from bayeslin.families import FAMILIES
 from bayeslin.families.abilities import QuickTotal, SeveralScores
 from bayeslin.families.base import ClassFamily
+from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.multiclass import OneVsRest, Softmax
 from bayeslin.terms.priors.independent import LocationScalePrior
 from tests.declared import function
 
 SHIPPED = [kind for links in FAMILIES.values() for kind in links.values()]
-KINDS = [k for k in SHIPPED if k.__module__.startswith("bayeslin")] + [Softmax, OneVsRest]
+# Those whose units are not rows have tests/strata.
+OF_ROWS = [k for k in SHIPPED if not issubclass(k, ConditionalFamily)]
+KINDS = [k for k in OF_ROWS if k.__module__.startswith("bayeslin")] + [Softmax, OneVsRest]
 
 
 def inputs(kind, rows, spread, rng):

@@ -49,7 +49,8 @@ _SCRIPT = """
 library(survival)
 invisible(Sys.setlocale("LC_COLLATE", "C"))  # so that the reference levels are ours
 data <- read.csv("rows.csv")
-fit <- coxph({formula}, data, control = coxph.control(eps = 1e-12, toler.chol = 1e-13), model = TRUE)
+control <- coxph.control(eps = 1e-12, toler.chol = 1e-13)
+fit <- coxph({formula}, data, control = control, model = TRUE)
 curve <- survfit(fit, data[1, ])
 times <- unique(quantile(curve$time[curve$n.event > 0], 1:3 / 4, type = 1))
 at <- summary(curve, times)
