@@ -18,6 +18,7 @@ from bayeslin.families.censored import uncensored
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.regression.record import Regression
+from bayeslin.streams import stream
 from bayeslin.terms.base import Term
 from bayeslin.terms.fixed import Fixed
 
@@ -79,26 +80,36 @@ def _by_rows(small: Fit, large: Fit) -> Nesting:
         raise _NotNested(f"only the smaller has a formula for {parameter!r}")
     contrasts, values, ones = [], [], np.ones((len(our_rows), 1))
     for fixed in theirs.fixed:
-        own, shift = our_fixed.get(fixed.scale.parameter), 0 * ones
-        inner, outer = ones if own is None else _dense(own, our_rows), _dense(fixed, their_rows)
-        if fixed is theirs.main:
-            for rows, sign in (our_rows, 1), (their_rows, -1):
-                shift = shift if rows.offset is None else shift + sign * rows.offset[:, None]
-            inner, outer, shift = (
-                _identified(theirs, their_rows, v) for v in (inner, outer, shift)
-            )
+        own, is_main = our_fixed.get(fixed.scale.parameter), fixed is theirs.main
+        names = [f"{fixed.scale.prefix}Intercept"] if own is None else own.names
+        others = _other_parts(ours, our_rows, their_rows) if is_main else {"the offset": 0 * ones}
+        inner = np.hstack([ones if own is None else _dense(own, our_rows), *others.values()])
+        outer, sizes = _dense(fixed, their_rows), np.linalg.norm(inner, axis=0)
+        if is_main:
+            inner, outer = (_identified(theirs, their_rows, each) for each in (inner, outer))
         axes, root = np.linalg.qr(outer)
-        if (outside := _outside(inner, axes)).any():
-            names = compress(own.names if own else [f"{fixed.scale.prefix}Intercept"], outside)
-            raise _NotNested(f"the larger cannot express {listing(names)}")
-        if _outside(shift, axes).any():
-            raise _NotNested("their offsets differ by more than the larger can express")
-        normals = np.linalg.qr(axes.T @ inner, mode="complete").Q[:, inner.shape[1] :].T
+        if (outside := _outside(inner, axes, sizes)).any():
+            shown = [*(repr(name) for name in names), *others]
+            raise _NotNested(f"the larger cannot express {next(compress(shown, outside))}")
+        spanned = axes.T @ inner
+        normals = np.linalg.qr(spanned[:, : len(names)], mode="complete").Q[:, len(names) :].T
         centring = np.eye(fixed.width)
         centring[: fixed.first, fixed.first :] = fixed.centre
         contrasts += [normals @ root @ centring] * fixed.scores.count
-        values += [normals @ axes.T @ shift[:, 0]] * fixed.scores.count
+        values += [normals @ spanned[:, len(names)]] * fixed.scores.count
     return Nesting(scipy.linalg.block_diag(*contrasts), np.concatenate(values), edges)
+
+
+def _other_parts(small: Regression, ours: Design, theirs: Design) -> dict[str, np.ndarray]:
+    """Columns for what else the small model puts in eta. Random effects stand for any."""
+    offsets = [
+        np.zeros(len(ours)) if rows.offset is None else rows.offset for rows in (ours, theirs)
+    ]
+    parts = {"the difference between their offsets": np.subtract(*offsets)[:, None]}
+    if (absorbed := small.absorbed) is not None:
+        effects = stream(0).standard_normal((1, absorbed.rank))
+        parts["the smaller's absorbed effects"] = absorbed.summed(effects, absorbed.codes(ours)).T
+    return parts
 
 
 def _dense(fixed: Fixed, rows: Design) -> np.ndarray:
@@ -107,7 +118,9 @@ def _dense(fixed: Fixed, rows: Design) -> np.ndarray:
 
 
 def _identified(model: Regression, rows: Design, columns: np.ndarray) -> np.ndarray:
-    """The columns, less the means that strata or cutpoints take up."""
+    """The columns, less what absorbed effects, strata or cutpoints take up."""
+    if model.absorbed is not None and columns.size:
+        return model.absorbed.system.residuals(columns)
     if isinstance(rows.units, Strata):
         return rows.units.centred(columns, rows.frequencies)
     if model.constants.level is None:
@@ -115,10 +128,9 @@ def _identified(model: Regression, rows: Design, columns: np.ndarray) -> np.ndar
     return Strata(np.zeros(len(rows))).centred(columns, rows.frequencies)
 
 
-def _outside(columns: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Which columns the orthonormal axes do not span."""
-    left = np.linalg.norm(columns - axes @ (axes.T @ columns), axis=0)
-    return left > _OUTSIDE * np.linalg.norm(columns, axis=0)
+def _outside(columns: np.ndarray, axes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Which columns the orthonormal axes do not span, to within the rounding of their sizes."""
+    return np.linalg.norm(columns - axes @ (axes.T @ columns), axis=0) > _OUTSIDE * sizes
 
 
 def _family_edges(small: Fit, large: Fit) -> int:
@@ -189,7 +201,8 @@ def _holds(outer: Term, theirs: Block, inner: Term, ours: Block) -> bool:
         if len(pairs) > len(np.unique(ours.codes)) or len(pairs) > len(np.unique(theirs.codes)):
             return False
     if outer.schema.kind == "group":
-        return not _outside(ours.values, np.linalg.qr(theirs.values).Q).any()
+        sizes = np.linalg.norm(ours.values, axis=0)
+        return not _outside(ours.values, np.linalg.qr(theirs.values).Q, sizes).any()
     if outer.is_linked and not np.array_equal(ours.codes, theirs.codes):  # type: ignore[arg-type]
         return False
     return ours.values.shape == theirs.values.shape and np.allclose(ours.values, theirs.values)
@@ -202,7 +215,10 @@ def _require_same_statistics(fits: dict[str, Fit]) -> None:
     ours, theirs = (fit.regression for fit in fits.values())
     if type(uncensored(ours.family)) is not type(uncensored(theirs.family)):
         raise _NotNested("different families can be matched only on dense rows in memory")
-    if absent := [label for label in ours.labels if label not in set(theirs.labels)]:
+    if ours.encoding.absorbed != theirs.encoding.absorbed:
+        raise _NotNested("different absorbed effects can be matched only on dense rows in memory")
+    known = set(theirs.labels)
+    if absent := [label for label in ours.labels if label not in known]:
         raise _NotNested(
             f"the larger has no {listing(absent)}, and without dense rows in memory terms are "
             "matched only by name"
@@ -212,7 +228,7 @@ def _require_same_statistics(fits: dict[str, Fit]) -> None:
     totals = [
         name
         for name, value in ours.statistics.items()
-        if np.isscalar(value) or (name == "class_counts" or getattr(value, "ndim", 1) == 0)
+        if name == "class_counts" or getattr(value, "ndim", 1) == 0
         if name in theirs.statistics and not name.endswith("rows")
     ]
     if not (

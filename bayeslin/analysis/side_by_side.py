@@ -11,6 +11,7 @@ from bayeslin.analysis.criteria import TITLES, criteria_to_show
 from bayeslin.analysis.table import SECTIONS, as_text, named_lines, totals
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
+from bayeslin.regression.least_squares import least_squares_of
 
 _SPREADS = {"interval": ("confidence", "credible"), "sd": ("standard error", "posterior sd")}
 _STARS = 0.05, 0.01, 0.001
@@ -67,7 +68,13 @@ def _described(fit: Fit, exponentiate: bool, any_ratios: bool) -> dict[str, str]
 
 
 def _criteria(fit: Fit) -> dict[str, str]:
-    return {TITLES[name]: f"{value:z.1f}" for name, value in criteria_to_show(fit).items()}
+    found = {TITLES[name]: f"{value:z.1f}" for name, value in criteria_to_show(fit).items()}
+    model, encoding = fit.model, fit.model.encoding
+    if not (found and fit.regression.sufficient and (encoding.intercept or encoding.absorbed)):
+        return found
+    whole = model.statistics.get("unabsorbed_moments", model.statistics["moments"])
+    explained = 1 - least_squares_of(fit.regression).rss / (whole.count * whole.sd[-1] ** 2)
+    return {"R²": f"{explained:z.3f}"} | found
 
 
 def _cells(by_label: Mapping[str, str]) -> _Column:

@@ -199,5 +199,6 @@ def totals(fit: Fit) -> dict[str, str]:
         found |= {f"{title} ({encoding.response} = {label})": count for label, count in shown}
     found |= {kind.capitalize(): count for kind, count in fit.model.outcome_counts.items()}
     found |= {f"Groups ({term.label})": len(term.levels) for term in encoding.groups}
+    found |= {f"Absorbed ({term.label})": len(term.levels) for term in encoding.absorbed}
     found["Rows dropped"] = fit.dropped
     return {title: _count(value) for title, value in found.items()}

@@ -11,6 +11,7 @@ from bayeslin.cli.options import (
     Format,
     Modelling,
     Predictions,
+    Prob,
     Reading,
     Results,
     expanding_groups,
@@ -25,6 +26,7 @@ Data = Annotated[
 ]
 Formula = Annotated[str, Argument(metavar="FORMULA", help='In quotes, such as "y ~ x1 + x2".')]
 Saved = Annotated[str, Argument(metavar="FIT", help="A fit saved with --out.")]
+Several = Annotated[list[str], Argument(metavar="FIT", help="Fits saved with --out.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -143,7 +145,7 @@ def check(
 @app.command()
 @expanding_groups
 def compare(
-    saved: Annotated[list[str], Argument(metavar="FIT", help="Fits saved with --out.")],
+    saved: Several,
     reading: Reading,
     data: Annotated[list[str] | None, flag("FILE", "Score held-out rows, in place of LOO.")] = None,
     folds: Annotated[int | None, flag("N", "Refit on this many folds, in place of LOO.")] = None,
@@ -155,6 +157,65 @@ def compare(
 
     source = sources.DataFiles.find(data, reading) if data else None
     output.print_ranking(comparing.ranking(saved, source, folds, by), format)
+
+
+@app.command()
+def anova(
+    saved: Several,
+    test: Annotated[
+        Literal["wald", "likelihood-ratio"] | None, Option(help="By default, the model decides.")
+    ] = None,
+    format: Format = "table",
+) -> None:
+    """Test a saved fit's terms, or nested fits."""
+    from bayeslin.cli import classical
+
+    classical.print_anova(saved, test, format)
+
+
+@app.command()
+def table(
+    saved: Several,
+    name: Annotated[list[str] | None, flag("TEXT", "A column's heading. One for each fit.")] = None,
+    format: Annotated[
+        Literal["text", "markdown", "html", "latex"], Option(help="What to print.")
+    ] = "text",
+    prob: Prob = 0.95,
+    exponentiate: Annotated[bool, Option("--exponentiate", help="Show odds or rate ratios.")] = (
+        False
+    ),
+    spread: Annotated[
+        Literal["interval", "sd"], Option(help="What goes beneath each estimate.")
+    ] = "interval",
+    stars: Annotated[bool, Option("--stars", help="Mark an MLE's small p-values.")] = False,
+    digits: Annotated[int, Option(metavar="N", help="The least number of decimals.")] = 2,
+) -> None:
+    """Set saved fits side by side, for a paper."""
+    from bayeslin.cli import classical
+
+    options = {"exponentiate": exponentiate, "spread": spread, "stars": stars, "digits": digits}
+    classical.print_table(saved, name, format, prob=prob, **options)
+
+
+@app.command()
+@expanding_groups
+def residuals(
+    saved: Saved,
+    reading: Reading,
+    kind: Annotated[
+        Literal["response", "pearson", "deviance", "quantile", "martingale"],
+        Option(help="Which residuals."),
+    ] = "response",
+    data: Annotated[list[str] | None, flag("FILE", "These rows, not the training rows.")] = None,
+    out: Annotated[str | None, flag("FILE", "Write here instead of to stdout.")] = None,
+    format: Annotated[Literal["csv", "json"], Option(help="What to write.")] = "csv",
+) -> None:
+    """Write each row's residual, from a saved fit."""
+    from bayeslin.cli import classical, output, sources
+
+    source = sources.DataFiles.find(data, reading) if data else None
+    output.check_destinations({"--out": out}, [saved, *(source.paths if source else ())])
+    classical.write_residuals(saved, source, kind, out, format)
 
 
 @app.command()

@@ -14,18 +14,22 @@ from bayeslin.estimators.fitted import fit_of
 from bayeslin.estimators.storing import load
 
 
+def load_all(paths: list[str]) -> dict[str, Any]:
+    if len(set(paths)) < len(paths):
+        raise OptionError("FIT names a file twice. Give each fit once.")
+    return {path: load(path) for path in paths}
+
+
 def ranking(
     paths: list[str], source: DataFiles | None, folds: int | None, by: str | None
 ) -> pd.DataFrame:
-    if len(set(paths)) < len(paths):
-        raise OptionError("FIT names a file twice. Give each fit once.")
     if source is not None and (folds, by) != (None, None):
         raise OptionError("--folds and --by split the training rows. Leave them out, or --data.")
-    fits = {path: load(path) for path in paths}
-    return compare(fits, None if source is None else _held_out(source, fits), folds=folds, by=by)
+    fits = load_all(paths)
+    return compare(fits, None if source is None else held_out(source, fits), folds=folds, by=by)
 
 
-def _held_out(source: DataFiles, fits: dict[str, Any]) -> pd.DataFrame:
+def held_out(source: DataFiles, fits: dict[str, Any]) -> pd.DataFrame:
     """Read once, with every fit's text columns as text."""
     for path, fitted in fits.items():
         encoding = fit_of(fitted).model.encoding

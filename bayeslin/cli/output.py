@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import typer
 
+from bayeslin.analysis.criteria import criteria_to_show
 from bayeslin.atomic import is_read_only, replacing
 from bayeslin.cli.options import Results
 from bayeslin.decision import probability
@@ -84,6 +85,7 @@ def deliver(fitted: Any, results: Results) -> None:
     elif results.format == "json":
         described = {name.lower(): text for name, text in facts(fit).items()}
         numbers = {"rows": fit.model.count, "dropped": fit.dropped}
+        numbers |= {k: v for k, v in criteria_to_show(fit).items() if np.isfinite(v)}
         show_json(
             {"model": fit.model.title, **described, **numbers, "prob": results.prob}
             | {"warnings": fit.warnings}

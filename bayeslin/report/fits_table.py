@@ -17,7 +17,7 @@ _LATEX = str.maketrans(
     | {each: f"{{{each}}}" for each in "[]*"}  # which would be read as options of the \\ before
     | {each: f"${each}$" for each in "<>|"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "×": r"$\times$"}
+    | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "×": r"$\times$", "²": "$^2$"}
 )
 
 

@@ -19,6 +19,7 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from bayeslin import progress
+from bayeslin.analysis.anova import anova
 from bayeslin.analysis.concordance import concordance
 from bayeslin.analysis.diagnosis import diagnose
 from bayeslin.analysis.misfit.proportional_hazards import drift_tests
@@ -31,6 +32,7 @@ from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.prediction.survival import is_waiting_time
+from bayeslin.regression.record import Regression
 from bayeslin.report import plots
 from bayeslin.report.calibration import coverage_without_refits
 from bayeslin.report.canvas import shared_settings, take_note
@@ -43,6 +45,7 @@ from bayeslin.report.survival import plot_survival_by_arm
 from bayeslin.report.text import facts, format_table, leading_rows, printable
 
 _MOST_ROWS = 200
+_MOST_TESTS = 30  # each may need a refit
 _PICTURES = {
     "forest": "Forest plot",
     "effect": "Effect of each predictor",
@@ -129,6 +132,11 @@ def render(fit: Fit) -> str:
             if fit.regression.has_proportional_hazards:
                 drifts = attempt("Proportional hazards", partial(drift_tests, fit))
                 parts["drifts"] = None if drifts is None else _Table.of(drifts, len(drifts))
+        if fit.is_mle and isinstance(fit.model, Regression) and fit.model.encoding.columns:
+            is_long = len(fit.model.encoding.terms) > _MOST_TESTS
+            why = "there are many, so ask for anova()" if is_long else None
+            if (tests := attempt("Tests of the terms", partial(anova, fit, None), why)) is not None:
+                parts |= {"tests": _Table.of(tests, len(tests)), "tested": tests.attrs["caption"]}
         if check is not None and check.table["mle"].notna().any():
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
             parts["compared"] = _Table.of(compared, len(compared))

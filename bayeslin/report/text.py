@@ -10,6 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis.criteria import TITLES, criteria_to_show
 from bayeslin.analysis.summary import effective_sizes, summarise
 from bayeslin.data.weights import describe_rows, rounded
 from bayeslin.errors import listing
@@ -63,6 +64,8 @@ def facts(fit: Fit) -> dict[str, str]:
     lines["Method"] = _method(fit) + pooled
     if fit.has_own_errors:
         lines["Errors"] = _errors(fit)
+    if found := criteria_to_show(fit):
+        lines["Fit"] = ", ".join(f"{TITLES[name]} {value:z.2f}" for name, value in found.items())
     lines["Engine"] = f"{posterior.engine}: {posterior.reason}"
     lines["Priors"] = _priors(fit)
     if fit.calibration is not None:
@@ -151,6 +154,7 @@ def leading_rows(fit: Fit, most: int) -> pd.DataFrame:
 def format_table(table: pd.DataFrame) -> pd.DataFrame:
     """Numbers as text, with the digits that each kind of column deserves."""
     formats = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.3g}"}
+    formats |= {"df": "{:.0f}", "df_denominator": "{:.1f}"} | dict.fromkeys(TITLES, "{:.2f}")
 
     def cell(value: object, column: object) -> str:
         if not isinstance(value, float | np.floating):

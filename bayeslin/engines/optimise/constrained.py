@@ -34,7 +34,8 @@ class Constrained(Target):
         scales = whole.start[free:]
         starts = self._projected(np.array([np.r_[near, scales], np.r_[np.zeros(free), scales]]))
         with np.errstate(all="ignore"):
-            self.start = starts[np.nan_to_num(self.log_density(starts), nan=-np.inf).argmax()]
+            heights = np.hstack([self.log_density(each[None]) for each in starts])
+        self.start = starts[np.where(np.isnan(heights), -np.inf, heights).argmax()]
 
     def _projected(self, thetas: np.ndarray) -> np.ndarray:
         return (thetas - self.origin) @ self.axes
