@@ -44,6 +44,7 @@ nav:
   - priors.md
   - engines.md
   - analysis.md
+  - classical.md
   - effects.md
   - prediction.md
   - plots.md

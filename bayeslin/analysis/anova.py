@@ -15,7 +15,7 @@ from scipy.special import chdtrc, fdtrc
 from bayeslin import progress
 from bayeslin.analysis.answer import CaptionedFrame
 from bayeslin.analysis.covariance import covariance_root
-from bayeslin.analysis.criteria import criteria
+from bayeslin.analysis.criteria import criteria_to_show
 from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.nesting import Nesting, nesting
 from bayeslin.analysis.table import trend_columns
@@ -67,7 +67,7 @@ def anova(fit: Fit, test: str | None) -> pd.DataFrame:
     notes = [f"Type II {_name(table, test)} tests.", *[_OF_MLE] * (mle is not fit)]
     if trend_columns(model.encoding):
         notes.append("A trend is only the straight part of a curve. bl.anova tests the whole.")
-    return _captioned(table, test, notes, [mle])
+    return _captioned(table, test, notes, mle)
 
 
 def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
@@ -76,6 +76,8 @@ def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
     mles = {name: _mle(fits[name]) for name in by_size}
     nestings = [nesting(dict(pair)) for pair in pairwise(mles.items())]
     ordered = list(mles.values())
+    if len({str(each.model.encoding.recipe.jackknife) for each in ordered}) > 1:
+        raise Unsupported("the fits have different errors=, so give them all the same")
     why_no_ratio = next(filter(None, map(_why_no_ratio, ordered)), None)
     is_least_squares = all(each.regression.is_classical for each in ordered) and not why_no_ratio
     test = test or (WALD if is_least_squares or why_no_ratio else LIKELIHOOD_RATIO)
@@ -92,7 +94,7 @@ def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
         else:
             tests.append(_wald_of_nested(large, nested, added, why_no_ratio))
     lines = [
-        {"parameters": fit.model.parameter_count} | ({} if why_no_ratio else criteria(fit)) | found
+        {"parameters": fit.model.parameter_count} | criteria_to_show(fit) | found
         for fit, found in zip(ordered, tests, strict=True)
     ]
     table = pd.DataFrame(lines, pd.Index(by_size, name="model"))
@@ -101,7 +103,7 @@ def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
     notes += [_OF_MLE] * any(mles[name] is not fits[name] for name in fits)
     for name, nested in zip(by_size[1:], nestings, strict=True):
         notes += [_boundary_note(name, nested.edges)] * bool(nested.edges)
-    return _captioned(table, test, notes, ordered)
+    return _captioned(table, test, notes, ordered[-1])
 
 
 def _mle(fit: Fit) -> Fit:
@@ -119,6 +121,8 @@ def _mle(fit: Fit) -> Fit:
 
 
 def _why_no_ratio(fit: Fit) -> str | None:
+    if fit.has_own_errors and not fit.why_no_maximum:
+        return "a likelihood ratio rests on the model's own errors, which errors= replaces"
     return fit.why_no_maximum
 
 
@@ -159,7 +163,9 @@ def _wald(fit: Fit, estimate: np.ndarray, root: np.ndarray, given: int = 0) -> _
     """That contrasts are zero, given that the first few are. `root` is (directions, contrasts)."""
     model, count = fit.regression, len(estimate) - given
     axes, triangle = np.linalg.qr(root)
-    if len(root) < len(estimate) or not all(
+    jackknife = fit.posterior.satterthwaite if fit.has_own_errors else None
+    rank = np.inf if jackknife is None else jackknife.most
+    if min(len(root), rank) < len(estimate) or not all(
         abs(np.diag(triangle)) > _SINGULAR * np.linalg.norm(root, axis=0)
     ):
         return {"statistic": np.nan, "df": count, "p_value": np.nan}
@@ -168,7 +174,8 @@ def _wald(fit: Fit, estimate: np.ndarray, root: np.ndarray, given: int = 0) -> _
     dof = model.joint_dof(axes[:, given:] @ triangle[given:, given:], fit.posterior)
     if np.isinf(dof):
         return {"statistic": squares, "df": count, "p_value": chdtrc(count, squares)}
-    found = _f(squares / count, count, dof)
+    # Hotelling's correction, for inverting a covariance that rests on few units.
+    found = _f(squares / count * (1 - (count - 1) / rank), count, min(dof, rank - count + 1))
     if model.is_classical and not _why_no_ratio(fit):
         found["sum_sq"] = squares * least_squares_of(model).rss / dof
     return found
@@ -188,7 +195,7 @@ def _f_test(small: Regression, large: Regression, largest: Regression) -> _Test:
 
 
 def _wald_of_nested(large: Fit, nested: Nesting, added: int, why: str | None) -> _Test:
-    if large.regression.main.scores.are_separate and not large.is_design_based:
+    if large.regression.main.scores.are_separate and not large.has_own_errors:
         raise Unsupported(f"{why}; anova() tests each class's terms")
     if nested.edges or len(nested.contrasts) != added:
         only = "a Wald test is only of coefficients, and these fits differ in other parameters"
@@ -272,13 +279,13 @@ def _boundary_note(name: str, edges: int) -> str:
     )
 
 
-def _captioned(
-    table: pd.DataFrame, test: str, notes: list[str], fits: Sequence[Fit]
-) -> pd.DataFrame:
+def _captioned(table: pd.DataFrame, test: str, notes: list[str], fit: Fit) -> pd.DataFrame:
     if (table["statistic"].isna() & table["df"].notna()).any():
-        notes.append("A test is missing where its estimates have a singular covariance.")
-    if test == WALD and any(fit.is_design_based for fit in fits):
-        notes.append("The covariance is the sandwich's.")
+        notes.append(
+            "A test is missing where its covariance is singular, as with too few clusters."
+        )
+    if fit.has_own_errors:
+        notes.append(f"The errors are {fit.model.encoding.recipe.jackknife}.")
     order = [*table.columns.difference(_COLUMNS, sort=False), *(c for c in _COLUMNS if c in table)]
     found = CaptionedFrame(table[order])
     found.attrs = {"test": test, "caption": " ".join(notes)}

@@ -32,7 +32,7 @@ def vcov(fit: Fit, full: bool) -> pd.DataFrame:
     require_memory(len(shown) ** 2, f"The covariance of {len(shown):,} estimates", "Use summary().")
     root = np.where(at_boundary(fit), np.nan, covariance_root(fit))[:, shown]
     matrix = root.T @ root
-    if isinstance(model, Regression) and model.main.scores.are_separate and not fit.is_design_based:
+    if isinstance(model, Regression) and model.main.scores.are_separate and not fit.has_own_errors:
         # Fits of the same rows are correlated, which their separate likelihoods cannot show.
         owners = np.where(coefficients[shown], shown // model.main.width, np.nan)
         matrix[abs(owners - owners[:, None]) > 0] = np.nan

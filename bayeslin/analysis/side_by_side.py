@@ -60,8 +60,8 @@ def _described(fit: Fit, exponentiate: bool, any_ratios: bool) -> dict[str, str]
     found["Method"] = "MLE" if fit.is_mle else method if model.probabilistic else "no likelihood"
     if fit.posterior.imputations > 1:
         found["Imputations"] = str(fit.posterior.imputations)
-    if fit.is_design_based:
-        found["Errors"] = "sandwich"
+    if fit.has_own_errors:
+        found["Errors"] = str(model.encoding.recipe.jackknife)
     if any_ratios:
         found["Coefficients"] = model.ratio_name if exponentiate else "not exponentiated"
     return found

@@ -87,7 +87,7 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
         Two or more in any order, or one dict of them by name.
     test
         `"likelihood-ratio"` or `"wald"`. The second is the default where the errors are not the
-        model's own, and then uses the larger fit's.
+        model's own.
 
     Examples
     --------

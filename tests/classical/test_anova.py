@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from tests.models import CASES, GROUP_CASES, each
+from tests.classical.cases import each_of
+from tests.models import CASES
 
 LINEAR, LOGISTIC, COUNTS, MIXED = map(CASES.get, ("linear", "logistic", "poisson-log", "mixed"))
 NO_RATIOS = "ovr", "perceptron", "fisher", "gda-shared", "gda-class", "naive-bayes"
@@ -20,7 +21,7 @@ def last(table):
     return table[["statistic", "df", "p_value"]].iloc[-1]
 
 
-@each(CASES | GROUP_CASES, without=NO_RATIOS)
+@each_of({"ordinal", "softmax", "logistic-groups"}, without=NO_RATIOS)
 def test_holding_a_term_at_zero_is_fitting_without_it(case):
     small, large = mles(case, case.formula.replace(" + tree", ""), case.formula)
     for test in "likelihood-ratio", "wald":
@@ -31,6 +32,7 @@ def test_holding_a_term_at_zero_is_fitting_without_it(case):
         )
 
 
+@pytest.mark.slow
 def test_a_variance_can_leave_its_edge_when_a_term_is_dropped():
     rows = MIXED.data().assign(w=lambda t: t.site.str[1:].astype(int))
     noise = rows.y - rows.groupby("site").y.transform("mean")
@@ -67,6 +69,7 @@ def test_absorbed_effects_count_as_their_dummies_do(case):
         bl.anova(absorbed[1], *mles(case, "y ~ u * tree * v * trials"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("small", "large", "why"),
     [
@@ -88,6 +91,7 @@ def test_fits_that_are_not_nested_are_refused(small, large, why):
         bl.anova(*(fit.compact() for fit in fits))
 
 
+@pytest.mark.slow
 def test_families_nest_only_where_one_becomes_the_other():
     rows = CASES["zero-inflated-negative-binomial-log"].data()
 
@@ -131,6 +135,7 @@ def test_an_estimate_at_the_edge_is_no_evidence():
     assert last(found).tolist() == [0, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_curve_is_tested_whole_only_against_a_fit_without_it():
     rows = LINEAR.data().assign(y=lambda t: t.y - 0.8 * t.u + t.u**2 - t.u.pow(2).corr(t.u) * t.u)
     level, curve = mles(LINEAR, "y ~ 1", "y ~ s(u)", rows=rows)
@@ -138,6 +143,7 @@ def test_a_curve_is_tested_whole_only_against_a_fit_without_it():
     assert last(bl.anova(level, curve))["p_value"] < 1e-10
 
 
+@pytest.mark.slow
 def test_bad_arguments():
     (fit,) = mles(LINEAR, "y ~ 1")
     with pytest.raises(bl.OptionError, match="no fixed term"):
@@ -153,11 +159,38 @@ def test_bad_arguments():
         separated.anova()
 
 
+def test_errors_reach_the_tests():
+    small, large = mles(COUNTS, "y ~ u + v", "y ~ u + v + tree", errors="cluster(site)")
+    tests, summary = large.anova(), large.summary()
+    assert_allclose(np.sqrt(np.diag(large.vcov())), summary["sd"])
+    assert_allclose(tests.loc["u", "p_value"], summary.loc["u", "p_value"])
+    trees = summary.index[-2:]
+    wald = (b := summary.estimate[trees]) @ np.linalg.solve(large.vcov().loc[trees, trees], b)
+    assert_allclose(last(bl.anova(small, large))["statistic"], wald / 2 * 10 / 11)  # 12 sites
+    with pytest.raises(bl.OptionError, match="errors= replaces"):
+        bl.anova(small, large, test="likelihood-ratio")
+    with pytest.raises(bl.OptionError, match="different errors="):
+        bl.anova(small, *mles(COUNTS, COUNTS.formula))
+    (few,) = mles(LINEAR, "y ~ u + site", errors="cluster(tree)")
+    assert few.anova()["p_value"].isna().tolist() == [False, True]
+
+
+@pytest.mark.calibration
+def test_many_coefficients_of_few_clusters_are_rejected_at_most_as_often_as_stated():
+    rng, groups, p_values = np.random.default_rng(1), np.arange(100) % 10, []
+    for _ in range(300):
+        values = rng.standard_normal((10, 7))[groups] + rng.standard_normal((100, 7))
+        rows = pd.DataFrame(values, columns=[*"yabcdef"]).assign(g=groups)
+        fits = mles(LINEAR, "y ~ 1", "y ~ a + b + c + d + e + f", rows=rows, errors="cluster(g)")
+        p_values.append(last(bl.anova(*fits))["p_value"])
+    assert 0 < np.mean(np.array(p_values) < 0.05) < 0.05 + 2 * np.sqrt(0.05 * 0.95 / 300)
+
+
 @pytest.mark.calibration
 def test_a_zero_variance_is_rejected_at_most_as_often_as_stated():
     rng, groups, p_values = np.random.default_rng(0), np.arange(300) % 50, []
     for _ in range(400):
         rows = pd.DataFrame({"g": groups, "y": rng.standard_normal(300)})
         p_values.append(last(bl.anova(*mles(LINEAR, "y ~ 1", "y ~ (1 | g)", rows=rows)))["p_value"])
-    print(rate := np.mean(np.array(p_values) < 0.1))
+    rate = np.mean(np.array(p_values) < 0.1)
     assert abs(rate - 0.1) < 2.5 * np.sqrt(0.1 * 0.9 / 400)

@@ -11,7 +11,8 @@ from scipy import sparse
 
 import bayeslin as bl
 from bayeslin.families import FAMILIES
-from tests.models import CASES, each
+from tests.classical.cases import each_of
+from tests.models import CASES
 
 LINEAR, LOGISTIC, COUNTS = CASES["linear"], CASES["logistic"], CASES["poisson-log"]
 UNORDERED = "softmax", "ovr", "perceptron", "fisher", "gda-class", "naive-bayes"
@@ -22,7 +23,7 @@ def mle(case, table=None, formula=None, weights=None, **options):
     return case.make(formula, method="map", **options).fit(table, sample_weight=weights)
 
 
-@each(without=UNORDERED)
+@each_of({"ordinal", "tobit", "hurdle-poisson-log"}, without=UNORDERED)
 def test_quantile_residuals_are_normal_under_the_true_family(case):
     residuals = mle(case, case.data(600)).residuals("quantile")
     assert scipy.stats.kstest(residuals, "norm").pvalue > 0.01
@@ -37,6 +38,7 @@ def test_a_far_row_keeps_its_quantile_in_either_tail():
     assert normal.isf(counts.sf(199)) < high < normal.isf(counts.sf(200))
 
 
+@pytest.mark.slow
 def test_a_family_of_your_own(monkeypatch):
     monkeypatch.setitem(FAMILIES, "waits", {})
 
@@ -85,6 +87,7 @@ def test_a_censored_row_has_no_difference_but_has_a_hazard():
         mle(COUNTS).residuals("martingale")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["poisson-log", "mixed", "softmax"])
 def test_a_frequency_is_the_row_repeated(name):
     rows = (case := CASES[name]).data(150)
@@ -102,6 +105,7 @@ def test_residuals_keep_their_digits_in_any_units(unit):
     assert_allclose(fit.residuals("deviance"), fit.residuals(), atol=1e-5 * unit)
 
 
+@pytest.mark.slow
 def test_residuals_keep_the_index_of_the_rows_that_were_fitted(tmp_path):
     rows = LINEAR.data().rename(index="r{}".format).assign(u=lambda t: t.u.mask(t.trials == 1))
     with pytest.warns(bl.DataWarning):
@@ -115,6 +119,7 @@ def test_residuals_keep_the_index_of_the_rows_that_were_fitted(tmp_path):
     assert_allclose(fit.compact().residuals(data=rows.dropna()), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["logistic", "mixed", "gda-class"])
 def test_the_likelihood_outlasts_the_rows(name, tmp_path):
     fit = mle(CASES[name])
@@ -122,6 +127,7 @@ def test_the_likelihood_outlasts_the_rows(name, tmp_path):
     assert bl.load(tmp_path / "fit.nc").bic_ == fit.compact().bic_ == fit.bic_
 
 
+@pytest.mark.slow
 def test_batches_partitions_and_arrays():
     rows = LINEAR.data()
     whole = mle(LINEAR, rows, weights="trials", weight_kind="precision")
