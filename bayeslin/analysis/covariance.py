@@ -21,8 +21,7 @@ def covariance_root(fit: Fit) -> np.ndarray:
         draws = fit.model.tabulate(fit.params)
         return (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
     if posterior.deviations is None or posterior.stopped_short:
-        has = "only standard errors" if posterior.errors else "no covariance"
-        raise Unsupported(f"this point estimate has {has}; use method='sample'")
+        raise Unsupported("this point estimate has no covariance; use method='sample'")
     return fit.model.tabulate(posterior.deviations)
 
 

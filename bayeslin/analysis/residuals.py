@@ -90,6 +90,9 @@ def _of_numbers(fit: Fit, kind: str, rows: Design) -> np.ndarray:
     def each_block(work: Callable[[Design], np.ndarray]) -> np.ndarray:
         return by_blocks(lambda span: work(rows[span])[0], len(rows), _CELLS)
 
+    unit = ExponentialDispersion.of(model.family).residual_unit(model.constants.given(point))
+    if kind != "response" and not unit:
+        raise Unsupported("the fit leaves no noise to measure them by; use kind='response'")
     if kind == "quantile":
         above, below = (log_ranks(fit, point, rows, above=side)[0] for side in (True, False))
         return np.where(below < above, ndtri_exp(below), -ndtri_exp(above))
@@ -97,9 +100,6 @@ def _of_numbers(fit: Fit, kind: str, rows: Design) -> np.ndarray:
         if not model.is_time_to_event or np.isfinite(rows.bounds[1][rows.censored]).any():
             raise Unsupported(_NOT_TIMES)
         return ~rows.censored - each_block(lambda some: _cumulative_hazard(model, point, some))
-    unit = ExponentialDispersion.of(model.family).residual_unit(model.constants.given(point))
-    if kind != "response" and not unit:  # an exact fit
-        return np.zeros(len(rows))
     if kind == "deviance":
         return unit * each_block(lambda some: _deviance(model, point, some))
     differences = np.where(rows.censored, np.nan, rows.response - numbers.estimate(fit, rows))

@@ -79,6 +79,10 @@ answer("tobit", survreg(Surv(durable, durable > 0, type = "left") ~ age + quant,
        "deviance", Anova, vcov)
 answer("cox", coxph(Surv(time, status) ~ karno + celltype + strata(trt), veteran), c("martingale", "deviance"),
        function(m) refits(m, ~ . - karno, ~ . - celltype))
+answer("cox-entry", coxph(Surv(start, stop, event) ~ age + surgery, heart), c("martingale", "deviance"), Anova)
+answer("matched", clogit(case ~ spontaneous + induced + strata(stratum), infert, method = "efron"), c("martingale", "deviance"),
+       function(m) refits(m, ~ . - spontaneous, ~ . - induced))
+answer("absorbed", fixest::fepois(TICKS ~ cHEIGHT | YEAR, grouseticks, glm.tol = 1e-11), three)
 answer("lmer", lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE), three, ratios)
 answer("lmer-weights", lmer(Reaction ~ Days + (1 | Subject), sleepstudy, REML = FALSE, weights = Days + 1), three, ratios)
 answer("lmer-singular", lmer(Yield ~ (1 | Batch), Dyestuff2, REML = FALSE), "response")

@@ -26,7 +26,7 @@ def mle(case, table=None, formula=None, weights=None, **options):
 @each_of({"ordinal", "tobit", "hurdle-poisson-log"}, without=UNORDERED)
 def test_quantile_residuals_are_normal_under_the_true_family(case):
     residuals = mle(case, case.data(600)).residuals("quantile")
-    assert scipy.stats.kstest(residuals, "norm").pvalue > 0.01
+    assert scipy.stats.kstest(residuals, "norm").pvalue > 0.001  # for some thirty cases
 
 
 def test_a_far_row_keeps_its_quantile_in_either_tail():
