@@ -25,6 +25,24 @@ class CoupledMarginal(LaplaceMarginal):
         self.cells += self.arrangement.rows * self.arrangement.size
         require_memory(12 * self.cells, "Integrating out these effects", "Use method='sample'.")
 
+    def effects(self, thetas: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
+        """A dense factor for each draw is slow. Draws around an estimate have the same scales, so
+        they share one, and their modes follow the coefficients linearly."""
+        count, first = len(thetas), self.model.fixed_count
+        if rng is None or count <= 2 * first + 1 or np.ptp(thetas[:, first:], axis=0).any():
+            return super().effects(thetas, rng)
+        self._start_from(centre := thetas.mean(axis=0))
+        with np.errstate(all="ignore"):
+            mode = self._mode(centre[None])
+            noise = rng.standard_normal((count, self.arrangement.size))
+            effects = mode.effects + np.nan_to_num(mode.cholesky.colour(noise))
+            if np.ptp(thetas, axis=0).any():
+                shares, sizes, axes = np.linalg.svd(thetas - centre, full_matrices=False)
+                for at, step in enumerate(axes[:first] * sizes[:first, None] / np.sqrt(count)):
+                    up, down = self._mode(np.array([centre + step, centre - step])).effects
+                    effects += np.outer(shares[:, at] * np.sqrt(count), (up - down) / 2)
+        return self.by_term(effects)
+
     def _information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
         draws = (self.likelihood.gram(self.terms, eta[:, [d]], own[[d]]) for d in range(len(own)))
         return Panels([], np.array([*draws]), np.zeros(0))

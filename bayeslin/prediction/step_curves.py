@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, ndtri, polygamma
+from scipy.special import digamma, gammaincinv, ndtri, polygamma
 
 from bayeslin.data.design import STRATA, Design, NoRows
 from bayeslin.data.schema import STRATA_KEY
@@ -256,7 +256,7 @@ def _by_draws(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
 
 def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
     """The log cumulative hazard is a row's part plus a time's, so products of matrices give its
-    first three cumulants. Cornish and Fisher's expansion turns those into quantiles."""
+    first three cumulants. The log of a gamma variable with the same ones gives the quantiles."""
     fit, baseline = curve.fit, curve.fit.step_baseline
     model, params = fit.regression, uncertain_params(fit, rows)
     moves = moving(model, params) - baseline.centre
@@ -275,6 +275,8 @@ def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
     late, squared = late - common, (late - common) ** 2
     third = (late * squared).mean(axis=0) + polygamma(2, shape)
 
+    tables = [_quantiles_by_skew(share) for share in ((1 + prob) / 2, (1 - prob) / 2)]
+
     def of_block(span: slice) -> np.ndarray:
         if model.effects.terms:
             own = model.linear_predictor(params, rows[span])
@@ -291,7 +293,7 @@ def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
         skew = np.where(np.isfinite(level), cubes / (sd * sd * sd), 0)
         centre = mean[:, None] + level
 
-        def survival(z: float) -> np.ndarray:
+        def survival(z: float) -> np.ndarray:  # by Cornish and Fisher's expansion
             return _survival(centre + sd * (z + skew * ((z * z - 1) / 6)))
 
         if fit.posterior.is_point:
@@ -299,10 +301,19 @@ def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
         else:
             places, weights = np.polynomial.hermite_e.hermegauss(4 if sd.max() < 0.3 else 10)
             estimate = sum(map(np.multiply, map(survival, places), weights / weights.sum()))
-        reach = ndtri((1 + prob) / 2)
-        found = np.dstack([estimate, survival(reach), survival(-reach)])
+        ends = (_survival(centre + sd * np.interp(skew, *table)) for table in tables)
+        found = np.dstack([estimate, *ends])
         if len(hard := np.flatnonzero((abs(skew) > _MOST_SKEW).any(axis=1))):
             found[hard] = _by_draws(curve, rows[span][hard], prob)
         return found
 
     return by_blocks(of_block, len(rows), len(late))
+
+
+def _quantiles_by_skew(share: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rising skewnesses, and this quantile of the standardised ± log gamma that has each."""
+    shapes = np.geomspace(0.7, 1e4, 40)
+    sd = np.sqrt(polygamma(1, shapes))
+    skews, logs = polygamma(2, shapes) / sd**3, np.log(gammaincinv(shapes, [[share], [1 - share]]))
+    own, mirrored = (logs - digamma(shapes)) / sd
+    return np.r_[skews, -skews[::-1]], np.r_[own, -mirrored[::-1]]

@@ -1,0 +1,81 @@
+"""How often the 95% intervals of survival and of restricted means hold a known truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayeslin as bl
+from bayeslin.errors import recording
+
+ROWS, SHAPE, TIME, LIMIT, PERIOD = 300, 1.3, 0.7, 1.2, 0.1
+NEW = pd.DataFrame({"x": [0.5], "arm": [1]})
+# The groups' size and sd.
+FRAILTIES = {"frailty": (10, 0.5), "pairs": (2, 0.7)}
+
+
+def simulated(design, rng):
+    """Weibull times. With ties, a period holds the events of about 9% of those at risk."""
+    size, sd = FRAILTIES.get(design, (1, 0))
+    x, arm, site = rng.standard_normal(ROWS), rng.integers(2, size=ROWS), np.arange(ROWS) // size
+    risk = np.exp(0.5 * x - 0.5 * arm + sd * rng.standard_normal(ROWS)[site])
+    start = rng.uniform(-0.3, 0.8, ROWS).clip(0) * (design == "entry")
+    time = (start**SHAPE + rng.exponential(size=ROWS) / risk) ** (1 / SHAPE)
+    end = start + rng.uniform(0.5, 3, ROWS)
+    if design == "ties":
+        time, end = (np.round(np.ceil(each / PERIOD) * PERIOD, 6) for each in (time, end))
+    times = {"start": start, "stop": np.minimum(time, end), "event": time <= end}
+    return pd.DataFrame({"x": x, "arm": arm, "site": site, **times})
+
+
+def truths(design):
+    """The new row's survival and restricted mean over all groups, and the arm's effect on that."""
+    times = (np.arange(1200) + 0.5) / 1200 * LIMIT
+    if design == "ties":  # the mean is of the times as they are recorded
+        times = np.floor(times / PERIOD) * PERIOD
+    nodes, weights = np.polynomial.hermite_e.hermegauss(30)
+    risks = np.exp(0.25 + FRAILTIES.get(design, (1, 0))[1] * nodes)
+
+    def survival(times, arm):
+        return np.exp(-np.outer(times**SHAPE, risks * np.exp(-0.5 * arm))) @ weights / weights.sum()
+
+    control, treated = (survival(times, arm).mean() * LIMIT for arm in (0, 1))
+    return np.array([survival(np.array([TIME]), 1)[0], treated, treated - control])
+
+
+def coverage(design, family, method, runs):
+    formula = "Surv(start, stop, event) ~ x + arm" + " + (1 | site)" * (design in FRAILTIES)
+    model = bl.GeneralizedLinearModel(formula, family=family, method=method, chains=2, draws=500)
+    truth, covered = truths(design), []
+    for seed in range(runs):
+        with recording(show=False):
+            fit = model.set_params(random_state=seed).fit(
+                simulated(design, np.random.default_rng(seed))
+            )
+            found = [
+                fit.predict_survival(NEW, TIME, groups="average"),
+                fit.means(data=NEW, up_to=LIMIT, groups="average"),
+                fit.effects("arm", data=NEW, up_to=LIMIT),
+            ]
+        lower, upper = np.vstack([each[["lower", "upper"]] for each in found]).T
+        covered.append((lower < truth) & (truth < upper))
+    return np.mean(covered, axis=0)
+
+
+@pytest.mark.calibration
+@pytest.mark.parametrize(
+    ("design", "family", "method", "runs"),
+    [
+        ("entry", "cox", "map", 600),
+        ("entry", "cox", "sample", 300),
+        ("entry", "weibull", "map", 400),
+        ("entry", "spline-hazard", "map", 300),
+        ("ties", "cox", "map", 600),
+        ("ties", "cox", "sample", 300),
+        ("frailty", "cox", "map", 300),
+        ("frailty", "cox", "sample", 200),
+    ],
+)
+def test_intervals_cover(design, family, method, runs):
+    found = coverage(design, family, method, runs)
+    print(found)
+    assert ((found >= 0.92) & (found <= 0.97)).all()
