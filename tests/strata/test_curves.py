@@ -146,8 +146,11 @@ def test_three_cumulants_stand_for_the_draws(monkeypatch):
     fit = fitted("Surv(futime, fustat) ~ age + rx", table, method="sample")
     exact = fit.predict_survival(table, [10, 300, 700])
     monkeypatch.setattr(step_curves, "_EXACT_CELLS", 0)
-    gaps = abs(fit.predict_survival(table, [10, 300, 700]) - exact)
-    assert (gaps.max(axis=1) <= 0.07 * (exact.upper - exact.lower) + 1e-9).all()
+    near = fit.predict_survival(table, [10, 300, 700])
+    np.testing.assert_allclose(near, exact, atol=0.03)
+    # With only 12 events, on the scale where the ends have an even Monte Carlo error.
+    ours, theirs = (np.log(-np.log(each.drop(10, level="time"))) for each in (near, exact))
+    assert (abs(ours - theirs).max(axis=1) < 0.06 * (theirs.lower - theirs.upper)).all()
 
 
 def test_slopes_between_knots_are_near_the_exact_ones(monkeypatch):
