@@ -46,7 +46,7 @@ from bayeslin.model import Model, PredictsClasses, Specification, total_log_like
 from bayeslin.perceptron.model import GibbsPlane
 from bayeslin.posterior import Params, Posterior, count_draws, take_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
-from bayeslin.regression import identification, variances, wide
+from bayeslin.regression import identification, restricted, variances, wide
 from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of_bias
 from bayeslin.regression.absorbed.conditional import noise_inflation, unit_sd, with_absorbed
 from bayeslin.regression.absorbed.profile import anchored, profiled
@@ -181,7 +181,10 @@ def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None
     problem = Problem(model, rows, settings.method, settings.chains, settings.draws, seed)
     if mode is not None and settings.method != "map":  # a MAP shows its whole path
         problem.target.start = mode
-    return replace(solve(problem, settings.engine), seed=seed)
+    posterior = replace(solve(problem, settings.engine), seed=seed)
+    if isinstance(model, Regression) and model.is_restricted and not problem.is_restricted:
+        return restricted.with_unbiased_noise(model, posterior)
+    return posterior
 
 
 def _of_no_parameters(settings: Settings, seed: int) -> Posterior:
@@ -201,6 +204,8 @@ def _check(model: Model, rows: Rows, method: str) -> None:
     if isinstance(model, GenerativeModel):
         model.check_rows(rows)
     if isinstance(model, Regression):
+        if model.is_restricted:
+            restricted.check(model)
         if isinstance(model.family, ConditionalFamily):
             require_strata_agreement(model, every := rows.in_memory())
             model.family.check(every.response, model.response.extras(every))

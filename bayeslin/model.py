@@ -34,6 +34,7 @@ class Specification(ABC):
     prior: PriorChoice
     # The model takes these as they are, and derives only the rest from its statistics.
     settled: Settled = field(default_factory=dict, kw_only=True, compare=False)
+    restricted: bool = field(default=False, kw_only=True)  # its MLE is to be REML's
 
     @abstractmethod
     def summarise(self, rows: Design) -> Statistics:
@@ -165,6 +166,11 @@ class Model(ABC):
     def hierarchical(self) -> bool:
         """Whether scales are sampled along with what they scale, so that no joint mode exists."""
         return any(is_hierarchical(prior) for prior in self.priors.values())
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether its mode is that of the restricted likelihood."""
+        return self.specification.restricted and self.prior == "flat"
 
     # Reading a fit
 

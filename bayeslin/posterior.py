@@ -30,6 +30,7 @@ class Point:
     errors: Params | None = None
     # Or a square root of the covariance: values + Σⱼ zⱼ deviations[j], with z standard normal.
     deviations: Params | None = None
+    satterthwaite: Satterthwaite | None = None  # how uncertain those are themselves
     history: np.ndarray | None = None  # the loss at each iteration
     path: np.ndarray | None = None  # the coefficients at each, intercept first
     rule: str = ""  # the name of the model's own algorithm, if it is not a closed form
@@ -48,8 +49,7 @@ class Posterior:
     independent: bool = False
     errors: Params | None = None
     deviations: Params | None = None
-    satterthwaite: Satterthwaite | None = None  # how uncertain those `deviations` are themselves
-    restricted: bool = False  # the estimates are REML's
+    satterthwaite: Satterthwaite | None = None
     log_likelihood: float | None = None  # of an MLE, kept for when its rows are gone
     history: np.ndarray | None = None
     path: np.ndarray | None = None
@@ -73,6 +73,7 @@ class Posterior:
             point.values,
             errors=point.errors,
             deviations=point.deviations,
+            satterthwaite=point.satterthwaite,
             history=point.history,
             path=point.path,
             convergence_warnings=point.convergence_warnings,

@@ -39,7 +39,8 @@ class Satterthwaite:
         """Standard normal (draws, directions), each under its own draw of the covariance."""
         for change in () if self.changes is None else self.changes:
             sds, axes = np.linalg.eigh(change)
-            noise = noise @ axes * _stretches(sds, len(noise), rng) @ axes.T
+            own, others = np.hsplit(noise, [len(change)])
+            noise = np.hstack([own @ axes * _stretches(sds, len(noise), rng) @ axes.T, others])
         return noise * _stretches(np.sqrt([2 / self.most]), len(noise), rng)
 
 

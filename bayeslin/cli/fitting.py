@@ -25,7 +25,8 @@ from bayeslin.priors import PRESETS, prior_from_json
 
 def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
     given = {name: value for name, value in vars(modelling).items() if value is not None}
-    implied = "linear" if "se" in given else "binomial" if "trials" in given else None
+    is_linear = "se" in given or given.get("reml")
+    implied = "linear" if is_linear else "binomial" if "trials" in given else None
     name = given.pop("model", implied)
     name = name or _choose_model(batches_of(data), formula)
     weights = given.pop("weights", None)
@@ -42,6 +43,8 @@ def fit(data: Any, formula: str, modelling: Modelling) -> Estimator:
         users = [other for other in _models() if option in _estimator(other).get_params()]
         if option == "trials":  # Every family has the argument, and most refuse it.
             users = [other for other in FAMILIES if find_family(other, None).takes_trials]
+        if option == "reml":
+            users = ["linear", "gaussian"]
         raise OptionError(
             f"--{option.replace('_', '-')} does not apply to the model {name!r}. "
             f"It goes with {listing(users, 20)}."

@@ -55,6 +55,9 @@ class Modelling:
     link: Annotated[str | None, flag("NAME", "Families: another link, such as probit.")] = None
     trials: Annotated[str | None, flag("COLUMN", "binomial: each row's trials.")] = None
     se: Annotated[str | None, flag("COLUMN", "linear: known standard errors.")] = None
+    reml: Annotated[
+        bool | None, Option("--reml", help="linear, with --method map: restricted likelihood.")
+    ] = None
     temperature: Annotated[float | None, flag("X", "perceptron: higher is wider.")] = None
     n_components: Annotated[int | None, flag("N", "fisher: the number of directions.")] = None
     covariance: Annotated[str | None, flag("NAME", "gda: shared or class.")] = None

@@ -29,7 +29,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     ),
     **dict.fromkeys(["prior", "distribution"], ((str, dict), "text or a table")),
     **dict.fromkeys(["temperature", "alpha"], ((int, float), "a number")),
-    **dict.fromkeys(["header", "calibrate", "pairwise"], ((bool,), "true or false")),
+    **dict.fromkeys(["header", "calibrate", "pairwise", "reml"], ((bool,), "true or false")),
     **dict.fromkeys(["text", "between"], ((list,), "a list")),
     **dict.fromkeys(["at_time", "up_to"], ((int, float, list), "a number or a list of them")),
     **{key: ((list,), f"a list of tables, each under [[{key}]]") for key in _LISTS},

@@ -11,8 +11,9 @@ import numpy as np
 
 from bayeslin.engines.declared import DeclaredTarget
 from bayeslin.engines.optimise.bounded import Bounded
-from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, Mode, point_at
+from bayeslin.engines.optimise.mode import MAX_ITERATIONS, TOLERANCE, Mode
 from bayeslin.engines.problem import Problem
+from bayeslin.engines.small_sample import estimate_at
 from bayeslin.engines.targets import complete
 from bayeslin.engines.textbook.descent import Descent, Pass, TextbookEngine
 from bayeslin.engines.textbook.loss import CoefficientLoss, Loss, textbook_loss
@@ -78,10 +79,11 @@ class Newton(TextbookEngine):
         options = {"tolerance": self.tolerance, "max_iterations": self.max_iterations}
         modes = problem.own_modes() if self == Newton() else problem.search(target, **options)
         mode = modes.best
-        posterior = Posterior.at(point_at(target, mode), self.name)
+        posterior = Posterior.at(estimate_at(problem.model, target, mode), self.name)
         if mode.path is not None and "coef" in posterior.draws:
             posterior = replace(posterior, path=target.coefficient_table(mode.path))
-        return replace(posterior, convergence_warnings=_edge_warnings(problem, mode))
+        warnings = _edge_warnings(problem, mode) + posterior.convergence_warnings
+        return replace(posterior, convergence_warnings=warnings)
 
 
 def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:

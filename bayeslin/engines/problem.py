@@ -33,6 +33,7 @@ from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
 from bayeslin.regression.absorbed.profile import ProfileTarget
 from bayeslin.regression.record import Regression
+from bayeslin.regression.restricted import restricted
 from bayeslin.regression.separation import refuse_separation
 
 _ROUGH_DRAWS = 1000
@@ -75,6 +76,13 @@ class Problem:
         """Whether there are effects that must be integrated out, and cannot be exactly."""
         return has_normal_effects(self.model) and bool(why_no_target(self.model))
 
+    @property
+    def is_restricted(self) -> bool:
+        """Whether the likelihood to maximise is REML's. Least squares only rescales its sigma."""
+        if not isinstance(model := self.model, Regression):
+            return False
+        return model.is_restricted and self.method == "map" and not model.is_plain_linear
+
     @cached_property
     def any_target(self) -> Target:
         """`target`; or else Laplace's approximation to it, or the declaration, which is slower."""
@@ -90,6 +98,9 @@ class Problem:
             return DeclaredTarget(self.declaration, jacobian=self.method != "map")
         if self.method == "sample":  # the samplers take the mode in `target`'s own coordinates
             return target
+        if self.is_restricted:
+            assert isinstance(self.model, Regression)
+            return restricted(self.model, target, target.start)
         return within_bounds(target, self.model, jacobian=self.method != "map")
 
     @cached_property

@@ -39,6 +39,7 @@ class _Regression(Estimator):
     errors: str = "model"
     _family: type[Family]
     _is_regression = True
+    reml: bool = False  # for a subclass whose constructor does not take it
 
     def _recipe(self) -> Recipe:
         intercept = _intercept(self.formula, self.fit_intercept)
@@ -54,7 +55,24 @@ class _Regression(Estimator):
         )
 
     def _specification(self, encoding: Encoding, prior: PriorChoice) -> Specification:
-        return _specify(encoding, prior, self._family)
+        restricted = _restricted(self.reml, self.method, prior)
+        return replace(_specify(encoding, prior, self._family), restricted=restricted)
+
+
+def _restricted(reml: object, method: str, prior: PriorChoice) -> bool:
+    if not isinstance(reml, bool | np.bool_):
+        raise OptionError(f"reml={reml!r} is not valid. Use True or False.")
+    if reml and method != "map":
+        raise OptionError(
+            f"reml=True chooses a point estimate, and method={method!r} gives a posterior, which "
+            "already averages over the coefficients. Use method='map', or leave reml out."
+        )
+    if reml and prior != "flat":
+        raise OptionError(
+            "reml=True maximises a likelihood, which has no place for a prior. Leave out one of "
+            "prior= and reml=."
+        )
+    return bool(reml)
 
 
 def _specify(encoding: Encoding, prior: PriorChoice, family: type[Family]) -> Specification:
@@ -87,8 +105,8 @@ class LinearRegression(_Regression, Streaming, Surviving, saved_as="linear"):
     """A numeric response with normal noise. Its default MAP is least squares.
 
     `fit_intercept` applies where there is no formula. `se` names a column of known standard
-    errors, as in a meta-analysis: the variance is then se² + sigma². `Estimator` lists the other
-    arguments.
+    errors, as in a meta-analysis: the variance is then se² + sigma². With `method="map"`,
+    `reml=True` gives restricted maximum likelihood. `Estimator` lists the other arguments.
 
     Examples
     --------
@@ -104,6 +122,7 @@ class LinearRegression(_Regression, Streaming, Surviving, saved_as="linear"):
         formula: str | None = None,
         *,
         se: str | None = None,
+        reml: bool = False,
         fit_intercept: bool = True,
         method: str = "sample",
         prior: Any = None,
@@ -194,6 +213,8 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
     trials
         The column that holds each row's number of binomial trials, unless the response is
         `cbind(successes, failures)`.
+    reml
+        With `method="map"` and the family `"gaussian"`: restricted maximum likelihood.
 
     Examples
     --------
@@ -213,6 +234,7 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
         family: str = "gaussian",
         link: str | None = None,
         trials: str | None = None,
+        reml: bool = False,
         fit_intercept: bool = True,
         method: str = "sample",
         prior: Any = None,

@@ -43,7 +43,7 @@ class CoupledMarginal(LaplaceMarginal):
                     effects += np.outer(shares[:, at] * np.sqrt(count), (up - down) / 2)
         return self.by_term(effects)
 
-    def _information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
+    def information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
         draws = (self.likelihood.gram(self.terms, eta[:, [d]], own[[d]]) for d in range(len(own)))
         return Panels([], np.array([*draws]), np.zeros(0))
 

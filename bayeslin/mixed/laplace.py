@@ -78,7 +78,7 @@ class LaplaceMarginal(Marginal):
             assert here.gradient is not None
             eta, slope = here.kept
             curvature = likelihood.curvature(eta, own)
-            guide = cholesky = normals.factorise(self._information(eta, own, curvature))
+            guide = cholesky = normals.factorise(self.information(eta, own, curvature))
             if (failed := np.isnan(cholesky.log_determinant)).any():
                 clipped = np.where(failed[:, None], positive_part(curvature), curvature)
                 guide = normals.factorise(self.gram(clipped))
@@ -127,7 +127,7 @@ class LaplaceMarginal(Marginal):
             _, drift = self._drift(mode, self._spread(mode.cholesky.covariance()))
         return self.by_term(mode.effects + drift)
 
-    def _information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
+    def information(self, eta: np.ndarray, own: np.ndarray, curvature: np.ndarray) -> Panels:
         """The likelihood's curvature in the effects."""
         assert not self.model.couples_rows
         return self.gram(curvature)

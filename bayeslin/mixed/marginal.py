@@ -111,7 +111,7 @@ class Marginal(Target):
         """The prior's expected gradient in the scales, and along the log of all sds at once.
 
         The effects' second moments are `variance` times `covariance`, plus their products with
-        `partner`.
+        `partner`. One θ may have several of each, whose products then add up.
         """
         scales = thetas[:, self.model.fixed_count + self.model.own_count :]
         arrangement, (draws, count) = self.arrangement, scales.shape
@@ -143,6 +143,7 @@ class Marginal(Target):
             else:
                 moments = np.einsum("dcicjl->dij", panel)[None]
             products = (arrangement.part(effects, at) @ others.mT).sum(axis=2)
+            products = products.reshape(len(products), draws, -1, size, size).sum(axis=2)
             moments = moments * np.reshape(variance, (-1, 1, 1)) + (products + products.mT) / 2
             # The same of the innovations, which are standard normal under the prior.
             if roots.ndim == 3:

@@ -49,7 +49,8 @@ class LeastSquares(ExactPosterior):
 
     def noise_variance(self, sigma: np.ndarray) -> np.ndarray:
         """The unbiased estimate, from a classical prior's MAP of sigma."""
-        return sigma**2 * self._divisor / (self.residual_dof or np.nan)
+        divisor = self.residual_dof if self.model.is_restricted else self._divisor
+        return sigma**2 * divisor / (self.residual_dof or np.nan)
 
     def check(self, method: str) -> None:
         model, count, flat = self.model, self.model.free_count, int(self.fixed.flat.sum())

@@ -160,8 +160,6 @@ def _write_posterior(writer: Writer, posterior: Posterior) -> dict[str, Any]:
         state["log_likelihood"] = posterior.log_likelihood
     if posterior.edited:
         state["edited"] = posterior.edited
-    if posterior.restricted:
-        state["restricted"] = True
     if posterior.satterthwaite is not None:
         given = {
             k: np.asarray(v) for k, v in vars(posterior.satterthwaite).items() if v is not None
@@ -192,7 +190,7 @@ def _read_posterior(reader: Reader, state: Mapping[str, Any]) -> Posterior:
     if "satterthwaite" in state:
         parts: dict[str, Any] = dict(_read_arrays(reader, state["satterthwaite"]))
         fields["satterthwaite"] = Satterthwaite(**{**parts, "most": float(parts["most"])})
-    return Posterior(**fields, restricted=bool(state.get("restricted")))
+    return Posterior(**fields)
 
 
 def _write_statistics(writer: Writer, statistics: Statistics) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from bayeslin import progress
-from bayeslin.engines.optimise.mode import Mode, inverse_root, point_at
+from bayeslin.engines.optimise.mode import Mode, inverse_root
 from bayeslin.engines.problem import Engine, Problem
+from bayeslin.engines.small_sample import estimate_at
 from bayeslin.engines.textbook.loss import Loss, SquaredError
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported
 from bayeslin.posterior import MOST_PATH_CELLS, Point, Posterior
@@ -72,6 +73,8 @@ class TextbookEngine(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         if why := problem.why_no_target:
             return why
+        if problem.is_restricted:
+            return "its loss is the textbook's, and not the restricted likelihood"
         if problem.target.l1_penalty is not None:
             return "a Laplace prior has no gradient at its centre"
         return None if problem.target.mistakes else problem.target.why_no_hessian
@@ -193,7 +196,8 @@ class Descent:
         if self.engine.steps is not None:
             problem.require_proper()  # a loss with no least value also levels off
         theta = self.loss.thetas(point[None])[0]
-        found = point_at(target, Mode(theta, np.zeros(1), np.zeros_like(theta), self._root))
+        mode = Mode(theta, np.zeros(1), np.zeros_like(theta), self._root)
+        found = estimate_at(problem.model, target, mode)
         if target.modes_meaning:
             gap = problem.mode().height - target.log_density(theta[None])[0]
             if gap > 0.1 + self.engine.tolerance**2:

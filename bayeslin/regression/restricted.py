@@ -1,0 +1,106 @@
+"""Which regressions have a restricted likelihood, and how each one's is formed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayeslin.errors import OptionError
+from bayeslin.families.censored import Censored, uncensored
+from bayeslin.families.gaussian import NormalNoise
+from bayeslin.families.parameters import NOISE
+from bayeslin.mixed.exact import ExactMarginal
+from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.restricted import (
+    ExactInformation,
+    Information,
+    Layout,
+    Restricted,
+    WorkingInformation,
+)
+from bayeslin.posterior import Posterior
+from bayeslin.protocols import Target
+from bayeslin.regression.record import Regression
+from bayeslin.regression.row_target import RowTarget
+from bayeslin.regression.standardised import Standardised
+
+
+def _why_inexact(model: Regression) -> str | None:
+    """Why the coefficients cannot be integrated out exactly, if so."""
+    if not isinstance(uncensored(model.family), NormalNoise):
+        return f"{model.family.title.lower()} does not have normal noise"
+    if isinstance(model.family, Censored):
+        return "a censored response's likelihood is not normal"
+    if any(predictor.terms for predictor in model.predictors[1:]):
+        return f"groups or smooths in the formula of {NOISE} leave the response no longer normal"
+    return None
+
+
+def check(model: Regression) -> None:
+    """Refuse `reml=True` where it has no meaning."""
+    if why := _why_inexact(model):
+        raise OptionError(
+            f"reml=True integrates out the coefficients of a normal response, and {why}. Leave it "
+            "out: with groups or smooths, the MLE's intervals already allow for few of them."
+        )
+    if model.encoding.recipe.weight_kind == "sampling":
+        raise OptionError(
+            "reml=True counts the rows that the coefficients use up, and sampling weights are not "
+            "counts of rows. Leave it out."
+        )
+    if model.is_plain_linear and model.residual_dof <= 0:
+        raise OptionError(
+            "reml=True estimates the noise from the rows that the coefficients leave over, and "
+            "there are none. Use more rows or fewer columns."
+        )
+
+
+def has_variance_components(model: Regression) -> bool:
+    """Whether few groups or studies, and not the rows, may limit what its MLE knows."""
+    return bool(model.effects.terms) or "se" in model.encoding.extras
+
+
+def restricted(model: Regression, target: Target, centre: np.ndarray) -> Restricted:
+    """From the likelihood. Unless the response is normal, `centre` must be the MLE."""
+    layout = _layout(model, centre)
+    if isinstance(target, ExactMarginal):
+        return Restricted(target, ExactInformation(target, layout, centre))
+    if isinstance(target, LaplaceMarginal):
+        return Restricted(target, WorkingInformation(target, layout, centre))
+    assert isinstance(target, RowTarget)
+    return Restricted(target, _RowInformation(target, layout, centre))
+
+
+def _layout(model: Regression, theta: np.ndarray) -> Layout:
+    vector, constants = Standardised(model, jacobian=False), model.constants
+    is_exact = not _why_inexact(model)
+    columns = vector.parts[0].span.stop if is_exact else vector.split
+    is_variance, level = np.arange(len(theta)) >= columns, None
+    if (parameter := constants.level) is not None:
+        before = constants.parameters[: constants.parameters.index(parameter)]
+        first = vector.split + sum(each.size for each in before)
+        span, level = slice(first, first + parameter.size), np.zeros(len(theta))
+        values = parameter.constrain(theta[None, span])
+        lower, higher = (parameter.unconstrain(values + shift)[0] for shift in (-1e-4, 1e-4))
+        is_variance[span], level[span] = False, (lower - higher) / 2e-4
+    return Layout(columns, np.flatnonzero(is_variance), is_exact, level)
+
+
+class _RowInformation(Information):
+    """Of independent rows, such as a meta-analysis has."""
+
+    def __init__(self, target: RowTarget, layout: Layout, centre: np.ndarray) -> None:
+        super().__init__(layout, centre)
+        self.target = target
+
+    def matrix(self, theta: np.ndarray) -> np.ndarray:
+        precision = self.target.expand_likelihood(self.held(theta)).precision
+        assert precision is not None
+        return precision[: self.layout.columns, : self.layout.columns]
+
+
+def with_unbiased_noise(model: Regression, posterior: Posterior) -> Posterior:
+    """Least squares by REML: only sigma changes, to divide by n - p."""
+    sigma = posterior.draws[NOISE] * np.sqrt(model.count / model.residual_dof)
+    return replace(posterior, draws={**posterior.draws, NOISE: sigma})
