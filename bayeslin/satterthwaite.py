@@ -13,7 +13,7 @@ _LEAST_DRAWN_DOF = 4  # with fewer, the draws' variance would be mostly Monte Ca
 class Satterthwaite:
     """In the coordinates of `Posterior.deviations`, where the covariance is the identity.
 
-    A variance v whose estimate has the sd s gets 2 v² / s² degrees of freedom.
+    A variance v whose estimate has the sd s gets 2 v² / s² degrees of freedom, and at least 1.
     """
 
     # (sources, directions, directions): how the covariance moves with one sd of each of some
@@ -33,7 +33,7 @@ class Satterthwaite:
                 noise += (own * (change @ own)).sum(axis=0) ** 2 / 2
             if self.parts is not None:
                 noise += ((self.parts @ unit[: self.parts.shape[1]]) ** 4).sum(axis=0)
-            return np.fmin(1 / noise, self.most).reshape(deviations.shape[1:])
+            return np.fmin(np.maximum(1 / noise, 1), self.most).reshape(deviations.shape[1:])
 
     def with_t_tails(self, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Standard normal (draws, directions), each under its own draw of the covariance."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from bayeslin.satterthwaite import Satterthwaite
 _VAGUE = 5  # it is near enough to its edge for a climb to stall there
 _AT_EDGE = 50
 _ACCURACY = 1e-4  # of a restricted log sd, where its curvature is taken
+_WAYS_BACK = 0, 0.5, 0.7, 0.85, 1, 1.15  # from an edge towards the usual start
 _MOST_ITERATIONS = 50
 _STEP = 1e-3
 _UNBOUNDED = (
@@ -55,18 +57,16 @@ def _restricted_mode(target: Restricted, mle: Mode) -> Mode | None:
     root = mle.root * (spread <= _VAGUE)[:, None]
     with np.errstate(all="ignore"):
         step = np.nan_to_num(root @ (root.T @ target.information.slope(mle.theta)))
-    starts = [mle.theta + step / max(1, np.abs(step[at]).max(initial=0))]
-    if len(vague):  # an sd whose MLE is zero need not be zero here
-        starts.append(starts[0].copy())
-        starts[1][vague] = target.start[vague]
+        start = mle.theta + step / max(1, np.abs(step[at]).max(initial=0))
+        if len(vague):  # an sd whose MLE is zero need not be zero here
+            starts = np.tile(start, (len(_WAYS_BACK), 1))
+            starts[:, vague] += np.outer(_WAYS_BACK, (target.start - start)[vague])
+            start = starts[target.log_density(starts).argmax()]
     tolerance = _ACCURACY / spread[at].clip(0.01, 1).max(initial=0.01)
-    found: list[Mode] = []
-    for start in starts:
-        try:
-            found.append(find_mode(target, tolerance, _MOST_ITERATIONS, start=start))
-        except ConvergenceError:
-            continue
-    return max(found, key=lambda mode: mode.height, default=None)
+    try:
+        return find_mode(target, tolerance, _MOST_ITERATIONS, start=start)
+    except ConvergenceError:
+        return None
 
 
 def _with_errors_at(target: Restricted, mode: Mode, peak: Mode) -> Point:
@@ -75,35 +75,63 @@ def _with_errors_at(target: Restricted, mode: Mode, peak: Mode) -> Point:
     located = np.delete(np.arange(size), layout.variances)
     order, count = np.r_[located, layout.variances], len(located)
     # The first directions move the coefficients alone. The others move the variances too.
-    root, own = _upper(peak.root[order]), _upper(mode.root[order])
-    errors = np.zeros((size - count, size))
-    errors[:, layout.variances] = root[count:, count:].T
-    errors[:, peak.spread > _AT_EDGE] = 0  # such a variance is taken as known, as in lmerTest
-
+    root = _upper(peak.root[order])
+    root[count:] = _upper(mode.root[order])[count:]
     with np.errstate(all="ignore"):
-        information = target.information.matrix(peak.theta)
+        given = inverse_root(target.information.matrix(peak.theta))
         if layout.is_exact:  # normal estimates of means are uncorrelated with those of variances
-            root[:count] = np.pad(inverse_root(information), ((0, 0), (0, size - count)))
-        root[count:] = own[count:]
+            root[:count] = np.pad(given, ((0, 0), (0, size - count)))
         columns = np.eye(size, layout.columns)
         if layout.level is not None:
             columns = np.column_stack([columns, layout.level])
-        covariance = inverse_root(information)
-        to_z = np.linalg.solve(root[:count, :count], columns[located] @ covariance) @ covariance.T
-        changes = [-to_z @ _change(target, peak.theta, each) @ to_z.T for each in errors]
-
+        turn = np.linalg.solve(root[:count, :count], columns[located] @ given)
+        changes = turn @ _changes(target, _off_zero(target, peak), given) @ turn.T
     point = point_at(target, replace(mode, covariance_root=root[np.argsort(order)]))
-    satterthwaite = Satterthwaite(np.nan_to_num(np.reshape(changes, (len(errors), count, count))))
-    return replace(point, satterthwaite=satterthwaite)
+    return replace(point, satterthwaite=Satterthwaite(np.nan_to_num(changes)))
+
+
+def _off_zero(target: Restricted, peak: Mode) -> Mode:
+    """Where to take the degrees of freedom.
+
+    At an sd of zero they would be those of independent rows, as if the sd were known. So such an
+    sd gets the boundary-avoiding prior of Chung and others (2013), which is proportional to it.
+    """
+    sds = target.layout.log_sds
+    if not len(vanished := sds[peak.spread[sds] > _AT_EDGE]):
+        return peak
+    start, tilt = peak.theta.copy(), np.isin(np.arange(len(peak.theta)), vanished)
+    vague = peak.spread > _AT_EDGE
+    start[vague] = target.start[vague]
+    with suppress(ConvergenceError):
+        lifted = find_mode(target.tilted(tilt), _ACCURACY, _MOST_ITERATIONS, start=start)
+        if (lifted.spread[vanished] < _VAGUE).all():
+            return lifted
+    # Only an sd that rests on one degree of freedom is outweighed by that prior.
+    root = peak.root.copy()
+    root[vanished] *= np.sqrt(0.5) / peak.spread[vanished, None]
+    return replace(peak, theta=start, covariance_root=root)
+
+
+def _changes(target: Restricted, peak: Mode, given: np.ndarray) -> np.ndarray:
+    """The relative change in the coefficients' covariance with one sd of each variance's error.
+
+    It is along the axes of `given`, a root of that covariance at `peak` or near it.
+    """
+    at, matrix = target.layout.variances, target.information.matrix
+    errors = np.zeros((len(at), len(peak.theta)))
+    errors[:, at] = np.linalg.qr(peak.root[at].T, mode="r")
+    errors[:, peak.spread > _AT_EDGE] = 0  # as a correlation of 1 is; it is taken as known
+    values, axes = np.linalg.eigh(np.nan_to_num(given.T @ matrix(peak.theta) @ given))
+    whitening = given @ (axes / np.sqrt(values)) @ axes.T
+    changes = np.zeros((len(at), *given.shape))
+    for change, error in zip(changes, errors, strict=True):
+        step = _STEP / max(np.linalg.norm(error), _STEP)
+        falls = matrix(peak.theta - step * error) - matrix(peak.theta + step * error)
+        change[:] = whitening.T @ falls @ whitening / (2 * step)
+    return changes
 
 
 def _upper(root: np.ndarray) -> np.ndarray:
     """The upper triangular root of the same covariance."""
     upper = scipy.linalg.rq(root, mode="r", check_finite=False)
     return upper * np.copysign(1, np.diag(upper))
-
-
-def _change(target: Restricted, theta: np.ndarray, move: np.ndarray) -> np.ndarray:
-    """The information's derivative along a move."""
-    step, matrix = _STEP / max(np.linalg.norm(move), _STEP), target.information.matrix
-    return (matrix(theta + step * move) - matrix(theta - step * move)) / (2 * step)

@@ -8,7 +8,8 @@ with V that of the linear model which matches the likelihood's curvature at the 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Layout:
 
     columns: int  # X has this many, and θ begins with their coefficients
     variances: np.ndarray  # places in θ
+    log_sds: np.ndarray  # those of them that are the logs of sds which may be zero
     is_exact: bool  # the response is normal, with a mean that is linear in those coefficients
     # If cutpoints or the like take the intercept's place, X gains a column of ones. This is the
     # move in θ that equals a unit of its coefficient.
@@ -165,36 +167,39 @@ class WorkingInformation(_MixedInformation):
 class Restricted(Target):
     """A likelihood plus the penalty. θ keeps the coefficients, which peak where they did."""
 
-    def __init__(self, inner: Target, information: Information) -> None:
+    def __init__(self, inner: Target, information: Information, tilt: Any = 0) -> None:
+        self.tilt = tilt + np.zeros(len(inner.start))
         self.inner, self.information, self.layout = inner, information, information.layout
         self.start, self.transformed_count = inner.start, inner.transformed_count
         self.edge_meanings, self.modes_meaning = inner.edge_meanings, inner.modes_meaning
         self.resolution = max(inner.resolution, 1e-15)
 
+    def tilted(self, tilt: np.ndarray) -> Restricted:
+        """With tilt·θ added to the log density."""
+        return Restricted(self.inner, self.information, tilt)
+
+    def _penalties(self, thetas: np.ndarray) -> np.ndarray:
+        return np.array([*map(self.information.penalty, thetas)]) + thetas @ self.tilt
+
     def log_density(self, thetas: np.ndarray) -> np.ndarray:
-        penalties = np.array([*map(self.information.penalty, thetas)])
-        values = self.inner.log_density(thetas) + penalties
+        values = self.inner.log_density(thetas) + self._penalties(thetas)
         return np.where(np.isnan(values), -np.inf, values)
 
     def gradient(self, thetas: np.ndarray) -> np.ndarray:
         return self.inner.gradient(thetas) + self._slopes(thetas)
 
     def _slopes(self, thetas: np.ndarray) -> np.ndarray:
-        return np.array([*map(self.information.slope, thetas)])
+        return np.array([*map(self.information.slope, thetas)]) + self.tilt
 
     def expand(self, theta: np.ndarray) -> Expansion:
         at, columns, size = self.layout.variances, self.layout.columns, len(theta)
         require_scales(len(at))
         if self.layout.is_exact:  # the information is then the coefficients' own curvature
-            near = Expansion(
-                self.log_density(theta[None])[0], np.zeros(size), np.zeros((size,) * 2)
-            )
-            gradients = self.gradient
+            value, gradients = self.log_density(theta[None])[0], self.gradient
+            near = Expansion(value, np.zeros(size), np.zeros((size, size)))
         else:
             near, gradients = self.inner.expand(theta), self._slopes
-            near = Expansion(
-                near.value + self.information.penalty(theta), near.gradient, near.precision
-            )
+            near = replace(near, value=near.value + self._penalties(theta[None])[0])
         assert near.precision is not None
         if not np.isfinite(near.value):
             return near

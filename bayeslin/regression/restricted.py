@@ -12,6 +12,7 @@ from bayeslin.families.gaussian import NormalNoise
 from bayeslin.families.parameters import NOISE
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.laplace import LaplaceMarginal
+from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.restricted import (
     ExactInformation,
     Information,
@@ -24,6 +25,8 @@ from bayeslin.protocols import Target
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.standardised import Standardised
+
+_STEP = 1e-4
 
 
 def _why_inexact(model: Regression) -> str | None:
@@ -63,7 +66,7 @@ def has_variance_components(model: Regression) -> bool:
 
 def restricted(model: Regression, target: Target, centre: np.ndarray) -> Restricted:
     """From the likelihood. Unless the response is normal, `centre` must be the MLE."""
-    layout = _layout(model, centre)
+    layout = _layout(model, target, centre)
     if isinstance(target, ExactMarginal):
         return Restricted(target, ExactInformation(target, layout, centre))
     if isinstance(target, LaplaceMarginal):
@@ -72,19 +75,20 @@ def restricted(model: Regression, target: Target, centre: np.ndarray) -> Restric
     return Restricted(target, _RowInformation(target, layout, centre))
 
 
-def _layout(model: Regression, theta: np.ndarray) -> Layout:
-    vector, constants = Standardised(model, jacobian=False), model.constants
-    is_exact = not _why_inexact(model)
+def _layout(model: Regression, target: Target, theta: np.ndarray) -> Layout:
+    vector, is_exact = Standardised(model, jacobian=False), not _why_inexact(model)
     columns = vector.parts[0].span.stop if is_exact else vector.split
-    is_variance, level = np.arange(len(theta)) >= columns, None
-    if (parameter := constants.level) is not None:
-        before = constants.parameters[: constants.parameters.index(parameter)]
-        first = vector.split + sum(each.size for each in before)
-        span, level = slice(first, first + parameter.size), np.zeros(len(theta))
-        values = parameter.constrain(theta[None, span])
-        lower, higher = (parameter.unconstrain(values + shift)[0] for shift in (-1e-4, 1e-4))
-        is_variance[span], level[span] = False, (lower - higher) / 2e-4
-    return Layout(columns, np.flatnonzero(is_variance), is_exact, level)
+    is_variance, level, first = np.arange(len(theta)) >= columns, None, vector.split
+    log_sds = target.model.log_sds.tolist() if isinstance(target, Marginal) else []
+    for parameter in model.constants.parameters:
+        span = slice(first, first := first + parameter.size)
+        if parameter.name == NOISE and parameter.can_vanish:
+            log_sds.append(span.start)
+        if parameter.is_level:  # raising eta is lowering it
+            values, level = parameter.constrain(theta[None, span]), np.zeros(len(theta))
+            lower, higher = (parameter.unconstrain(values + shift)[0] for shift in (-_STEP, _STEP))
+            is_variance[span], level[span] = False, (lower - higher) / (2 * _STEP)
+    return Layout(columns, np.flatnonzero(is_variance), np.array(log_sds, int), is_exact, level)
 
 
 class _RowInformation(Information):
