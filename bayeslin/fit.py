@@ -182,8 +182,8 @@ def _solve(model: Model, rows: Rows, settings: Settings, mode: np.ndarray | None
     if mode is not None and settings.method != "map":  # a MAP shows its whole path
         problem.target.start = mode
     posterior = replace(solve(problem, settings.engine), seed=seed)
-    if isinstance(model, Regression) and model.is_restricted and not problem.is_restricted:
-        return restricted.with_unbiased_noise(model, posterior)
+    if isinstance(model, Regression) and model.is_restricted and posterior.is_point:
+        return restricted.completed(model, posterior, rows)
     return posterior
 
 
@@ -336,6 +336,8 @@ class Fit:
             return "a sum under sampling weights is not a likelihood"
         if isinstance(self.model, Regression) and self.model.main.scores.are_separate:
             return "fits of each class against the rest have no joint likelihood"
+        if self.model.is_restricted and self.posterior.log_likelihood is None:
+            return "REML's needs the covariance of every coefficient, so leave reml out"
         return None
 
     @cached_property
@@ -471,6 +473,12 @@ class Fit:
         return replace(
             self, model=other.model, posterior=other.posterior, data_warnings=other.data_warnings
         )
+
+    def unrestricted(self) -> Fit:
+        """A REML fit's ML counterpart, whose likelihood can be set against other coefficients'."""
+        specification = replace(self.model.specification, restricted=False)
+        model = specification.build(self.model.statistics)
+        return replace(self, model=model).refitted("map", "flat")
 
     def redone(self, rows: Design, encoding: Encoding, method: str | None = None) -> Fit:
         """A silent fit of other rows. Its default priors owe nothing to this one's."""

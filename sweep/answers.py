@@ -19,6 +19,9 @@ from scipy import optimize, special
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import bayeslin as bl
+from bayeslin.engines.optimise.mode import find_mode, point_at
+from bayeslin.estimators.fitted import fit_of
+from bayeslin.regression.mixed import MixedRegression
 from sweep.models import Model
 
 type Estimate = tuple[np.ndarray, np.ndarray]  # the coefficients, and their covariance
@@ -166,11 +169,24 @@ def _our_mle(p: Problem) -> Estimate:
             raise NoAnswer(f"our MLE raised {type(error).__name__}") from error
     if any("Laplace" in str(each.message) for each in caught):
         raise NoAnswer("our MLE's Laplace approximation is poor")
-    # A variance for each sum of two coefficients gives their covariance.
-    sums = [[fit.hypothesis(f"{a} + {b}")["sd"].item() ** 2 for a in names] for b in names]
-    variances = np.diag(sums) / 4
+    covariance = likelihood_covariance(fit) if p.model.group else fit.vcov()
     estimates = fit.summary().loc[names, "estimate"].to_numpy()
-    return estimates, (sums - variances - variances[:, None]) / 2
+    return estimates, covariance.loc[names, names].to_numpy()
+
+
+def likelihood_covariance(estimator: bl.Estimator) -> pd.DataFrame:
+    """A mixed MLE's inverse curvature, as glmmTMB reports it.
+
+    Its own standard errors are wider with few groups, and would excuse a larger gap.
+    """
+    fit = fit_of(estimator)
+    mixed = MixedRegression(fit.regression, fit.rows, jacobian=False)
+    target = mixed.marginal()
+    mode = find_mode(target, start=mixed.unconstrain(fit.point)[0])
+    deviations = point_at(target, mode).deviations
+    assert deviations is not None
+    root, labels = fit.model.tabulate(deviations), list(fit.model.labels)
+    return pd.DataFrame(root.T @ root, labels, labels)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from bayeslin.analysis.criteria import criteria_to_show
 from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.nesting import Nesting, nesting
 from bayeslin.analysis.table import trend_columns
-from bayeslin.data.design import within_strata
+from bayeslin.data.design import NoRows, within_strata
 from bayeslin.engines.optimise.constrained import Constrained
 from bayeslin.engines.optimise.search import search
 from bayeslin.engines.problem import Problem
@@ -27,6 +27,7 @@ from bayeslin.errors import ConvergenceError, Unsupported, listing, warn
 from bayeslin.fit import Fit
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
+from bayeslin.regression.restricted import has_variance_components
 from bayeslin.terms.fixed import Fixed
 
 TESTS = WALD, LIKELIHOOD_RATIO = "wald", "likelihood-ratio"
@@ -35,6 +36,7 @@ _SINGULAR = 1e-10  # the share of a contrast's sd that the others leave unexplai
 _ROUNDING = 1e-6  # in twice a log likelihood
 _SHORTFALL = 0.01  # of the same, which shows that a fit missed its maximum
 _OF_MLE = "They are of the MLE on the same rows, so the priors play no part."
+_OF_ML = "REML fits were refitted by ML, as REML's likelihood changes with the fixed terms."
 
 type _Test = dict[str, float]
 
@@ -48,13 +50,17 @@ class _Term:
 
 def anova(fit: Fit, test: str | None) -> pd.DataFrame:
     """Type II: each term is tested after all the others, except those that contain it."""
-    mle = _mle(fit)
+    mle = _mle(fit, by_ml=test == LIKELIHOOD_RATIO)
     model, terms = mle.regression, list(_terms(mle.regression))
     if not terms:
         raise Unsupported("the formula has no fixed term to test")
-    by_wald = model.is_classical or model.effects.terms or _why_no_ratio(mle)
-    test = test or (WALD if by_wald else LIKELIHOOD_RATIO)
-    if test == WALD:
+    by_wald = model.is_classical or model.is_restricted or has_variance_components(model)
+    test = test or (WALD if by_wald or _why_no_ratio(mle) else LIKELIHOOD_RATIO)
+    if test == WALD and model.is_normal and model.encoding.groups:
+        estimate, root = model.tabulate(mle.point)[0], covariance_root(mle)
+        contrasts = [_by_least_squares(model, term) for term in terms]
+        tests = [_wald(mle, each @ estimate, root @ each.T) for each in contrasts]
+    elif test == WALD:
         estimate, root = model.tabulate(mle.point)[0], covariance_root(mle)
         both = [np.r_[term.containing, term.rows] for term in terms]
         tests = [
@@ -64,7 +70,7 @@ def anova(fit: Fit, test: str | None) -> pd.DataFrame:
     else:
         tests = _ratios_of_terms(mle, terms)
     table = pd.DataFrame(tests, pd.Index([term.label for term in terms], name="term"))
-    notes = [f"Type II {_name(table, test)} tests.", *[_OF_MLE] * (mle is not fit)]
+    notes = [f"Type II {_name(table, test)} tests.", *[_why_refitted(fit)] * (mle is not fit)]
     if trend_columns(model.encoding):
         notes.append("A trend is only the straight part of a curve. bl.anova tests the whole.")
     return _captioned(table, test, notes, mle)
@@ -73,7 +79,7 @@ def anova(fit: Fit, test: str | None) -> pd.DataFrame:
 def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
     """The smallest comes first, and each other is tested against the one before it."""
     by_size = sorted(fits, key=lambda name: fits[name].model.parameter_count)
-    mles = {name: _mle(fits[name]) for name in by_size}
+    mles = {name: _mle(fits[name], by_ml=True) for name in by_size}
     nestings = [nesting(dict(pair)) for pair in pairwise(mles.items())]
     ordered = list(mles.values())
     if len({str(each.model.encoding.recipe.jackknife) for each in ordered}) > 1:
@@ -100,13 +106,18 @@ def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
     table = pd.DataFrame(lines, pd.Index(by_size, name="model"))
     notes = [f"{name}: {_described(fit)}." for name, fit in mles.items()]
     notes.append(f"Each is tested against the one above it, by {_name(table, test)} tests.")
-    notes += [_OF_MLE] * any(mles[name] is not fits[name] for name in fits)
+    notes += dict.fromkeys(_why_refitted(f) for name, f in fits.items() if mles[name] is not f)
     for name, nested in zip(by_size[1:], nestings, strict=True):
         notes += [_boundary_note(name, nested.edges)] * bool(nested.edges)
     return _captioned(table, test, notes, ordered[-1])
 
 
-def _mle(fit: Fit) -> Fit:
+def _why_refitted(fit: Fit) -> str:
+    return _OF_ML if fit.model.is_restricted else _OF_MLE
+
+
+def _mle(fit: Fit, *, by_ml: bool) -> Fit:
+    """Restricted likelihoods with different fixed terms are of different data, hence `by_ml`."""
     if not isinstance(fit.model, Regression):
         raise Unsupported(f"{fit.model.title} is not a regression, and has no terms to test")
     if not fit.is_mle:
@@ -114,6 +125,13 @@ def _mle(fit: Fit) -> Fit:
     mle, reasons = find_mle(fit)
     if mle is None:
         raise Unsupported(f"its tests are of the MLE. {reasons[0].rstrip('.')}")
+    if by_ml and mle.model.is_restricted:
+        if isinstance(mle.rows, NoRows) and not mle.model.sufficient:
+            raise Unsupported(
+                "a REML fit must be refitted by ML, which needs the training rows, and "
+                + mle.rows.why
+            )
+        mle = mle.unrestricted()
     for doubt in mle.warnings:
         if doubt not in fit.warnings:
             warn(f"Of the MLE: {doubt}")
@@ -157,6 +175,20 @@ def _columns_and_factors(
     terms = encoding.terms if is_main else ModelMatrix(side.fixed, encoding.learnt.levels).terms
     pairs = zip(terms.items(), side.fixed.terms, strict=True)
     return {label: (columns, {each.key for each in term}) for (label, columns), term in pairs}
+
+
+def _by_least_squares(model: Regression, term: _Term) -> np.ndarray:
+    """(contrasts, labels) that least squares would test for the term, which lmerTest takes too.
+
+    So the hypothesis depends on the design alone, and not on the estimated variances.
+    """
+    fixed, both = model.main, np.r_[term.rows, term.containing]
+    order = np.r_[np.delete(np.arange(fixed.width), both), both]
+    columns = fixed.moments.uncentred_root()[:, 1 - fixed.first : -1]
+    triangle = np.linalg.qr(columns[:, order], mode="r")
+    contrasts = np.zeros((fixed.width, len(model.labels)))
+    contrasts[:, order] = triangle / np.diag(triangle)[:, None]
+    return contrasts[-len(both) :][: len(term.rows)]
 
 
 def _wald(fit: Fit, estimate: np.ndarray, root: np.ndarray, given: int = 0) -> _Test:

@@ -21,7 +21,7 @@ _HIGH_INFLATION = 5
 _ROWS_PER_PARAMETER = 15
 _FEW_GROUPS = (
     "so few say little about the spread between them, which the MLE tends to put too low, and "
-    "which its standard errors take as known."
+    "whose likelihood is lopsided."
 )
 
 
@@ -73,7 +73,7 @@ def explain_boundary(mle: Fit, edge: np.ndarray) -> list[str]:
         few = f" That is common with {few}." if (few := _few_groups(mle)) else ""
         reasons.append(
             f"Singular fit: the MLE of {listing(labels[edge & of_terms])} is at or near the edge "
-            "of its range, an sd of 0 or a correlation of ±1, and the other standard errors take "
+            "of its range, an sd of 0 or a correlation of ±1, and the other estimates take "
             f"that as known. The data allow that value but do not show it.{few} Report the "
             "posterior, which averages over the values that they allow."
         )

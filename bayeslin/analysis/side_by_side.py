@@ -57,7 +57,8 @@ def _estimates(
 def _described(fit: Fit, exponentiate: bool, any_ratios: bool) -> dict[str, str]:
     model, method = fit.model, "posterior mode" if fit.posterior.is_point else "posterior"
     found = {"Response": model.encoding.response, "Model": model.title}
-    found["Method"] = "MLE" if fit.is_mle else method if model.probabilistic else "no likelihood"
+    mle = "REML" if model.is_restricted else "MLE"
+    found["Method"] = mle if fit.is_mle else method if model.probabilistic else "no likelihood"
     if fit.posterior.imputations > 1:
         found["Imputations"] = str(fit.posterior.imputations)
     if fit.has_own_errors:

@@ -40,7 +40,7 @@ def estimate_at(model: Model, target: Target, mode: Mode) -> Point:
         isinstance(model, Regression)
         and model.prior == "flat"
         and has_variance_components(model)
-        and model.encoding.recipe.weight_kind != "sampling"
+        and model.encoding.recipe.jackknife.kind == "model"
         and mode.covariance_root is not None
     ):
         return point_at(target, mode)

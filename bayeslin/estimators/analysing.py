@@ -39,8 +39,9 @@ class Analysing(Fitted):
     ) -> pd.DataFrame:
         """`estimate`, `sd`, `lower` and `upper` for each parameter.
 
-        Sampling adds `r_hat`, `ess_bulk` and `ess_tail`; an MLE adds `p_value`. `exponentiate`
-        turns coefficients into the ratios that its caption names, whose estimates are medians, and
+        Sampling adds `r_hat`, `ess_bulk` and `ess_tail`; an MLE adds `p_value`, and before it
+        `dof` where each coefficient has degrees of freedom of its own. `exponentiate` turns
+        coefficients into the ratios that its caption names, whose estimates are medians, and
         leaves the other rows as they are. `groups` adds each group's own effects.
 
         Examples

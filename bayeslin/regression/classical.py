@@ -82,8 +82,8 @@ def link_interval(
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
         noise = unit_sd(model, posterior.draws) ** 2 if absorbed else noise
         of_mean, variance = variance, variance + noise / rows.extras.get(PRECISION, 1)
-        if model.encoding.recipe.jackknife.kind != "model" and posterior.satterthwaite:
-            # Few clusters leave the mean's variance in doubt, but not the noise's.
+        if posterior.satterthwaite or posterior.imputations > 1:
+            # Few clusters, groups or imputations put only the mean's variance in doubt.
             dof = np.fmin(dof * (variance / of_mean.clip(1e-300)) ** 2, model.residual_dof)
     return eta + model.wald_reach(np.sqrt(variance), prob, dof)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayeslin.data.design import Rows
 from bayeslin.errors import OptionError
 from bayeslin.families.censored import Censored, uncensored
 from bayeslin.families.gaussian import NormalNoise
@@ -22,6 +23,7 @@ from bayeslin.mixed.restricted import (
 )
 from bayeslin.posterior import Posterior
 from bayeslin.protocols import Target
+from bayeslin.regression.maximum import maximum
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.standardised import Standardised
@@ -104,7 +106,17 @@ class _RowInformation(Information):
         return precision[: self.layout.columns, : self.layout.columns]
 
 
-def with_unbiased_noise(model: Regression, posterior: Posterior) -> Posterior:
-    """Least squares by REML: only sigma changes, to divide by n - p."""
-    sigma = posterior.draws[NOISE] * np.sqrt(model.count / model.residual_dof)
-    return replace(posterior, draws={**posterior.draws, NOISE: sigma})
+def completed(model: Regression, posterior: Posterior, rows: Rows) -> Posterior:
+    """A REML fit with its log likelihood. Least squares comes here as the MLE."""
+    point, deviations, value = posterior.draws, posterior.deviations, None
+    if deviations is not None and not model.absorbed:
+        # Around their peak the likelihood is normal in the coefficients, with this covariance.
+        sds = np.abs(np.diag(np.linalg.qr(model.main.tabulate(deviations), mode="r")))
+        with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+            value = maximum(model, point, rows) + float(np.log(np.sqrt(2 * np.pi) * sds).sum())
+    if model.is_plain_linear:
+        ratio = model.count / model.residual_dof
+        point = {**point, NOISE: point[NOISE] * np.sqrt(ratio)}
+        if value is not None:
+            value += (model.main.width - model.count * float(np.log(ratio))) / 2
+    return replace(posterior, draws=point, log_likelihood=value)

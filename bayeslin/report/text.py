@@ -117,7 +117,11 @@ def _method(fit: Fit) -> str:
     if posterior.is_point:
         kind = "posterior mode" if fit.model.probabilistic else "point estimate"
         kind = "maximum likelihood" if fit.is_mle else kind
-        return kind
+        kind = "restricted maximum likelihood (REML)" if fit.model.is_restricted else kind
+        if posterior.satterthwaite is None or fit.has_own_errors:
+            return kind
+        variances = "" if fit.model.is_restricted else "errors from the restricted variances and "
+        return f"{kind}, with {variances}Satterthwaite's degrees of freedom"
     kind = "full posterior" if posterior.method == "sample" else "Laplace approximation"
     kind = "pseudo-posterior" if fit.has_own_errors else kind
     return f"{kind}, {posterior.shape[0]} chains of {posterior.shape[1]:,} draws"
@@ -155,6 +159,7 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
     """Numbers as text, with the digits that each kind of column deserves."""
     formats = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.3g}"}
     formats |= {"df": "{:.0f}", "df_denominator": "{:.1f}"} | dict.fromkeys(TITLES, "{:.2f}")
+    formats["dof"] = "{:.1f}"
 
     def cell(value: object, column: object) -> str:
         if not isinstance(value, float | np.floating):
