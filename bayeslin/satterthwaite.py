@@ -37,10 +37,14 @@ class Satterthwaite:
 
     def with_t_tails(self, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Standard normal (draws, directions), each under its own draw of the covariance."""
-        for change in () if self.changes is None else self.changes:
-            sds, axes = np.linalg.eigh(change)
-            own, others = np.hsplit(noise, [len(change)])
-            noise = np.hstack([own @ axes * _stretches(sds, len(noise), rng) @ axes.T, others])
+        if self.changes is not None and self.changes.size:
+            # Each of the axes that the changes share, or nearly, is stretched on its own.
+            axes = np.linalg.eigh((self.changes @ self.changes).sum(axis=0)).eigenvectors
+            own, others = np.hsplit(noise, [len(axes)])
+            own = own @ axes
+            for sds in np.vecdot(axes, self.changes @ axes, axis=-2):
+                own = own * _stretches(sds, len(noise), rng)
+            noise = np.hstack([own @ axes.T, others])
         return noise * _stretches(np.sqrt([2 / self.most]), len(noise), rng)
 
 

@@ -70,11 +70,12 @@ def test_polr():
 
 def test_glmer():
     # glmer(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial), whose
-    # inner iterations stop early, and leave errors of about 0.001
+    # inner iterations stop early, and leave errors of about 0.001. The standard errors are those
+    # of tests/mixed/small_sample.R.
     formula = "cbind(incidence, size - incidence) ~ C(period) + (1 | herd)"
     table = glm(formula, "binomial", data("lme4", "cbpp")).summary()
     estimates = [-1.398343, -0.991925, -1.128216, -1.579745]
-    assert_table(table, estimates, [0.231214, 0.3031505, 0.32283, 0.4220489], rtol=2e-3)
+    assert_table(table, estimates, [0.239845, 0.3072176, 0.3271681, 0.4279447], rtol=2e-3)
 
 
 def test_zeroinfl_without_a_bar():

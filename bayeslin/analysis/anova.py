@@ -182,6 +182,8 @@ def _by_least_squares(model: Regression, term: _Term) -> np.ndarray:
 
     So the hypothesis depends on the design alone, and not on the estimated variances.
     """
+    if not len(term.containing):
+        return 1.0 * (term.rows[:, None] == np.arange(len(model.labels)))
     fixed, both = model.main, np.r_[term.rows, term.containing]
     order = np.r_[np.delete(np.arange(fixed.width), both), both]
     columns = fixed.moments.uncentred_root()[:, 1 - fixed.first : -1]

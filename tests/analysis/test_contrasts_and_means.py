@@ -212,32 +212,32 @@ def test_a_slope_on_the_link_scale_is_the_coefficient(name):
 
 @pytest.fixture(scope="module")
 def sleep():
-    """s <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE)"""
+    """s <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy), whose errors an MLE has too"""
     return linear(data("lme4", "sleepstudy"), "Reaction ~ Days + (Days | Subject)", method="map")
 
 
 def test_a_mixed_model_without_its_group_effects(sleep):
     # avg_comparisons(s, variables = list(Days = c(2, 7)), re.form = NA)
     found = sleep.effects("Days", between=(2, 7), groups="zero")
-    assert_matches(found, [52.336430], [7.511151])
+    assert_matches(found, [52.336430], [5 * 1.5457889])
     assert "groups='zero'" in str(found)
     assert sleep.effects("Days", groups="zero", draws=True).attrs["groups"] == "zero"
     # avg_predictions(s, variables = list(Days = c(0, 9)), re.form = NA); re.form = NULL
     theirs = [251.405105, 345.610678]
-    assert_matches(sleep.means("Days", groups="zero").loc[[0, 9]], theirs, [6.632124, 14.216477])
+    assert_matches(sleep.means("Days", groups="zero").loc[[0, 9]], theirs, [6.824556, 14.62879])
     no_subjects = pd.DataFrame({"Days": [0, 9]})
     np.testing.assert_allclose(sleep.means("Days", no_subjects, groups="zero").estimate, theirs)
     np.testing.assert_allclose(sleep.means("Days").estimate[[0, 9]], theirs)
 
 
 def test_pairs_in_a_split_plot():
-    # k <- lmer(angle ~ recipe * temp + (1 | recipe:replicate), cake, REML = FALSE)
+    # k <- lmer(angle ~ recipe * temp + (1 | recipe:replicate), cake)
     # avg_comparisons(k, variables = list(recipe = "pairwise"), re.form = NA)
     fit = linear(data("lme4", "cake"), "angle ~ recipe*temp + (1|recipe:replicate)", method="map")
     found = fit.effects("recipe", pairwise=True, groups="zero")
-    assert_matches(found, [-1.477778, -1.522222, -0.044444], [2.372966] * 3)
+    assert_matches(found, [-1.477778, -1.522222, -0.044444], [2.456253] * 3)
     # A new replicate of each recipe brings an effect of its own.
-    expected = np.sqrt(2.372966**2 + 2 * fit.summary().estimate["sd(1|recipe:replicate)"] ** 2)
+    expected = np.sqrt(2.456253**2 + 2 * fit.summary().estimate["sd(1|recipe:replicate)"] ** 2)
     np.testing.assert_allclose(fit.effects("recipe", groups="new").sd, expected, rtol=0.05)
 
 
@@ -259,12 +259,13 @@ def test_a_model_with_a_formula_for_sigma():
 
 def test_a_logistic_mixed_model():
     # t <- glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial)
-    # avg_comparisons(t, variables = "period", re.form = NA, wts = "size")
+    # avg_comparisons(t, variables = "period", re.form = NA, wts = "size"), with the delta method on
+    # the covariance of tests/mixed/small_sample.R
     rows, formula = data("lme4", "cbpp"), "incidence ~ C(period) + (1 | herd)"
     model = bl.GeneralizedLinearModel(formula, family="binomial", trials="size", random_state=0)
     posterior = model.fit(rows).effects("period", groups="own")
     found = model.set_params(method="map").fit(rows).effects("period", groups="zero")
-    theirs = [-0.1141771, -0.1240761, -0.1496584], [0.0352847, 0.0355127, 0.0366565]
+    theirs = [-0.1141771, -0.1240761, -0.1496584], [0.0356721, 0.0359598, 0.0372884]
     assert_matches(found / rows["size"].mean(), *theirs)  # ours are in cases, theirs in risks
     own = model.effects("period", groups="own")
     assert_matches(posterior, own.estimate, own.sd, "sample")

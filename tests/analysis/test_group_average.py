@@ -49,15 +49,16 @@ def sleep():
 
 
 def test_a_split_plot_counts_the_variation_between_plots(oats):
-    # m <- lmer(Y ~ N + V + (1 | B/V), oats, REML = FALSE); coef(summary(m)); emmeans(m, "V")
-    np.testing.assert_allclose(oats.effects("V").sd, 6.4621, rtol=1e-4)
-    np.testing.assert_allclose(oats.means("V").sd, 7.1181, rtol=1e-4)
+    # m <- lmer(Y ~ N + V + (1 | B/V), oats); coef(summary(m))
+    # contest1D(m, c(4, 1, 1, 1, 0, 0) / 4)
+    np.testing.assert_allclose(oats.effects("V").sd, 7.078904, rtol=1e-4)
+    np.testing.assert_allclose(oats.means("V").sd, 7.797539, rtol=1e-4)
     assert oats.effects("V").attrs["groups"] == "average"
 
 
 def test_the_average_of_varying_slopes_is_the_coefficient(sleep):
-    # coef(summary(lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE)))
-    np.testing.assert_allclose(sleep.effects("Days").iloc[0, :2], [10.46729, 1.50224], rtol=1e-4)
+    # coef(summary(lmer(Reaction ~ Days + (Days | Subject), sleepstudy)))
+    np.testing.assert_allclose(sleep.effects("Days").iloc[0, :2], [10.46729, 1.545789], rtol=1e-4)
     rows = data("lme4", "sleepstudy")
     posterior = linear(rows, "Reaction ~ Days + (Days | Subject)", draws=200)
     found = posterior.effects("Days", data=rows[["Days"]]).iloc[0]
@@ -79,7 +80,7 @@ def test_groups_that_are_asked_about_keep_their_own_effects(sleep, oats):
         change.mean()
     )
     np.testing.assert_allclose(
-        sleep.effects("Days", by="Subject", groups="average").sd, 1.502, 1e-3
+        sleep.effects("Days", by="Subject", groups="average").sd, 1.546, 1e-3
     )
 
 
@@ -121,12 +122,13 @@ def test_counts_have_the_lognormal_mean_and_a_stable_summary():
 
 def test_an_mle_counts_the_uncertainty_of_the_groups_sd():
     # t <- glmmTMB(y ~ 1 + (1 | subject), epil, poisson); p <- t$fit$par; s2 <- exp(2 * p[2])
-    # m <- exp(p[1] + s2 / 2); g <- m * c(1, s2); c(m, sqrt(g %*% vcov(t, full = TRUE) %*% g))
+    # m <- exp(p[1] + s2 / 2); g <- m * c(1, s2); c(m, sqrt(g %*% V %*% g)), where V is the
+    # covariance of tests/mixed/small_sample.R, rescaled to vcov(t, full = TRUE) in p[2]
     rows = data("MASS", "epil")
     fit = glm(rows, "y ~ (1 | subject)", "poisson", method="map")
-    np.testing.assert_allclose(fit.means().iloc[0, :2], [7.902627, 1.191128], rtol=2e-3)
+    np.testing.assert_allclose(fit.means().iloc[0, :2], [7.902627, 1.196791], rtol=2e-3)
     ends = fit.predict_interval(rows[:1], kind="mean", groups="average").iloc[0, 1:]
-    assert np.diff(np.log(ends)) / (2 * 1.96) == pytest.approx(1.191128 / 7.902627, rel=0.05)
+    assert np.diff(np.log(ends)) / (2 * 1.96) == pytest.approx(1.196791 / 7.902627, rel=0.05)
 
 
 @pytest.mark.parametrize("sd", [0.5, 3])
@@ -182,8 +184,8 @@ def test_survival_and_the_zero_part_are_averaged_too():
 def test_outcomes_vary_between_groups_and_their_mean_does_not(sleep):
     rows = pd.DataFrame({"Days": [9]})
     averaged, new = (sleep.predict_uncertainty(rows, groups=each) for each in ("average", "new"))
-    # predict(m, re.form = NA, se.fit = TRUE), with m the lmer() above
-    assert averaged.epistemic.item() ** 0.5 == pytest.approx(14.2165, rel=0.05)
+    # predict(m, re.form = NA, se.fit = TRUE), with m the lmer() above, and t's variance on 17 df
+    assert averaged.epistemic.item() ** 0.5 == pytest.approx(14.6288 * (17 / 15) ** 0.5, rel=0.05)
     assert averaged.total.item() == pytest.approx(new.total.item(), rel=0.1)
     averaged, new = (sleep.predict_interval(rows, groups=each) for each in ("average", "new"))
     np.testing.assert_allclose(averaged, new, atol=12)

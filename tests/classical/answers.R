@@ -2,6 +2,7 @@
 suppressMessages(for (p in c("MASS", "survival", "pscl", "betareg", "glmmTMB", "lme4",
                              "mgcv", "car", "statmod")) library(p, character.only = TRUE))
 options(warn = -1)
+source("../mixed/small_sample.R")
 births <- transform(birthwt, race = factor(race), w = age / 10 + ftv)
 data(GasolineYield, bioChemists)
 GasolineYield$y <- GasolineYield$yield
@@ -86,8 +87,10 @@ answer("absorbed", fixest::fepois(TICKS ~ cHEIGHT | YEAR, grouseticks, glm.tol =
 answer("lmer", lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE), three, ratios)
 answer("lmer-weights", lmer(Reaction ~ Days + (1 | Subject), sleepstudy, REML = FALSE, weights = Days + 1), three, ratios)
 answer("lmer-singular", lmer(Yield ~ (1 | Batch), Dyestuff2, REML = FALSE), "response")
-answer("glmm", glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial), three, ratios, conditional)
-answer("glmm-counts", glmmTMB(TICKS ~ YEAR + cHEIGHT + (1 | LOCATION), grouseticks, nbinom2), c("response", "pearson"), ratios, conditional)
+answer("glmm", glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial), three, ratios,
+       function(m) small_sample(m, function(eta, p) dbinom(cbpp$incidence, cbpp$size, plogis(eta), log = TRUE))$vcov)
+answer("glmm-counts", glmmTMB(TICKS ~ YEAR + cHEIGHT + (1 | LOCATION), grouseticks, nbinom2), c("response", "pearson"), ratios,
+       function(m) small_sample(m, function(eta, p) dnbinom(grouseticks$TICKS, exp(p["betadisp"]), mu = exp(eta), log = TRUE))$vcov)
 
 # Nested fits.
 tested <- function(name, call) {

@@ -206,7 +206,8 @@ def test_sleepstudy_is_mixedlm(effects):
     pair = [theirs.cov_re.iloc[0, -1] / sd.prod()][: len(sd) - 1]
     expected = np.r_[theirs.fe_params, theirs.scale**0.5, sd, pair]
     assert_allclose(table["estimate"][: len(expected)], expected, rtol=1e-5)
-    assert_allclose(table["sd"][:2], theirs.bse_fe, rtol=1e-4)
+    by_reml = {"1": [9.7467163, 0.8042214], "1 + Days": [6.8245558, 1.5457889]}  # from lmer
+    assert_allclose(table["sd"][:2], by_reml[effects], rtol=1e-4)
     assert_allclose(
         table["estimate"][len(expected) :], np.ravel([*theirs.random_effects.values()]), rtol=1e-4
     )
