@@ -81,7 +81,8 @@ class Problem:
         """Whether the likelihood to maximise is REML's. Least squares only rescales its sigma."""
         if not isinstance(model := self.model, Regression):
             return False
-        return model.is_restricted and self.method == "map" and not model.is_plain_linear
+        is_asked = model.is_restricted and self.method == "map"
+        return is_asked and model.main.width > 0 and not model.is_plain_linear
 
     @cached_property
     def any_target(self) -> Target:

@@ -40,6 +40,7 @@ def estimate_at(model: Model, target: Target, mode: Mode) -> Point:
         isinstance(model, Regression)
         and model.prior == "flat"
         and has_variance_components(model)
+        and (model.main.width or model.constants.level)
         and model.encoding.recipe.jackknife.kind == "model"
         and mode.covariance_root is not None
     ):

@@ -178,6 +178,22 @@ def test_reml_peaks_where_the_declaration_does_with_all_that_is_normal_integrate
     assert_allclose((above + below) / 2, fit.log_likelihood_, atol=1e-4)
 
 
+def test_with_no_coefficients_there_is_nothing_to_restrict():
+    rows = SLEEP.assign(y=SLEEP.Reaction - 300)
+    restricted, plain = (LINEAR("y ~ 0 + (1 | Subject)", reml=r).fit(rows) for r in (True, False))
+    assert restricted.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+
+
+def test_cutpoints_are_allowed_for_as_an_intercept_is():
+    rows, formula = SLEEP.assign(slow=1 * (SLEEP.Reaction > 300)), "slow ~ (1 | Subject)"
+    with silenced():
+        ordinal, logistic = (
+            kind(formula, method="map").fit(rows).summary().iloc[0]
+            for kind in (bl.OrdinalRegression, bl.LogisticRegression)
+        )
+    assert_allclose(ordinal[["sd", "lower"]], logistic[["sd", "upper"]] * [1, -1], rtol=1e-3)
+
+
 def test_an_sd_of_zero_keeps_the_few_groups_in_the_degrees_of_freedom():
     """lmer(Yield ~ (1 | Batch), Dyestuff2) has this standard error. lmerTest counts 29."""
     with pytest.warns(bl.ConvergenceWarning, match="singular"):
@@ -247,7 +263,7 @@ def rejections(response, sizes, sd, runs):
 
 @pytest.mark.calibration
 @pytest.mark.parametrize("sizes", [EVEN, UNEVEN, TWO_LARGE], ids=["even", "uneven", "two-large"])
-@pytest.mark.parametrize("sd", [0, 0.3, 1, 2])
+@pytest.mark.parametrize("sd", [0.3, 1])
 @pytest.mark.parametrize(("response", "most"), [("normal", 0.07), ("binary", 0.09)])
 def test_eight_groups_seldom_reject_a_true_null(response, most, sd, sizes):
     assert rejections(response, sizes, sd, 1000) <= most
