@@ -70,6 +70,10 @@ class CalibrationWarning(BayeslinWarning):
     """Prediction intervals or sets may hold the truth less often than they claim."""
 
 
+class NarrowIntervalWarning(BayeslinWarning):
+    """The data show that the model's intervals are too narrow. It names the `errors=` to use."""
+
+
 class Unsupported(Exception):
     """A shortcut or an engine does not apply. The message says why, and callers try another."""
 

@@ -20,13 +20,14 @@ from bayeslin.data.partitioned import PartitionedRows, as_source
 from bayeslin.data.partitions.source import Source
 from bayeslin.data.schema import Recipe, Training
 from bayeslin.data.survey import learn
+from bayeslin.data.thinning import Thinned
 from bayeslin.data.weights import row_counts
 from bayeslin.errors import DataWarning, FormulaError, recording, warn
 from bayeslin.model import Model, Specification
 from bayeslin.regression.absorbed import pruning
 from bayeslin.regression.specification import RegressionSpecification
 
-type _Totals = tuple[Statistics, Extent]
+type _Totals = tuple[Statistics, Extent, Thinned | None]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class FirstPass:
     extent: Extent
     index: pd.Index | None = None
     table: pd.DataFrame | None = None
+    sample: Design | None = None  # some of a regression's rows, if they are in partitions
 
 
 def read_first(
@@ -98,7 +100,7 @@ def read_more(specification: Specification, X: Any, y: Any, weights: Any) -> Fir
 def _in_memory(specification: Specification, training: Training) -> FirstPass:
     specification.require_possible(training)
     rows = training.design
-    statistics, extent = rows.reduce(partial(_totals, specification), _merge)
+    statistics, extent, _ = rows.reduce(partial(_totals, specification), _merge)
     model = specification.build(specification.with_whole(statistics, rows))
     kept: Rows = rows
     if model.encoding.recipe.borrows(rows.X):
@@ -107,17 +109,19 @@ def _in_memory(specification: Specification, training: Training) -> FirstPass:
 
 
 def _read(specification: Specification, source: Source) -> tuple[PartitionedRows, _Totals]:
-    totals, check = partial(_totals, specification), specification.require_possible
+    thins = isinstance(specification, RegressionSpecification)
+    totals, check = partial(_totals, specification, thins=thins), specification.require_possible
     return partitioned.read(specification.encoding, source, totals, _merge, check=check)
 
 
 def _in_parts(specification: Specification, rows: PartitionedRows, totals: _Totals) -> FirstPass:
     model = specification.build(totals[0])
-    return FirstPass(model, rows, rows.released(), rows.tally.dropped, totals[1])
+    sample = None if totals[2] is None else totals[2].rows
+    return FirstPass(model, rows, rows.released(), rows.tally.dropped, totals[1], sample=sample)
 
 
-def _totals(specification: Specification, rows: Design) -> _Totals:
-    return _summarise(specification, rows), Extent.of(rows)
+def _totals(specification: Specification, rows: Design, thins: bool = False) -> _Totals:
+    return _summarise(specification, rows), Extent.of(rows), Thinned.of(rows) if thins else None
 
 
 def _summarise(specification: Specification, rows: Design) -> Statistics:
@@ -125,4 +129,5 @@ def _summarise(specification: Specification, rows: Design) -> Statistics:
 
 
 def _merge(left: _Totals, right: _Totals) -> _Totals:
-    return merge_statistics(left[0], right[0]), left[1] + right[1]
+    thinned = left[2] + right[2] if left[2] and right[2] else None
+    return merge_statistics(left[0], right[0]), left[1] + right[1], thinned

@@ -30,6 +30,7 @@ from bayeslin.engines.targets import complete
 from bayeslin.errors import (
     ConvergenceWarning,
     LimitError,
+    NarrowIntervalWarning,
     PriorError,
     Unsupported,
     listing,
@@ -54,6 +55,8 @@ from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
+from bayeslin.regression.jackknife.check import Evidence, check
+from bayeslin.regression.jackknife.correction import Correction
 from bayeslin.regression.jackknife.spread import with_errors
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.maximum import maximum
@@ -99,8 +102,15 @@ def fit_table(
     progress.stage("Reading the rows")
     read = read_first(recipe, specify, *table)
     decision = decision.among(read.model.encoding.classes)
+    fit, correction = fit_model(read.model, read.rows, settings), None
+    sample = read.rows if isinstance(read.rows, Design) else read.sample
+    if isinstance(fit.model, Regression) and sample is not None:
+        evidence = Evidence(read.rows, sample, read.table, table[0])
+        if correction := check(fit.model, fit.posterior, evidence):
+            warn(correction.warning, NarrowIntervalWarning)
     return replace(
-        fit_model(read.model, read.rows, settings),
+        fit,
+        correction=correction,
         rows=read.kept,
         index=read.index,
         table=read.table,
@@ -268,10 +278,12 @@ class Fit:
     calibration: Calibration | None = None
     leverage: Leverage | None = None  # kept when the rows are not
     baseline: StepBaseline | None = None  # a Cox fit's, once it lacks the rows to estimate it
+    correction: Correction | None = None  # if the data show its intervals to be too narrow
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return *self.data_warnings, *self.posterior.convergence_warnings
+        narrow = [self.corrected.warning] if self.corrected else []
+        return *self.data_warnings, *narrow, *self.posterior.convergence_warnings
 
     @property
     def is_classifier(self) -> bool:
@@ -306,6 +318,12 @@ class Fit:
     def has_own_errors(self) -> bool:
         """Whether the jackknife sets its spread, which then is not its likelihood's."""
         return self.model.encoding.recipe.jackknife.kind != "model"
+
+    @cached_property
+    def corrected(self) -> Correction | None:
+        """`correction`, with its intervals. It must be read before the rows are let go."""
+        found = self.correction
+        return found and found.completed(self.regression, self.rows, self.posterior)
 
     @cached_property
     def as_modelled(self) -> Fit:
@@ -471,7 +489,11 @@ class Fit:
         with recording(show=False):
             other = fit_model(model, self.rows, Settings(method, seed=seed))
         return replace(
-            self, model=other.model, posterior=other.posterior, data_warnings=other.data_warnings
+            self,
+            model=other.model,
+            posterior=other.posterior,
+            data_warnings=other.data_warnings,
+            correction=None,
         )
 
     def unrestricted(self) -> Fit:

@@ -78,7 +78,7 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
         )
     if fit.calibration is not None:
         warn_of_lost_calibration("it was of the earlier draws")
-    fit = replace(fit, posterior=posterior, calibration=None)
+    fit = replace(fit, posterior=posterior, calibration=None, correction=None)
     return without_rows(fit, EDITS[edited]) if edited else fit
 
 

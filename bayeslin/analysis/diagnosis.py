@@ -84,12 +84,23 @@ def diagnose(fit: Fit) -> Diagnosis:
         try:
             if check is not _convergence:
                 fit.model.require_likelihood()
-            found, note = check(fit)
+            # Those checks reweight or simulate the model's own posterior.
+            found, note = check(fit.as_modelled if check in (influential_rows, _prior) else fit)
         except Unsupported as why:
             found, note = [], f"skipped, as {why}"
         problems += found
         notes.append(f"{title}: {note}.")
-    return Diagnosis(problems, notes)
+    return Diagnosis(_with_correction(fit, problems), notes)
+
+
+def _with_correction(fit: Fit, problems: list[str]) -> list[str]:
+    """Where the predictive checks have found the same cause, the two make one problem."""
+    if (correction := fit.corrected) is None:
+        return problems
+    for at, problem in enumerate(problems if correction.errors == "robust" else ()):
+        if problem.startswith(("Unequal spread:", "Overdispersion:")):
+            return [*problems[:at], f"{problem} {correction.remedy}", *problems[at + 1 :]]
+    return [correction.warning, *problems]
 
 
 def _convergence(fit: Fit) -> Finding:

@@ -94,9 +94,26 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
             if not any(label in each for label in explained)
         ]
     reasons += sampled.posterior.convergence_warnings
+    notes += _of_errors(fit)
     if reasons:
         return MleFindings(table, False, reasons, predictions, notes)
     return MleFindings(table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes)
+
+
+def _of_errors(fit: Fit) -> list[str]:
+    """Agreement says nothing of what both assume."""
+    if fit.has_own_errors:
+        errors = str(fit.model.encoding.recipe.jackknife)
+        return [
+            f"Both have the jackknife's spread, errors={errors!r}. The posterior's sd includes the "
+            "widening that the MLE's interval gets from t, so compare their intervals."
+        ]
+    if fit.correction is None:
+        return []
+    return [
+        "Both take the model's word for how the rows vary, so their agreement does not vouch for "
+        f"their intervals; the jackknife asks the rows themselves. {fit.correction.warning}"
+    ]
 
 
 def find_mle(fit: Fit) -> tuple[Fit | None, list[str]]:

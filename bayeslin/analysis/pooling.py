@@ -27,6 +27,7 @@ from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, Posterior
 from bayeslin.prediction.step_curves import baseline_to_keep
 from bayeslin.priors import is_hierarchical
+from bayeslin.regression.jackknife.correction import Correction
 from bayeslin.regression.record import Regression
 from bayeslin.regression.step_baseline import pooled
 from bayeslin.regression.unconstrained import Unconstrained
@@ -63,8 +64,18 @@ def pool(fits: Sequence[Fit]) -> Fit:
         rows=NoRows("a pooled fit has none, since they differ between the imputations"),
         index=None,
         table=None,
+        correction=_pooled_correction(fits),
         data_warnings=_union([fit.data_warnings for fit in fits]),
     )
+
+
+def _pooled_correction(fits: Sequence[Fit]) -> Correction | None:
+    """The corrected intervals of one imputation are not those of the pool."""
+    found = next((fit.correction for fit in fits if fit.correction), None)
+    if found is None or found.errors is None:
+        return found
+    remedy = f"The intervals are too narrow. Fit each imputation with errors={found.errors!r}."
+    return Correction(found.cause, remedy)
 
 
 def _require_poolable(fits: Sequence[Fit]) -> None:

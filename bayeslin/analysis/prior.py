@@ -29,7 +29,9 @@ _LEAST_ESS, _MOST_DIVERGED = 100, 0.01
 def prior_fit(fit: Fit, count: int = 1000) -> Fit:
     """The fit with draws from its prior in place of its posterior."""
     fit.posterior.require_our_priors()
-    return replace(fit, posterior=_given_no_rows(fit.model, count, fit.posterior.seed))
+    return replace(
+        fit, posterior=_given_no_rows(fit.model, count, fit.posterior.seed), correction=None
+    )
 
 
 def unfitted(read: FirstPass, settings: Settings) -> Fit:

@@ -7,14 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import add, or_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayeslin.data.design import Block, Design, Rows
+from bayeslin.data.design import Design, Rows
 from bayeslin.data.events import Events, EventUnits
+from bayeslin.data.thinning import joined
 from bayeslin.data.units import Strata, Units
 from bayeslin.errors import Unsupported
 from bayeslin.families.cox import Cox
@@ -207,20 +208,4 @@ def _gather(
     if len(found) < sum(map(len, shares.values())):
         raise Unsupported("the training rows changed between two passes over them")
     positions = np.hstack([row + within for row, (_, within) in found])
-    return _joined([some for _, (some, _) in found]), positions
-
-
-def _joined(parts: Sequence[Design]) -> Design:
-    def join(arrays: Sequence[Any]) -> Any:
-        if sparse.issparse(arrays[0]):
-            return sparse.vstack(arrays, format="csr")
-        return None if arrays[0] is None else np.concatenate(arrays)
-
-    names = ("X", "y", "weights", "offset", "clusters")
-    blocks = tuple(
-        Block(join([each.values for each in term]), join([each.codes for each in term]))
-        for term in zip(*(part.blocks for part in parts), strict=True)
-    )
-    fields = {name: join([getattr(part, name) for part in parts]) for name in names}
-    extras = {name: join([part.extras[name] for part in parts]) for name in parts[0].extras}
-    return Design(**fields, extras=extras, blocks=blocks)
+    return joined([some for _, (some, _) in found]), positions

@@ -21,6 +21,7 @@ from bayeslin.regression.record import Regression
 
 COLUMNS = ["estimate", "sd", "lower", "upper"]
 ENDS = ["estimate", "lower", "upper"]
+CORRECTED = ["corrected_sd", "corrected_lower", "corrected_upper"]
 _DIAGNOSTICS = ["r_hat", "ess_bulk", "ess_tail"]
 _ALL = slice(None)
 _BLOCK_CELLS = 2**20
@@ -35,6 +36,7 @@ def summarise(
     groups: bool = False,
     rows: slice | np.ndarray = _ALL,
     diagnostics: bool = True,
+    corrected: bool = False,
 ) -> pd.DataFrame:
     """`rows` keeps only those labels, which spares the others' diagnostics."""
     model = fit.model
@@ -48,9 +50,24 @@ def summarise(
         table = _of_point(fit, prob, rows, logs)
     else:
         table = _of_posterior(fit, prob, rows, logs, diagnostics)
+    if corrected and fit.corrected and fit.corrected.spread is not None:
+        table[CORRECTED] = _corrected(fit, fit.corrected.spread, prob, rows, logs)
     table.index = pd.Index(labels, name="term")
     if groups:
         table = pd.concat([table, _of_group_effects(fit, prob, diagnostics)])
+    return table
+
+
+def _corrected(
+    fit: Fit, spread: np.ndarray, prob: float, rows: slice | np.ndarray, logs: np.ndarray
+) -> np.ndarray:
+    """The jackknife's t intervals around the estimates."""
+    estimate, (sd, dof) = fit.model.tabulate(fit.point)[0, rows], spread[:, rows]
+    reach = sd * stdtrit(dof, (1 + prob) / 2)
+    table = np.column_stack([sd, estimate - reach, estimate + reach])
+    with np.errstate(over="ignore", invalid="ignore"):
+        table[logs, 0] *= np.exp(estimate[logs])
+        table[logs, 1:] = np.exp(table[logs, 1:])
     return table
 
 

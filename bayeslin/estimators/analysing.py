@@ -42,7 +42,9 @@ class Analysing(Fitted):
         Sampling adds `r_hat`, `ess_bulk` and `ess_tail`; an MLE adds `p_value`, and before it
         `dof` where each coefficient has degrees of freedom of its own. `exponentiate` turns
         coefficients into the ratios that its caption names, whose estimates are medians, and
-        leaves the other rows as they are. `groups` adds each group's own effects.
+        leaves the other rows as they are. `groups` adds each group's own effects. If the data show
+        the intervals to be too narrow, `corrected_sd`, `corrected_lower` and `corrected_upper`
+        come last.
 
         Examples
         --------
@@ -51,7 +53,8 @@ class Analysing(Fitted):
         """
         with self._using_fit("summary") as fit:
             warn_of_boundary(fit)
-            found = summarise(fit, probability("prob", prob), exponentiate, groups=groups)
+            prob = probability("prob", prob)
+            found = summarise(fit, prob, exponentiate, groups=groups, corrected=True)
             return captioned(found, naming.ratios(fit)) if exponentiate else found
 
     def table(

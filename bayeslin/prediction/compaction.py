@@ -21,7 +21,8 @@ _SIZE_WEIGHT = 10
 
 
 def without_rows(fit: Fit, why: str) -> Fit:
-    return replace(fit, rows=NoRows(why), index=None, table=None, baseline=baseline_to_keep(fit))
+    fit = replace(fit, baseline=baseline_to_keep(fit), correction=fit.corrected)
+    return replace(fit, rows=NoRows(why), index=None, table=None)
 
 
 def compact(fit: Fit, count: int) -> Fit:

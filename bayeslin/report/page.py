@@ -24,7 +24,7 @@ from bayeslin.analysis.concordance import concordance
 from bayeslin.analysis.diagnosis import diagnose
 from bayeslin.analysis.misfit.proportional_hazards import drift_tests
 from bayeslin.analysis.mle_check import MleFindings, compare_mle
-from bayeslin.analysis.summary import ENDS, summarise
+from bayeslin.analysis.summary import CORRECTED, ENDS, summarise
 from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
 from bayeslin.data.schema import STRICT
@@ -121,7 +121,8 @@ def render(fit: Fit) -> str:
             parts["fifths"] = None if fifths is None else _Table.of(fifths, len(fifths))
         if fit.model.ratio_name != Model.ratio_name:  # the exponentials have a meaning
             rows = np.flatnonzero(fit.model.coefficient_rows)[:_MOST_ROWS]
-            ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False)[ENDS]
+            ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False, corrected=True)
+            ratios = ratios.filter([*ENDS, *CORRECTED[1:]])
             # Another parameter's formula has its own link, so the heading is not true of it.
             others = tuple(f"{each.parameter}: " for each in blocks if each.parameter)
             names = ratios.index.str

@@ -152,7 +152,7 @@ def leading_rows(fit: Fit, most: int) -> pd.DataFrame:
     """The summary, cut to `most` rows without losing the scales that follow many coefficients."""
     scales = np.flatnonzero(~fit.model.coefficient_rows)[: most // 4]
     rest = np.delete(np.arange(len(fit.model.labels)), scales)[: most - len(scales)]
-    return summarise(fit, rows=np.union1d(rest, scales))
+    return summarise(fit, rows=np.union1d(rest, scales), corrected=True)
 
 
 def format_table(table: pd.DataFrame) -> pd.DataFrame:

@@ -27,6 +27,7 @@ from bayeslin.posterior import EDITS, Params, Posterior
 from bayeslin.prediction.compaction import without_rows
 from bayeslin.prediction.extrapolation import keeping_leverage
 from bayeslin.priors import Prior, PriorChoice, prior_from_json, prior_to_json, read_choice
+from bayeslin.regression.jackknife.correction import Correction
 from bayeslin.regression.step_baseline import StepBaseline
 from bayeslin.satterthwaite import Satterthwaite
 from bayeslin.storage import old_priors
@@ -91,6 +92,11 @@ def write_fit(
     }
     if fit.baseline is not None:
         header["baseline"] = _write_baseline(writer, fit.baseline)
+    if (correction := fit.corrected) is not None:
+        spread = None if correction.spread is None else writer.put("correction", correction.spread)
+        header["correction"] = {"spread": spread} | {
+            name: getattr(correction, name) for name in ("cause", "remedy", "errors")
+        }
     writer.write(path, header)
 
 
@@ -133,11 +139,22 @@ def read_fit(reader: Reader, specify: Callable[[Encoding, PriorChoice], Specific
         dropped=dropped,
         data_warnings=data_warnings,
         decision=decision,
+        correction=_read_correction(reader, header.get("correction"), len(model.labels)),
         extent=_read_extent(reader, header["extent"]),
         calibration=read_calibration(reader, header.get("calibration")),
         leverage=read_leverage(reader, header.get("leverage")),
         baseline=_read_baseline(reader, header.get("baseline")),
     )
+
+
+def _read_correction(
+    reader: Reader, state: Mapping[str, Any] | None, labels: int
+) -> Correction | None:
+    if state is None:
+        return None
+    spread = state["spread"] and reader.get(state["spread"]).reshape(2, labels)
+    errors = state["errors"] and str(state["errors"])
+    return Correction(str(state["cause"]), str(state["remedy"]), errors, spread)
 
 
 def _require_same_family(saved: str | None, present: str | None) -> None:

@@ -27,7 +27,7 @@ _SYMPTOMS = {
     "prediction intervals are wrong.",
     "skew": "Skewed residuals: they lean to one side more than the model allows.",
     "overdispersion": "Overdispersion: the response varies more than the model allows, so its "
-    "intervals are too narrow.",
+    "prediction intervals are too narrow.",
     "underdispersion": "Underdispersion: the response varies less than the model expects, so its "
     "intervals are too wide.",
     "zeros": "Excess zeros: the response is 0 more often than in the model's replicates.",

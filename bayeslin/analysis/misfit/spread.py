@@ -70,8 +70,8 @@ def unequal_spread(
     factor = f", by a factor of about {sds.max() / sds.min():.2g}" if len(sds) > 1 else ""
     return named, (
         f"Unequal spread: the residuals' size changes with {where} in a way that the model lacks"
-        f"{factor}. Intervals are then too narrow for some rows and too wide for others. "
-        + for_spread(replicates, named.name, bends, follows_mean)
+        f"{factor}. Prediction intervals are then too narrow for some rows and too wide for "
+        "others. " + for_spread(replicates, named.name, bends, follows_mean)
     )
 
 

@@ -9,6 +9,7 @@ from operator import add
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayeslin.data.design import STRATA, Design, Rows
 from bayeslin.data.errors_option import Errors
@@ -69,7 +70,8 @@ def _stretch_keys(starts: np.ndarray, rows: Design) -> np.ndarray:
 def _cluster_keys(at: list[int], rows: Design) -> np.ndarray:
     first, *second = (_clusters(rows)[:, each] + 0.0 for each in at)  # which makes -0.0 into 0.0
     if not second:
-        return first
+        with np.errstate(invalid="ignore"):  # whole numbers are the quicker to sort out
+            return whole if ((whole := first.astype(np.int64)) == first).all() else first
     return pd.util.hash_array(pd.util.hash_array(first) + pd.util.hash_array(second[0]) * 3)
 
 
@@ -116,7 +118,9 @@ def _by_unit(codes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 def _by_size(codes: np.ndarray, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The clusters of each size, and their rows' roots as (clusters, rows, coefficients)."""
     sizes = np.bincount(codes)
-    order, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
+    # Transposing is a counting sort, and far quicker than `argsort`.
+    members = sparse.csc_array((np.ones(len(codes), bool), codes, np.arange(len(codes) + 1)))
+    order, starts = members.tocsr().indices, np.cumsum(sizes) - sizes
     for size in np.unique(sizes):
         units = np.flatnonzero(sizes == size)
         own = roots.take(order[(starts[units, None] + np.arange(size)).ravel()], axis=0)

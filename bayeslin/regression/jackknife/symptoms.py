@@ -1,0 +1,158 @@
+"""Quick tests of whether the rows pull on the slopes harder than the model expects.
+
+A row's pull on a slope is its score times that slope's column of the fit's covariance. The model
+expects the pulls to be independent, and their squares to add up to the slope's variance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from bayeslin.data.design import BOUNDS, Design
+from bayeslin.posterior import Params, Posterior, take_draws
+from bayeslin.regression.absorbed.profile import profiled
+from bayeslin.regression.jackknife.steps import sums_by
+from bayeslin.regression.record import Regression
+from bayeslin.streams import stream
+
+NOTABLE = 1.2**2  # a variance, over the model's. Its 95% intervals then cover 90%.
+LEAST_CLUSTERS = 8
+_LEVEL = 0.003  # of each test of dependence, over all the slopes
+_SPREAD_LEVEL = 0.005
+_NOTABLE_OF_NEIGHBOURS = 1.3
+_MOST_SLOPES = 40
+_MOST_DRAWS = 1000
+_REPLICATES = 99
+_BATCH_CELLS = 2**14
+_SURE, _SURE_IF_CENSORED = 4.0, 3.0  # standard errors of the excess, by the rows' own scatter
+
+
+@dataclass(frozen=True)
+class Pulls:
+    rows: Design
+    eta: np.ndarray  # (channels, 1, rows)
+    reach: np.ndarray  # (channels, slopes, rows): how far a unit of score moves each slope
+    slope: np.ndarray  # (channels, rows)
+    curvature: np.ndarray  # (channels, channels, rows)
+    values: np.ndarray  # (slopes, rows)
+
+
+class Probe:
+    """Of a fit's slopes; of the intercept, if there is none."""
+
+    def __init__(self, model: Regression, posterior: Posterior) -> None:
+        self.model, main, draws = model, model.main, posterior.draws
+        names = [name for fixed in model.fixed for name in fixed.dims]
+        root = posterior.deviations
+        if root is None:
+            draws = take_draws(draws, slice(None, None, max(posterior.size // _MOST_DRAWS, 1)))
+        self.point = {name: draws[name].mean(0)[None] for name in (*names, *model.constants.dims)}
+        if root is None:
+            count = len(draws[main.coef])
+            root = {name: (draws[name] - self.point[name]) / np.sqrt(count - 1) for name in names}
+        terms = sorted(model.encoding.terms.values(), key=len)
+        columns = np.array([main.first + at for term in terms for at in term] or [0])
+        self.tested = (columns[:, None] + main.width * np.arange(main.scores.count)).ravel()
+        self.tested = self.tested[:_MOST_SLOPES]
+        # The levels of a large factor come last, and would only slow the tests of dependence.
+        plain = sum(len(term) for term in terms if len(term) < LEAST_CLUSTERS - 1)
+        self._leading = plain * main.scores.count or _MOST_SLOPES
+        along = main.tabulate(root)[:, self.tested]
+        self.variances = (along * along).sum(axis=0)
+        self._covariances: Params = {name: (root[name].T @ along).T for name in names}
+
+    def pulls(self, rows: Design) -> Pulls:
+        model, rows = self.model, profiled(self.model, rows)
+        eta, own = model.eta(self.point, rows), model.constants.given(self.point)
+        slope = model.response.slope(rows, eta, own)[:, 0]
+        curvature = model.response.curvature(rows, eta, own)[:, :, 0]
+        parts = [fixed.apply(self._covariances, rows) for fixed in model.fixed]
+        reach = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if model.constants.level:  # which follows the slopes, as an intercept would
+            weights = curvature[0, 0] * rows.frequencies
+            reach[0] -= (reach[0] @ weights / weights.sum())[:, None]
+        values = reach[0] * slope[0] if len(slope) == 1 else np.einsum("csr,cr->sr", reach, slope)
+        return Pulls(rows, eta, reach, slope, curvature, values)
+
+    def scatters_more(self, pulls: Pulls) -> bool:
+        """Than the model has it, on some slope. The rows' weights must be equal."""
+        reach, curvature = pulls.reach, pulls.curvature
+        if len(reach) == 1:
+            expected = reach[0] * reach[0] * curvature[0, 0]
+        else:
+            expected = (np.einsum("csr,cdr->dsr", reach, curvature) * reach).sum(axis=0)
+        # The fit has moved towards each row, by a leverage that is at least this.
+        leverage = np.minimum((expected / self.variances[:, None]).max(axis=0), 0.9)
+        squares, base = pulls.values * pulls.values, expected.sum(axis=1)
+        excess = squares @ (1 / (1 - leverage)) - base
+        whole = np.maximum(base, min(len(pulls.rows) / self.model.count, 1) * self.variances)
+        if not (is_notable := excess > (NOTABLE - 1) * whole).any():
+            return False
+        scale = np.linalg.norm(expected, axis=1)
+        dof = (base / scale) ** 2
+        chance = len(base) * chdtrc(dof, dof * (1 + excess / base))[is_notable].min()
+        if self.model.is_normal or not chance < 5 * _SPREAD_LEVEL:
+            return bool(chance < _SPREAD_LEVEL)
+        sure = (excess / np.linalg.norm(squares - expected, axis=1))[is_notable].max()
+        if BOUNDS[0] in pulls.rows.extras:  # there is no simulating how rows come to be censored
+            return bool(sure > _SURE_IF_CENSORED)
+        observed = (excess / scale)[is_notable].max()
+        return bool(sure > _SURE) or self._beats_replicates(pulls, base, scale, observed)
+
+    def _beats_replicates(
+        self, pulls: Pulls, base: np.ndarray, scale: np.ndarray, observed: float
+    ) -> bool:
+        """Rare events give the squares a longer tail than χ²'s, which only simulation shows."""
+        model, rng, count = self.model, stream(0), len(pulls.rows)
+        order = np.lexsort([pulls.reach[0, 0], pulls.eta[0, 0]])  # so the rows' own is immaterial
+        own, reach = model.constants.given(self.point), pulls.reach[..., order]
+        batches = min(-(-_REPLICATES * count // _BATCH_CELLS), _REPLICATES)
+        taken = np.tile(order, -(-_REPLICATES // batches))
+        rows = replace(pulls.rows, X=np.zeros((count, 0)), blocks=()).take_rows(taken)
+        eta = pulls.eta[..., taken]
+        for _ in range(batches):
+            y = model.family.simulate(*model.response.arguments(rows, eta, own), rng)[0]
+            slope = model.response.slope(replace(rows, y=y.astype(rows.response.dtype)), eta, own)
+            values = np.einsum("csr,cbr->bsr", reach, slope.reshape(len(slope), -1, count))
+            if (((values * values).sum(axis=2) - base) / scale >= observed).any():
+                return False
+        return True
+
+    def within(self, pulls: Pulls, share: float, codes: np.ndarray) -> float:
+        """If the rows of a cluster pull together, how many times the model's variance that gives.
+
+        Else 0. The rows are this `share` of them all.
+        """
+        count, values = codes.max() + 1, pulls.values[: self._leading]
+        weighted = values if pulls.rows.weights is None else values * pulls.rows.weights
+        together = (sums_by(codes, weighted.T, count) ** 2).sum(axis=0)
+        apart = np.vecdot(weighted, values)
+        ratios = together / np.maximum(apart, share * self.variances[: len(values)])
+        if not (is_notable := ratios > NOTABLE).any():
+            return 0.0
+        # If the rows are independent, the clusters' totals are about normal with these variances.
+        variances = sums_by(codes, (weighted * values)[is_notable].T, count)
+        dof = apart[is_notable] ** 2 / (variances**2).sum(axis=0)
+        chances = chdtrc(dof, dof * (together / apart)[is_notable])
+        return float(ratios[is_notable][chances < _LEVEL / len(ratios)].max(initial=0))
+
+    def along(self, pulls: Pulls, share: float, cells: np.ndarray | None = None) -> float:
+        """The same if each row pulls with the one before it, or each cell with the one 1 less."""
+        values, follows = pulls.values[: self._leading], 1.0
+        if cells is not None:
+            cells, codes = np.unique_inverse(cells)
+            values = sums_by(codes, (values * pulls.rows.frequencies).T, len(cells)).T
+            follows = np.diff(cells) == 1
+        products, squares = values[:, 1:] * values[:, :-1] * follows, np.vecdot(values, values)
+        total = products.sum(axis=1)
+        is_real = total > -ndtri(_LEVEL / len(total)) * np.sqrt(np.vecdot(products, products))
+        if not is_real.any():
+            return 0.0
+        # As if the correlation fell off geometrically. Rows that stay alike for longer give more.
+        correlation = (total / squares).clip(None, 0.99)
+        ratios = (1 + correlation) / (1 - correlation)
+        ratios *= np.minimum(squares / (share * self.variances[: len(values)]), 1)
+        return float(ratios[is_real & (ratios > _NOTABLE_OF_NEIGHBOURS)].max(initial=0))
