@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from bayeslin.data.design import BOUNDS, Design
+from bayeslin.families.base import ClassFamily, Family, Given
 from bayeslin.posterior import Params, Posterior, take_draws
 from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.jackknife.steps import sums_by
@@ -20,12 +21,12 @@ from bayeslin.streams import stream
 
 NOTABLE = 1.2**2  # a variance, over the model's. Its 95% intervals then cover 90%.
 LEAST_CLUSTERS = 8
-_LEVEL = 0.003  # of each test of dependence, over all the slopes
-_SPREAD_LEVEL = 0.005
+# Of the tests, each over all the slopes. That of neighbours is powerful, and is run most often.
+_LEVEL, _LEVEL_OF_NEIGHBOURS = 0.01, 0.002
 _NOTABLE_OF_NEIGHBOURS = 1.3
 _MOST_SLOPES = 40
 _MOST_DRAWS = 1000
-_REPLICATES = 99
+_REPLICATES = 60
 _BATCH_CELLS = 2**14
 _SURE, _SURE_IF_CENSORED = 4.0, 3.0  # standard errors of the excess, by the rows' own scatter
 
@@ -79,23 +80,39 @@ class Probe:
 
     def scatters_more(self, pulls: Pulls) -> bool:
         """Than the model has it, on some slope. The rows' weights must be equal."""
-        reach, curvature = pulls.reach, pulls.curvature
-        if len(reach) == 1:
+        model, variances, curvature = self.model, self.variances, pulls.curvature
+        sampled = min(len(pulls.rows) / model.count, 1)
+        if not model.is_normal:
+            # Overdispersion shows most clearly in the level of eta, on which all rows pull alike.
+            level = np.zeros_like(pulls.reach[:, :1])
+            level[0] = variance = sampled / curvature[0, 0].sum()
+            reach, values = (
+                np.hstack([pulls.reach, level]),
+                [pulls.values, level[0] * pulls.slope[0]],
+            )
+            pulls, variances = (
+                replace(pulls, reach=reach, values=np.vstack(values)),
+                np.r_[variances, variance],
+            )
+        if len(reach := pulls.reach) == 1:
             expected = reach[0] * reach[0] * curvature[0, 0]
         else:
             expected = (np.einsum("csr,cdr->dsr", reach, curvature) * reach).sum(axis=0)
         # The fit has moved towards each row, by a leverage that is at least this.
-        leverage = np.minimum((expected / self.variances[:, None]).max(axis=0), 0.9)
+        leverage = np.minimum((expected / variances[:, None]).max(axis=0), 0.9)
         squares, base = pulls.values * pulls.values, expected.sum(axis=1)
-        excess = squares @ (1 / (1 - leverage)) - base
-        whole = np.maximum(base, min(len(pulls.rows) / self.model.count, 1) * self.variances)
-        if not (is_notable := excess > (NOTABLE - 1) * whole).any():
+        # The estimate of a normal's sigma has shrunk with the residuals.
+        shrinkage = 1 - model.parameter_count / model.count if model.is_normal else 1
+        excess = squares @ (shrinkage / (1 - leverage)) - base
+        if not (is_notable := excess > (NOTABLE - 1) * np.maximum(base, sampled * variances)).any():
             return False
         scale = np.linalg.norm(expected, axis=1)
-        dof = (base / scale) ** 2
-        chance = len(base) * chdtrc(dof, dof * (1 + excess / base))[is_notable].min()
-        if self.model.is_normal or not chance < 5 * _SPREAD_LEVEL:
-            return bool(chance < _SPREAD_LEVEL)
+        dof = (
+            scale**6 / np.vecdot(expected * expected, abs(expected)) ** 2
+        )  # to match three moments
+        chance = len(base) * chdtrc(dof, dof + np.sqrt(dof) * excess / scale)[is_notable].min()
+        if model.is_normal or not chance < 5 * _LEVEL:
+            return bool(chance < _LEVEL)
         sure = (excess / np.linalg.norm(squares - expected, axis=1))[is_notable].max()
         if BOUNDS[0] in pulls.rows.extras:  # there is no simulating how rows come to be censored
             return bool(sure > _SURE_IF_CENSORED)
@@ -114,8 +131,8 @@ class Probe:
         rows = replace(pulls.rows, X=np.zeros((count, 0)), blocks=()).take_rows(taken)
         eta = pulls.eta[..., taken]
         for _ in range(batches):
-            y = model.family.simulate(*model.response.arguments(rows, eta, own), rng)[0]
-            slope = model.response.slope(replace(rows, y=y.astype(rows.response.dtype)), eta, own)
+            y = _simulate(model.family, *model.response.arguments(rows, eta, own), rng)
+            slope = model.response.slope(replace(rows, y=y), eta, own)
             values = np.einsum("csr,cbr->bsr", reach, slope.reshape(len(slope), -1, count))
             if (((values * values).sum(axis=2) - base) / scale >= observed).any():
                 return False
@@ -148,7 +165,7 @@ class Probe:
             follows = np.diff(cells) == 1
         products, squares = values[:, 1:] * values[:, :-1] * follows, np.vecdot(values, values)
         total = products.sum(axis=1)
-        is_real = total > -ndtri(_LEVEL / len(total)) * np.sqrt(np.vecdot(products, products))
+        is_real = total > -ndtri(_LEVEL_OF_NEIGHBOURS / len(total)) * np.sqrt(np.vecdot(products, products))
         if not is_real.any():
             return 0.0
         # As if the correlation fell off geometrically. Rows that stay alike for longer give more.
@@ -156,3 +173,12 @@ class Probe:
         ratios = (1 + correlation) / (1 - correlation)
         ratios *= np.minimum(squares / (share * self.variances[: len(values)]), 1)
         return float(ratios[is_real & (ratios > _NOTABLE_OF_NEIGHBOURS)].max(initial=0))
+
+
+def _simulate(
+    family: Family, eta: np.ndarray, given: Given, rng: np.random.Generator
+) -> np.ndarray:
+    if not isinstance(family, ClassFamily):
+        return family.simulate(eta, given, rng)[0]
+    below = np.exp(family.log_proba(eta, given)[0, :, :-1]).cumsum(axis=1)
+    return (below < rng.random((len(below), 1))).sum(axis=1)
