@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.special import ndtri, softmax
@@ -18,6 +19,7 @@ from bayeslin.analysis.summary import summarise
 from bayeslin.errors import BayeslinError, Unsupported, listing
 from bayeslin.fit import Fit
 from bayeslin.generative.model import GenerativeModel
+from bayeslin.regression.jackknife.check import why_unchecked
 from bayeslin.regression.record import Regression
 
 type Finding = tuple[list[str], str]  # the problems, and what was checked
@@ -26,6 +28,7 @@ _SUSPECT_LABELS = 20
 _SENSITIVE, _SENSITIVE_TO_DEFAULT = 0.05, 0.15
 _SDS_MOVED, _SDS_MOVED_BY_DEFAULT = 0.5, 0.9
 _POWERS = 0.99, 1.01
+_CAUSES_OF_NARROWNESS = "Unequal spread", "Overdispersion", "Curvature", "Heavy tails", "Outlier"
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +79,8 @@ def diagnose(fit: Fit) -> Diagnosis:
         "Prior": _prior,
         "Predictive checks": _misfit,
     }
+    if isinstance(fit.model, Regression):
+        checks["Width of the intervals"] = _width
     if fit.model.encoding.groups:
         checks["Within and between groups"] = _group_slopes
     if isinstance(fit.model, Regression) and fit.model.has_proportional_hazards:
@@ -97,10 +102,18 @@ def _with_correction(fit: Fit, problems: list[str]) -> list[str]:
     """Where the predictive checks have found the same cause, the two make one problem."""
     if (correction := fit.corrected) is None:
         return problems
-    for at, problem in enumerate(problems if correction.errors == "robust" else ()):
-        if problem.startswith(("Unequal spread:", "Overdispersion:")):
+    causes = _CAUSES_OF_NARROWNESS if correction.errors == "robust" else ()
+    for cause, (at, problem) in product(causes, enumerate(problems)):
+        if problem.startswith(f"{cause}:"):
             return [*problems[:at], f"{problem} {correction.remedy}", *problems[at + 1 :]]
     return [correction.warning, *problems]
+
+
+def _width(fit: Fit) -> Finding:
+    """The fit made that check itself."""
+    if why := why_unchecked(fit.regression, fit.posterior):
+        raise Unsupported(why)
+    return [], "a fit warns if the rows scatter more than the model allows, or pull together"
 
 
 def _convergence(fit: Fit) -> Finding:

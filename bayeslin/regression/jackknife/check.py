@@ -116,7 +116,10 @@ class _Search:
         pulls = self._evenly_weighted()
         if not self.probe.scatters_more(pulls):
             return None
-        cause = "Unequal spread: the response varies more in some rows than the model allows."
+        cause = (
+            "Uneven residuals: some rows lie further from the fit than the model allows, as with "
+            "unequal spread or a missing curve."
+        )
         if (pulls.slope[0] ** 2).sum() > NOTABLE * pulls.curvature[0, 0].sum():
             cause = "Overdispersion: the response varies more than the model allows."
         return _correction(cause, Errors("robust"))

@@ -165,7 +165,9 @@ class Probe:
             follows = np.diff(cells) == 1
         products, squares = values[:, 1:] * values[:, :-1] * follows, np.vecdot(values, values)
         total = products.sum(axis=1)
-        is_real = total > -ndtri(_LEVEL_OF_NEIGHBOURS / len(total)) * np.sqrt(np.vecdot(products, products))
+        is_real = total > -ndtri(_LEVEL_OF_NEIGHBOURS / len(total)) * np.sqrt(
+            np.vecdot(products, products)
+        )
         if not is_real.any():
             return 0.0
         # As if the correlation fell off geometrically. Rows that stay alike for longer give more.
