@@ -42,7 +42,7 @@ class Satterthwaite:
             axes = np.linalg.eigh((self.changes @ self.changes).sum(axis=0)).eigenvectors
             own, others = np.hsplit(noise, [len(axes)])
             own = own @ axes
-            for sds in np.vecdot(axes, self.changes @ axes, axis=-2):
+            for sds in (axes * (self.changes @ axes)).sum(axis=1):
                 own = own * _stretches(sds, len(noise), rng)
             noise = np.hstack([own @ axes.T, others])
         return noise * _stretches(np.sqrt([2 / self.most]), len(noise), rng)
