@@ -22,7 +22,7 @@ from bayeslin.data.schema import Recipe, Training
 from bayeslin.data.survey import learn
 from bayeslin.data.thinning import Thinned
 from bayeslin.data.weights import row_counts
-from bayeslin.errors import DataWarning, FormulaError, recording, warn
+from bayeslin.errors import DataWarning, recording, warn
 from bayeslin.model import Model, Specification
 from bayeslin.regression.absorbed import pruning
 from bayeslin.regression.specification import RegressionSpecification
@@ -64,8 +64,8 @@ def _absorbing(
     training: Training,
     relearn: Callable[[np.ndarray], pruning.Read],
 ) -> FirstPass:
-    if not isinstance(specification := specify(encoding), RegressionSpecification):
-        raise FormulaError("'|' absorbs fixed effects, which only a regression takes. Use C(g).")
+    specification = specify(encoding)
+    assert isinstance(specification, RegressionSpecification)  # the others have refused
     specification.require_possible(training)
     family = specification.family
     encoding, training = pruning.without_infinite_effects(encoding, training, family, relearn)

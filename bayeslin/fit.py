@@ -39,7 +39,6 @@ from bayeslin.errors import (
     warn,
 )
 from bayeslin.families.conditional import ConditionalFamily
-from bayeslin.families.parameters import NOISE
 from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
@@ -49,11 +48,11 @@ from bayeslin.posterior import Params, Posterior, count_draws, take_draws
 from bayeslin.priors import ADAPTIVE, PriorChoice, is_hierarchical
 from bayeslin.regression import identification, restricted, variances, wide
 from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of_bias
-from bayeslin.regression.absorbed.conditional import noise_inflation, unit_sd, with_absorbed
+from bayeslin.regression.absorbed.conditional import with_absorbed
 from bayeslin.regression.absorbed.profile import anchored, profiled
 from bayeslin.regression.agreement import require_strata_agreement
 from bayeslin.regression.censoring import warn_of_tied_times
-from bayeslin.regression.classical import normal_draws
+from bayeslin.regression.classical import absorbing_draws, normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
 from bayeslin.regression.jackknife.check import Evidence, check
 from bayeslin.regression.jackknife.correction import Correction
@@ -430,15 +429,11 @@ class Fit:
         deviations, rng = self.posterior.deviations, self._stream()
         if deviations is None or not isinstance(self.model, Regression):
             raise Unsupported("this point estimate has no covariance; use method='sample'")
-        draws = normal_draws(self.model, self.point, deviations, self._standard_noise(rng))
-        if self.model.absorbed and self.model.is_normal:  # whose MLE of sigma can be far too low
-            draws = {**draws, NOISE: draws[NOISE] * noise_inflation(self.model)}
-        return self.with_effects(draws, rng) if self.can_draw_effects else draws
-
-    @property
-    def can_draw_effects(self) -> bool:
-        """Those of a point estimate. Absorbed ones need no rows."""
-        return bool(self.model.encoding.absorbed) or not isinstance(self.rows, NoRows)
+        noise = self._standard_noise(rng)
+        if self.model.absorbed:
+            return absorbing_draws(self.model, self.point, deviations, noise, rng)
+        draws = normal_draws(self.model, self.point, deviations, noise)
+        return draws if isinstance(self.rows, NoRows) else self.with_effects(draws, rng)
 
     @cached_property
     def step_baseline(self) -> StepBaseline:
@@ -471,8 +466,6 @@ class Fit:
         """With the effects drawn afresh, given the rest; without `rng`, at their modes."""
         omitted = effect_names(self.model)
         others = {name: values for name, values in params.items() if name not in omitted}
-        if self.model.encoding.absorbed and self.posterior.is_point:
-            return with_absorbed(self.model, others, rng, unit_sd(self.regression, self.point))
         return complete(self.model, others, self.rows, rng)
 
     def require_unpooled(self) -> None:

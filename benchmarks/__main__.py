@@ -22,6 +22,7 @@ SECTIONS = {
     "survival": ("survival", "measure"),
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
+    "absorbed": ("absorbed", "measure"),
     "wide": ("wide", "measure"),
     "serving": ("serving", "measure"),
     "intervals": ("calibration", "measure_intervals"),

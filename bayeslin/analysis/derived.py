@@ -10,16 +10,19 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from bayeslin.analysis.summary import COLUMNS, at_boundary, describe_draws
+from bayeslin.data.design import NoRows
 from bayeslin.errors import Unsupported, warn
 from bayeslin.fit import Fit, effect_names
 from bayeslin.model import WaldIntervals
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.regression.absorbed.conditional import unit_sd
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 from bayeslin.terms.absorbed import ABSORBED
 
 _NUDGE = 0.01  # standard errors
 _NORMAL_DRAWS = 4000
+_MOST_EFFECT_CELLS = 2**23
 
 type Quantities = Callable[[Params], np.ndarray]  # -> (draws, quantities)
 
@@ -106,12 +109,13 @@ def linearise(fit: Fit, quantities: Quantities, of_effects: bool = False) -> Lin
     steps = dict(deviations)
     for name in effect_names(fit.model):
         steps[name] = np.zeros((count_draws(deviations), *point[name].shape[1:]))
+    if isinstance(fit.model, Regression) and fit.model.absorbed:  # which need no rows to follow
+        steps[ABSORBED], of_effects = fit.model.absorbed.moves(deviations), False
     params: Params = {
         name: np.concatenate([at, at + nudge * steps[name], at - nudge * steps[name]])
         for name, at in point.items()
     }
-    of_effects |= bool(fit.model.encoding.absorbed)
-    if of_effects and not fit.can_draw_effects:
+    if of_effects and isinstance(fit.rows, NoRows):
         warn(
             "The effects of groups and smooths are taken as known, so standard errors that depend "
             f"on them are wrong. Their uncertainty needs the training rows, and {fit.rows.why}."
@@ -128,6 +132,7 @@ def with_absorbed_error(found: Linearised, quantities: Quantities, most: int) ->
     fit, absorbed = found.fit, found.fit.regression.absorbed
     if absorbed is None or found.deviations is None:
         return found
+    most = min(most, max(_MOST_EFFECT_CELLS // absorbed.rank, 100))
     moves = unit_sd(fit.regression, fit.point) * absorbed.deviations(
         most, stream(fit.posterior.seed)
     )
@@ -154,6 +159,6 @@ def moved_along(
 def conditional_draws(fit: Fit, count: int) -> Params:
     """Copies of a point estimate that differ by what it leaves unknown of the effects."""
     copies = take_draws(fit.point, np.zeros(count, dtype=int))
-    if not fit.can_draw_effects:
+    if isinstance(fit.rows, NoRows):
         return copies
     return fit.with_effects(copies, stream(fit.posterior.seed))

@@ -13,7 +13,13 @@ import pandas as pd
 from scipy.special import stdtr
 
 from bayeslin import limits
-from bayeslin.analysis.derived import Linearised, Sampled, conditional_draws, linearise
+from bayeslin.analysis.derived import (
+    Linearised,
+    Sampled,
+    conditional_draws,
+    linearise,
+    with_absorbed_error,
+)
 from bayeslin.analysis.summary import COLUMNS, at_boundary, effect_labels, tabulate_effects
 from bayeslin.errors import OptionError, Unsupported, listing, suggestion
 from bayeslin.fit import Fit
@@ -62,7 +68,9 @@ def hypothesis(fit: Fit, text: str, prob: float) -> pd.Series:
                 "method fails; use method='sample'"
             )
         found = linearise(fit, quantities, of_groups)
-        if of_groups and found.deviations is not None:
+        if of_groups and model.encoding.absorbed:
+            found = with_absorbed_error(found, quantities, _CONDITIONAL_DRAWS)
+        elif of_groups and found.deviations is not None:
             found = found.widened(quantities(conditional_draws(fit, _CONDITIONAL_DRAWS)))
     result = found.describe(prob).iloc[0] if expression.subject else pd.Series(np.nan, COLUMNS)
     if expression.is_claim:

@@ -125,6 +125,10 @@ def explain(
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
 
     reasons = []
+    covered = posterior["estimate"].between(best["lower"], best["upper"]).to_numpy()
+    if (absorbing := _absorbing(fit, skewed, apart & covered)).any():
+        reasons.append(_explain_absorbing(fit.regression, listing(labels[absorbing])))
+        pulled, skewed = pulled & ~absorbing, skewed & ~absorbing
     fixed = pulled & (posterior["lower"] == posterior["upper"]).to_numpy() & fit.posterior.by_hand
     if fixed.any():
         pulled &= ~fixed
@@ -142,9 +146,6 @@ def explain(
             f"up to {inflation[collinear].max():,.0f}), so the data hardly tell their effects "
             "apart and the MLE is unstable. Drop or combine them before reading each on its own."
         )
-    if (absorbing := _absorbing(fit, skewed)).any():
-        reasons.append(_explain_absorbing(fit.regression, listing(labels[absorbing])))
-        skewed &= ~absorbing
     if skewed.any() and separated:
         reasons.append(
             "Near separation: the predictors classify almost every row correctly, so the data put "
@@ -181,11 +182,11 @@ def explain(
     return reasons
 
 
-def _absorbing(fit: Fit, skewed: np.ndarray) -> np.ndarray:
-    """The labels that absorbed effects explain: sigma, or the slopes of a binary response."""
+def _absorbing(fit: Fit, skewed: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    """What absorbed effects explain: binary slopes, or a sigma inside the MLE's interval."""
     if not fit.model.encoding.absorbed or fit.model.link == "log":
         return np.zeros_like(skewed)
-    return skewed & (fit.model.coefficient_rows != fit.regression.is_normal)
+    return covered & ~fit.model.coefficient_rows if fit.regression.is_normal else skewed
 
 
 def _explain_absorbing(model: Regression, labels: str) -> str:

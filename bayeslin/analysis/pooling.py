@@ -32,6 +32,7 @@ from bayeslin.regression.record import Regression
 from bayeslin.regression.step_baseline import pooled
 from bayeslin.regression.unconstrained import Unconstrained
 from bayeslin.streams import stream
+from bayeslin.terms.absorbed import ABSORBED
 
 _FAR_TAIL = 0.01  # of the variance between imputations, beyond which its draws are capped
 
@@ -224,9 +225,17 @@ def _by_rubins_rules(fits: Sequence[Fit]) -> Posterior:
         within = [{k: v / np.sqrt(m) for k, v in each.items()} for each in own if each]
         return _stacked([between, *within]) if len(within) == m else None
 
-    deviations = root([fit.posterior.deviations for fit in fits])
+    deviations = root([*map(_deviations, fits)])
     errors = root([fit.posterior.errors for fit in fits])
     return replace(first.posterior, draws=mean, deviations=deviations, errors=errors)
+
+
+def _deviations(fit: Fit) -> Params | None:
+    """With those of any absorbed effects, which differ between the imputations too."""
+    deviations, model = fit.posterior.deviations, fit.model
+    if deviations and isinstance(model, Regression) and model.absorbed:
+        return {**deviations, ABSORBED: model.absorbed.moves(deviations)}
+    return deviations
 
 
 def _stacked(parts: Sequence[Params]) -> Params:

@@ -107,9 +107,7 @@ class Problem:
     @cached_property
     def declaration(self) -> FlatModel:
         model = self.model
-        # The statistics integrate over any absorbed effects, which a MAP must not.
-        needs_rows = not model.sufficient or (self.method == "map" and model.encoding.absorbed)
-        declared = declare(model, self.rows.in_memory() if needs_rows else None)
+        declared = declare(model, None if model.sufficient else self.rows.in_memory())
         rough = rough_draws(model, self.rows, partial(approximate, find=self.search))
         return FlatModel(declared, list(model.dims), rough)
 

@@ -13,9 +13,10 @@ from bayeslin.families.base import ClassFamily
 from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import ranges_of
-from bayeslin.regression.absorbed.conditional import unit_sd
+from bayeslin.regression.absorbed.conditional import noise_inflation, unit_sd
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
+from bayeslin.terms.absorbed import ABSORBED
 
 # For each bounded support: a map to the whole line, its inverse, and one over its derivative.
 TRANSFORMS: dict[str, tuple[Callable[[Any], Any], ...]] = {
@@ -55,6 +56,23 @@ def normal_draws(model: Regression, point: Params, deviations: Params, noise: np
     return draws
 
 
+def absorbing_draws(
+    model: Regression,
+    point: Params,
+    deviations: Params,
+    noise: np.ndarray,
+    rng: np.random.Generator,
+) -> Params:
+    """The same with absorbed effects, and with sigma freed of the bias from fitting them."""
+    assert model.absorbed is not None
+    others = {name: value for name, value in point.items() if name != ABSORBED}
+    draws = dict(normal_draws(model, others, deviations, noise))
+    if model.is_normal:
+        draws[NOISE] = draws[NOISE] * noise_inflation(model)
+    moves, sd = model.absorbed.moves(deviations), unit_sd(model, point)
+    return draws | {ABSORBED: model.absorbed.draws(point[ABSORBED][0], noise, moves, sd, rng)}
+
+
 def has_classical_interval(model: Regression, kind: str) -> bool:
     """For a "mean" or an "observation". If not, `normal_draws` give the interval."""
     others = any(each.is_level or each.shapes_mean for each in model.constants.parameters)
@@ -72,7 +90,7 @@ def link_interval(
     deviations = np.moveaxis(deviations, -2, 0)
     if absorbed := model.absorbed:
         codes = absorbed.codes(rows)
-        deviations -= posterior.deviations["coef"] @ absorbed.summed(absorbed.of_columns, codes)
+        deviations += absorbed.summed(absorbed.moves(posterior.deviations), codes)
         own = unit_sd(model, posterior.draws) * np.sqrt(absorbed.system.variances(codes))
         deviations = np.vstack([deviations, own])
     variance = (deviations**2).sum(axis=0)
@@ -80,7 +98,6 @@ def link_interval(
     if kind == "observation":
         sigma = posterior.draws[NOISE]
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
-        noise = unit_sd(model, posterior.draws) ** 2 if absorbed else noise
         of_mean, variance = variance, variance + noise / rows.extras.get(PRECISION, 1)
         if posterior.satterthwaite or posterior.imputations > 1:
             # Few clusters, groups or imputations put only the mean's variance in doubt.

@@ -183,8 +183,9 @@ class _MomentTarget(RowTarget):
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         super().__init__(model, rows, jacobian=jacobian)
-        # A posterior integrates over any absorbed effects, where a MAP takes their best values.
-        root, self.count = model.main.pseudo_rows(), model.free_count if jacobian else model.count
+        # Absorbed effects are integrated out, as groups' are, except by least squares itself.
+        self.count = model.count if model.is_classical and not jacobian else model.free_count
+        root = model.main.pseudo_rows()
         self.is_least_squares = model.prior == "flat"
         self.A = root[:, :-1] * model.main.units
         self.b = root[:, -1] - root[:, :-1] @ model.main.origin

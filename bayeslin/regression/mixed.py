@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from bayeslin.data.design import STRATA, Rows
+from bayeslin.data.design import STRATA, Design, Rows
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
 from bayeslin.mixed.coupled import laplace_marginal
@@ -17,6 +17,7 @@ from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel, Profile
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
+from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
@@ -58,7 +59,8 @@ def complete_effects(
     if params.keys() >= model.dims.keys() or not model.effects.terms:
         return params
     mixed = MixedRegression(model, rows, jacobian=False)
-    return {**params, **mixed.report(mixed.marginal().effects(mixed.unconstrain(params), rng))}
+    effects = mixed.marginal().effects(mixed.unconstrain(params), rng)
+    return mixed.with_whole_absorbed({**params, **mixed.report(effects)})
 
 
 def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
@@ -79,7 +81,8 @@ class MixedRegression(MixedModel):
     """θ is the plain regression's, and then each term's free scales."""
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
-        self.model, self.rows, self.jacobian = model, rows.in_memory(), jacobian
+        self._absorbed = model.absorbed.columns(rows.in_memory()) if model.absorbed else []
+        self.model, self.rows, self.jacobian = model, self._within(model, rows), jacobian
         self.plain = plain = RowTarget(model, self.rows, jacobian=jacobian)
         self.vector, effects = plain.vector, model.effects
         channels = np.eye(model.response.channels)
@@ -100,7 +103,6 @@ class MixedRegression(MixedModel):
             for term in predictor.terms:
                 block = term.working_block(self.rows)
                 self.terms.append(replace(block, loadings=own_channels @ block.loadings))
-        self._absorbed = model.absorbed.columns(self.rows) if model.absorbed else []
         self.terms += self._absorbed
         self.own_count = model.constants.free_size
         self.normal_count = model.count if model.is_normal else None
@@ -128,6 +130,17 @@ class MixedRegression(MixedModel):
                 meanings.append(scales.PENALTY_MEANING)
         self.log_sds = np.array(log_sds, dtype=int)
         self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
+
+    def _within(self, model: Regression, rows: Rows) -> Design:
+        """Absorbed effects are then departures from their best values, given the slopes."""
+        return profiled(model, rows.in_memory())
+
+    def with_whole_absorbed(self, params: Params) -> Params:
+        """From those departures."""
+        if not (self._absorbed and (absorbed := self.model.absorbed)):
+            return params
+        best = absorbed.at_zero - params["coef"] @ absorbed.of_columns
+        return {**params, ABSORBED: np.add(best, params[ABSORBED], out=best)}
 
     def _from_plain(self, plain: np.ndarray) -> np.ndarray:
         first, rest = np.hsplit(plain, [len(self._root)])
@@ -179,7 +192,9 @@ class MixedRegression(MixedModel):
     def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
         plain, free = self._to_plain(thetas), thetas[:, self.vector.size :]
         params = {**self.vector.constrain(plain), **self.model.effects.constrain(free)}
-        return params if effects is None else {**params, **self.report(effects)}
+        if effects is None:
+            return params
+        return self.with_whole_absorbed({**params, **self.report(effects)})
 
     def report(self, effects: Sequence[np.ndarray]) -> Params:
         count = len(self.model.effects.terms)

@@ -75,14 +75,21 @@ class Absorbed:
 
     # Given the slopes
 
-    def modes(self, coef: np.ndarray) -> np.ndarray:
-        """(draws, rank)"""
-        return self.at_zero - coef @ self.of_columns
+    def moves(self, deviations: Params) -> np.ndarray:
+        """Their part of a point estimate's deviations. Only a pooled fit stores that."""
+        return deviations.get(ABSORBED, -deviations["coef"] @ self.of_columns)
 
-    def draws(self, coef: np.ndarray, sd: np.ndarray, rng: np.random.Generator) -> Any:
-        """`sd` is that of the noise in a row whose weight is 1."""
-        keys = rng.integers(2**62, size=len(coef)).astype(np.uint64)
-        return EffectDraws(self, coef, np.broadcast_to(sd, len(coef)), keys)
+    def draws(
+        self,
+        centre: np.ndarray,
+        z: np.ndarray,
+        moves: np.ndarray,
+        sd: Any,
+        rng: np.random.Generator,
+    ) -> Any:
+        """Around `centre` + `z`·`moves`. `sd` is that of the noise in a row whose weight is 1."""
+        keys = rng.integers(2**62, size=len(z)).astype(np.uint64)
+        return EffectDraws(self.system, centre, moves, z, np.broadcast_to(sd, len(z)), keys)
 
     def deviations(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """(directions, rank): a root of their covariance, or `most` random directions of it."""
@@ -175,8 +182,10 @@ class EffectDraws(np.lib.mixins.NDArrayOperatorsMixin):
     An effect's noise follows from its place and its draw's key, so it is the same each time.
     """
 
-    absorbed: Absorbed
-    coef: np.ndarray
+    system: FactorSystem
+    centre: np.ndarray
+    moves: np.ndarray
+    z: np.ndarray
     sd: np.ndarray
     keys: np.ndarray
     _totals: dict[tuple[int, int], np.ndarray] = field(default_factory=dict, init=False)
@@ -188,27 +197,26 @@ class EffectDraws(np.lib.mixins.NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self), self.absorbed.rank
+        return len(self), len(self.centre)
 
     @property
     def size(self) -> int:
-        return len(self) * self.absorbed.rank
+        return len(self) * len(self.centre)
 
     def __getitem__(self, which: Any) -> Any:
         match which:
             case slice() | np.ndarray():
-                coef, sd, keys = self.coef[which], self.sd[which], self.keys[which]
-                return replace(self, coef=coef, sd=sd, keys=keys)
+                return replace(self, z=self.z[which], sd=self.sd[which], keys=self.keys[which])
             case (slice(start=None, stop=None, step=None), np.ndarray() as places):
                 places, each = np.unique(places, return_inverse=True)
                 return self._at(places)[:, each]
         return np.asarray(self)[which]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        what = f"{len(self):,} draws of {self.absorbed.rank:,} absorbed effects"
+        what = f"{len(self):,} draws of {len(self.centre):,} absorbed effects"
         require_memory(2 * self.size, what, "Ask for fewer draws.")
         whole = np.empty(self.shape, dtype)
-        for some in spans(self.absorbed.rank, _BLOCK_CELLS // len(self)):
+        for some in spans(len(self.centre), _BLOCK_CELLS // len(self)):
             whole[:, some] = self._at(np.r_[some])
         return whole
 
@@ -233,23 +241,19 @@ class EffectDraws(np.lib.mixins.NDArrayOperatorsMixin):
     @cached_property
     def _rest(self) -> np.ndarray:
         """(rest, draws): the noise of the effects outside the largest factor."""
-        root = self.absorbed.system.root
-        return root @ _normals(self.keys, self.absorbed.rank + np.arange(root.shape[1])).T
+        root = self.system.root
+        return root @ _normals(self.keys, len(self.centre) + np.arange(root.shape[1])).T
 
     def _at(self, places: np.ndarray) -> np.ndarray:
         """The places are in ascending order."""
-        absorbed, system, leading = (
-            self.absorbed,
-            self.absorbed.system,
-            self.absorbed.factors.leading,
-        )
+        system, leading = self.system, self.system.factors.leading
         own, rest = np.split(places, [np.searchsorted(places, leading)])
         noise = _normals(self.keys, own) / np.sqrt(system.totals[own])
         noise = np.hstack(
             [noise - (system.shares[own] @ self._rest).T, self._rest[rest - leading].T]
         )
         noise *= self.sd[:, None]
-        return noise + absorbed.at_zero[places] - self.coef @ absorbed.of_columns[:, places]
+        return noise + self.centre[places] + self.z @ self.moves[:, places]
 
 
 def _normals(keys: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -72,6 +72,8 @@ def _by_moments(replicates: Replicates) -> tuple[Pair, Pair, np.ndarray, np.ndar
     """Residuals, which responses are 0, a prediction to set them against, and one to show."""
     fit, params, rows = replicates.fit, replicates.params, replicates.rows
     mean, sd = fit.regression.mean(params, rows), np.sqrt(fit.regression.variance(params, rows))
+    if fit.regression.absorbed and not fit.regression.is_normal:
+        sd = np.sqrt((sd**2).mean(axis=0))  # a level with one event has draws of almost no sd
     if not sd.any():
         raise Unsupported("the fit leaves no noise")
     responses, fitted = replicates.responses, mean.mean(axis=0)

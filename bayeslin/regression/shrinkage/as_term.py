@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from bayeslin.data.design import Rows
+from bayeslin.data.design import Design, Rows
 from bayeslin.linalg.design import DENSE_SPEED, ColumnBlock
 from bayeslin.linalg.spectral import RowSpace, decompose
 from bayeslin.posterior import Params
 from bayeslin.priors import log_density_function
+from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
 from bayeslin.terms.shared_scale import standardised
@@ -43,6 +44,8 @@ class ShrunkRegression(MixedRegression):
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         fixed, every = model.main, rows.in_memory()
+        if model.absorbed:  # before the columns are split
+            every = replace(profiled(model, every), blocks=every.blocks)
         assert fixed.shared is not None
         self.whole, self.shared = model, fixed.shared
         shrunk, others = every.X[:, self.shared.positions], every.X[:, fixed.unshrunk_positions]
@@ -67,6 +70,13 @@ class ShrunkRegression(MixedRegression):
         self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
         self.start = np.r_[self.start, -np.log(2)]
         self._sd_density = log_density_function(self.shared.prior)
+
+    def _within(self, model: Regression, rows: Rows) -> Design:
+        return rows.in_memory()
+
+    def with_whole_absorbed(self, params: Params) -> Params:
+        """That waits for all the slopes."""
+        return params
 
     def _sd(self, thetas: np.ndarray) -> np.ndarray:
         return self.shared.typical * np.exp(thetas[:, -1])
@@ -113,4 +123,4 @@ class ShrunkRegression(MixedRegression):
         if len(fixed.unshrunk_positions):
             order = np.argsort(np.r_[self.shared.positions, fixed.unshrunk_positions])
             slopes = np.concatenate([slopes, params[fixed.coef]], axis=-1)[..., order]
-        return params | {fixed.coef: slopes}
+        return super().with_whole_absorbed(params | {fixed.coef: slopes})
