@@ -17,7 +17,7 @@ from bayeslin.prediction.blocks import by_blocks
 from bayeslin.streams import stream
 
 MOST_SCORED = 10_000
-_SIMULATED = 399
+_LEAST_OUTCOMES, _MOST_OUTCOMES = 399, 3999
 # The check is paid for by the first intervals of every fit, so it reads little.
 _CHECKED_ROWS, _CHECKED_OUTCOMES, _LEAST_CHECKED = 2000, 199, 50
 # A fifth's misses must be this many times those claimed, this share of it more, and this unlikely.
@@ -50,7 +50,8 @@ def left_out_coverage(fit: Fit, found: Numbers | Classes, prob: float) -> pd.Dat
         table = _averaged(sets.sureness(found.places), weights_of(fit, rows), measures)
         return table if fit.model.probabilistic else table.drop(columns="probability")
     if fit.calibration is None:
-        ends = _own_ends(fit, found, prob, max(_SIMULATED, round(20 / (1 - prob)) - 1))
+        count = int(np.clip(round(20 / (1 - prob)) - 1, _LEAST_OUTCOMES, _MOST_OUTCOMES))
+        ends = _own_ends(fit, found, prob, count)
     else:
         ends = calibrated.interval_around(fit, rows, found.forecast, prob)
     return by_fifths(found.places, rows.response, ends, rows.frequencies, prob)
