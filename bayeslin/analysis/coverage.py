@@ -50,6 +50,8 @@ def left_out_coverage(fit: Fit, found: Numbers | Classes, prob: float) -> pd.Dat
         table = _averaged(sets.sureness(found.places), weights_of(fit, rows), measures)
         return table if fit.model.probabilistic else table.drop(columns="probability")
     if fit.calibration is None:
+        if not fit.has_spread:
+            raise Unsupported("this point estimate has no intervals until it is calibrated")
         count = int(np.clip(round(20 / (1 - prob)) - 1, _LEAST_OUTCOMES, _MOST_OUTCOMES))
         ends = _own_ends(fit, found, prob, count)
     else:
