@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -208,6 +208,7 @@ def require_comparable(
             and (not labelled or left is None or right is None or left.equals(right))
         )
         y, other_y = (_responses(fits[name], rows[name]) for name in (first, other))
+        same: Callable[..., bool]
         same = np.array_equal if scales[first] is scales[other] else _same_but_for_rounding
         if same_rows and same(scales[first].inverse(y), scales[other].inverse(other_y)):
             bounds = (_original_bounds(rows[name], scales[name]) for name in (first, other))
@@ -217,7 +218,8 @@ def require_comparable(
                     f"{theirs.response!r}, so one has a probability where the other has a density. "
                     "Give both the same response."
                 )
-            if not np.array_equal(*(rows[name].extras.get(ENTRY, 0) for name in (first, other))):
+            entries = (_original_entries(rows[name], scales[name]) for name in (first, other))
+            if not same(*entries):
                 raise DataError(
                     f"In {pair} the rows enter at different times, with {ours.response!r} and "
                     f"{theirs.response!r}. Give both the same response."
@@ -244,6 +246,10 @@ def _same_but_for_rounding(ours: Any, theirs: Any) -> bool:
 def _original_bounds(rows: Design, scale: ResponseScale) -> np.ndarray:
     bounds = np.array(rows.bounds)
     return np.where(np.isinf(bounds), bounds, scale.inverse(bounds))
+
+
+def _original_entries(rows: Design, scale: ResponseScale) -> np.ndarray | float:
+    return scale.inverse(rows.extras[ENTRY]) if ENTRY in rows.extras else 0.0
 
 
 def _first_of_unit(rows: Design) -> np.ndarray:

@@ -92,9 +92,9 @@ def _plot_coverage(fit: Fit, prob: float, held_out: bool) -> Figure:
     except (Unsupported, OptionError):  # the rows have no errors, or the fit no intervals
         figure, (axes,) = canvas.panels(1, 3.6)
         return canvas.finish(figure, _by_probability(axes, fit, prob))
-    figure, axes_of_each = canvas.panels(3, 2.3, columns=3)
-    note = _by_probability(axes_of_each[0], fit, prob)
-    _by_fifth(*axes_of_each[1:], table.drop(index="all"), prob)
+    figure, (levels, shares, widths) = canvas.panels(3, 2.3, columns=3)
+    note = _by_probability(levels, fit, prob)
+    _by_fifth(shares, widths, table.drop(index="all"), prob)
     whose = "model's" if fit.calibration is None else "calibrated"
     return canvas.finish(
         figure,
