@@ -27,6 +27,7 @@ def test_intervals_warn_until_they_are_calibrated(cli):
     cli("predict", "fit.nc", "other.csv", "--sets").refused("--sets", "numbers")
 
 
+@pytest.mark.slow
 def test_sets_from_flags_and_from_a_spec(cli):
     cli("fit", "logistic.csv", FORMULA, *OPTIONS, "--calibrate")
     found = cli("predict", "fit.nc", "logistic.csv", "--sets", "--prob", 0.7).table()

@@ -168,6 +168,7 @@ def test_known_and_new_groups_each_get_their_own_errors():
     assert ends.upper - ends.estimate > 1.3 * (ends.estimate - ends.lower)  # the effects' skew
 
 
+@pytest.mark.slow
 def test_counts_stay_whole_and_overdispersion_is_covered():
     rng = np.random.default_rng(0)
     x = rng.normal(size=5000)
@@ -206,6 +207,7 @@ def test_every_model_holds_its_rate(case):
     assert fit.with_calibration().coverage(data[500:], prob=0.8).loc["all", "coverage"] > 0.73
 
 
+@pytest.mark.slow
 def test_a_fit_that_passes_through_its_rows_is_refitted():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1100, 90))
@@ -216,6 +218,7 @@ def test_a_fit_that_passes_through_its_rows_is_refitted():
     assert found.loc["all", "coverage"] > 0.68  # fifty errors give 0.8 to within 0.06
 
 
+@pytest.mark.slow
 def test_it_survives_copies_and_files(calibrated, tmp_path):
     new = fan(20, 1)
     expected = calibrated.predict_interval(new)
@@ -283,6 +286,7 @@ def events(rows, seed=0):
     return pd.DataFrame({"x": x, "y": rng.random(rows) < expit(3 * x)})
 
 
+@pytest.mark.slow
 def test_the_perceptron_has_sets_once_calibrated():
     with silenced():
         fit = bl.Perceptron("y ~ x", draws=100, random_state=0).fit(events(600))
@@ -293,6 +297,7 @@ def test_the_perceptron_has_sets_once_calibrated():
     assert found["size"].iloc[[0, 4]].tolist() == [2, 1]
 
 
+@pytest.mark.slow
 def test_sets_follow_a_prevalence_and_keep_incomplete_rows():
     fit = bl.LogisticRegression("y ~ x", method="map").fit(events(3000))
     with pytest.raises(bl.OptionError, match="another prevalence"):
