@@ -67,7 +67,8 @@ def response_units(q):
     if not is_measured:
         return None
     scaled = {n: lambda t, n=n: t[n] * 1000 for n in (*_RESPONSE, "se") if n in q.rows}
-    return replace(_assign(q, **scaled), y_unit=1000.0, y_zero=q.y_zero * 1000)
+    unit = 1.0 if q.compares_rows else 1000.0
+    return replace(_assign(q, **scaled), y_unit=unit, y_zero=q.y_zero * 1000)
 
 
 def row_order(q):
@@ -80,6 +81,8 @@ def column_order(q):
 
 
 def counts(q):
+    if q.compares_rows and not _link(q):  # a weight repeats a whole matched set
+        return None
     rows = q.rows.groupby(list(q.rows), dropna=False, observed=True, as_index=False).size()
     assert len(rows) < len(q.rows)
     return replace(q, rows=rows, weights="size")
@@ -90,7 +93,7 @@ def cbind(q):
     if _option(q, "trials"):
         formula = q.formula.replace("y ~", "cbind(y, trials - y) ~")
         return replace(q, estimator=partial(q.estimator, trials=None), formula=formula)
-    if not _is_regression(q) or _link(q) or q.rows["y"].nunique() > 2:
+    if not _is_regression(q) or q.compares_rows or _link(q) or q.rows["y"].nunique() > 2:
         return None
     event = q.rows["y"] == q.rows["y"].max()
     cells = q.rows.drop(columns="y").assign(yes=event, no=~event)

@@ -39,6 +39,11 @@ class Question:
     y_unit: float = 1.0
     y_zero: float = 0.0
 
+    @property
+    def compares_rows(self):
+        """So that only differences on the link scale have a meaning."""
+        return "strata(" in (self.formula or "")
+
     def fitted(self, **options):
         return self.fit(self.estimator(self.formula, random_state=0, **options), self)
 
@@ -92,9 +97,16 @@ _TERMS = [
     *(f"{name}(u{by})" for name in _BASES for by in ("", ", by=tree")),
     *(f"({effects} site)" for effects in ("year |", "u ||", "0 + u |", "tree |")),
 ]
+_TIMES = CASES["censored-weibull"]
 _ALL = {
     **{name: case for name, case in CASES.items() if name != "smooth"},  # _TERMS has each basis
     **GROUP_CASES,
+    "cox": replace(
+        _TIMES,
+        estimator=partial(bl.GeneralizedLinearModel, family="cox", link="log"),
+        formula=_TIMES.plus("strata(trials)"),
+    ),
+    "matched-sets": replace(CASES["logistic"], formula=CASES["logistic"].plus("strata(trials)")),
     **{term: _with_term(term) for term in _TERMS},
     "sigma-formula": replace(CASES["sigma-formula"], formula="y ~ u + v; sigma ~ u * year"),
     "naive-bayes-numbers": replace(CASES["naive-bayes"], formula="y ~ u + v"),

@@ -6,7 +6,7 @@ and the default posterior they compare the weak prior's mode, which has no Monte
 
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,9 @@ def quiet():
 
 
 def predictions(fit, q, sampled):
+    if q.compares_rows:
+        draws = partial(fit.predict_draws, kind="mean") if sampled else fit.predict
+        return np.diff(np.reshape(np.asarray(draws(q.new, scale="link")), (-1, len(q.new))))
     if sampled:
         draws = fit.predict_draws(q.new, kind="mean").to_numpy()
         found = draws.reshape(-1, *draws.shape[2:])
@@ -58,8 +61,9 @@ def answers(fit, q, method):
     found = {"predictions": predictions(fit, q, sampled)}
     if hasattr(fit, "classes_") and not hasattr(fit, "predict_proba"):
         return found  # there is no mean to have an effect on
+    scale = {"scale": "link"} if q.compares_rows else {}
     for name, column in q.names.items():
-        effect = fit.effects(column, data=q.averaged, draws=sampled)
+        effect = fit.effects(column, data=q.averaged, draws=sampled, **scale)
         unit = q.y_unit / (q.u_unit if name == "u" else 1)
         if sampled:
             found[name] = effect.to_numpy().reshape(len(found["predictions"]), -1) / unit
