@@ -38,6 +38,7 @@ nav:
       - models/counts.md
       - models/proportions.md
       - models/survival.md
+      - models/cox.md
       - models/groups.md
       - models/smooths.md
       - models/sparsity.md

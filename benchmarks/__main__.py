@@ -20,6 +20,7 @@ SECTIONS = {
     "mixed": ("mixed", "measure"),
     "smooths": ("mixed", "measure_smooth"),
     "survival": ("survival", "measure"),
+    "cox": ("survival", "measure_cox"),
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
     "absorbed": ("absorbed", "measure"),
