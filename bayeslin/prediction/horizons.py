@@ -16,7 +16,13 @@ from bayeslin.families.tails import Tails
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params
 from bayeslin.prediction.step_curves import StepCurve, stratum_name
-from bayeslin.prediction.survival import follow_up, read_times, survival_model, warn_if_late
+from bayeslin.prediction.survival import (
+    follow_up,
+    read_times,
+    survival_model,
+    warn_if_clustered,
+    warn_if_late,
+)
 from bayeslin.regression.censoring import log_survival
 from bayeslin.regression.step_baseline import has_step_baseline
 
@@ -71,6 +77,7 @@ class Horizon:
     def curve(self, fit: Fit) -> StepCurve | SmoothCurve:
         if not has_step_baseline(fit.model):
             return SmoothCurve(fit, self)
+        warn_if_clustered(fit)
         make = StepCurve.up_to if self.restricts else StepCurve.at
         return replace(make(fit, self.times), needed=self.times[-1])
 

@@ -76,6 +76,15 @@ def warn_if_late(fit: Fit, times: np.ndarray) -> None:
         )
 
 
+def warn_if_clustered(fit: Fit) -> None:
+    if (errors := fit.model.encoding.recipe.jackknife).by:
+        warn(
+            f"errors={str(errors)!r} corrects the coefficients' part in these intervals, but the "
+            "baseline's part takes the rows as independent, so they may be too narrow. A frailty, "
+            "as in (1 | g), or family='spline-hazard' counts the dependence in both."
+        )
+
+
 def survival_model(fit: Fit) -> Regression:
     if not has_curve(fit.model):
         raise Unsupported(NO_CURVE)
@@ -118,7 +127,13 @@ def curves(fit: Fit, rows: Design, times: np.ndarray, prob: float) -> np.ndarray
 def _within_follow_up(fit: Fit, rows: Design, times: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Cox's curves, with no value past the end of each row's stratum."""
     strata = strata_of(fit, rows)
-    ends = fit.step_baseline.ends[strata]
+    ends, sizes = fit.step_baseline.ends[strata], np.bincount(fit.step_baseline.strata)[strata]
+    warn_if_clustered(fit)
+    if (sizes == 1).any():
+        warn(
+            f"There is no event{stratum_name(fit, strata[sizes.argmin()])}, so its curve stays at "
+            "1, with no interval. Merge that stratum with another."
+        )
     if (late := times > ends[:, None]).any():
         found[late] = np.nan
         warn(

@@ -56,7 +56,8 @@ times <- unique(quantile(curve$time[curve$n.event > 0], 1:3 / 4, type = 1))
 at <- summary(curve, times)
 show <- function(name, x) cat(name, sprintf("%.12g", x), "\\n")
 show("coef", coef(fit)); show("se", sqrt(diag(vcov(fit)))); show("loglik", fit$loglik[2])
-show("times", at$time); show("survival", at$surv); show("survival_se", at$std.err)
+survival <- exp(-at$cumhaz)  # its own surv underflows to 0 in a product with a calendar year
+show("times", at$time); show("survival", survival); show("survival_se", survival * at$std.chaz)
 """
 
 
