@@ -37,6 +37,10 @@ _ROUNDING = 1e-6  # in twice a log likelihood
 _SHORTFALL = 0.01  # of the same, which shows that a fit missed its maximum
 _OF_MLE = "They are of the MLE on the same rows, so the priors play no part."
 _OF_ML = "REML fits were refitted by ML, as REML's likelihood changes with the fixed terms."
+_TOO_SMALL = (
+    "The data show that the model's errors are too small, so the p-values may be too. The "
+    "fit's warning gives the remedy."
+)
 
 type _Test = dict[str, float]
 
@@ -73,6 +77,7 @@ def anova(fit: Fit, test: str | None) -> pd.DataFrame:
     notes = [f"Type II {_name(table, test)} tests.", *[_why_refitted(fit)] * (mle is not fit)]
     if trend_columns(model.encoding):
         notes.append("A trend is only the straight part of a curve. bl.anova tests the whole.")
+    notes += [_TOO_SMALL] * (fit.correction is not None)
     return _captioned(table, test, notes, mle)
 
 
@@ -109,6 +114,7 @@ def anova_of_nested(fits: Mapping[str, Fit], test: str | None) -> pd.DataFrame:
     notes += dict.fromkeys(_why_refitted(f) for name, f in fits.items() if mles[name] is not f)
     for name, nested in zip(by_size[1:], nestings, strict=True):
         notes += [_boundary_note(name, nested.edges)] * bool(nested.edges)
+    notes += [_TOO_SMALL] * (fits[by_size[-1]].correction is not None)
     return _captioned(table, test, notes, ordered[-1])
 
 

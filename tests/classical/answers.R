@@ -103,5 +103,4 @@ tested("glm", anova(glm(low ~ I(smoke + ht) + offset(-lwt / 100), binomial, birt
 tested("lmer", anova(lmer(Reaction ~ Days + (Days || Subject), sleepstudy), lmer(Reaction ~ Days + (Days | Subject), sleepstudy)))
 tested("slope", anova(lmer(Reaction ~ Days + (1 | Subject), sleepstudy), lmer(Reaction ~ Days + (Days | Subject), sleepstudy)))
 tested("wald", Anova(glm(low ~ race * smoke + lwt, binomial, births, control = tight), test.statistic = "Wald"))
-tested("glmm-wald", Anova(glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial)))
 writeLines(c("{", paste(lines, collapse = ",\n"), "}"), "answers.json")

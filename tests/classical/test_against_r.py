@@ -90,7 +90,12 @@ def fitted(name):
     return estimator(formula, method="map", random_state=0).fit(table(rows), None, *weights)
 
 
-@pytest.mark.parametrize("name", MODELS)
+def as_case(name):
+    is_slow = "|" in MODELS[name][1] or name.startswith(("zero", "hurdle", "student", "beta"))
+    return pytest.param(name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("name", [*map(as_case, MODELS)])
 def test_it_matches_r(name):
     fit, answer = fitted(name), ANSWERS[name]
     assert_allclose([fit.log_likelihood_, fit.aic_, fit.bic_], answer["criteria"], atol=1e-4)
@@ -124,6 +129,7 @@ def test_nesting_by_a_sum_and_an_offset():
     assert_p(bl.anova(*mles(bl.LogisticRegression, BIRTHS, *formulas)), "glm")
 
 
+@pytest.mark.slow
 def test_a_correlation_is_inside_its_range_and_a_variance_at_its_edge():
     terms = "(1 | Subject)", "(Days || Subject)", "(Days | Subject)"
     level, apart, both = mles(LINEAR, "lme4/sleepstudy", *(f"Reaction ~ Days + {t}" for t in terms))

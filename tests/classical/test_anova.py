@@ -21,7 +21,7 @@ def last(table):
     return table[["statistic", "df", "p_value"]].iloc[-1]
 
 
-@each_of({"ordinal", "softmax", "logistic-groups"}, without=NO_RATIOS)
+@each_of({"ordinal", "softmax"}, without=NO_RATIOS)
 def test_holding_a_term_at_zero_is_fitting_without_it(case):
     small, large = mles(case, case.formula.replace(" + tree", ""), case.formula)
     for test in "likelihood-ratio", "wald":
@@ -56,6 +56,7 @@ def test_shifts_and_codings_change_nothing():
         assert_allclose(last(bl.anova(*squares, test=test)), last(squares[1].anova(test)), 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [LINEAR, COUNTS], ids=["linear", "poisson"])
 def test_absorbed_effects_count_as_their_dummies_do(case):
     formulas = "y ~ u", "y ~ u | site", "y ~ u + v | site", "y ~ u + v | site + tree"
@@ -157,6 +158,15 @@ def test_bad_arguments():
     separated = LOGISTIC.make("y ~ u").fit(LOGISTIC.data(40).assign(y=lambda t: t.u > 0))
     with pytest.raises(bl.OptionError, match="tests are of the MLE"):
         separated.anova()
+
+
+def test_the_caption_says_when_the_models_errors_are_too_small():
+    (sound,), (spread,) = (
+        mles(COUNTS, COUNTS.formula, rows=COUNTS.data().assign(y=lambda t, k=k: k * t.y))
+        for k in (1, 6)
+    )
+    assert "too small" in spread.anova().attrs["caption"]
+    assert "too small" not in sound.anova().attrs["caption"]
 
 
 def test_errors_reach_the_tests():

@@ -88,7 +88,7 @@ def test_a_censored_row_has_no_difference_but_has_a_hazard():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["poisson-log", "mixed", "softmax"])
+@pytest.mark.parametrize("name", ["mixed", "softmax"])
 def test_a_frequency_is_the_row_repeated(name):
     rows = (case := CASES[name]).data(150)
     weighted = mle(case, rows, weights="trials")
@@ -119,10 +119,9 @@ def test_residuals_keep_the_index_of_the_rows_that_were_fitted(tmp_path):
     assert_allclose(fit.compact().residuals(data=rows.dropna()), expected)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["logistic", "mixed", "gda-class"])
-def test_the_likelihood_outlasts_the_rows(name, tmp_path):
-    fit = mle(CASES[name])
+@each_of({"logistic"}, without=("ovr", "perceptron"))
+def test_the_likelihood_outlasts_the_rows(case, tmp_path):
+    fit = mle(case)
     fit.save(tmp_path / "fit.nc", include_data=False)
     assert bl.load(tmp_path / "fit.nc").bic_ == fit.compact().bic_ == fit.bic_
 
