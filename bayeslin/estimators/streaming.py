@@ -142,6 +142,8 @@ def _essence(recipe: Recipe) -> Recipe:
 
 
 def _require_sufficient(model: Model) -> None:
+    if model.encoding.absorbed:
+        raise OptionError(f"Absorbed effects {_INSUFFICIENT}")
     if not model.sufficient:
         blocks = "Group effects" if model.encoding.groups else "Smooths and parameters' formulas"
         kind = "with known errors" if "se" in model.encoding.extras else "on sparse columns"

@@ -92,12 +92,18 @@ class Sample:
     @cached_property
     def _typical(self) -> dict[str, Any]:
         """Medians of numbers and the commonest of other values, all of them values that occur."""
-        return {
+        typical = {
             name: np.quantile(self.numbers(name), 0.5, method="lower")
             if variable.kind == "number"
             else self.table[name].value_counts().idxmax()
             for name, variable in self.encoding.variables.items()
         }
+        if not self.encoding.absorbed:
+            return typical
+        # Levels that never occur together may have no effect, so one row gives them all.
+        names = list({name: 0 for each in self.encoding.parsed.absorbed for name in each.columns})
+        likeness = sum((self.table[name] == typical[name]).to_numpy(int) for name in names)
+        return typical | {name: self.table[name].iloc[np.argmax(likeness)] for name in names}
 
     def varying(self, changes: dict[str, Any], groups: str = "zero") -> Design:
         """Rows with these columns, and every other predictor at its typical value.

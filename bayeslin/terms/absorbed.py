@@ -130,6 +130,15 @@ class Absorbed:
                 total[:, is_new] += _average(effects, places)[:, None]
         return total
 
+    def retained(self, rows: Design, weights: np.ndarray) -> np.ndarray:
+        """Roughly 1 less each training row's leverage on them; exactly, in a balanced panel."""
+        pairs = zip(self._totals, self.codes(rows), strict=True)
+        return np.prod([(1 - weights / totals[own]).clip(0) for totals, own in pairs], axis=0)
+
+    @cached_property
+    def _totals(self) -> list[np.ndarray]:
+        return [np.bincount(codes, self.weights) for codes in self.factors.codes]
+
     def _require_linked(self, codes: Sequence[np.ndarray]) -> None:
         moves = (each.take(own, mode="clip") for each, own in zip(self._drift, codes, strict=False))
         if np.any(np.abs(sum(moves)) > 1e-5):

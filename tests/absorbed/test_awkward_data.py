@@ -145,6 +145,19 @@ def test_a_fit_saved_without_its_rows_predicts_the_same(response, method, tmp_pa
     assert_allclose(alone, quietly(fit.predict_interval, table[:50], kind="mean")[:1])
 
 
+def test_plots_hold_levels_that_occur_together():
+    table = TABLE.assign(sector=TABLE.firm % 3, firm=TABLE.firm.replace({4: 1}))
+    table = table[(table.sector != 1) | (table.firm == 1)]
+    assert table.firm.mode()[0] % 3 != table.sector.mode()[0]
+    figure = model("y", "x | firm + sector^year").fit(table).plot("effect")
+    assert figure.axes[0].get_xlabel() == "x"
+
+
+def test_a_fit_cannot_be_continued():
+    with pytest.raises(bl.OptionError, match="Absorbed effects have no statistics"):
+        bl.LinearRegression("y ~ x | firm", method="map").fit(TABLE).partial_fit(TABLE)
+
+
 def test_the_command_line_absorbs(tmp_path, capsys):
     TABLE.to_csv(path := str(tmp_path / "panel.csv"), index=False)
     assert main(["fit", path, "y ~ x | firm + year", "--errors", "cluster(firm)"]) == 0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from bayeslin.data.design import Design
@@ -67,24 +69,33 @@ def require_spare_rows(model: Regression, rows: Design) -> None:
         )
 
 
-def warn_of_bias(model: Regression, posterior: Posterior) -> None:
-    """The incidental parameter problem: with T outcomes to an effect, about 1 / T of a slope.
+def _bias(model: Regression, posterior: Posterior) -> float:
+    """The incidental parameter problem: with T outcomes to an effect, 1 / (T - 1) of a slope.
 
     Integrating over the effects doubles that. Normal and Poisson slopes are free of it.
     """
     if not model.absorbed or model.is_normal or isinstance(model.family, Poisson):
-        return
+        return 0.0
+    each = model.main.moments.count / model.absorbed.rank
+    return (2 if posterior.method == "sample" else 1) / max(each - 1, 1)
+
+
+def biased_slopes(model: Regression, posterior: Posterior) -> list[str]:
+    if not (share := _bias(model, posterior)):
+        return []
     draws, deviations = posterior.draws["coef"], posterior.deviations
     sd = np.linalg.norm(deviations["coef"], axis=0) if deviations else draws.std(axis=0)
-    estimate = draws.mean(axis=0)
-    each = model.main.moments.count / model.absorbed.rank
-    share = (2 if posterior.method == "sample" else 1) / max(each - 1, 1)
-    if (biased := np.abs(estimate) * share / (1 + share) > _NOTABLE_BIAS * sd).any():
+    is_biased = np.abs(draws.mean(axis=0)) * share / (1 + share) > _NOTABLE_BIAS * sd
+    return list(compress(model.main.names, is_biased))
+
+
+def warn_of_bias(model: Regression, posterior: Posterior) -> None:
+    if model.absorbed and (names := biased_slopes(model, posterior)):
         columns = model.encoding.parsed.absorbed[model.absorbed.factors.first].columns
-        strata = " + ".join(f"strata({name})" for name in columns)
         warn(
-            f"With {each:.3g} binary outcomes for each absorbed effect, the slopes of "
-            f"{listing(np.array(model.main.names)[biased], 3)} are biased away from zero, by "
-            f"roughly {share:.0%}, and more levels would not help. The conditional logit has no "
-            f"such bias: in LogisticRegression, add {strata} in place of absorbing it."
+            f"With {model.main.moments.count / model.absorbed.rank:.3g} binary outcomes for each "
+            f"absorbed effect, the slopes of {listing(names, 3)} are biased away from zero, by "
+            f"roughly {_bias(model, posterior):.0%}, and more levels would not help. The "
+            "conditional logit has no such bias: in LogisticRegression, add "
+            f"{' + '.join(f'strata({name})' for name in columns)} in place of absorbing it."
         )

@@ -7,7 +7,6 @@ import numpy as np
 from bayeslin.families.parameters import NOISE
 from bayeslin.model import Model
 from bayeslin.posterior import Params
-from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
 from bayeslin.terms.absorbed import ABSORBED
 
@@ -16,7 +15,7 @@ def noise_inflation(model: Regression) -> float:
     """What frees the MAP of sigma of the bias from fitting the effects."""
     if not model.is_classical:  # it integrates them out
         return 1.0
-    return float(least_squares_of(model).noise_variance(np.ones(()))) ** 0.5
+    return ((model.count + (model.prior == "jeffreys")) / (model.residual_dof or np.nan)) ** 0.5
 
 
 def unit_sd(model: Regression, point: Params) -> np.ndarray:

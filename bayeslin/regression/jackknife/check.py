@@ -14,6 +14,7 @@ from bayeslin.data.errors_option import Errors
 from bayeslin.data.thinning import KEPT_ROWS
 from bayeslin.data.time_column import find_time
 from bayeslin.posterior import Posterior
+from bayeslin.regression.absorbed.checks import biased_slopes
 from bayeslin.regression.jackknife.correction import Correction
 from bayeslin.regression.jackknife.spread import has_noise
 from bayeslin.regression.jackknife.symptoms import LEAST_CLUSTERS, NOTABLE, Probe, Pulls
@@ -66,6 +67,8 @@ def why_unchecked(model: Regression, posterior: Posterior) -> str | None:
         return "this point estimate has no standard errors to correct"
     if posterior.stopped_short or (not posterior.is_point and posterior.size < 100):
         return "the fit is too rough"
+    if biased_slopes(model, posterior):
+        return "absorbed effects bias the slopes, which no wider interval would mend"
     return None if has_noise(model, posterior) else "the fit leaves no noise"
 
 

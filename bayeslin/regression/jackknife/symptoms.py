@@ -13,7 +13,9 @@ from scipy.special import chdtrc, ndtri
 
 from bayeslin.data.design import BOUNDS, Design
 from bayeslin.families.base import ClassFamily, Family, Given
+from bayeslin.families.parameters import NOISE
 from bayeslin.posterior import Params, Posterior, take_draws
+from bayeslin.regression.absorbed.conditional import unit_sd
 from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.jackknife.steps import sums_by
 from bayeslin.regression.record import Regression
@@ -24,6 +26,7 @@ LEAST_CLUSTERS = 8
 # Of the tests, each over all the slopes. That of neighbours is powerful, and is run most often.
 _LEVEL, _LEVEL_OF_NEIGHBOURS = 0.01, 0.002
 _NOTABLE_OF_NEIGHBOURS = 1.3
+_LEAST_LEFT = 0.6  # an absorbed effect gives a level's two rows the same pull
 _MOST_SLOPES = 40
 _MOST_DRAWS = 1000
 _REPLICATES = 60
@@ -39,6 +42,15 @@ class Pulls:
     slope: np.ndarray  # (channels, rows)
     curvature: np.ndarray  # (channels, channels, rows)
     values: np.ndarray  # (slopes, rows)
+    retained: np.ndarray | None = None  # (rows,): the variance that absorbed effects leave to each
+
+    @property
+    def left(self) -> np.ndarray:
+        """(slopes,): the share of each one's variance that the squared pulls are left with."""
+        if self.retained is None:
+            return np.ones(len(self.values))
+        expected = self.reach[0] ** 2 * self.curvature[0, 0] * self.rows.frequencies
+        return expected @ self.retained / expected.sum(axis=1)
 
 
 class Probe:
@@ -54,6 +66,8 @@ class Probe:
         if root is None:
             count = len(draws[main.coef])
             root = {name: (draws[name] - self.point[name]) / np.sqrt(count - 1) for name in names}
+        if model.absorbed and model.is_normal and posterior.is_point:
+            self.point[NOISE] = unit_sd(model, self.point)
         terms = sorted(model.encoding.terms.values(), key=len)
         columns = np.array([main.first + at for term in terms for at in term] or [0])
         self.tested = (columns[:, None] + main.width * np.arange(main.scores.count)).ravel()
@@ -66,7 +80,7 @@ class Probe:
         self._covariances: Params = {name: (root[name].T @ along).T for name in names}
 
     def pulls(self, rows: Design) -> Pulls:
-        model, rows = self.model, profiled(self.model, rows)
+        model, given, rows = self.model, rows, profiled(self.model, rows)
         eta, own = model.eta(self.point, rows), model.constants.given(self.point)
         slope = model.response.slope(rows, eta, own)[:, 0]
         curvature = model.response.curvature(rows, eta, own)[:, :, 0]
@@ -76,7 +90,11 @@ class Probe:
             weights = curvature[0, 0] * rows.frequencies
             reach[0] -= (reach[0] @ weights / weights.sum())[:, None]
         values = reach[0] * slope[0] if len(slope) == 1 else np.einsum("csr,cr->sr", reach, slope)
-        return Pulls(rows, eta, reach, slope, curvature, values)
+        retained = None
+        if model.absorbed:
+            unit = self.point[NOISE].item() ** 2 if model.is_normal else 1
+            retained = model.absorbed.retained(given, unit * curvature[0, 0])
+        return Pulls(rows, eta, reach, slope, curvature, values, retained)
 
     def scatters_more(self, pulls: Pulls) -> bool:
         """Than the model has it, on some slope. The rows' weights must be equal."""
@@ -102,14 +120,15 @@ class Probe:
         leverage = np.minimum((expected / variances[:, None]).max(axis=0), 0.9)
         squares, base = pulls.values * pulls.values, expected.sum(axis=1)
         # The estimate of a normal's sigma has shrunk with the residuals.
-        shrinkage = 1 - model.parameter_count / model.count if model.is_normal else 1
-        excess = squares @ (shrinkage / (1 - leverage)) - base
+        shrinkage = 1 - len(model.labels) / model.count if model.is_normal else 1
+        excess = squares @ (shrinkage / (1 - leverage)) / (left := pulls.left) - base
         if not (is_notable := excess > (NOTABLE - 1) * np.maximum(base, sampled * variances)).any():
             return False
         scale = np.linalg.norm(expected, axis=1)
         dof = (
             scale**6 / np.vecdot(expected * expected, abs(expected)) ** 2
         )  # to match three moments
+        dof, scale = dof * left, scale / np.sqrt(left)  # the residuals of a level are tied together
         chance = len(base) * chdtrc(dof, dof + np.sqrt(dof) * excess / scale)[is_notable].min()
         if model.is_normal or not chance < 5 * _LEVEL:
             return bool(chance < _LEVEL)
@@ -146,12 +165,13 @@ class Probe:
         count, values = codes.max() + 1, pulls.values[: self._leading]
         weighted = values if pulls.rows.weights is None else values * pulls.rows.weights
         together = (sums_by(codes, weighted.T, count) ** 2).sum(axis=0)
-        apart = np.vecdot(weighted, values)
+        left = pulls.left[: len(values)]
+        apart = np.vecdot(weighted, values) / left
         ratios = together / np.maximum(apart, share * self.variances[: len(values)])
         if not (is_notable := ratios > NOTABLE).any():
             return 0.0
         # If the rows are independent, the clusters' totals are about normal with these variances.
-        variances = sums_by(codes, (weighted * values)[is_notable].T, count)
+        variances = sums_by(codes, (weighted * values)[is_notable].T, count) / left[is_notable]
         dof = apart[is_notable] ** 2 / (variances**2).sum(axis=0)
         chances = chdtrc(dof, dof * (together / apart)[is_notable])
         return float(ratios[is_notable][chances < _LEVEL / len(ratios)].max(initial=0))
@@ -168,6 +188,7 @@ class Probe:
         is_real = total > -ndtri(_LEVEL_OF_NEIGHBOURS / len(total)) * np.sqrt(
             np.vecdot(products, products)
         )
+        is_real &= pulls.left[: len(total)] > _LEAST_LEFT
         if not is_real.any():
             return 0.0
         # As if the correlation fell off geometrically. Rows that stay alike for longer give more.
