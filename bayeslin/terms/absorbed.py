@@ -159,7 +159,7 @@ class Absorbed:
         if all(np.count_nonzero(~each) <= 1 for each in factors.free):
             return []
         changes = [rng.standard_normal(len(free)) * ~free for free in factors.free]
-        moved = sum(each[own] for each, own in zip(changes, factors.codes, strict=True))
+        moved = np.sum([each[own] for each, own in zip(changes, factors.codes, strict=True)], 0)
         undoing = self.system.fit(moved)
         changes = [each - factors.by_level(undoing, at) for at, each in enumerate(changes)]
         return [np.r_[each, each.mean()] for each in changes]

@@ -58,7 +58,7 @@ def informative_rows(encoding: Encoding, family: Family, rows: Design) -> np.nda
     """
     escape, keep = family.escape(rows.response, rows.extras), np.ones(len(rows), dtype=bool)
     factors, count = level_codes(encoding, rows), len(rows) + 1 if escape.any() else 0
-    while count > (count := np.count_nonzero(keep)) > 0:
+    while count > (count := int(keep.sum())) > 0:
         for codes in factors:
             keep &= (np.abs(np.bincount(codes, escape * keep)) < np.bincount(codes, keep))[codes]
         for first, second in combinations(factors, 2) if keep.any() else ():
