@@ -113,10 +113,14 @@ class Risk:
 
     def __init__(self, sets: RiskSets, eta: np.ndarray) -> None:
         self.sets, self._shares = sets, sets.intervals.softmax(eta)
-        self.log_totals = self._shares.log_totals  # of weight × exp(eta)
         self._of_tied = self._shares.of(sets.tied_rows, sets.tied[sets.of_tied_rows])
         # Each term's denominator, as a share of the total.
         self._left = 1 - sets.fractions * self._among_tied(1.0).take(sets.of_terms, axis=-1)
+
+    @property
+    def log_totals(self) -> np.ndarray:
+        """Of weight × exp(eta)."""
+        return self._shares.log_totals
 
     def _among_tied(self, values: np.ndarray | float) -> np.ndarray:
         weighted = self._of_tied * (self.sets.weights[self.sets.tied_rows] * values)
@@ -139,7 +143,7 @@ class Risk:
     @property
     def total(self) -> np.ndarray:
         """(draws,): the sum of all the log denominators."""
-        return self.log_totals @ self.sets.events + np.log(self._left) @ self.sets.masses
+        return self._shares.sum_of_logs(self.sets.events) + np.log(self._left) @ self.sets.masses
 
     @property
     def log_denominators(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
+_FACTORS = 8
 _LEAST_TOTAL = 1e-250
 _LEAST_DIFFERENCE = 1e-8  # of two running sums, as a share of them
 
@@ -19,7 +20,12 @@ _LEAST_DIFFERENCE = 1e-8  # of two running sums, as a share of them
 class Shares(Protocol):
     """Of one unit of each interval's weight, at each point. Values run along their last axis."""
 
-    log_totals: np.ndarray  # by point
+    @property
+    def log_totals(self) -> np.ndarray:
+        """By point."""
+
+    def sum_of_logs(self, counts: np.ndarray) -> np.ndarray:
+        """`log_totals @ counts`"""
 
     def of(self, intervals: np.ndarray, points: np.ndarray) -> np.ndarray:
         """For these pairs."""
@@ -127,9 +133,26 @@ class _Running:
             least += _LEAST_DIFFERENCE * self.totals
             self.totals -= intervals.starting_after(self.weighted)
         self.is_accurate = bool((self.totals > least).all())
-        if self.is_accurate:
-            self.log_totals = np.log(self.totals)
-            self.log_totals += top
+        self.top = top
+
+    @cached_property
+    def log_totals(self) -> np.ndarray:
+        return np.log(self.totals) + self.top
+
+    def sum_of_logs(self, counts: np.ndarray) -> np.ndarray:
+        """Most counts are 1, so several totals can share one log, which is the slow step."""
+        whole = len(counts) // _FACTORS * _FACTORS
+        is_odd = counts != 1
+        is_odd[whole:] = True
+        odd, lead = np.flatnonzero(is_odd), self.totals.shape[:-1]
+        if 2 * len(odd) >= len(counts):
+            return self.log_totals @ counts
+        with np.errstate(all="ignore"):
+            products = self.totals[..., :whole].reshape(*lead, _FACTORS, -1).prod(axis=-2)
+        if not ((products > _LEAST_TOTAL) & (products < np.inf)).all():
+            return self.log_totals @ counts
+        rest = np.log(self.totals[..., odd]) @ (counts[odd] - (odd < whole))
+        return np.log(products).sum(axis=-1) + rest + self.top[..., 0] * counts.sum()
 
     def of(self, intervals: np.ndarray, points: np.ndarray) -> np.ndarray:
         return self.ratios.take(intervals, axis=-1) / self.totals.take(points, axis=-1)
@@ -178,6 +201,9 @@ class _InTree:
         self.logs, self.weights, (self.nodes, self.points) = logs, intervals.weights, intervals.tree
         by_node, self.in_nodes = self.nodes.softmax(logs + np.log(self.weights))
         self.log_totals, self.at_points = self.points.softmax(by_node)
+
+    def sum_of_logs(self, counts: np.ndarray) -> np.ndarray:
+        return self.log_totals @ counts
 
     def of(self, intervals: np.ndarray, points: np.ndarray) -> np.ndarray:
         return np.exp(self.logs[..., intervals] - self.log_totals[..., points])

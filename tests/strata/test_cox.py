@@ -113,6 +113,14 @@ def test_the_sums_follow_the_definition(has_entry, spread, most):
     assert_allclose(family.curvature_times(y, eta, given, move), -along(family.slope), atol=1e-5)
 
 
+@pytest.mark.parametrize("spread", [1, 60])
+def test_the_quick_total_is_the_sum_where_few_times_tie(heart, spread):
+    fit, rng = cox(HEART).fit(heart)._fit, np.random.default_rng(0)
+    given = {**fit.rows.extras, "entry": -np.ones(172), "weights": np.ones(172)}
+    eta = spread * rng.normal(size=(3, 172))
+    assert_allclose(Cox().total(fit.rows.y, eta, given, None), by_definition(eta, given).sum(1))
+
+
 @pytest.mark.parametrize("weight_kind", ["frequency", "sampling"])
 def test_the_declaration_is_the_same_likelihood(heart, veteran, weight_kind):
     for formula, rows in (HEART, heart), (VETERAN, veteran):
