@@ -38,7 +38,7 @@ from bayeslin.errors import (
     silenced,
     warn,
 )
-from bayeslin.families.conditional import ConditionalFamily
+from bayeslin.families.conditional import MEMO, ConditionalFamily
 from bayeslin.first_pass import read_first
 from bayeslin.generative.model import GenerativeModel
 from bayeslin.limits import require_memory
@@ -217,7 +217,7 @@ def _check(model: Model, rows: Rows, method: str) -> None:
             restricted.check(model)
         if isinstance(model.family, ConditionalFamily):
             require_strata_agreement(model, every := rows.in_memory())
-            model.family.check(every.response, model.response.extras(every))
+            model.family.check(every.response, {**model.response.extras(every), MEMO: every.memo})
         identification.check(model, method)
         warn_of_tied_times(model)
         if model.absorbed and not model.is_normal:

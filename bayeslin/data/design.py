@@ -122,10 +122,19 @@ class Design:
     def units(self) -> Units:
         return Strata(self.extras[STRATA]) if STRATA in self.extras else Units(len(self))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "memo"}
+
     @cached_property
     def memo(self) -> dict[Any, Any]:
-        """For what others work out from these rows."""
+        """For what others work out from the response, its extras and the weights."""
         return {}
+
+    def with_columns(self, X: Any, blocks: tuple[Block, ...]) -> Design:
+        """The same outcomes, so what is known of those still holds."""
+        rows = replace(self, X=X, blocks=blocks)
+        vars(rows).update(memo=self.memo, units=self.units)
+        return rows
 
     @property
     def unit_weights(self) -> np.ndarray:
@@ -166,7 +175,7 @@ def within_strata[R: Rows](rows: R) -> R:
         return rows
     centred = partial(strata.centred, weights=rows.frequencies)
     blocks = (Block(centred(each.values)) if each.codes is None else each for each in rows.blocks)
-    return replace(rows, X=centred(rows.X), blocks=tuple(blocks))
+    return rows.with_columns(centred(rows.X), tuple(blocks))
 
 
 def rows_of(X: Any, rows: slice | np.ndarray) -> Any:

@@ -33,15 +33,16 @@ class RiskSets:
         copies: np.ndarray,
     ) -> None:
         self.is_event, self.weights, self.counts = is_event, weights, weights * is_event
-        clock = np.unique(stop[is_event])
-        origin = strata.astype(np.int64) * (len(clock) + 1)
-        moments = origin + np.searchsorted(clock, stop, side="right")
-        keys = np.unique(moments[is_event])
-        self.strata, ticks = np.divmod(keys, len(clock) + 1)
-        self.times = clock[ticks - 1]
+        clock, ticks = np.unique(stop, return_inverse=True)
+        # On one line, along which the strata follow each other.
+        origin = strata.astype(np.int64) * len(clock)
+        moments, places = np.unique(origin + ticks, return_inverse=True)
+        has_event = np.bincount(places, is_event, len(moments)) > 0
+        keys = moments[has_event]
+        self.strata, self.times = keys // len(clock), clock[keys % len(clock)]
         entered = origin if entry is None else origin + np.searchsorted(clock, entry, side="right")
         # Each row is in the sets from `first` up to `end`. An event's own set is its last.
-        self.first, self.end = (np.searchsorted(keys, at, "right") for at in (entered, moments))
+        self.first, self.end = np.searchsorted(keys, entered), np.cumsum(has_event)[places]
         self.intervals = Intervals(self.first, self.end, weights, self.strata)
 
         self.event_rows = np.flatnonzero(is_event)
@@ -201,4 +202,5 @@ class Risk:
 
     def curvature_times(self, vectors: np.ndarray) -> np.ndarray:
         """The Hessian of `total` in eta, times the vectors."""
-        return self.expected * vectors - self._to_rows(*self._moments(vectors, 1))
+        pulled = self._to_rows(*self._moments(vectors, 1))
+        return np.subtract(self.expected * vectors, pulled, out=pulled)

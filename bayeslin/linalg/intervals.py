@@ -161,12 +161,14 @@ class _Running:
         sums = self.intervals.ending_after(values := self.weighted * by_interval)
         if self.intervals.starting_after is not None:
             sums -= self.intervals.starting_after(values)
-        return sums / self.totals
+        return np.divide(sums, self.totals, out=sums)
 
     def spread(self, by_point: np.ndarray) -> np.ndarray:
         rates = by_point / self.totals
         sums, *before_start = (each(rates) for each in self.intervals.before)
-        return self.ratios * (sums - sum(before_start))
+        for each in before_start:
+            sums -= each
+        return np.multiply(sums, self.ratios, out=sums)
 
 
 class _Pools:

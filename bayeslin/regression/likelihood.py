@@ -35,7 +35,7 @@ class RowLikelihood:
             offset = np.zeros((response.channels, 1, len(rows))) + origin
             offset[: response.scores.count] += 0 if rows.offset is None else rows.offset
         # The columns are left behind, since the predictors come ready made.
-        bare = replace(rows, X=np.zeros((len(rows), 0)), blocks=())
+        bare = rows.with_columns(np.zeros((len(rows), 0)), ())
         return RowLikelihood(response, constants, bare, offset)
 
     def cuts(self, length: int) -> list[slice]:
