@@ -26,6 +26,7 @@ from bayeslin.terms.base import Term
 
 _FIRST_ROWS = 2000  # what these can tell apart, all the rows can
 _SPARE_PROBES = 4
+_SEED = 804_517_293  # under a usual one, simulated columns could be the probes themselves
 _STEP = 0.01
 _TOLERANCE = 1e-10
 
@@ -80,7 +81,7 @@ def _tied(
 
     The covariance is seen through a few random combinations of the rows, which keep its rank.
     """
-    rng, terms, fixed = np.random.default_rng(0), predictor.terms, predictor.fixed
+    rng, terms, fixed = np.random.default_rng(_SEED), predictor.terms, predictor.fixed
     count = _SPARE_PROBES + sum(len(term.prior.sd_names) for term in terms)
     probes = contrasts = rng.standard_normal((len(rows), count))
     if isinstance(rows.units, Strata):  # each stratum's level is as free as a fixed coefficient
