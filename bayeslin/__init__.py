@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         Perceptron,
     )
     from bayeslin.estimators.storing import load
+    from bayeslin.estimators.wrapped import predict_interval
     from bayeslin.families.base import Family
     from bayeslin.families.conditional import ConditionalFamily
     from bayeslin.families.parameters import Parameter
@@ -65,6 +66,7 @@ _HOMES = {
     "compare": "estimators.comparing",
     "pool": "estimators.comparing",
     "load": "estimators.storing",
+    "predict_interval": "estimators.wrapped",
     "read_table": "data.reading.files",
 }
 
@@ -102,6 +104,7 @@ __all__ = [
     "engines",
     "load",
     "pool",
+    "predict_interval",
     "read_table",
     "table",
 ]

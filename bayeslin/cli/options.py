@@ -127,6 +127,9 @@ class Predictions:
     scale: Annotated[
         Literal["formula", "original"], Option(help="'original' undoes a response like log(y).")
     ] = "formula"
+    groups: Annotated[
+        Literal["own", "average", "zero", "new"], Option(help="Which group effects the rows get.")
+    ] = "own"
     times: Annotated[
         str | None, flag("LIST", "Give the chance of survival to each time, as in '180,365'.")
     ] = None

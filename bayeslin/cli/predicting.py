@@ -15,6 +15,7 @@ from bayeslin.data.variables.columns import require_columns
 from bayeslin.decision import probability
 from bayeslin.errors import DataError, OptionError, listing, warn
 from bayeslin.estimators.fitted import fit_of
+from bayeslin.prediction.groups import only_grouping
 from bayeslin.prediction.survival import NO_CURVE, has_curve
 from bayeslin.report.text import facts
 
@@ -29,7 +30,8 @@ def by_batch(fitted: Any, source: DataFiles, options: Predictions) -> Iterator[p
     kept = list(dict.fromkeys(options.keep or ()))
     # A kept column is copied as written, unless the model needs it as numbers.
     text = [name for name in kept if name not in encoding.variables]
-    for path, batch in source.typed_as(encoding, text=text).by_file(aligned=True):
+    unused = set() if options.groups == "own" else only_grouping(encoding) - {*kept}
+    for path, batch in source.typed_as(encoding, text=text, unused=unused).by_file(aligned=True):
         try:
             table = predictions(fitted, predictors_in(fitted, batch, kept), options)
         except DataError as error:
@@ -78,7 +80,8 @@ def _survival(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
     except ValueError:
         raise OptionError(f"--times {options.times!r} must be numbers, as in '180,365'.") from None
     fields = ["survival"] if options.no_intervals else ["survival", "lower", "upper"]
-    values = fitted.predict_survival(X, times, options.prob).to_numpy()[:, : len(fields)]
+    curves = fitted.predict_survival(X, times, options.prob, groups=options.groups)
+    values = curves.to_numpy()[:, : len(fields)]
     names = [f"{field}_{label}" for label in labels for field in fields]
     return pd.DataFrame(values.reshape(-1, len(names)), columns=names)
 
@@ -92,7 +95,9 @@ def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
     intervals = None
     if fit.model.probabilistic and not options.no_intervals:
         try:
-            intervals = fitted.predict_interval(X, options.prob, options.kind, scale=options.scale)
+            intervals = fitted.predict_interval(
+                X, options.prob, options.kind, scale=options.scale, groups=options.groups
+            )
         except OptionError as error:
             table = predictions(fitted, X, replace(options, no_intervals=True))
             warn(f"The predictions have no intervals. {error}")
@@ -100,15 +105,18 @@ def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
         if not fit.is_classifier:
             return intervals.reset_index(drop=True)
     name = "prediction" if fit.is_classifier else "estimate"
-    columns = {name: fitted.predict(X, scale=options.scale)}
+    columns = {name: fitted.predict(X, scale=options.scale, groups=options.groups)}
     if fit.is_classifier and fit.model.probabilistic:
         labels = fitted.levels_.tolist()
         fields = ["p"] if intervals is None else ["p", "lower", "upper"]
         by_level = fit.model.encoding.class_order.argsort()
-        values = fitted.predict_proba(X)[:, by_level] if intervals is None else intervals.to_numpy()
+        if intervals is None:
+            values = fitted.predict_proba(X, groups=options.groups)[:, by_level]
+        else:
+            values = intervals.to_numpy()
         names = [f"{field}_{label}" for label in labels for field in fields]
         columns.update(zip(names, values.T, strict=True))
     if options.sets:
-        chosen = fitted.predict_set(X, options.prob)
+        chosen = fitted.predict_set(X, options.prob, groups=options.groups)
         columns |= {f"in_set_{label}": marks.array for label, marks in chosen.items()}
     return pd.DataFrame(columns)

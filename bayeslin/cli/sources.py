@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -69,10 +69,16 @@ class DataFiles:
         return cls(paths, reading, formula, expected=[*parsed.mentioned, *others], labels=labels)
 
     def typed_as(
-        self, encoding: Encoding, *, labelled: bool = False, text: Sequence[str] = ()
+        self,
+        encoding: Encoding,
+        *,
+        labelled: bool = False,
+        text: Sequence[str] = (),
+        unused: Collection[str] = (),
     ) -> DataFiles:
         """Read as the fit's data were: a level 007 stays text in a file of nothing but codes."""
         levels = {name: each.levels or () for name, each in encoding.variables.items()}
+        levels = {name: seen for name, seen in levels.items() if name not in unused}
         if encoding.formula is not None:
             response = encoding.parsed.response
             # Prediction reads cbind()'s columns too, for the trials.

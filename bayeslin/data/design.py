@@ -75,6 +75,8 @@ class Design:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Design:
         """Part of a stratum has no likelihood, so such rows come without their response."""
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
         if isinstance(units := self.units, Strata) and not units.are_whole(rows):
             return replace(self.take_rows(rows), y=None)
         return self.take_rows(rows)

@@ -25,6 +25,7 @@ from bayeslin.data.schema import (
 )
 from bayeslin.data.selection import Selection
 from bayeslin.data.variables.columns import as_frame
+from bayeslin.data.variables.record import Record, is_record
 from bayeslin.data.weights import weighted_as
 from bayeslin.errors import OptionError
 
@@ -108,7 +109,13 @@ class Encoding(ABC):
         return self.variables[name].values[0]
 
     def encode(self, X: Any, *, least: int = 1, leniency: Leniency = STRICT) -> Encoded:
-        """Rows to predict, which need no response. Without a formula, at least `least`."""
+        """Rows to predict, which need no response. Without a formula, at least `least`.
+
+        A dict of single values is one row.
+        """
+        if is_record(X):
+            absent = {name: each for name, each in self.optional.items() if pd.isna(X.get(name))}
+            return self._encode(Record({**X, **absent}), least, leniency)
         return self._encode(self._with_optional(X), least, leniency)
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ class Extent:
             self.rows + other.rows,
         )
 
+    @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """The values past which each column is far outside. A constant column has none."""
         length, mean = self.highest - self.lowest, self.total / self.rows
@@ -82,11 +84,13 @@ class Extent:
         design = rows.design
         if not (len(self.total) and len(design)):
             return
-        (low, high), columns = self.limits(), _columns(design)
+        (low, high), columns = self.limits, _columns(design)
         # A basis's own columns mean nothing to the user, and swing widely just past the data.
         raw = [block.kind not in BASES for block in encoding.blocks for _ in block.effects]
         of_basis = design.X.shape[1] + np.flatnonzero(np.logical_not(raw))
-        low[of_basis], high[of_basis] = -np.inf, np.inf
+        if len(of_basis):
+            low, high = low.copy(), high.copy()
+            low[of_basis], high[of_basis] = -np.inf, np.inf
         far_rows, far_columns = _cells_outside(columns, low, high)
         if not len(far_rows):
             return
@@ -115,7 +119,8 @@ def _cells_outside(columns: Any, low: np.ndarray, high: np.ndarray) -> tuple[np.
     if not sparse.issparse(columns):
         return np.divmod(np.flatnonzero((columns < low) | (columns > high)), columns.shape[1])
     values, at = columns.data, columns.indices
-    far = np.flatnonzero((values < low[at]) | (values > high[at]))
+    far = np.flatnonzero((values < low.max()) | (values > high.min()))  # which needs no look-up
+    far = far[(values[far] < low[at[far]]) | (values[far] > high[at[far]])]
     return np.searchsorted(columns.indptr, far, side="right") - 1, at[far]
 
 

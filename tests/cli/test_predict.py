@@ -26,6 +26,13 @@ def test_intervals_are_the_estimators_across_batches(cli, monkeypatch):
     np.testing.assert_allclose([row["estimate"] for row in rows], table["estimate"])
 
 
+def test_a_new_groups_interval_needs_no_group_column(cli):
+    fit, data = saved("y ~ u + (1 | site)", "mixed"), CASES["mixed"].data(5)[["u"]]
+    data.to_csv("new.csv", index=False)
+    table = cli("predict", "fit.nc", "new.csv", "--groups", "new").table()
+    np.testing.assert_allclose(table, fit.predict_interval(data, groups="new"))
+
+
 def test_classes_get_probabilities_and_follow_the_saved_decision(cli):
     fit, data = saved(name="logistic").with_decision(threshold=0.9), CASES["logistic"].data()
     fit.save("fit.nc")

@@ -27,6 +27,7 @@ from bayeslin.data.variables.columns import (
     first_unusable,
     row_name,
 )
+from bayeslin.data.variables.record import Record
 from bayeslin.data.variables.vectors import read_extras, read_response
 from bayeslin.errors import DataError, DataWarning, listing, warn
 
@@ -49,6 +50,13 @@ class ArrayEncoding(Encoding):
         return {name: (position,) for position, name in enumerate(self.columns)}
 
     def _encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
+        if isinstance(X, Record):
+            if self.feature_names is None:
+                raise DataError(
+                    "The model was fitted without feature names, so a dict's keys match nothing. "
+                    "Pass an array with one row, or fit on a frame."
+                )
+            X = X.frame(self.feature_names)
         selection = read_predictors(self.recipe, X, as_frame(X), self.learnt.weight_column, least)
         complete = np.ones(len(selection.index), dtype=bool)
         return Encoded(self._design(selection, leniency, copy=False), selection.index, complete)

@@ -27,6 +27,9 @@ def read_predictors(
             raise DataError(
                 "X is sparse, and this model and method need dense data. Use X.toarray()."
             )
+        is_plain = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix) and X.ndim == 2
+        if is_plain and X.dtype == float and least <= 1 <= min(X.shape):  # nothing below objects
+            return Selection(X, pd.RangeIndex(X.shape[0]), named=False)
         if np.ma.is_masked(X):
             raise DataError(f"X has masked cells, which count as NaN. {MISSING_REMEDY}")
         with scikit_learn_errors():

@@ -28,6 +28,7 @@ from bayeslin.data.tables.selection import (
     used_columns,
 )
 from bayeslin.data.variables.columns import UNSEEN, Column, require_frame
+from bayeslin.data.variables.record import Record
 from bayeslin.data.variables.vectors import read_extras, read_response
 from bayeslin.errors import DataError, DataWarning, FormulaError, listing, warn
 
@@ -118,7 +119,7 @@ class TableEncoding(Encoding):
         return super().reference(name)
 
     def _encode(self, X: Any, least: int, leniency: Leniency) -> Encoded:
-        frame = require_frame(X)
+        frame = X if isinstance(X, Record) else require_frame(X)
         response = self.parsed.response
         defaults = response.call.defaults if response.call else {}
         # New rows may have no response, or an empty column in its place.

@@ -14,6 +14,7 @@ from bayeslin.data.partitions.source import Chunk
 from bayeslin.data.schema import Recipe
 from bayeslin.data.selection import Selection, usable
 from bayeslin.data.variables.columns import Column, require_columns
+from bayeslin.data.variables.record import Record
 from bayeslin.data.variables.vectors import read_vector, read_weights
 from bayeslin.errors import FormulaError
 
@@ -82,7 +83,7 @@ def used_columns(recipe: Recipe, formula: ParsedFormula) -> list[str]:
     return [*of_fit, *needed_columns(recipe, formula)]
 
 
-def read_columns(frame: pd.DataFrame, names: list[str]) -> dict[str, Column]:
+def read_columns(frame: pd.DataFrame | Record, names: list[str]) -> dict[str, Column]:
     require_columns(frame, names)
     return {name: Column(name, frame[name]) for name in names}
 

@@ -16,6 +16,7 @@ import pandas as pd
 from bayeslin import limits
 from bayeslin.data.schema import Label, plain
 from bayeslin.data.variables.matching import as_fitted
+from bayeslin.data.variables.record import Record
 from bayeslin.errors import DataError, DataTypeError, listing, suggestion
 
 type Content = Literal["number", "boolean", "text", "time", "empty"]
@@ -149,6 +150,9 @@ class Column:
             categories = map(str if self.content == "text" else plain, self.series.cat.categories)
             return self.series.cat.codes.to_numpy(dtype=np.intp), tuple(categories)
         series = self.series
+        if len(series) == 1 and not self.missing[0]:  # as in serving, where pandas is the slow part
+            label = series.tolist()[0]
+            return np.zeros(1, np.intp), (str(label) if self.content == "text" else plain(label),)
         if self.content == "text" and series.dtype == object:
             series = series.astype("str")
         codes, labels = pd.factorize(series.mask(self.missing) if self.missing.any() else series)
@@ -315,7 +319,7 @@ def with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([str(name) for name in names], axis="columns")
 
 
-def require_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
+def require_columns(frame: pd.DataFrame | Record, names: Iterable[str]) -> None:
     counts = Counter(frame.columns.tolist())
     for name in names:
         if not counts[name]:
