@@ -51,6 +51,7 @@ from bayeslin.regression.absorbed.checks import refuse_separated_levels, warn_of
 from bayeslin.regression.absorbed.conditional import with_absorbed
 from bayeslin.regression.absorbed.profile import anchored, profiled
 from bayeslin.regression.agreement import require_strata_agreement
+from bayeslin.regression.axes import MOST_AXES, Axes
 from bayeslin.regression.censoring import warn_of_tied_times
 from bayeslin.regression.classical import absorbing_draws, normal_draws
 from bayeslin.regression.coarseness import warn_of_coarse_curves
@@ -445,6 +446,15 @@ class Fit:
             copies = take_draws(self.point, np.zeros(AVERAGED_DRAWS, int))
             draws = self.with_effects(copies, self._stream())
         return estimate_baseline(self.regression, rows, self.point, draws)
+
+    @cached_property
+    def axes(self) -> Axes | None:
+        """A regression's `spread` in a form that is quick to predict with, if it has one."""
+        if not (isinstance(self.model, Regression) and self.has_spread):
+            return None
+        # Only around a point estimate, where the spread is normal, do a few draws stand for all.
+        is_small = self.model.draw_size <= MOST_AXES
+        return Axes.of(self.model, self.spread) if is_small or self.posterior.is_point else None
 
     @property
     def spread_noise(self) -> np.ndarray:

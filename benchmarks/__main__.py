@@ -25,6 +25,7 @@ SECTIONS = {
     "large": ("large", "measure"),
     "absorbed": ("absorbed", "measure"),
     "wide": ("wide", "measure"),
+    "predicting": ("serving", "measure_against_fitting"),
     "serving": ("serving", "measure"),
     "intervals": ("calibration", "measure_intervals"),
     "sets": ("calibration", "measure_sets"),

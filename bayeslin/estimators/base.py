@@ -178,7 +178,7 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
             return prior_datatree(unfitted(read, settings))
 
     def compact(self, draws: int = 200) -> Self:
-        """A copy for serving: it has no training rows and few draws, so it is small and fast.
+        """A copy that has no training rows and few draws, so that its file is small.
 
         Stored draws are chosen to have the posterior's mean and covariance, which keeps averages
         such as `predict_proba` close. Intervals are rougher than the full fit's.

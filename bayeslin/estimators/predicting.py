@@ -145,7 +145,13 @@ class Predicting(Fitted):
         >>> odds.predict_proba(trial.head(1)).round(2)
         array([[0.8, 0.2]])
         """
-        return np.exp(self.predict_log_proba(X, groups=groups))
+
+        def work(fit: Fit, rows: Encoded) -> np.ndarray:
+            proba, order = classes.estimate(fit, rows.design), fit.model.encoding.class_order
+            is_sorted = (order[:-1] < order[1:]).all()
+            return over_all_rows(rows, proba if is_sorted else proba.take(order, axis=1))
+
+        return self._by_rows("predict_proba", X, work, Request(groups))
 
     @available_if(is_classifier)
     def decision_function(self, X: Any, *, groups: str = "own") -> np.ndarray:
@@ -202,12 +208,12 @@ class Predicting(Fitted):
 
         def work(fit: Fit, rows: Encoded) -> pd.DataFrame:
             predictor, undo = request.predictor(fit), request.rescaling(fit)
-            estimate = request.estimate(fit, rows)[..., None]
+            estimate = request.estimate(fit, rows)
             if of_outcomes and fit.calibration is not None:
                 ends = calibrated.interval(fit, rows.design, prob)
             else:
                 ends = predictor.interval(fit, rows.design, prob, kind)
-            values = undo(np.concatenate([estimate, ends], axis=-1))
+            values = undo(np.stack([estimate, ends[..., 0], ends[..., 1]], axis=-1))
             return frame_over(
                 rows, values, request.class_axis(fit, rows), ["estimate", "lower", "upper"]
             )

@@ -7,7 +7,7 @@ three cumulants have closed forms and add, and one log-gamma variable is fitted 
 from __future__ import annotations
 
 from abc import abstractmethod
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from scipy import sparse, special
 
 from bayeslin.generative.part import Features
 from bayeslin.streams import stream
+
+_SKEWNESS_STEPS = 32  # in each unit; rounding to one moves an interval's end by under 0.01 sd
 
 
 class IndependentFeatures(Features):
@@ -49,14 +51,30 @@ def log_gamma_cumulants(shapes: np.ndarray) -> np.ndarray:
     """(3, ...): of the logs of gamma variables."""
     # Wide tables repeat the same few counts, and these functions are slow.
     distinct, back = np.unique(shapes, return_inverse=True)
-    return special.polygamma(np.arange(3)[:, None], distinct)[:, back.reshape(np.shape(shapes))]
+    found = special.digamma(distinct), special.zeta(2, distinct), -2 * special.zeta(3, distinct)
+    return np.array(found)[:, back.reshape(np.shape(shapes))]
 
 
 @cache
 def _shapes_by_skewness() -> tuple[np.ndarray, np.ndarray]:
-    shapes = np.geomspace(1e8, 0.05, 400)
+    shapes = np.geomspace(1e6, 0.05, 400)
     _, variance, third = log_gamma_cumulants(shapes)
     return -third / variance**1.5, shapes
+
+
+@lru_cache(maxsize=2 * _SKEWNESS_STEPS + 1)
+def _standard_quantiles(step: int, count: int) -> np.ndarray:
+    """Evenly spread ones of the log-gamma with that skewness, less its mean and over its sd."""
+    shape = np.interp(step / _SKEWNESS_STEPS, *_shapes_by_skewness())
+    mean, variance, _ = log_gamma_cumulants(np.array(shape))
+    logs = np.log(special.gammaincinv(shape, (np.arange(count) + 0.5) / count))
+    return (logs - mean) / np.sqrt(variance)
+
+
+@lru_cache(maxsize=1)
+def _shuffles(classes: int, count: int, seed: int) -> np.ndarray:
+    rng = stream(seed)
+    return np.array([rng.permutation(count) for _ in range(classes)])
 
 
 def score_draws(
@@ -65,18 +83,18 @@ def score_draws(
     """(draws, rows, classes), from (3, classes, rows) cumulants and each row's probabilities.
 
     Given a row, the posterior is a mixture: with each class's probability, that class has seen it.
-    Every row starts from the same seed, so that its draws do not depend on the other rows.
+    Every row has the same noise, so that its draws do not depend on the other rows.
     """
     mean, variance, third = np.stack([plain, updated], axis=1).swapaxes(-1, -2)
     sd = np.sqrt(np.maximum(variance, np.finfo(float).eps))
-    shapes = np.interp(-third / sd**3, *_shapes_by_skewness())
-    centre, spread, _ = log_gamma_cumulants(shapes)
-    slope = sd / np.sqrt(spread)
-    coefficients = np.array([shapes, slope, mean - slope * centre])
-    marks, classes = (np.arange(count) + 0.5) / count, np.arange(proba.shape[1])
-    scores = np.empty((count, *proba.shape))
-    for row, shares in enumerate(proba):
-        seen = np.searchsorted(shares[:-1].cumsum(), marks)[:, None] == classes
-        shape, slope, shift = coefficients[:, seen.astype(int), row, classes]
-        scores[:, row] = shift + slope * np.log(stream(seed).standard_gamma(shape))
-    return scores
+    steps = np.rint(np.clip(-third / sd**3, 0, 2) * _SKEWNESS_STEPS).astype(int)
+    shuffles = _shuffles(proba.shape[1], count, seed)
+    stops = np.rint(proba.cumsum(axis=1) * count).astype(int)
+    scores = np.empty((*proba.shape, count))
+    for row, k in np.ndindex(proba.shape):
+        # The draws in which this class is the one that has seen the row lie together.
+        own = slice(stops[row, k - 1] if k else 0, stops[row, k])
+        for seen, span in enumerate([slice(None), own][: 1 + (own.stop > own.start)]):
+            noise = _standard_quantiles(steps[seen, row, k], count).take(shuffles[k, span])
+            scores[row, k, span] = mean[seen, row, k] + sd[seen, row, k] * noise
+    return np.moveaxis(scores, -1, 0)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import linalg, sparse, special
 
 from bayeslin.errors import CollinearityError
@@ -85,6 +87,12 @@ class JointNormals:
         """(draws, classes, rows): squared Mahalanobis distances."""
         draws, groups, width, _ = self.whiten.shape
         classes = self.means.shape[1]
+        if draws == groups == 1 and np.vecdot(self.means, self.means).max() < _EXPANDABLE:
+            white = X @ self.whiten[0, 0].T
+            found = white @ (-2 * self.means[0].T)
+            found += np.vecdot(white, white)[:, None]
+            found += np.vecdot(self.means[0], self.means[0])
+            return np.maximum(found, 0, out=found).T[None]
         distances = np.empty((draws, classes, len(X)))
         for span in spans(draws, _CACHE_CELLS // max(classes * width * len(X), 1)):
             whiten, means = self.whiten[span], self.means[span]
@@ -93,6 +101,11 @@ class JointNormals:
             gaps = white - means[..., None]
             distances[span] = np.einsum("skjr,skjr->skr", gaps, gaps)
         return distances
+
+    @cached_property
+    def between_classes(self) -> np.ndarray:
+        """(classes, classes): the first draw's squared distances, under a shared covariance."""
+        return scipy.spatial.distance.cdist(self.means[0], self.means[0], "sqeuclidean")
 
     def log_density(self, X: np.ndarray) -> np.ndarray:
         """(draws, rows, classes)"""

@@ -15,6 +15,7 @@ from bayeslin.data.moments import Statistics
 from bayeslin.errors import PriorError
 from bayeslin.generative import cells
 from bayeslin.generative.borrowing import crowding
+from bayeslin.generative.odds import ScoreSpread
 from bayeslin.generative.part import Features, Part, Setting
 from bayeslin.generative.shares import ClassShares, choose, logs
 from bayeslin.limits import require_memory
@@ -162,6 +163,18 @@ class GenerativeModel(Model, PredictsClasses, WaldIntervals, ExactPosterior):
 
         `proba` holds the rows' class probabilities. A term that the classes share is left out.
         """
+
+    @property
+    def has_score_spread(self) -> bool:
+        return self.conjugate
+
+    @abstractmethod
+    def score_spread(self, rows: Design) -> ScoreSpread:
+        """Of `log_scores` under the conjugate posterior. It is NaN where it is not known."""
+
+    def cells_per_row(self, rows: Design, *, with_spread: bool = False) -> int:
+        """What a row adds to a block's size, in `predictive_log_scores` or `score_spread`."""
+        return max(len(self.setting.classes), rows.X.shape[1]) * 4
 
     @property
     def has_marginals(self) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln
 
@@ -27,6 +28,10 @@ def refuse_negative(X: Any, names: Iterable[str]) -> None:
         names,
         "a multinomial count cannot be negative. Give it another distribution, such as 'gaussian'.",
     )
+
+
+def _as_csr(X: Any) -> sparse.csr_array:
+    return X if isinstance(X, sparse.csr_array) else sparse.csr_array(X)
 
 
 class Multinomial(ColumnShares):
@@ -59,20 +64,19 @@ class Multinomial(ColumnShares):
                 DataWarning,
             )
 
-    def _read(self, X: Any) -> tuple[Any, Any, np.ndarray, np.ndarray]:
-        """The counts, where they are missing, and each row's total and log coefficient."""
+    def _read(self, X: Any) -> tuple[Any, Any, np.ndarray]:
+        """The counts, where they are missing, and each row's total."""
         X, missing = cells.split_missing(X)
         refuse_negative(X, self.names)
-        totals = X.sum(axis=1)[:, None]
-        return X, missing, totals, gammaln(totals + 1) - cells.log_factorials(X)
+        return X, missing, X.sum(axis=1)[:, None]
 
     def log_density(self, params: Params, X: Any) -> np.ndarray:
-        X, missing, totals, coefficients = self._read(X)
+        X, missing, totals = self._read(X)
         scores = self.log_table(params).sums(X)
         if missing is not None:
             left = 1 - cells.apply_table(missing, cells.as_table(params[self.name]))
             scores -= totals * np.log(np.where(left > 0, left, 1))
-        return scores + coefficients
+        return scores + gammaln(totals + 1) - cells.log_factorials(X)
 
     @cached_property
     def _posterior(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -80,20 +84,44 @@ class Multinomial(ColumnShares):
         a = np.ascontiguousarray((self.counts + self.a).T)
         return a, np.log(a), a.sum(axis=0)
 
-    def predictive(self, X: Any) -> np.ndarray:
-        X, missing, totals, coefficients = self._read(sparse.csr_array(X))
-        a, log_a, mass = self._posterior
-        # Γ(a + x) / Γ(a) is just a for the commonest count, 1. The rest repeat across rows.
-        scores = cells.with_values(X, X.data == 1) @ log_a
-        rest = cells.with_values(X, np.where(X.data == 1, 0, X.data)).copy()
-        rest.eliminate_zeros()
-        pairs, back = np.unique(rest.indices + 1j * rest.data, return_inverse=True)
-        own = a[pairs.real.astype(np.intp)]
-        of_pair = sparse.csr_array((np.ones(rest.nnz), back, rest.indptr), (len(totals), len(own)))
-        scores += of_pair @ (gammaln(own + pairs.imag[:, None]) - gammaln(own))
+    def _sum_over_cells(
+        self, X: Any, of_ones: np.ndarray, of_any: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Each row's sum of `of_any(columns, counts)`, whose rows for a count of 1 are `of_ones`.
+
+        That count is the commonest, and the rest repeat across rows.
+        """
+        is_one = X.data == 1
+        rest = np.flatnonzero(~is_one)
+        codes, counts = pd.factorize(X.data[rest])
+        codes, pairs = pd.factorize(codes * X.shape[1] + X.indices[rest])
+        which, columns = np.divmod(pairs, X.shape[1])
+        cells_left = np.ones(len(rest)), codes, np.searchsorted(rest, X.indptr)
+        of_pair = sparse.csr_array(cells_left, (X.shape[0], len(pairs)))
+        return cells.with_values(X, is_one) @ of_ones + of_pair @ of_any(
+            columns, counts[which, None]
+        )
+
+    def _mass_and_totals(self, missing: Any, totals: np.ndarray) -> tuple[Any, ...]:
+        """The classes' concentrations summed over the known columns, the rows' totals, and where
+        each row is among those."""
+        a, _, mass = self._posterior
         if missing is not None:
-            mass = np.where(totals > 0, mass - missing @ a, 1)
-        return scores + coefficients + gammaln(mass) - gammaln(mass + totals)
+            return np.where(totals > 0, mass - missing @ a, 1), totals, slice(None)
+        distinct, back = np.unique(totals[:, 0], return_inverse=True)
+        return mass, distinct[:, None], back
+
+    def predictive(self, X: Any) -> np.ndarray:
+        (X, missing, totals), (a, log_a, _) = self._read(_as_csr(X)), self._posterior
+
+        def of_any(columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            own = a[columns]
+            return gammaln(own + counts) - gammaln(own) - gammaln(counts + 1)
+
+        scores = self._sum_over_cells(X, log_a, of_any)
+        mass, totals, back = self._mass_and_totals(missing, totals)
+        scores += (gammaln(totals + 1) + gammaln(mass) - gammaln(mass + totals))[back]
+        return scores
 
     def cell_cumulants(self, values: np.ndarray, columns: np.ndarray, seen: int) -> np.ndarray:
         a = self._posterior[0][columns].T
@@ -101,12 +129,18 @@ class Multinomial(ColumnShares):
 
     def cumulants(self, X: Any, seen: int) -> np.ndarray:
         """A Dirichlet is independent gammas over their sum, of which it is independent."""
-        counts, missing, totals, _ = self._read(X)
-        a, _, mass = self._posterior
-        if missing is not None:
-            mass = np.where(totals > 0, mass - missing @ a, 1)
+        X, missing, totals = self._read(_as_csr(X))
+
+        def of_any(columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            return np.vstack([*self.cell_cumulants(counts[:, 0], columns, seen)]).T
+
+        used, places = np.unique(X.indices, return_inverse=True)
+        of_ones = of_any(used, np.ones((len(used), 1)))
+        X = sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(used)))
+        sums = self._sum_over_cells(X, of_ones, lambda at, counts: of_any(used[at], counts))
+        mass, totals, back = self._mass_and_totals(missing, totals)
         of_sum = log_gamma_cumulants((mass + seen * totals).T) * totals.T**_ORDERS
-        return super().cumulants(counts, seen) - of_sum
+        return sums.T.reshape(3, len(self.counts), -1) - of_sum[..., back]
 
     def generate(self, params: Params, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The model leaves the total open, so it is Poisson with the class's mean total."""

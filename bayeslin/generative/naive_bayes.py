@@ -25,6 +25,7 @@ from bayeslin.generative.cumulants import (
 from bayeslin.generative.independent_normal import IndependentNormal
 from bayeslin.generative.model import GenerativeModel, GenerativeSpecification
 from bayeslin.generative.multinomial import Multinomial, refuse_negative
+from bayeslin.generative.odds import ScoreSpread
 from bayeslin.generative.overconfidence import warn_of_overconfidence
 from bayeslin.generative.part import Setting, quoted
 from bayeslin.generative.poisson import PoissonColumns, refuse_non_counts
@@ -210,15 +211,24 @@ class NaiveBayesModel(GenerativeModel):
             cause += " If most counts are rare, a Dirichlet prior with a larger a may help too."
         warn_of_overconfidence(self, rows, cause)
 
-    def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
-        def cumulants(seen: int) -> np.ndarray:
-            shares = self.class_shares
-            return log_gamma_cumulants(shares.counts + shares.a + seen)[..., None] + sum(
-                part.cumulants(cells.columns_of(rows.X, part.positions), seen)
-                for part in self.features
-            )
+    def _cumulants(self, rows: Design, seen: int) -> np.ndarray:
+        shares = self.class_shares
+        return log_gamma_cumulants(shares.counts + shares.a + seen)[..., None] + sum(
+            part.cumulants(cells.columns_of(rows.X, part.positions), seen) for part in self.features
+        )
 
-        return score_draws(cumulants(0), cumulants(1), proba, count, seed)
+    def score_draws(self, rows: Design, proba: np.ndarray, count: int, seed: int) -> np.ndarray:
+        return score_draws(self._cumulants(rows, 0), self._cumulants(rows, 1), proba, count, seed)
+
+    def score_spread(self, rows: Design) -> ScoreSpread:
+        _, variance, third = self._cumulants(rows, 0)
+        return ScoreSpread(variance.T, third.T)
+
+    def cells_per_row(self, rows: Design, *, with_spread: bool = False) -> int:
+        classes, width = len(self.setting.classes), rows.X.shape[1]
+        if len(self.columns.counted) == width:  # tall blocks share the work of repeated counts
+            return classes
+        return classes * (width if with_spread else min(width + 1, 8))
 
     def attributes(self, point: Params) -> Mapping[str, Any]:
         encoding, (normal, binary) = self.encoding, self._settled

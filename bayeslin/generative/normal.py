@@ -120,7 +120,8 @@ class NormalFeatures(Features):
 
     def standard(self, values: np.ndarray) -> np.ndarray:
         """The varying columns, along a last axis, in standard units."""
-        return (values[..., self.active] - self.centre) / self.scale
+        varying = values if len(self.active) == values.shape[-1] else values[..., self.active]
+        return (varying - self.centre) / self.scale
 
     def report_means(self, standard: np.ndarray) -> np.ndarray:
         means = self.widen(standard * self.scale)

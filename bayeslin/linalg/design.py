@@ -6,9 +6,9 @@ A vector of coefficients holds block after block. The linear predictors `eta` ar
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, combinations_with_replacement, pairwise
 from math import prod
 from typing import Any
@@ -56,9 +56,13 @@ class Sums:
         """The transpose: a new array of each code's value."""
         if self.order is None and len(self.codes) > 8 * len(self.starts):
             return by_level[..., self.present].repeat(self.lengths, axis=-1)
-        if self.levels > len(self.codes):  # `take` would first copy every level
-            return by_level[..., self.codes]
-        return by_level.take(self.codes, axis=-1, mode="clip")
+        return _by_code(by_level, self.codes)
+
+
+def _by_code(by_level: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if by_level.shape[-1] > len(codes):  # `take` would first copy every level
+        return by_level[..., codes]
+    return by_level.take(codes, axis=-1, mode="clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +148,13 @@ class ColumnBlock:
         return Sums(self.codes, self.levels)
 
     @cached_property
+    def _spread(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Only codes in runs gain from `sums`, which would sort any others."""
+        assert self.codes is not None
+        in_runs = (self.codes[1:] >= self.codes[:-1]).all()
+        return self.sums.spread if in_runs else partial(_by_code, codes=self.codes)
+
+    @cached_property
     def _transpose(self) -> Any:
         return self.values.T
 
@@ -167,7 +178,7 @@ class ColumnBlock:
             return np.zeros((*coefficients.shape[:-2], 0))
         total = None
         for at, column in enumerate(self._columns):
-            addend = self.sums.spread(coefficients[..., at, :])
+            addend = self._spread(coefficients[..., at, :])
             if column is not None:
                 addend *= column
             total = addend if total is None else np.add(total, addend, out=total)

@@ -36,10 +36,16 @@ def by_blocks(work: Callable[[slice], np.ndarray], rows: int, cells_per_row: int
 
 def equal_tails(draws: np.ndarray, prob: float) -> np.ndarray:
     """(draws, ...) -> (..., 2). The ends are draws themselves, so counts stay whole."""
-    ordered = np.ascontiguousarray(np.moveaxis(draws, 0, -1))
-    ordered.sort(axis=-1)
-    outside = max(int(np.ceil(len(draws) * (1 - prob) / 2 - 1e-9)) - 1, 0)
-    return ordered[..., [outside, -1 - outside]]
+    ordered, outside = np.moveaxis(draws, 0, -1).copy(), count_outside(len(draws), prob)
+    ordered.partition(outside, axis=-1)  # one place at a time is several times faster than two
+    lower, rest = ordered[..., outside].copy(), ordered[..., outside:]
+    rest.partition(-1 - outside, axis=-1)
+    return np.stack([lower, rest[..., -1 - outside]], axis=-1)
+
+
+def count_outside(draws: int, prob: float) -> int:
+    """How many draws lie beyond each end of an interval."""
+    return max(int(np.ceil(draws * (1 - prob) / 2 - 1e-9)) - 1, 0)
 
 
 def classical_ends(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray | None:

@@ -13,54 +13,106 @@ from scipy.special import entr
 
 from bayeslin.data.design import Design
 from bayeslin.errors import DataError, warn
+from bayeslin.families.base import ClassFamily
 from bayeslin.fit import Fit
 from bayeslin.generative.model import GenerativeModel
+from bayeslin.generative.odds import probability_ends
 from bayeslin.model import log_sum_exp
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, classical_ends, equal_tails
-from bayeslin.prediction.groups import averaged_params, spread_for
+from bayeslin.prediction.groups import averaged_params, by_new_groups, each_alone, spread_for
+from bayeslin.prediction.links import interval_through_link
+from bayeslin.prediction.quadrature import average, completed
+from bayeslin.regression.group_average import Quantity
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 
 _FEW_DRAWS = 40
 _STRAY_SDS = 5
 
 
-def log_joint(fit: Fit, rows: Design) -> np.ndarray:
-    """(rows, classes): the log of `log_scores` averaged over the posterior."""
+def log_joint(
+    fit: Fit, rows: Design, then: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> np.ndarray:
+    """(rows, classes): the log of `log_scores` averaged over the posterior.
+
+    `then` is applied to each block of it, while that is still in the cache.
+    """
     model, tilt = fit.model, _tilt(fit)
-    posterior = fit.posterior
+    if _is_conjugate(fit):
+        assert isinstance(model, GenerativeModel)
+        closed = lambda span: then(model.predictive_log_scores(rows[span]) + tilt)  # noqa: E731
+        return by_blocks(closed, len(rows), model.cells_per_row(rows))
+
+    def by_draws(some: Design) -> np.ndarray:
+        params = averaged_params(fit, some)
+
+        def of_block(span: slice) -> np.ndarray:
+            if model.generative or not tilt.any():
+                return then(fit.classifier.average_log_scores(params, some[span]) + tilt)
+            scores = _tilted(fit.classifier.log_scores(params, some[span]), tilt)
+            return then(log_sum_exp(scores, axis=0) - np.log(len(scores)))
+
+        return by_blocks(of_block, len(some), count_draws(params) * len(tilt))
+
+    if not isinstance(model, Regression):
+        return by_draws(rows)
+    if tilt.any():  # which applies within each new group, and so before any average over them
+        return average(fit, each_alone(model.encoding, rows), _log_of(fit), by_draws, then)
+    return by_new_groups(fit, rows, lambda some: average(fit, some, _log_of(fit), by_draws, then))
+
+
+def _is_conjugate(fit: Fit) -> bool:
+    """Whether it is a generative model's closed-form posterior."""
+    model, posterior = fit.model, fit.posterior
     single = posterior.method == "sample" and posterior.imputations == 1 and not posterior.by_hand
-    if single and isinstance(model, GenerativeModel) and model.conjugate:
-        closed = lambda span: model.predictive_log_scores(rows[span])  # noqa: E731
-        return by_blocks(closed, len(rows), len(tilt) * min(rows.X.shape[1] + 1, 8)) + tilt
-    params = averaged_params(fit, rows)
+    return single and isinstance(model, GenerativeModel) and model.conjugate
 
-    def of_block(span: slice) -> np.ndarray:
-        if model.generative or not tilt.any():
-            return fit.classifier.average_log_scores(params, rows[span]) + tilt
-        scores = fit.classifier.log_scores(params, rows[span]) + tilt
-        scores -= log_sum_exp(scores, axis=2)[..., None]
-        return log_sum_exp(scores, axis=0) - np.log(len(scores))
 
-    return by_blocks(of_block, len(rows), count_draws(params) * len(tilt))
+def _log_of(fit: Fit) -> Quantity:
+    """A regression's log probabilities, at the prevalence that it decides for."""
+    family = fit.regression.family
+    assert isinstance(family, ClassFamily)
+    if fit.decision.prevalence is None:
+        return family.log_proba
+    return lambda eta, given: _tilted(family.log_proba(eta, given), _tilt(fit))
+
+
+def _tilted(scores: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+    return _log_shares(scores + tilt)
+
+
+def _log_shares(scores: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return scores - log_sum_exp(scores, axis=-1)[..., None]
+
+
+def _shares(scores: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        shares = scores - scores.max(axis=-1, keepdims=True)
+    np.exp(shares, out=shares)
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
 
 
 def log_proba(fit: Fit, rows: Design) -> np.ndarray:
     """(rows, classes)"""
-    joint = log_joint(fit, rows)
-    evidence = log_sum_exp(joint, axis=1)
-    if len(impossible := np.flatnonzero(~np.isfinite(evidence))):
+    return _possible(log_joint(fit, rows, _log_shares))
+
+
+def estimate(fit: Fit, rows: Design) -> np.ndarray:
+    """(rows, classes)"""
+    return _possible(log_joint(fit, rows, _shares))
+
+
+def _possible(shares: np.ndarray) -> np.ndarray:
+    if len(impossible := np.flatnonzero(np.isnan(shares[:, 0]))):
         raise DataError(
             f"Row {impossible[0]} (counting from 0) is impossible under every class, because each "
             "class lacked one of its values in training. Use prior='weak' with method='sample', "
             "which gives unseen combinations a chance."
         )
-    return joint - evidence[:, None]
-
-
-def estimate(fit: Fit, rows: Design) -> np.ndarray:
-    """(rows, classes)"""
-    return np.exp(log_proba(fit, rows))
+    return shares
 
 
 def _tilt(fit: Fit) -> np.ndarray:
@@ -75,11 +127,12 @@ def _tilt(fit: Fit) -> np.ndarray:
 def proba_draws(fit: Fit, params: Params, rows: Design) -> tuple[np.ndarray, np.ndarray]:
     """Equally weighted (draws, rows, classes), and how many draws each row effectively has."""
     scores = fit.classifier.log_scores(params, rows) + _tilt(fit)
-    evidence, count = log_sum_exp(scores, axis=2), len(scores)
-    with np.errstate(invalid="ignore"):
-        proba = np.exp(scores - evidence[..., None])
+    proba, count = _shares(scores), len(scores)
     if not fit.model.generative or count == 1:
         return proba, np.full(len(rows), float(count))
+    with np.errstate(invalid="ignore"):
+        evidence = scores.max(axis=2) - np.log(proba.max(axis=2))
+    evidence[np.isnan(evidence)] = -np.inf
     weights = np.exp(evidence - log_sum_exp(evidence, axis=0))
     # Systematic resampling, shuffled so that copies of one draw do not sit together.
     marks = (stream(fit.posterior.seed).permutation(count) + 0.5) / count
@@ -89,9 +142,16 @@ def proba_draws(fit: Fit, params: Params, rows: Design) -> tuple[np.ndarray, np.
 
 
 def over_draws(
-    fit: Fit, params: Params, rows: Design, work: Callable[[np.ndarray, slice], np.ndarray]
+    fit: Fit,
+    params: Params,
+    rows: Design,
+    work: Callable[[np.ndarray, slice], np.ndarray],
+    among: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Stack `work(probabilities, span)` over blocks of rows, and warn if the draws fail."""
+    """Stack `work(probabilities, span)` over blocks of rows, and warn if the draws fail.
+
+    If these are only some of the user's rows, `among` marks them.
+    """
     count, effective = count_draws(params), np.empty(len(rows))
     means = np.empty((len(rows), len(_tilt(fit))))
 
@@ -108,8 +168,10 @@ def over_draws(
         gaps = np.abs(means - estimate(fit, rows)).max(axis=1, initial=0)
         is_thin |= gaps > _STRAY_SDS * 0.5 / np.sqrt(effective)
     if len(thin := np.flatnonzero(is_thin)):
+        among = np.ones(len(rows), bool) if among is None else among
+        first = np.flatnonzero(among)[thin[0]]
         warn(
-            f"For {len(thin):,} of {len(rows):,} rows (the first is row {thin[0]}, counting from "
+            f"For {len(thin):,} of {len(among):,} rows (the first is row {first}, counting from "
             "0), too few draws explain the row, because it is unlike the training data or has "
             "many columns. Their draws, intervals, entropies and confidences are unreliable; "
             "predict_proba is unaffected."
@@ -118,29 +180,55 @@ def over_draws(
 
 
 def over_spread(
-    fit: Fit, rows: Design, work: Callable[[np.ndarray, slice], np.ndarray]
+    fit: Fit,
+    rows: Design,
+    work: Callable[[np.ndarray, slice], np.ndarray],
+    among: np.ndarray | None = None,
 ) -> np.ndarray:
     """`over_draws` of the fit's uncertainty, for work that summarises each row on its own."""
     model, posterior = fit.model, fit.posterior
-    exact = posterior.independent and posterior.method == "sample"
-    exact &= posterior.imputations == 1 and not posterior.by_hand
+    exact = posterior.independent and _is_conjugate(fit)
     if not (exact and isinstance(model, GenerativeModel) and model.draws_scores):
-        return over_draws(fit, spread_for(fit, rows), rows, work)
+        alone = each_alone(model.encoding, rows)
+        return over_draws(fit, spread_for(fit, rows), alone, work, among)
     proba, tilt = estimate(fit, rows), _tilt(fit)
 
     def of_block(span: slice) -> np.ndarray:
-        scores = model.score_draws(rows[span], proba[span], posterior.size, posterior.seed) + tilt
-        return work(np.exp(scores - log_sum_exp(scores, axis=2)[..., None]), span)
+        scores = model.score_draws(rows[span], proba[span], posterior.size, posterior.seed)
+        return work(_shares(scores + tilt if tilt.any() else scores), span)
 
     return by_blocks(of_block, len(rows), max(posterior.size * len(tilt), rows.X.shape[1]))
 
 
 def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
     """(rows, classes, 2). An observed class has no interval, so each kind gives the mean's."""
-    untilted = fit.decision.prevalence is None
+    model, untilted = fit.model, fit.decision.prevalence is None
     if untilted and (classical := classical_ends(fit, rows, prob, "mean")) is not None:
         return classical
-    return over_spread(fit, rows, lambda proba, _: equal_tails(proba, prob))
+    found = None
+    if isinstance(model, Regression):
+        found = interval_through_link(fit, rows, prob, lambda *at: np.exp(_log_of(fit)(*at)))
+    elif _is_conjugate(fit):
+        found = _closed_ends(fit, rows, prob)
+
+    def by_draws(rest: Design) -> np.ndarray:
+        among = None if found is None else np.isnan(found).any(axis=(1, 2))
+        return over_spread(fit, rest, lambda proba, _: equal_tails(proba, prob), among)
+
+    return completed(found, rows, by_draws)
+
+
+def _closed_ends(fit: Fit, rows: Design, prob: float) -> np.ndarray | None:
+    model, tilt = fit.model, _tilt(fit)
+    assert isinstance(model, GenerativeModel)
+    if not (len(rows) and len(tilt) > 1 and model.has_score_spread):
+        return None
+
+    def of_block(span: slice) -> np.ndarray:
+        proba = _shares(model.predictive_log_scores(block := rows[span]) + tilt)
+        return probability_ends(proba, model.score_spread(block), prob)
+
+    return by_blocks(of_block, len(rows), model.cells_per_row(rows, with_spread=True))
 
 
 def draws(fit: Fit, rows: Design, kind: str, seed: int) -> np.ndarray:

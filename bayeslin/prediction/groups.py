@@ -71,11 +71,48 @@ def has_heavy_tail(fit: Fit, rows: Design) -> bool:
     return is_averaged(rows) and fit.model.link == "log"
 
 
+def has_new_level(encoding: Encoding, rows: Design) -> np.ndarray:
+    """(rows,): whether training never saw the row's level, in any term."""
+    found = np.zeros(len(rows), dtype=bool)
+    for schema, block in zip(encoding.blocks, rows.blocks, strict=True):
+        if block.codes is not None:
+            found |= block.codes >= len(schema.levels)
+    return found
+
+
+def each_alone(encoding: Encoding, rows: Design) -> Design:
+    """For work on one row at a time: every new group is the first, whatever others there are."""
+    blocks = (
+        Block(block.values, np.minimum(block.codes, len(schema.levels)))
+        if schema.kind == "group" and type(block) is Block and block.codes is not None
+        else block
+        for schema, block in zip(encoding.blocks, rows.blocks, strict=True)
+    )
+    return replace(rows, blocks=tuple(blocks)) if rows.blocks else rows
+
+
+def by_new_groups(fit: Fit, rows: Design, work: Callable[[Design], np.ndarray]) -> np.ndarray:
+    """Stack an average's `work`. A point estimate meets new groups by quadrature, not by draws."""
+    encoding = fit.model.encoding
+    if not (fit.posterior.is_point and has_new_level(encoding, rows).any()):
+        return work(each_alone(encoding, rows))
+    is_new, patterns = np.zeros((len(rows), len(rows.blocks)), bool), np.zeros(len(rows), int)
+    for at, (schema, block) in enumerate(zip(encoding.blocks, rows.blocks, strict=True)):
+        if schema.kind == "group" and block.codes is not None:
+            is_new[:, at] = block.codes >= len(schema.levels)
+            patterns = np.unique(2 * patterns + is_new[:, at], return_inverse=True)[1]
+    order, parts = np.argsort(patterns, kind="stable"), []
+    for alike in np.split(order, np.bincount(patterns).cumsum()[:-1]):
+        some = rows[alike]
+        pairs = zip(some.blocks, is_new[alike[0]], strict=True)
+        blocks = (AveragedBlock.of(block) if new else block for block, new in pairs)
+        parts.append(work(replace(some, blocks=tuple(blocks))))
+    return np.concatenate(parts)[order.argsort()]
+
+
 def averaged_params(fit: Fit, rows: Design) -> Params:
     """The draws to average over. A point estimate is repeated, to meet many new groups."""
-    pairs = zip(fit.model.encoding.blocks, rows.blocks, strict=True)
-    has_new = (b.codes is not None and (b.codes >= len(s.levels)).any() for s, b in pairs)
-    if fit.posterior.is_point and any(has_new):
+    if fit.posterior.is_point and has_new_level(fit.model.encoding, rows).any():
         return take_draws(fit.point, np.zeros(_NEW_GROUP_DRAWS, int))
     return fit.params
 
@@ -91,10 +128,15 @@ def uses_effects(encoding: Encoding, rows: Design, new_groups: bool = True) -> b
     return any(map(is_used, encoding.blocks, rows.blocks))
 
 
+def lacks_rows_for(fit: Fit, rows: Design) -> bool:
+    """Whether these rows use effects whose uncertainty only the training rows could give."""
+    bare = fit.posterior.is_point and isinstance(fit.rows, NoRows)
+    return bare and uses_effects(fit.model.encoding, rows, new_groups=False)
+
+
 def spread_for(fit: Fit, rows: Design) -> Params:
     """The draws that carry all the uncertainty of these rows' predictions."""
-    needs_rows = fit.posterior.is_point and uses_effects(fit.model.encoding, rows, new_groups=False)
-    if needs_rows and isinstance(fit.rows, NoRows):
+    if isinstance(fit.rows, NoRows) and lacks_rows_for(fit, rows):
         raise OptionError(
             "This point estimate needs its training rows to say how uncertain the effects of "
             f"groups and smooths are, and {fit.rows.why}. Keep the rows, or use method='sample'."
@@ -114,5 +156,5 @@ def spread_for(fit: Fit, rows: Design) -> Params:
 def spread_by_row(fit: Fit, rows: Design) -> tuple[Params, Callable[[slice], Design]]:
     """The same for work on each row alone, with the spans of the rows that go with the draws."""
     if (reduced := fit.row_space_draws) is None:
-        return spread_for(fit, rows), rows.__getitem__
+        return spread_for(fit, rows), each_alone(fit.model.encoding, rows).__getitem__
     return reduced.params, lambda span: reduced.rows(rows[span])

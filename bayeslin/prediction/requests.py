@@ -107,6 +107,5 @@ def frame_over(rows: Encoded, values: np.ndarray, labels: Any, fields: list[str]
     columns: Any = fields
     if labels is not None:
         columns = pd.MultiIndex.from_product([labels, fields], names=["class", "field"])
-    return pd.DataFrame(
-        over_all_rows(rows, values.reshape(len(values), len(columns))), rows.index, columns
-    )
+    cells = over_all_rows(rows, values.reshape(len(values), len(columns)))
+    return pd.DataFrame(cells, rows.index, columns, copy=False)

@@ -324,7 +324,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:
         """(draws, rows): outcomes for quantiles. A row's do not depend on the other rows."""
-        if self.is_plain_linear:
+        if isinstance(self.family, Gaussian) and not is_averaged(rows):
             # Evenly spread noise, so that quantiles carry almost no Monte Carlo error from it.
             count, (eta, given) = count_draws(params), self.arguments(params, rows)
             noise = ndtri((stream(seed).permutation(count) + 0.5) / count)

@@ -139,7 +139,9 @@ def test_draws_line_up_with_the_posterior(births):
     risks = fit.predict_draws(rows.assign(race=2), "mean").sel({"class": 1}).mean("row")
     np.testing.assert_allclose(fit.means("race", draws=True).sel(race=2), risks)
     weights = np.arange(len(rows))
-    expected = np.average(fit.predict_proba(rows)[:, 1], weights=weights)
+    expected = np.average(
+        fit.predict_draws(rows, "mean")[..., 1].mean(["chain", "draw"]), weights=weights
+    )
     assert fit.means(weights=weights).estimate.item() == pytest.approx(expected)
 
 

@@ -64,11 +64,14 @@ def use_every_method(model, data, column, tmp_path):
     assert "Predictive checks: the response against" in str(model.diagnose())
     assert 0 < model.bayes_r2()["estimate"] < 1
 
+    def averaged(rows):
+        return model.predict_draws(rows, "mean").mean(["chain", "draw"]).to_numpy()
+
     predicted = model.predict(data)
     weights = model._fit.rows.weights
     mean = model.means(groups="own")["estimate"]
-    assert_allclose(mean, np.average(predicted, weights=weights), rtol=1e-6)
-    change = np.diff([model.predict(data.assign(**{column: at})) for at in (0, 1)], axis=0)[0]
+    assert_allclose(mean, np.average(averaged(data), weights=weights), rtol=1e-6)
+    change = np.diff([averaged(data.assign(**{column: at})) for at in (0, 1)], axis=0)[0]
     effect = model.effects(column, between=(0, 1), groups="own")["estimate"]
     assert_allclose(effect, np.average(change, weights=weights), rtol=1e-6, atol=1e-9)
     found = model.hypothesis(f"`{labels[-1]}`")["estimate"]

@@ -95,7 +95,9 @@ def test_the_link_scale_of_an_mle_is_that_of_statsmodels():
 def test_link_draws_give_the_probabilities():
     binary = bl.LogisticRegression("am ~ wt", random_state=0).fit(CARS)
     eta = binary.predict_draws(CARS, scale="link")
-    np.testing.assert_allclose(expit(eta).mean(axis=(0, 1)), binary.predict_proba(CARS)[:, 1])
+    np.testing.assert_allclose(
+        expit(eta).mean(axis=(0, 1)), binary.predict_proba(CARS)[:, 1], atol=5e-4
+    )
     parts = binary.predict_uncertainty(CARS, scale="link")
     np.testing.assert_allclose(parts["total"], eta.var(axis=(0, 1)))
     assert not parts["aleatoric"].any()

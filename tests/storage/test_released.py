@@ -12,7 +12,7 @@ from bayeslin.estimators.storing import estimator_classes
 from bayeslin.families.base import FAMILIES
 from bayeslin.storage.container import FORMAT
 from tests.models import CASES
-from tests.storage.released.generate import intervals, results
+from tests.storage.released.generate import as_input, intervals, results
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -20,14 +20,24 @@ RELEASED = Path(__file__).with_name("released")
 @pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-def test_a_released_file_gives_its_results(path):
+def test_a_released_file_gives_its_results(path, monkeypatch):
     expected = json.loads(path.with_name("expected.json").read_text())
     fit, rows, then = bl.load(path), pd.DataFrame(expected["rows"]), expected["fits"][path.stem]
-    found = results(fit, rows)
+    quick = results(fit, rows)
     if ends := then.pop("interval", None):
         # Formats 1 and 2 had another stream. A decile of 4,000 draws has an error of 1% of this.
         widths = np.ptp(np.reshape(ends, (-1, 3)), axis=1).repeat(3)
         assert (abs(np.subtract(intervals(fit, rows), ends)) < 0.08 * widths).all()
+    if fit._fit.axes is not None and not fit._fit.posterior.is_point:
+        name = "predict_proba" if "predict_proba" in then else "predict"
+        drawn = fit.predict_draws(as_input(fit, rows), kind="mean")
+        errors = drawn.std(["chain", "draw"]).to_numpy() / np.sqrt(fit._fit.posterior.size)
+        if name == "predict_proba":
+            errors = errors[:, fit._fit.model.encoding.class_order]
+        assert (abs(np.subtract(quick[name], then[name])) < errors.ravel() / 2).all()
+    # Without the shortcuts, the average over the file's draws is just what it was.
+    monkeypatch.setitem(vars(fit._fit), "axes", None)
+    found = results(fit, rows)
     for name, values in then.items():
         labels = name == "predict" and isinstance(values[0], str)
         assert found[name] == (values if labels else pytest.approx(values, rel=1e-9)), name
