@@ -38,12 +38,27 @@ def cox_seconds(count: int, method: str) -> float:
     return timed(partial(model.fit, rows))[0]
 
 
+def curve_seconds(count: int, method: str) -> float:
+    """A fit's first curves, which also pay for its baseline. The new rows are a tenth as many."""
+    rows, formula = cohort(count + count // 10), "Surv(time, event) ~ ."
+    model = bl.GeneralizedLinearModel(formula, family="cox", method=method, random_state=0)
+    fit, times = model.fit(rows[:count]), np.linspace(0.1, 3, 20)
+    return timed(partial(fit.predict_survival, rows[count:], times))[0]
+
+
 def measure_cox(shrink: int = 1) -> Iterator[Result]:
     """Each time is that of the first fit in a fresh process."""
-    if not shutil.which("Rscript"):
-        print("Cox regression is skipped, since Rscript is not on the path.", file=sys.stderr)
-        return
     count = 100_000 // shrink
+    for method, label in ("map", "MLE"), ("sample", "posterior"):
+        call = f"from benchmarks.survival import *; print(curve_seconds({count}, {method!r}))"
+        ours, work = (
+            float(python("-c", call)),
+            f"Cox curves, {count // 10:,} rows x 20 times, {label}",
+        )
+        yield Result(work, "time", ours, 1, "limit", "s", ours, 1, False)
+    if not shutil.which("Rscript"):
+        print("Cox's fits are skipped, since Rscript is not on the path.", file=sys.stderr)
+        return
     with tempfile.TemporaryDirectory() as folder:
         cohort(count).to_csv(Path(folder, "rows.csv"), index=False)
         Path(folder, "fit.R").write_text(_COXPH)

@@ -19,13 +19,12 @@ def concordance(fit: Fit, data: Any, leniency: Leniency, prob: float = 0.95) -> 
     """As R's `concordance`: within strata, with the infinitesimal jackknife's sd."""
     encoding = fit.model.encoding
     if data is not None:
-        weights = encoding.weight_column_in(data)
-        rows = encoding.encode_labelled(data, None, weights, leniency=leniency).design
-    elif not (sample := followed_rows(fit)).is_all:
-        warn(f"The concordance is that of {sample.note}.")
-        rows = sample.rows
+        column = encoding.weight_column_in(data)
+        rows = encoding.encode_labelled(data, None, column, leniency=leniency).design
     else:
-        rows = sample.rows
+        rows = (sample := followed_rows(fit)).rows
+        if not sample.is_all:
+            warn(f"The concordance is that of {sample.note}.")
     sets = FollowUp.of(fit, rows).risk_sets()
     ranks, weights, events = _ranks(log_risks(fit, rows)), sets.weights, sets.event_rows
     # An event is compared with the rows that outlast its set, which its own ties do not.

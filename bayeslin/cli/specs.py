@@ -142,8 +142,8 @@ def _question(key: str, entries: dict[str, Any]) -> tuple[str | None, Averaging]
     if key == "effects" and "column" not in entries:
         raise OptionError("The spec's [[effects]] has no 'column'. Name the predictor to change.")
     column = entries.pop("column", None)
-    listed = {k: [entries[k]] for k in ("by", "at_time", "up_to") if np.isscalar(entries.get(k))}
-    return column, group(**entries | listed)
+    entries |= {k: [entries[k]] for k in ("by", "at_time", "up_to") if np.isscalar(entries.get(k))}
+    return column, group(**entries)
 
 
 def _check(entries: Mapping[str, Any], where: str, own: list[str], group: type) -> None:

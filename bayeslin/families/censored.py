@@ -84,7 +84,7 @@ class Censored(Differentiable, LearnsFromRows, Separable):
             return entry > -np.inf
         return entry >= 0 if self.is_count else entry > 0
 
-    def _at_entry(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, tuple[Any, ...]]:
+    def _at_entry(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, tuple[Any, Any, Given]]:
         """Those rows' positions, and the arguments of their tails."""
         at = np.flatnonzero(self._enters_late(given[ENTRY]))
         return at, (given[ENTRY][at], eta.take(at, axis=1).astype(float), self._among(given, at))
@@ -267,7 +267,7 @@ class Censored(Differentiable, LearnsFromRows, Separable):
         rules = _rules(y, after, upper, exact, tail, between)
         if ENTRY in bounds:
             kinds.append(self._enters_late(bounds[ENTRY]))
-            rules.append((lambda *at: -tail(*at, above=True), [bounds[ENTRY]]))
+            rules.append((lambda end, eta, given: -tail(end, eta, given, True), [bounds[ENTRY]]))
         density = pt.zeros_like(eta)
         for rows, (rule, values) in zip(kinds, rules, strict=True):
             (at,) = rows.nonzero()

@@ -131,8 +131,8 @@ class StepCurve:
         """The cumulative hazard, and each node's rise in it and in its variance."""
         baseline = self.fit.step_baseline
         hazard = baseline.cumulative[self.steps]
-        rises = np.diff([hazard, baseline.variance[self.steps]], prepend=0).clip(0)
-        return np.where(hazard > 0, hazard, 1), *rises
+        rise, variance = np.diff([hazard, baseline.variance[self.steps]], prepend=0).clip(0)
+        return np.where(hazard > 0, hazard, 1), rise, variance
 
     def with_noise(self, params: Params) -> Params:
         """Given the rest, each rise in the baseline is an independent gamma variable."""
@@ -300,7 +300,7 @@ def _by_cumulants(curve: StepCurve, rows: Design, prob: float) -> np.ndarray:
             estimate = curve(averaged_params(fit, rows), rows[span]).mean(axis=0).T
         else:
             places, weights = np.polynomial.hermite_e.hermegauss(4 if sd.max() < 0.3 else 10)
-            estimate = sum(map(np.multiply, map(survival, places), weights / weights.sum()))
+            estimate = np.average([survival(z) for z in places], axis=0, weights=weights)
         ends = (_survival(centre + sd * np.interp(skew, *table)) for table in tables)
         found = np.dstack([estimate, *ends])
         if len(hard := np.flatnonzero((abs(skew) > _MOST_SKEW).any(axis=1))):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayeslin.data.design import PRECISION
+from bayeslin.data.design import ENTRY, PRECISION
 from bayeslin.families.parameters import NOISE
 from bayeslin.fit import Fit
 from bayeslin.generative.model import GenerativeModel
@@ -21,6 +21,7 @@ from bayeslin.prediction.survival import scales_hazard
 from bayeslin.priors import ADAPTIVE, CutPrior, Prior, quick_arguments
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
+from bayeslin.regression.step_baseline import has_step_baseline
 from bayeslin.report.text import escaped
 from bayeslin.terms.base import Term
 from bayeslin.terms.weak_slopes import BY_DESIGN
@@ -200,8 +201,11 @@ def _regression(model: Regression) -> _Likelihood:
         lines.append(_Line(left, "=", " + ".join(parts) or "0"))
     notes = _weighted(model)
     notes += ["The absorbed effects <i>α</i> have a flat prior."] * bool(model.absorbed)
-    if any(count for kind, count in model.outcome_counts.items() if kind.endswith("censored")):
+    if has_step_baseline(model):
+        notes += ["The baseline has any shape: each event is only compared with the rows at risk."]
+    elif any(count for kind, count in model.outcome_counts.items() if kind.endswith("censored")):
         notes += ["A censored row counts with the probability of lying within its bounds."]
+    notes += ["A row counts only after its start."] * (ENTRY in model.encoding.extras)
     if model.main.scores.basis is not None:
         notes += ["The coefficients are restricted to sum to zero over the classes."]
     if (level := model.constants.level) and model.prior != "flat":
@@ -215,9 +219,9 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     family, extras, scores = model.family, model.encoding.extras, model.main.scores
     y, eta, remark = _symbol("y", "i"), _symbol("η", "i"), _response(model)
     link = escaped(getattr(family, "link", "logit"))
-    if model.encoding.recipe.conditional:
+    strata = ", ".join(map(escaped, model.encoding.strata))
+    if model.encoding.recipe.conditional and not scales_hazard(model):
         name = "".join(word.capitalize() for word in family.name.split("-"))
-        strata = ", ".join(map(escaped, model.encoding.strata))
         remark = ", ".join(filter(None, [remark, strata and f"jointly within each {strata}"]))
         return _Line(_symbol("y"), "~", _call(name, [_symbol("η")]), remark), eta
     if family.response == "ordered":
@@ -232,6 +236,7 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     if scales_hazard(model):
         hazard = f"{_symbol('h', '0')}(<i>t</i>) exp({eta})"
         remark = f"the hazard of {escaped(model.encoding.response)}"
+        remark += f", with a baseline for each {strata}" * bool(strata)
         return _Line(f"{_symbol('h', 'i')}(<i>t</i>)", "=", hazard, remark), eta
 
     mean = _symbol("p" if family.response == "class" or "trials" in extras else "μ", "i")

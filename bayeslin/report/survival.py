@@ -143,10 +143,11 @@ class _Curves:
             events = fit.step_baseline.times
             events = np.unique(events[(self.start <= events) & (events <= last)])
             grid = np.r_[self.start, events, last] if len(events) < 3 * _TIMES else grid
+            grid[0] = np.nextafter(self.start, -np.inf)  # before any event at the very start
             params = StepCurve.at(fit, grid).with_noise(params) if fit.has_spread else params
         draws = self._average(params, by_risk, grid)
-        ends, style = equal_tails(draws, self.prob).T, "post" if steps else None
-        axes.fill_between(grid, *ends, color=colour, alpha=0.15, linewidth=0, step=style)  # type: ignore[arg-type]
+        lower, upper = equal_tails(draws, self.prob).T
+        axes.fill_between(grid, lower, upper, fc=colour, alpha=0.15, step="post" if steps else None)
         if fit.posterior.is_point:
             draws = self._average(fit.point, by_risk, grid)
         axes.plot(grid, draws.mean(axis=0), c=colour, lw=2, ds="steps-post" if steps else "default")
@@ -159,7 +160,8 @@ class _Curves:
             curve = steps or Horizon(grid, False).curve(fit)
             chosen = _spread(bare, by_risk, _AVERAGED_ROWS)
             parts = np.array_split(chosen, -(-len(chosen) // 20))
-            return sum(curve(params, repeated(bare, at)).sum(axis=2) for at in parts) / len(chosen)
+            totals = [curve(params, repeated(bare, at)).sum(axis=2) for at in parts]
+            return np.sum(totals, axis=0) / len(chosen)
         among, strata, bare = self.among, self.among.strata, replace(bare, extras={})
         logs = None if steps is None else steps.log_hazards(params)
         survival = [np.ones(len(next(iter(params.values()))))]

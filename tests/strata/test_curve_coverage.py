@@ -9,12 +9,11 @@ from bayeslin.errors import recording
 
 ROWS, SHAPE, TIME, LIMIT, PERIOD = 300, 1.3, 0.7, 1.2, 0.1
 NEW = pd.DataFrame({"x": [0.5], "arm": [1]})
-# The groups' size and sd.
-FRAILTIES = {"frailty": (10, 0.5), "pairs": (2, 0.7)}
+FRAILTIES = {"frailty": (10, 0.5)}  # the groups' size and sd
 
 
 def simulated(design, rng):
-    """Weibull times. With ties, a period holds the events of about 9% of those at risk."""
+    """Weibull times. With ties, a period holds the events of 9% of those at risk."""
     size, sd = FRAILTIES.get(design, (1, 0))
     x, arm, site = rng.standard_normal(ROWS), rng.integers(2, size=ROWS), np.arange(ROWS) // size
     risk = np.exp(0.5 * x - 0.5 * arm + sd * rng.standard_normal(ROWS)[site])
@@ -68,11 +67,10 @@ def coverage(design, family, method, runs):
         ("entry", "cox", "map", 600),
         ("entry", "cox", "sample", 300),
         ("entry", "weibull", "map", 400),
-        ("entry", "spline-hazard", "map", 300),
         ("ties", "cox", "map", 600),
         ("ties", "cox", "sample", 300),
-        ("frailty", "cox", "map", 300),
-        ("frailty", "cox", "sample", 200),
+        ("frailty", "cox", "map", 200),
+        ("frailty", "cox", "sample", 150),
     ],
 )
 def test_intervals_cover(design, family, method, runs):

@@ -64,7 +64,7 @@ def drift_tests(fit: Fit) -> pd.DataFrame:
     scores = residuals @ sets.to_events(clock) - explained @ residuals.sum(axis=1)
     covariance, names = drift - explained @ mixed, np.array(term_names(fit))
 
-    def test(own: np.ndarray) -> tuple[float, int, float]:
+    def test(own: np.ndarray) -> tuple[float, ...]:
         sizes, turn = np.linalg.eigh(covariance[np.ix_(own, own)])
         known = sizes > 1e-10 * sets.events.sum()
         statistic = ((scores[own] @ turn[:, known]) ** 2 / sizes[known]).sum()
