@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayeslin as bl
+from bayeslin.analysis.summary import summarise
 from bayeslin.errors import recording
 
 # Each is taken as a population. The last ten were chosen before any result was seen.
@@ -57,7 +58,7 @@ class Case:
         for _ in range(runs):
             fit = self.fit(self.sample(rng), **options)
             with recording(show=False):
-                row = fit.summary().loc[self.formula.split()[2]]
+                row = summarise(fit._fit, diagnostics=False).loc[self.formula.split()[2]]
             rows.append({**row, "fired": fit._fit.correction is not None})
         return pd.DataFrame(rows).assign(
             covers=lambda t: (t.lower < self.truth) & (self.truth < t.upper)
