@@ -44,6 +44,7 @@ nav:
       - models/sparsity.md
   - priors.md
   - engines.md
+  - errors.md
   - analysis.md
   - classical.md
   - effects.md

@@ -29,6 +29,7 @@ SECTIONS = {
     "serving": ("serving", "measure"),
     "intervals": ("calibration", "measure_intervals"),
     "sets": ("calibration", "measure_sets"),
+    "check": ("check", "measure"),
     "analysis": ("analysis", "measure"),
     "command": ("command", "measure"),
     "scale": ("scale", "measure"),

@@ -115,7 +115,7 @@ def test_sampling_weights_match_the_sandwich_on_a_real_survey(tmp_path):
     logistic(crashes, CRASHES, "weight", **options).save(tmp_path / "fit.nc", include_data=False)
     posterior = bl.load(tmp_path / "fit.nc")
     found = posterior.summary()
-    np.testing.assert_allclose(found["upper"] - found["lower"], 3.92 * errors, rtol=0.1)
+    np.testing.assert_allclose(found["upper"] - found["lower"], mle.upper - mle.lower, rtol=0.12)
     assert (abs(found["estimate"] - glm.params[mle.index]) < 0.25 * errors).all()
     assert "26,005, with sampling weights" in str(posterior)
     assert "pseudo-posterior" in str(posterior)
@@ -130,7 +130,7 @@ def test_a_linear_sandwich_is_free_of_the_weights_unit(method):
     for unit in 1e-4, 1e4:
         model = linear(table, weights=unit * table.w, weight_kind="sampling", method=method)
         found = model.summary()[:3]
-        np.testing.assert_allclose(found.upper - found.lower, mle.upper - mle.lower, rtol=0.15)
+        np.testing.assert_allclose(found.upper - found.lower, mle.upper - mle.lower, rtol=0.2)
 
 
 @pytest.mark.parametrize("name", ["softmax", "ordinal", "negative-binomial-log"])

@@ -79,7 +79,8 @@ class RegressionSpecification(Specification):
         if (errors := self.encoding.recipe.errors) and terms:
             raise OptionError(
                 f"errors={errors!r} does not redo a learnt scale without each unit, so it takes no "
-                f"term such as that of {listing(terms)}. Make it a fixed term."
+                f"term such as that of {listing(terms)}. Cluster by a group in place of its term, "
+                "or absorb it with '| g'; for a curve use bs(x, df=5)."
             )
 
     @property

@@ -82,7 +82,8 @@ def _warn_of_few(model: Regression, found: Jackknife, errors: Errors) -> None:
     for columns in model.encoding.terms.values():
         at = main.fixed.first + np.array(columns, dtype=int)
         # A level for each cluster or time is there to be adjusted for, and not to be read.
-        if errors.by and len(at) > 2 and np.median(carriers[:, at]) < 2.5:
+        is_many = len(at) > 2 and (2 * len(at) > found.count or np.median(carriers[:, at]) < 2.5)
+        if errors.by and is_many and np.median(carriers[:, at]) < _FEW["cluster"]:
             judged[at] = False
     few = (judged & (carriers < _FEW[errors.kind])).ravel()
     if few.any():

@@ -67,20 +67,28 @@ class Moves:
             np.sum([each.shares for each in parts], axis=0),
         )
 
-    def summed(self, copies: np.ndarray | None = None) -> Steps:
+    def summed(self, copies: np.ndarray | None = None, doubt: float = 2) -> Steps:
+        """A step's square v is taken to have the variance `doubt` · v².
+
+        For normal steps 1 is about right. Rows get twice that, since a sample of skewed ones
+        usually lacks the largest.
+        """
         steps, repeats = self.steps, np.ones(len(self.steps)) if copies is None else copies
         repeated = steps if copies is None else steps * copies[:, None]
-        # A step's square v has a variance of about v². High leverage ties the steps together.
-        parts = _largest(steps * np.sqrt(np.sqrt(repeats / (2 * self.retained)))[:, None])
+        doubts = repeats * doubt / (2 * self.retained)  # high leverage ties the steps together
+        parts = _largest(steps * np.sqrt(np.sqrt(doubts))[:, None])
         total, squares = repeats @ steps, repeated.T @ steps
         return Steps(repeats.sum(), total, squares, parts, self.unseen, self.shares)
 
-    def as_clusters(self, strata: np.ndarray | None) -> Steps:
+    def as_clusters(self, strata: np.ndarray | None, is_serial: bool) -> Steps:
         """About their stratum's mean. The only cluster of a stratum is about the mean of all."""
         count = len(self.steps)
         codes = np.zeros(count, int) if strata is None else np.unique_inverse(strata)[1]
-        factors = stratum_factors(codes) * (count - 1) / count
-        return replace(self, steps=about_strata(self.steps, codes) * factors[:, None]).summed()
+        # Neighbouring periods are a little alike, so theirs is not scaled down as a jackknife's is.
+        factors = np.ones(count) if is_serial else stratum_factors(codes) * (count - 1) / count
+        return replace(self, steps=about_strata(self.steps, codes) * factors[:, None]).summed(
+            doubt=1
+        )
 
 
 def about_strata(by_unit: np.ndarray, strata: np.ndarray) -> np.ndarray:

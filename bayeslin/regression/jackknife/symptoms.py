@@ -25,7 +25,7 @@ NOTABLE = 1.2**2  # a variance, over the model's. Its 95% intervals then cover 9
 LEAST_CLUSTERS = 8
 # Of the tests, each over all the slopes. That of neighbours is powerful, and is run most often.
 _LEVEL, _LEVEL_OF_NEIGHBOURS = 0.01, 0.002
-_NOTABLE_OF_NEIGHBOURS = 1.3
+_RUN = 16  # rows
 _LEAST_LEFT = 0.6  # an absorbed effect gives a level's two rows the same pull
 _MOST_SLOPES = 40
 _MOST_DRAWS = 1000
@@ -104,14 +104,9 @@ class Probe:
             # Overdispersion shows most clearly in the level of eta, on which all rows pull alike.
             level = np.zeros_like(pulls.reach[:, :1])
             level[0] = variance = sampled / curvature[0, 0].sum()
-            reach, values = (
-                np.hstack([pulls.reach, level]),
-                [pulls.values, level[0] * pulls.slope[0]],
-            )
-            pulls, variances = (
-                replace(pulls, reach=reach, values=np.vstack(values)),
-                np.r_[variances, variance],
-            )
+            values = np.vstack([pulls.values, level[0] * pulls.slope[0]])
+            pulls = replace(pulls, reach=np.hstack([pulls.reach, level]), values=values)
+            variances = np.append(variances, variance)
         if len(reach := pulls.reach) == 1:
             expected = reach[0] * reach[0] * curvature[0, 0]
         else:
@@ -125,9 +120,8 @@ class Probe:
         if not (is_notable := excess > (NOTABLE - 1) * np.maximum(base, sampled * variances)).any():
             return False
         scale = np.linalg.norm(expected, axis=1)
-        dof = (
-            scale**6 / np.vecdot(expected * expected, abs(expected)) ** 2
-        )  # to match three moments
+        # Of the χ² that has the same three moments as the squares' sum.
+        dof = scale**6 / np.vecdot(expected * expected, abs(expected)) ** 2
         dof, scale = dof * left, scale / np.sqrt(left)  # the residuals of a level are tied together
         chance = len(base) * chdtrc(dof, dof + np.sqrt(dof) * excess / scale)[is_notable].min()
         if model.is_normal or not chance < 5 * _LEVEL:
@@ -185,17 +179,17 @@ class Probe:
             follows = np.diff(cells) == 1
         products, squares = values[:, 1:] * values[:, :-1] * follows, np.vecdot(values, values)
         total = products.sum(axis=1)
-        is_real = total > -ndtri(_LEVEL_OF_NEIGHBOURS / len(total)) * np.sqrt(
-            np.vecdot(products, products)
-        )
+        limit = -ndtri(_LEVEL_OF_NEIGHBOURS / len(total))
+        is_real = total > limit * np.sqrt(np.vecdot(products, products))
         is_real &= pulls.left[: len(total)] > _LEAST_LEFT
         if not is_real.any():
             return 0.0
-        # As if the correlation fell off geometrically. Rows that stay alike for longer give more.
+        # As if the correlation fell off geometrically, unless runs of rows show that it lasts.
         correlation = (total / squares).clip(None, 0.99)
-        ratios = (1 + correlation) / (1 - correlation)
+        runs = np.add.reduceat(values, np.arange(0, values.shape[1], _RUN), axis=1)
+        ratios = np.maximum((1 + correlation) / (1 - correlation), np.vecdot(runs, runs) / squares)
         ratios *= np.minimum(squares / (share * self.variances[: len(values)]), 1)
-        return float(ratios[is_real & (ratios > _NOTABLE_OF_NEIGHBOURS)].max(initial=0))
+        return float(ratios[is_real & (ratios > NOTABLE)].max(initial=0))
 
 
 def _simulate(

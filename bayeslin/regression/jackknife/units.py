@@ -206,7 +206,7 @@ class Scorer:
             found = self.effects.of_clusters(found, codes, stepper.white) if self.effects else found
             moves, order = _moves(stepper, codes, found)
             strata = strata_of(rows, codes)[order]
-        return moves.as_clusters(None if errors.strata is None else strata)
+        return moves.as_clusters(None if errors.strata is None else strata, errors.kind == "serial")
 
 
 def _moves(
