@@ -247,7 +247,7 @@ def _fingerprint(model: Model, rows: Rows) -> int:
     """It reads the rows only where moments leave much untold: groups, strata or many classes."""
     classes = model.encoding.classes
     untold = (
-        model.encoding.groups
+        model.encoding.grouping
         or model.encoding.recipe.conditional
         or (classes is not None and len(classes) > 2)
     )

@@ -119,7 +119,7 @@ class Population:
     @property
     def factors(self) -> dict[str, str]:
         """Which effects each grouping factor gets, as `groups=` names them."""
-        labels = (term.label for term in self.encoding.groups)
+        labels = (term.label for term in self.encoding.blocks if term.is_random)
         return {label: "own" if label in self.own else self.groups for label in labels}
 
     def column(self, name: str) -> pd.Series:

@@ -180,9 +180,13 @@ def with_new_groups(refit: Fit, rows: Design) -> Design:
     """A group that lost all its rows is a new one. A point estimate would take it as average."""
 
     def moved(schema: BlockSchema, block: Block, trained: Block) -> Block:
-        if schema.kind != "group" or block.codes is None or trained.codes is None:
+        if not schema.is_random or block.codes is None or trained.codes is None:
             return block
         lost = np.isin(block.codes, trained.codes, invert=True)
+        if timing := schema.timing:
+            block = replace(
+                block, places=np.column_stack([timing.series, timing.times])[block.codes]
+            )
         return replace(block, codes=block.codes + lost * len(schema.levels))
 
     schemas, trained = refit.model.encoding.blocks, refit.rows.in_memory().blocks

@@ -66,6 +66,7 @@ class DataFiles:
         factors = [each for each in (parsed.response, *parsed.factors) if each.contrast]
         labels = [name for factor in factors for name in factor.columns]
         labels += [name for group in parsed.groups for name in group.columns]
+        labels += [name for term in parsed.series for name in term.columns[1:]]
         return cls(paths, reading, formula, expected=[*parsed.mentioned, *others], labels=labels)
 
     def typed_as(

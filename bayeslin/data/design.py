@@ -53,9 +53,12 @@ class Block:
     values: np.ndarray  # (rows, effects), with a column of ones if the term has an intercept
     # In an indexed block, each row's position among the levels. New levels count on past the last.
     codes: np.ndarray | None = None
+    # (rows, 2): where a `Timing` has no level for some rows, each one's series and time.
+    places: np.ndarray | None = None
 
     def __getitem__(self, rows: slice | np.ndarray) -> Block:
-        return Block(self.values[rows], None if self.codes is None else self.codes[rows])
+        codes, places = (None if each is None else each[rows] for each in (self.codes, self.places))
+        return Block(self.values[rows], codes, places)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Encoding(ABC):
     parsed: ParsedFormula
     blocks: tuple[BlockSchema, ...] = ()  # one for each of a design's blocks
     has_offset = False
-    grouping: frozenset[str] = frozenset()  # the columns that name groups
+    grouping: frozenset[str] = frozenset()  # the columns that name groups, or a series' times
     confounded: frozenset[str] = frozenset()  # those of terms that absorbed effects replace
     strata: tuple[str, ...] = ()  # the columns that name each row's stratum
     used_columns: list[str] | None = None  # by a fit; None is all of them
@@ -82,6 +82,10 @@ class Encoding(ABC):
     @property
     def groups(self) -> tuple[BlockSchema, ...]:
         return tuple(block for block in self.blocks if block.kind == "group")
+
+    @property
+    def series(self) -> tuple[BlockSchema, ...]:
+        return tuple(block for block in self.blocks if block.timing)
 
     @property
     def absorbed(self) -> tuple[BlockSchema, ...]:

@@ -83,6 +83,16 @@ NUMBER = Variable("number")
 
 
 @dataclass(frozen=True)
+class Timing:
+    """Where the levels of a term such as ar1(t | g) lie. They run by series, and then by time."""
+
+    series: np.ndarray
+    times: np.ndarray  # in steps, of which one is the median gap within a series
+    is_regular: bool  # every such gap is a whole number of steps
+    step: str  # in words
+
+
+@dataclass(frozen=True)
 class BlockSchema:
     """What one of a design's blocks holds."""
 
@@ -91,6 +101,12 @@ class BlockSchema:
     effects: tuple[str, ...]  # the names of the block's columns
     levels: tuple = ()  # of an indexed block
     parameter: str | None = None  # the family's parameter that it predicts, if not the main one
+    timing: Timing | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether its effects are a sample from a population, which `groups=` can average over."""
+        return self.kind == "group" or self.timing is not None
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from bayeslin.declare.transforms import (
 )
 from bayeslin.errors import Unsupported
 from bayeslin.linalg.links import sparse_root
-from bayeslin.priors import alike
+from bayeslin.priors import alike, range_of
 from bayeslin.terms.base import Term
 from bayeslin.terms.effects import WHITENED, Effects
 from bayeslin.terms.priors.base import ScaledNormal
@@ -35,7 +35,7 @@ from bayeslin.terms.priors.whitened import Whitened
 
 
 def declare(effects: Effects) -> dict[str, Any]:
-    """Each stem's variables, such as `group_sd` and `group_effects`. Returns the effects."""
+    """Each stem's variables, such as `group_sd` and `group_effects`. Returns them all."""
     found = {}
     for stem in dict.fromkeys(term.stem for term in effects.terms):
         terms, name = [term for term in effects.terms if term.stem == stem], f"{stem}_effects"
@@ -50,7 +50,9 @@ def declare(effects: Effects) -> dict[str, Any]:
             for role in ("sd", "correlation"):
                 values = pt.concatenate([each[role] for each in reported if role in each])
                 pm.Deterministic(f"{stem}_{role}", values, dims=effects.dims[f"{stem}_{role}"])
-        found[name] = _effects_variable(name, effects.dims[name], terms, roots, shares)
+        found |= scales
+        if not terms[0].is_noise:  # which has a stem to itself
+            found[name] = _effects_variable(name, effects.dims[name], terms, roots, shares)
     return found
 
 
@@ -75,7 +77,8 @@ def _correlations(name: str, dims: Sequence[str], terms: Sequence[Term]) -> Any:
             pieces.append(Piece(LKJPairs, {"eta": eta}, where, PartialCorrelations(term.size)))
         elif count:  # between levels
             priors = [prior.priors[label] for label in prior.pair_labels]
-            pieces.append(piece_of(f"{name}_{where.start}", priors, where, "unit"))
+            support = "real" if -1 <= range_of(priors[0])[0] < 0 else "unit"
+            pieces.append(piece_of(f"{name}_{where.start}", priors, where, support))
     return joined(name, dims, pieces)
 
 
@@ -176,6 +179,20 @@ def _follow_links(innovations: np.ndarray, members: np.ndarray, factors: np.ndar
     """Each level's value in turn. PyTensor has no sparse triangular solve."""
     flat = innovations.reshape(len(innovations), -1)
     return spsolve_triangular(sparse_root(members, factors), flat).reshape(innovations.shape)
+
+
+def given_earlier_rows(
+    effects: Effects, term: Term, drawn: Mapping[str, Any], residual: Any, rows: Design
+) -> tuple[Any, Any]:
+    """The mean and sd of each row's noise. The residuals are the term's effects."""
+    order, links = term.noise_links(rows)
+    found, name = links(effects.share(term, drawn)), f"{term.stem}_effects"
+    residual = residual * (roots := np.sqrt(rows.precisions))
+    placed = pt.zeros(term.levels * term.size)[term.effect_places(rows)].set(residual)
+    pm.Deterministic(name, placed, dims=effects.dims[name])
+    (own, *others), parents = found.coefficients(), order[found.members()[1:]]
+    mean = -sum(each * residual[at] for each, at in zip(others, parents, strict=True)) / own
+    return mean[np.argsort(order)] / roots, 1 / own[np.argsort(order)]
 
 
 def part_of_eta(term: Term, effects: Any, rows: Design) -> Any:

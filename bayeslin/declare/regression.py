@@ -36,6 +36,7 @@ from bayeslin.priors import FLAT, is_hierarchical
 from bayeslin.regression.predictor import Predictor
 from bayeslin.regression.record import Regression
 from bayeslin.terms.absorbed import ABSORBED, Absorbed
+from bayeslin.terms.base import Term
 from bayeslin.terms.fixed import Fixed
 
 _INVERSE_LINKS = {"real": pt.as_tensor, "positive": pm.math.exp, "unit": pm.math.sigmoid}
@@ -62,6 +63,8 @@ def declare(model: Regression, rows: Design | None) -> pm.Model:
         for parameter, own in zip(model.response.predicted, further, strict=True):
             value = _INVERSE_LINKS[parameter.support](own).copy()
             given[parameter.name] = pm.Deterministic(parameter.name, value, dims="row")
+        if model.noise:
+            eta, given[NOISE] = _with_expected_noise(model, model.noise, drawn, eta, rows)
         extras = {
             name: by_row(name, values) for name, values in model.response.extras(rows).items()
         }
@@ -138,13 +141,22 @@ def _eta(model: Regression, predictor: Predictor, drawn: Mapping[str, Any], rows
     eta = pm.math.dot(X, declared[fixed.coef].T)
     if fixed.first:
         eta += declared[fixed.intercept]
-    for term in predictor.terms:
+    for term in (each for each in predictor.terms if not each.is_noise):
         eta += effects.part_of_eta(term, model.effects.share(term, drawn)["effects"], rows)
     if model.absorbed and model.absorbed.codes(rows):
         eta += _absorbed(model.absorbed, rows)
     if fixed is model.main and rows.offset is not None:
         eta += by_row("offset", rows.offset)
     return pm.Deterministic(f"{fixed.stem}eta", eta, dims=("row", *fixed.scores.dims))
+
+
+def _with_expected_noise(
+    model: Regression, term: Term, drawn: Mapping[str, Any], eta: Any, rows: Design
+) -> tuple[Any, Any]:
+    """Correlated noise, as each row's normal given the rows before it."""
+    residual = by_row("response", rows.response.astype(float)) - eta
+    mean, sd = effects.given_earlier_rows(model.effects, term, drawn, residual, rows)
+    return eta + mean, sd
 
 
 def _absorbed(absorbed: Absorbed, rows: Design) -> Any:

@@ -47,7 +47,7 @@ def target_of(model: Model, rows: Rows, *, jacobian: bool) -> Target:
         return PlaneTarget(model, rows) if jacobian else MistakesTarget(rows, model.encoding)
     assert isinstance(model, Regression)
     if model.effects.terms:
-        return mixed_model_of(model, rows, jacobian=jacobian).marginal()
+        return mixed_model_of(model, rows, jacobian=jacobian).target()
     if model.is_plain_linear:
         return least_squares_of(model).target(rows, jacobian=jacobian)
     return (FirthTarget if model.is_firth else RowTarget)(model, rows, jacobian=jacobian)

@@ -60,3 +60,10 @@ class Gaussian(NormalNoise, ExponentialDispersion):
 
     def residual_unit(self, constants: Given) -> float:
         return constants["sigma"].item() if "sigma" in constants else 1.0
+
+
+class CorrelatedGaussian(Gaussian):
+    """A term takes sigma's place. It has no `link` of its own, and so is not registered."""
+
+    def parameters(self, scale: float) -> Sequence[Parameter]:
+        return []

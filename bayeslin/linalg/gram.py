@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 
@@ -84,12 +85,18 @@ class CrossProducts:
 
 
 class Gram:
-    def __init__(self, arrangement: Arrangement) -> None:
-        self.arrangement = arrangement
-        blocks, tree, dense = arrangement.blocks, arrangement.tree, arrangement.dense
+    def __init__(
+        self,
+        arrangement: Arrangement,
+        blocks: Sequence[ColumnBlock] = (),
+        partners: Sequence[ColumnBlock] = (),
+    ) -> None:
+        """Where W is not diagonal, each of its entries is a row of `blocks` and of `partners`."""
+        self.arrangement, blocks = arrangement, blocks or arrangement.blocks
+        partners, tree, dense = partners or blocks, arrangement.tree, arrangement.dense
         self.factors = [
             [
-                CrossProducts(blocks[at], blocks[other], other in dense)
+                CrossProducts(blocks[at], partners[other], other in dense)
                 for other in tree[depth:] + dense
             ]
             for depth, at in enumerate(tree)
@@ -107,7 +114,7 @@ class Gram:
             self.band.append((arrangement.band.entries(a, b, levels), pair, a == b))
         span = arrangement.within_dense
         self.dense = [
-            (span(a), span(b), CrossProducts(blocks[a], blocks[b], crossed=True))
+            (span(a), span(b), CrossProducts(blocks[a], partners[b], crossed=True))
             for a, b in combinations_with_replacement(dense, 2)
         ]
 

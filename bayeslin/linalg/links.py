@@ -26,6 +26,9 @@ class Links:
     sds: Any
     parents: Sequence[np.ndarray]  # each holds an earlier level for every level, or -1 for none
     weights: Sequence[Any]
+    # If levels share their sds and weights, those run over a few kinds, and this gives each
+    # level's. A kind's weight is then 0 for any parent that its levels lack.
+    kinds: np.ndarray | None = None
 
     def members(self) -> np.ndarray:
         """(1 + parents, levels): each level and its parents. It stands in for any that it lacks."""
@@ -36,6 +39,13 @@ class Links:
 
     def coefficients(self) -> list[Any]:
         """What each of the `members` is multiplied by, in the sum that gives the innovation."""
+        found = self.coefficients_by_kind()
+        return found if self.kinds is None else [each[..., self.kinds] for each in found]
+
+    def coefficients_by_kind(self) -> list[Any]:
+        """Without `kinds`, each level is one."""
+        if self.kinds is not None:
+            return [own := 1 / self.sds, *(-own * weights for weights in self.weights)]
         pairs = zip(self.parents, self.weights, strict=True)
         own = np.ones(len(self.parents[0])) / self.sds
         return [own, *(-own * weights * (parents >= 0) for parents, weights in pairs)]

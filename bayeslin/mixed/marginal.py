@@ -26,12 +26,16 @@ class Marginal(Target):
     cells: int  # in the largest array that one θ needs
 
     def __init__(self, model: MixedModel) -> None:
-        self.model, self.arrangement = model, model.arrange(all_dense=model.couples_rows)
+        self.describe(model)
+        self.arrangement = model.arrange(all_dense=model.couples_rows)
+        self.fixed = self.arrangement.beside(model.fixed)
+        self.likelihood = model.likelihood(self.arrangement.order)
+
+    def describe(self, model: MixedModel) -> None:
+        self.model = model
         self.start, self.transformed_count = model.start, len(model.start) - model.fixed_count
         self.l1_penalty, self.modes_meaning = model.l1_penalty, model.modes_meaning
         self.edge_meanings = model.edge_meanings
-        self.fixed = self.arrangement.beside(model.fixed)
-        self.likelihood = model.likelihood(self.arrangement.order)
 
     @abstractmethod
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray: ...
@@ -86,6 +90,9 @@ class Marginal(Target):
 
     def effects(self, thetas: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
         """Each term's mode given θ, or with `rng` draws from the normal there."""
+        return self.by_term(self.flat_effects(thetas, rng))
+
+    def flat_effects(self, thetas: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         shape = len(thetas), self.arrangement.size
         effects = np.zeros(shape) if rng is None else rng.standard_normal(shape)
 
@@ -95,7 +102,7 @@ class Marginal(Target):
 
         with np.errstate(all="ignore"):
             list(parallel_map(fill, spans(len(thetas), _BATCH_CELLS // self.cells)))
-        return self.by_term(effects)
+        return effects
 
     def by_term(self, effects: np.ndarray) -> list[np.ndarray]:
         return [self.arrangement.part(effects, at) for at in range(len(self.model.terms))]

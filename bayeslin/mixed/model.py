@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
@@ -21,6 +22,17 @@ from bayeslin.protocols import L1Penalty
 type Profile = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
+@dataclass(frozen=True)
+class Noise:
+    """Normal noise that is correlated between rows."""
+
+    response: np.ndarray  # less all that is known of eta
+    roots: np.ndarray  # of the rows' precision weights
+    order: np.ndarray  # of the rows, as the next two take them
+    links: Callable[[np.ndarray], Links]  # from the scales
+    effects: Callable[[np.ndarray], np.ndarray]  # of its term, from the weighted residuals
+
+
 class MixedModel(ABC):
     """Fixed coefficients under any prior, and terms whose effects are normal given their scales.
 
@@ -34,6 +46,7 @@ class MixedModel(ABC):
     own_count: int
     # The count of rows, if the response is normal and the one own parameter is its log sigma.
     normal_count: float | None = None
+    noise: Noise | None = None  # there is then no own parameter, and may be no term
     couples_rows: bool = False  # so the likelihood's `curvature` is only a diagonal
     # There is one term, with no levels, and the one hyperparameter is the log of its effects' sd.
     has_one_sd: bool = False

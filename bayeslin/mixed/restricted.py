@@ -9,16 +9,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayeslin.limits import require_scales
 from bayeslin.linalg.gram import Panels, positive_part
+from bayeslin.mixed.correlated import CorrelatedMarginal
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.posterior import Params
-from bayeslin.protocols import Expansion, Target
+from bayeslin.protocols import Expansion, Target, difference_gradient
 
 _STEP = 2e-3
 
@@ -122,6 +124,23 @@ class ExactInformation(_MixedInformation):
         # Doubling sigma and every sd doubles each coefficient's standard error.
         (in_scales, together), columns = self._in_scales(theta), self.layout.columns
         return np.r_[np.zeros(columns), columns - together, in_scales]
+
+
+class CorrelatedInformation(Information):
+    def __init__(self, marginal: CorrelatedMarginal, layout: Layout, centre: np.ndarray) -> None:
+        super().__init__(layout, centre)
+        self.marginal = marginal
+
+    def matrix(self, theta: np.ndarray) -> np.ndarray:
+        return self.marginal.products(theta[None, self.layout.columns :])[0][0, :-1, :-1]
+
+    def slope(self, theta: np.ndarray) -> np.ndarray:
+        def penalties(scales: np.ndarray) -> np.ndarray:
+            return -np.linalg.slogdet(self.marginal.products(scales)[0][:, :-1, :-1])[1] / 2
+
+        columns, batched = self.layout.columns, partial(self.marginal.in_batches, penalties)
+        in_scales = difference_gradient(batched, theta[None, columns:], 0, together=True)
+        return np.r_[np.zeros(columns), in_scales[0]]
 
 
 class WorkingInformation(_MixedInformation):

@@ -30,7 +30,7 @@ def with_groups(encoding: Encoding, rows: Design, groups: str, own: Collection[s
         return rows
 
     def moved(schema: BlockSchema, block: Block) -> Block:
-        if schema.kind != "group" or schema.label in own:
+        if not schema.is_random or schema.label in own:
             return block
         if groups == "average":
             return AveragedBlock.of(block)
@@ -44,12 +44,14 @@ def with_groups(encoding: Encoding, rows: Design, groups: str, own: Collection[s
 def grouping_columns(encoding: Encoding) -> dict[str, tuple[str, ...]]:
     """Of each grouping factor, by its label."""
     groups = encoding.parsed.groups if encoding.groups else ()
-    return {":".join(group.columns): tuple(group.columns) for group in groups}
+    series = encoding.parsed.series if encoding.series else ()
+    found = {":".join(group.columns): tuple(group.columns) for group in groups}
+    return found | {term.label: term.columns for term in series}
 
 
 def only_grouping(encoding: Encoding) -> frozenset[str]:
     """The columns that name groups, and have no other part in the formula."""
-    factors = encoding.parsed.factors if encoding.groups else ()
+    factors = encoding.parsed.factors if encoding.grouping else ()
     return encoding.grouping - {name for factor in factors for name in factor.columns}
 
 
@@ -57,12 +59,14 @@ def factors_asked_about(encoding: Encoding, names: Collection[str]) -> set[str]:
     """The grouping factors whose own levels a question about these columns compares.
 
     In y ~ variety + (1 | block:variety), a question about varieties is not one about blocks.
+    Nor in y ~ t + ar1(t) is one about the trend in t a question about the series.
     """
     only_group = set(names) & only_grouping(encoding)
+    series = {schema.label for schema in encoding.series}
     return {
         label
         for label, columns in grouping_columns(encoding).items()
-        if set(columns) <= set(names) or only_group & set(columns)
+        if (set(columns) <= set(names) and label not in series) or only_group & set(columns)
     }
 
 
@@ -117,11 +121,16 @@ def averaged_params(fit: Fit, rows: Design) -> Params:
     return fit.params
 
 
+def for_linear_mean(fit: Fit) -> Params:
+    """Its average is its value at the average draw, unless it holds powers of a correlation."""
+    return fit.params if fit.model.encoding.series else fit.point
+
+
 def uses_effects(encoding: Encoding, rows: Design, new_groups: bool = True) -> bool:
     """Whether groups or smooths have a part. A point estimate's covariance leaves them out."""
 
     def is_used(schema: BlockSchema, block: Block) -> bool:
-        if block.codes is not None and not new_groups:
+        if block.codes is not None and block.places is None and not new_groups:
             block = block[block.codes < len(schema.levels)]
         return schema.kind != "fixed" and bool(block.values.any())
 

@@ -53,7 +53,7 @@ def _over_draws(
 
 
 def estimate(fit: Fit, rows: Design) -> np.ndarray:
-    return _over_draws(fit, fit.point, rows, lambda eta: eta[0])
+    return _over_draws(fit, for_linear_mean(fit), rows, lambda eta: eta.mean(axis=0))
 
 
 def drawn_interval(fit: Fit, rows: Design, prob: float) -> np.ndarray:

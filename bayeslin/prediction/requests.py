@@ -76,7 +76,7 @@ class Request:
         """A frame or an xarray, which now says what was asked for. Other results cannot."""
         if not hasattr(result, "attrs"):
             return result
-        used = {"groups": self.groups} if fit.model.encoding.groups else {}
+        used = {"groups": self.groups} if fit.model.encoding.grouping else {}
         result.attrs |= used | {"scale": self.scale}
         # The defaults are not printed, since a name on the columns changes what `melt` gives.
         shown = [f"groups={self.groups!r}"] * (used.get("groups") in ("zero", "new"))

@@ -77,7 +77,7 @@ def has_classical_interval(model: Regression, kind: str) -> bool:
     """For a "mean" or an "observation". If not, `normal_draws` give the interval."""
     others = any(each.is_level or each.shapes_mean for each in model.constants.parameters)
     one_score = model.response.channels == 1 and not others
-    return model.is_normal or (kind == "mean" and one_score)
+    return (model.is_normal and not model.noise) or (kind == "mean" and one_score)
 
 
 def link_interval(

@@ -69,7 +69,7 @@ def axes_of(
     channels, found = np.eye(predictors[-1].channels.stop), []
     for predictor in predictors:
         variances = [
-            _variance_of(effects.share(term, params), block.columns)
+            _variance_of(effects.share(term, params), block.columns * (not term.is_noise))
             for term in predictor.terms
             if isinstance(block := term.block(rows), AveragedBlock)
         ]

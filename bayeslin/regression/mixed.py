@@ -11,10 +11,11 @@ import scipy
 from bayeslin.data.design import STRATA, Design, Rows
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
+from bayeslin.mixed.correlated import CorrelatedMarginal, Uncentred
 from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.marginal import Marginal
-from bayeslin.mixed.model import MixedModel, Profile
+from bayeslin.mixed.model import MixedModel, Noise, Profile
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 from bayeslin.regression.absorbed.profile import profiled
@@ -23,6 +24,7 @@ from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.starts import heterogeneity, scales
 from bayeslin.terms.absorbed import ABSORBED
+from bayeslin.terms.base import Term
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
 _FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
@@ -42,11 +44,22 @@ _CORRELATION_AT_ONE = (
     "This is a singular fit: the data cannot tell the term's effects apart, which is common with "
     "few groups. Use method='sample', or make the effects uncorrelated with ||."
 )
+_SERIES_SD_AT_ZERO = (
+    "The data show no variation that only this term explains, so its correlation means nothing. "
+    "Use method='sample', or drop the term."
+)
+_SERIES_CORRELATION = (
+    "Near 0, successive times are no more alike than any others. Near 1, the series wanders with "
+    "no level to return to, and its changes may be easier to model. Use method='sample'."
+)
+_SERIES_MODES = "A series' sd has several modes when quick changes may be either noise or its own."
 
 
 def guide(model: Regression, rows: Rows, *, jacobian: bool) -> Target:
     """The target in whose best mode NUTS starts."""
     mixed = MixedRegression(model, rows, jacobian=jacobian)
+    if mixed.noise:
+        return mixed.target()
     if mixed.arrange(dense_work=_GUIDE_WORK).wide:
         # The fixed coefficients alone, which at least get the units right.
         return RowTarget(model.with_prior("weak"), rows, jacobian=jacobian)
@@ -100,16 +113,19 @@ class MixedRegression(MixedModel):
                     values, self._root = values * size, np.kron(np.eye(fixed.scores.count), root)
                 self.fixed.append(ColumnBlock(values, own_channels))
             self.origin[predictor.channels] = fixed.origin.sum()
-            for term in predictor.terms:
+            for term in (each for each in predictor.terms if not each.is_noise):
                 block = term.working_block(self.rows)
                 self.terms.append(replace(block, loadings=own_channels @ block.loadings))
         self.terms += self._absorbed
         self.own_count = model.constants.free_size
-        self.normal_count = model.count if model.is_normal else None
+        self.normal_count = model.count if model.is_normal and not model.noise else None
         self.couples_rows = STRATA in self.rows.extras
 
         # Half the noise's sd, where the family's one parameter is that.
-        log_noise = plain.start[-1] - np.log(model.noise_scale) if model.is_normal else 0
+        log_noise = plain.start[-1] - np.log(model.noise_scale) if self.normal_count else 0
+        if model.noise:
+            log_noise = np.log(1.5 * self.vector.parts[0].start()[1] / model.main.scale.unit)
+            self.noise = self._as_noise(model.noise)
         tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
         allowed = np.isfinite(effects.log_density(tried, jacobian=False))
         self.start = np.r_[self._from_plain(plain.start[None])[0], tried[allowed.argmax()]]
@@ -119,6 +135,10 @@ class MixedRegression(MixedModel):
         for term, span in zip(effects.terms, effects.free_spans, strict=True):
             places = range(self.vector.size + span.start, self.vector.size + span.stop)
             sds = places[: len(term.prior.sd_names)]
+            if term.schema.timing:
+                self.edge_meanings |= dict.fromkeys(places[len(sds) :], _SERIES_CORRELATION)
+            if term.is_noise:
+                continue
             log_sds += sds
             at_zero = _SD_AT_ZERO if term.schema.levels else _PENALTY_SD_AT_ZERO
             self.edge_meanings |= dict.fromkeys(sds, at_zero)
@@ -126,10 +146,34 @@ class MixedRegression(MixedModel):
                 self.edge_meanings |= dict.fromkeys(places[len(sds) :], _CORRELATION_AT_ONE)
                 of_rows = "se" in model.encoding.extras and term.levels >= model.count
                 meanings.append(heterogeneity.MEANING if of_rows else scales.GROUPS_MEANING)
+            elif term.schema.timing:
+                self.edge_meanings |= dict.fromkeys(sds, _SERIES_SD_AT_ZERO)
+                meanings.append(_SERIES_MODES)
             else:
                 meanings.append(scales.PENALTY_MEANING)
         self.log_sds = np.array(log_sds, dtype=int)
         self.modes_meaning = " ".join(dict.fromkeys([*meanings, plain.modes_meaning])).strip()
+
+    def _as_noise(self, term: Term) -> Noise:
+        rows, effects = self.rows, self.model.effects
+        (order, links), span = term.noise_links(rows), effects.free_spans[effects.terms.index(term)]
+        places, count = term.effect_places(rows)[order], term.levels * term.size
+
+        def placed(residuals: np.ndarray) -> np.ndarray:
+            """An effect that has no row is never read."""
+            if not np.array_equal(places, np.arange(count)):
+                residuals, known = np.zeros((len(residuals), count)), residuals
+                residuals[:, places] = known
+            return residuals.reshape(-1, 1, term.levels, term.size).mT
+
+        response = rows.response - self.origin.item() - (0 if rows.offset is None else rows.offset)
+        return Noise(
+            response,
+            np.sqrt(rows.precisions),
+            order,
+            lambda free: links(term.prior.constrain(free[:, span])),
+            placed,
+        )
 
     def _within(self, model: Regression, rows: Rows) -> Design:
         """Absorbed effects are then departures from their best values, given the slopes."""
@@ -153,7 +197,17 @@ class MixedRegression(MixedModel):
         first = scipy.linalg.solve_triangular(self._root, plain[:, :count].T, check_finite=False)
         return np.hstack([first.T, plain[:, count:]])
 
+    def target(self) -> Target:
+        """The marginal, in the coordinates that suit the method."""
+        marginal = self.marginal()
+        is_sampled = self.jacobian and self.fixed_count and self.l1_penalty is None
+        if isinstance(marginal, CorrelatedMarginal) and is_sampled:
+            return Uncentred(marginal)
+        return marginal
+
     def marginal(self) -> Marginal:
+        if self.noise:
+            return CorrelatedMarginal(self)
         return ExactMarginal(self) if self.model.is_normal else laplace_marginal(self)
 
     def likelihood(self, rows: np.ndarray) -> RowLikelihood:
@@ -170,12 +224,15 @@ class MixedRegression(MixedModel):
         members = rows.extras[STRATA] == strata[:, None] if is_few else np.ones((1, len(rows)))
         return members * (events + _OF_OTHER_ROWS * rows.frequencies)
 
+    def _by_term(self, scales: np.ndarray) -> list[tuple[Term, np.ndarray]]:
+        return [pair for pair in self.model.effects.by_term(scales) if not pair[0].is_noise]
+
     def roots(self, scales: np.ndarray) -> list[np.ndarray]:
-        roots = [term.prior.root(free) for term, free in self.model.effects.by_term(scales)]
+        roots = [term.prior.root(free) for term, free in self._by_term(scales)]
         return roots + [np.full((len(scales), 1), _FLAT_SD)] * len(self._absorbed)
 
     def links(self, scales: np.ndarray) -> dict[int, Links]:
-        by_term = enumerate(self.model.effects.by_term(scales))
+        by_term = enumerate(self._by_term(scales))
         return {at: term.links_at(free) for at, (term, free) in by_term if term.is_linked}
 
     def log_prior(self, thetas: np.ndarray) -> np.ndarray:
@@ -197,7 +254,9 @@ class MixedRegression(MixedModel):
         return self.with_whole_absorbed({**params, **self.report(effects)})
 
     def report(self, effects: Sequence[np.ndarray]) -> Params:
-        count = len(self.model.effects.terms)
+        count, effects = len(self.model.effects.terms), list(effects)
+        if self.model.noise:
+            effects.insert(self.model.effects.terms.index(self.model.noise), effects.pop())
         copies = [each.transpose(1, 0, 3, 2) for each in effects[:count]]
         bases = (term.prior.basis for term in self.model.effects.terms)
         copies = [c if b is None else c @ b.T for c, b in zip(copies, bases, strict=True)]

@@ -10,10 +10,11 @@ import numpy as np
 from bayeslin.data.design import PRECISION, Design
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Moments, Statistics
+from bayeslin.data.schema import BlockSchema
 from bayeslin.errors import FormulaError, listing
 from bayeslin.families.abilities import SeveralScores
 from bayeslin.families.base import Family
-from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.gaussian import CorrelatedGaussian, Gaussian
 from bayeslin.families.parameters import NOISE, Parameter
 from bayeslin.families.scores import ONE_SCORE
 from bayeslin.model import Specification, shown_names
@@ -55,14 +56,20 @@ def read_predictors(
         has = f"It can have one for {listing(allowed)}." if allowed else "It has only the main one."
         raise FormulaError(f"{family.title} takes no formula for {listing(unknown)}. {has}")
 
+    noise = noise_position(encoding, statistics) if isinstance(family, CorrelatedGaussian) else None
+
     def terms_of(scale: PredictorScale) -> list[Term]:
-        return [
+        terms = [
             Term.kinds.get(schema.kind, Term)(
                 schema, at, block_moments(encoding, statistics, at), scale, book
             )
             for at, schema in enumerate(encoding.blocks)
             if schema.parameter == scale.parameter and schema.kind not in ("fixed", "absorbed")
         ]
+        for term in (each for each in terms if each.may_be_noise):
+            term.counts = statistics[f"counts_{term.position}"]
+            term.is_noise = term.position == noise
+        return terms
 
     width = sd_width(getattr(family, "link", None), moments.sd[-1])
     scale = PredictorScale(
@@ -102,6 +109,20 @@ def read_predictors(
         fixed = _fixed_in_block(encoding, statistics, scale, book)
         predictors.append(Predictor(fixed, terms_of(scale), slice(channel, channel + 1)))
     return predictors, predicted, [each for each in parameters if each.name not in named]
+
+
+def may_be_noise(schema: BlockSchema) -> bool:
+    return Term.kinds.get(schema.kind, Term).may_be_noise
+
+
+def noise_position(encoding: Encoding, statistics: Statistics) -> int | None:
+    """Of the block that can take the place of a constant sigma, since no rows share an effect."""
+    if any(schema.parameter for schema in encoding.blocks):
+        return None
+    # A refit to some of the rows has the same noise, so the finest term comes first.
+    blocks = sorted(enumerate(encoding.blocks), key=lambda pair: -len(pair[1].levels))
+    places = (at for at, schema in blocks if may_be_noise(schema))
+    return next((at for at in places if np.isin(statistics[f"counts_{at}"], (0, 1)).all()), None)
 
 
 def _fixed_in_block(

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayeslin.data.design import Design, Rows
+from bayeslin.data.design import PRECISION, Design, Rows
 from bayeslin.data.moments import Statistics
 from bayeslin.families.base import ClassFamily, Family, Given
 from bayeslin.families.censored import KINDS, Censored, uncensored
@@ -58,6 +58,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         self.fixed = [predictor.fixed for predictor in self.predictors]
         self.main = self.fixed[0]
         self.effects = Effects([term for each in self.predictors for term in each.terms])
+        # The term that takes sigma's place.
+        self.noise = next((term for term in self.effects.terms if term.is_noise), None)
         self.shared = [fixed.shared for fixed in self.fixed if fixed.shared]
         self.absorbed = Absorbed(self.encoding, self.statistics) if self.encoding.absorbed else None
         self._parts: list[Fixed | Constants | SharedScale | Effects]
@@ -74,7 +76,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def is_normal(self) -> bool:
-        """Whether the noise is normal with one sd, so that coefficients can be integrated out."""
+        """Whether the noise is normal with no formula, so that coefficients integrate out."""
         return isinstance(self.family, Gaussian) and not self.response.predicted
 
     @property
@@ -137,7 +139,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     def has_shrunk_slopes(self) -> bool:
         """Whether some slopes are normal with one learnt sd, and no other prior needs PyMC."""
         shared = self.main.shared
-        if shared is None or is_hierarchical(shared.prior):
+        if shared is None or is_hierarchical(shared.prior) or self.noise:
             return False
         return not self.unshrunk.why_no_derivatives
 
@@ -161,6 +163,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def why_shrink(self) -> str | None:
+        if self.noise:  # only NUTS could fit it
+            return None
         return why_shrink(self.encoding, self.statistics, self.main.scores.count)
 
     @cached_property
@@ -263,9 +267,15 @@ class Regression(Model, PredictsClasses, WaldIntervals):
             parts[0] += self.absorbed.apply(params, rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def given(self, params: Params, rows: Design) -> dict[str, np.ndarray]:
+        """The family's parameters that have no predictor. A term may give each row its sigma."""
+        if (term := self.noise) is None:
+            return self.constants.given(params)
+        return {NOISE: term.noise_sd(self.effects.share(term, params), rows)}
+
     def arguments(self, params: Params, rows: Design) -> tuple[np.ndarray, Given]:
         """The linear predictor and the parameters, as the family's methods take them."""
-        return self.response.arguments(rows, self.eta(params, rows), self.constants.given(params))
+        return self.response.arguments(rows, self.eta(params, rows), self.given(params, rows))
 
     def linear_predictor(self, params: Params, rows: Design) -> np.ndarray:
         """(draws, rows), after a leading axis of scores if there are several."""
@@ -275,7 +285,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         """The quantity's average over the effects of any averaged blocks."""
         if not is_averaged(rows):
             return quantity(*self.arguments(params, rows))
-        eta, own = self.eta(params, rows), self.constants.given(params)
+        eta, own = self.eta(params, rows), self.given(params, rows)
         axes = group_average.axes_of(self.predictors, self.effects, params, rows)
         noise = self.response.arguments(rows, eta, own)[1].get(NOISE, 1.0)
         shifts = group_average.quadrature(axes, noise, self.link)
@@ -320,6 +330,9 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         if is_averaged(rows):
             for axis in group_average.axes_of(self.predictors, self.effects, params, rows):
                 eta = eta + axis * rng.standard_normal(eta.shape[1:])
+        if term := self.noise:
+            noise = term.draw_noise(self.effects.share(term, params), rows, rng)
+            return eta[0] + noise / rows.extras.get(PRECISION, 1) ** 0.5
         return self.family.simulate(*self.response.arguments(rows, eta, own), rng)
 
     def predictive_sample(self, params: Params, rows: Design, seed: int) -> np.ndarray:

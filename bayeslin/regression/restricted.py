@@ -11,10 +11,12 @@ from bayeslin.errors import OptionError
 from bayeslin.families.censored import Censored, uncensored
 from bayeslin.families.gaussian import NormalNoise
 from bayeslin.families.parameters import NOISE
+from bayeslin.mixed.correlated import CorrelatedMarginal
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.restricted import (
+    CorrelatedInformation,
     ExactInformation,
     Information,
     Layout,
@@ -71,6 +73,8 @@ def restricted(model: Regression, target: Target, centre: np.ndarray) -> Restric
     layout = _layout(model, target, centre)
     if isinstance(target, ExactMarginal):
         return Restricted(target, ExactInformation(target, layout, centre))
+    if isinstance(target, CorrelatedMarginal):
+        return Restricted(target, CorrelatedInformation(target, layout, centre))
     if isinstance(target, LaplaceMarginal):
         return Restricted(target, WorkingInformation(target, layout, centre))
     assert isinstance(target, RowTarget)

@@ -18,14 +18,14 @@ from bayeslin.families.censored import uncensored
 from bayeslin.families.conditional import ConditionalFamily
 from bayeslin.families.conditional_logit import ConditionalLogit
 from bayeslin.families.cox import Cox
-from bayeslin.families.gaussian import Gaussian
+from bayeslin.families.gaussian import CorrelatedGaussian, Gaussian
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Specification
 from bayeslin.prior_book import PriorBook
 from bayeslin.regression import copies
 from bayeslin.regression.absorbed import within
-from bayeslin.regression.predictor import read_predictors
+from bayeslin.regression.predictor import may_be_noise, noise_position, read_predictors
 from bayeslin.regression.record import Regression
 
 
@@ -58,7 +58,8 @@ class RegressionSpecification(Specification):
                 "se= already says how precise each row is, so precision weights would count that "
                 "twice. Use one or the other."
             )
-        if kind == "precision" and all(each.name != NOISE for each in family.parameters(1.0)):
+        has_noise = any(each.name == NOISE for each in family.parameters(1.0))
+        if kind == "precision" and not (has_noise or isinstance(family, Gaussian)):
             raise OptionError(
                 f"Precision weights scale the noise's {NOISE}, and {family.title.lower()} has "
                 "none. Use weight_kind='frequency' or 'sampling', or for an exposure an offset."
@@ -111,7 +112,11 @@ class RegressionSpecification(Specification):
         if self.family.classes:
             statistics["class_counts"] = np.bincount(y, rows.frequencies, self.family.classes)
         by_kind: dict[str, list[np.ndarray]] = {}
-        for schema, block in zip(self.encoding.blocks, rows.blocks, strict=True):
+        for at, (schema, block) in enumerate(zip(self.encoding.blocks, rows.blocks, strict=True)):
+            if may_be_noise(schema) and block.codes is not None:
+                cells = block.codes * len(schema.effects) + block.values.argmax(axis=1)
+                size = len(schema.levels) * len(schema.effects)
+                statistics[f"counts_{at}"] = np.bincount(cells, rows.frequencies, size)
             if schema.effects:
                 by_kind.setdefault(schema.kind, []).append(block.values)
         for kind, blocks in by_kind.items():
@@ -158,6 +163,8 @@ class RegressionSpecification(Specification):
 
     def build(self, statistics: Statistics) -> Regression:
         family = LearnsFromRows.of(self.family).suited_to(self.encoding, statistics)
+        if type(family) is Gaussian and noise_position(self.encoding, statistics) is not None:
+            family = CorrelatedGaussian()
         book = PriorBook(self.prior, self.settled)
         predictors, predicted, constant = read_predictors(self, family, statistics, book)
         constants = Constants(constant, self.classes, book)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -58,6 +58,10 @@ class Term:
     kind: ClassVar[str]  # as in `BlockSchema`; setting it registers the subclass
     # Which of "shift" and "coding" make it another model, when applied to its columns.
     changes_with: frozenset[str] = frozenset()
+    # With a normal response and a row to each effect, it takes sigma's place, and `is_noise`.
+    may_be_noise: ClassVar[bool] = False
+    is_noise = False
+    counts: np.ndarray  # of each level's training rows, if it may be the noise
 
     def __init_subclass__(cls) -> None:
         Term.kinds[cls.kind] = cls
@@ -85,7 +89,7 @@ class Term:
     @property
     def stem(self) -> str:
         """Terms with one stem share the variables `{stem}_sd`, `{stem}_effects` and so on."""
-        return self.schema.kind
+        return "noise" if self.is_noise else self.schema.kind
 
     @property
     def title(self) -> str:
@@ -165,3 +169,24 @@ class Term:
         shape = self.scores.count, len(root), self.size, 1
         noise = stream([self.position, code]).standard_normal(shape)
         return np.tensordot(self.scores.loadings, (root @ noise)[..., 0], 1) * (len(root) > 1)
+
+    # As the noise. Its effects are then the residuals, and `apply` gives a row's expected one.
+
+    def noise_links(self, rows: Design) -> tuple[np.ndarray, Callable[[Params], Links]]:
+        """An order of the rows, and from the scales the links between them, with the term's sd."""
+        raise NotImplementedError
+
+    def noise_sd(self, own: Params, rows: Design) -> np.ndarray:
+        """(draws, rows), around `apply`. A training row's is given those earlier in the order."""
+        raise NotImplementedError
+
+    def draw_noise(self, own: Params, rows: Design, rng: np.random.Generator) -> np.ndarray:
+        """The same shape. Override it so that new rows' are correlated with each other."""
+        sd = self.noise_sd(own, rows)
+        return sd * rng.standard_normal(sd.shape)
+
+    def effect_places(self, rows: Design) -> np.ndarray:
+        """Each row's own effect, among them all."""
+        block = self.block(rows)
+        assert block.codes is not None
+        return block.codes * self.size + block.values.argmax(axis=1)

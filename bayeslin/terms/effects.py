@@ -95,7 +95,7 @@ class Effects:
 
     @property
     def supports(self) -> list[str]:
-        pairs = ["correlation" for term in self.terms for _ in term.prior.pair_names]
+        pairs = [term.prior.pair_support for term in self.terms for _ in term.prior.pair_names]
         return ["positive"] * (self.free_size - len(pairs)) + pairs
 
     def tabulate(self, params: Params) -> np.ndarray:

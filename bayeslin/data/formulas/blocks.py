@@ -12,12 +12,15 @@ from bayeslin.data.design import Block
 from bayeslin.data.formulas.expressions import Factor
 from bayeslin.data.formulas.groups import group_codes, level_labels
 from bayeslin.data.formulas.matrix import ModelMatrix
+from bayeslin.data.formulas.series import SeriesCoder
 from bayeslin.data.formulas.structure import FormulaTerms, GroupTerm, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import BlockSchema, Learnt
 
 
-def block_coders(side: RightSide, learnt: Learnt) -> Iterator[_EffectsCoder | _BasisCoder]:
+def block_coders(
+    side: RightSide, learnt: Learnt
+) -> Iterator[_EffectsCoder | _BasisCoder | SeriesCoder]:
     """One for each term of the formula, which may give several blocks."""
     if side.parameter is not None:
         yield _EffectsCoder(side.fixed, None, learnt, side.parameter)
@@ -26,6 +29,8 @@ def block_coders(side: RightSide, learnt: Learnt) -> Iterator[_EffectsCoder | _B
             yield _EffectsCoder(part.effects, part, learnt, side.parameter)
     for basis in side.bases:
         yield _BasisCoder(basis, learnt, side.parameter)
+    for term in side.series:
+        yield SeriesCoder(term, learnt, side.parameter)
 
 
 def _by_term(group: GroupTerm) -> list[GroupTerm]:

@@ -71,6 +71,7 @@ class Factor:
     contrast: Contrast | None = None  # set by C()
     offset: bool = False
     strata: bool = False
+    series: str | None = None  # the kind of a call such as ar1(t | g), whose columns begin with t
     by: Factor | None = None  # of a basis
     unpenalised: tuple[Factor, ...] = ()  # what a basis adds to the fixed terms
 

@@ -7,16 +7,20 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from bayeslin import limits
 from bayeslin.data.formulas.algebra import Expander, drops_intercept, require_terms
 from bayeslin.data.formulas.allowed import STRING, read_factor
-from bayeslin.data.formulas.expressions import Factor, Name, column_factor
+from bayeslin.data.formulas.expressions import Factor, Name, Operation, column_factor, quote
 from bayeslin.data.formulas.structure import (
+    SERIES_KINDS,
     FormulaTerm,
     FormulaTerms,
     GroupTerm,
     ParsedFormula,
     RightSide,
+    SeriesTerm,
 )
 from bayeslin.errors import FormulaError, LimitError
 
@@ -114,6 +118,8 @@ def _tokens(formula: str) -> Iterator[Token]:
     for start, text in split_words(formula):
         if is_syntax(text):
             yield text
+        elif text[-1] == ")" and text.partition("(")[0] in SERIES_KINDS:
+            yield _series(text)
         elif text[1:] and text[-1] in ")}":
             yield read_factor(text[1:-1] if text[0] == "{" else text)
         elif len(text) > 2 and text[0] == "`":
@@ -125,6 +131,25 @@ def _tokens(formula: str) -> Iterator[Token]:
                 f"{text[:40]!r} at character {start + 1} of the formula is not allowed "
                 "there. Put arithmetic inside I(), and back-quote unusual column names."
             )
+
+
+def _series(text: str) -> Factor:
+    kind, _, inside = text[:-1].partition("(")
+    words = [word for _, word in split_words(inside)]
+    names, marks = [word.strip("`") for word in words[::2]], words[1::2]
+    if not (
+        marks == ["|", *":" * len(marks)][: len(marks)]
+        and len(set(names)) == len(marks) + 1
+        and all(re.fullmatch(r"`[^`]+`|(?![\d.]+$)[\w.]+", word) for word in words[::2])
+    ):
+        raise FormulaError(
+            f"{text[:80]!r} is not allowed in a formula: {kind}() takes the plain name of a column "
+            f"of times, and after '|' any that tell the series apart, as in {kind}(t), "
+            f"{kind}(t | g) or {kind}(t | a:b). Make any other time a column of the data."
+        )
+    time, *groups = map(quote, names)
+    label = f"{kind}({time} | {':'.join(groups)})" if groups else f"{kind}({time})"
+    return Factor(label, Operation(np.add, tuple(map(Name, names))), series=kind)
 
 
 def _closing(formula: str, start: int) -> int:
@@ -146,7 +171,7 @@ def _response(formula: str, tokens: list[Token]) -> Factor:
     while tokens[:1] == ["("] and tokens[-1:] == [")"]:
         tokens = tokens[1:-1]
     match tokens:
-        case [Factor(offset=False, strata=False, expansion=None) as response]:
+        case [Factor(offset=False, strata=False, series=None, expansion=None) as response]:
             return response
     raise FormulaError(
         "A formula takes one response. Fit each response on its own; put arithmetic inside I(), "
@@ -181,7 +206,9 @@ class _Algebra:
         outer, groups = self.split_groups(tokens)
         stratified = [factor for factor in written if factor.strata]
         strata = tuple(dict.fromkeys(factor.columns[0] for factor in stratified))
+        timed = [factor for factor in written if factor.series]
         grouping = {*strata, *(name for group in (*groups, *absorbed) for name in group.columns)}
+        grouping |= {name for factor in timed for name in factor.columns}
         whole = self.expand(outer, [n for n in header if n not in grouping] if "." in outer else [])
         offsets = _alone(whole, [factor for factor in written if factor.offset])
         if offsets is None or (offsets and parameter is not None):
@@ -200,14 +227,22 @@ class _Algebra:
                 "A term such as s(x) must be added on its own. For a curve that depends on g, "
                 "write s(x, by=g)."
             )
+        if (series := _alone(whole, timed)) is None:
+            raise FormulaError(
+                "A term such as ar1(t) must be added on its own. For a series in each group, write "
+                "ar1(t | g)."
+            )
         terms = [
-            term for term in whole.terms if not (term[0].offset or term[0].basis or term[0].strata)
+            term
+            for term in whole.terms
+            if not (term[0].offset or term[0].basis or term[0].strata or term[0].series)
         ]
         if bases:
             terms = self._with_unpenalised(terms, bases, grouping)
         # Absorbed effects hold the level, so factors are coded as beside an intercept.
         fixed = FormulaTerms(whole.intercept or bool(absorbed), tuple(terms))
-        return RightSide(parameter, fixed, offsets, tuple(groups), bases, strata, absorbed)
+        others = tuple(groups), bases, strata, absorbed, tuple(map(SeriesTerm.of, series))
+        return RightSide(parameter, fixed, offsets, *others)
 
     def split_absorbed(self, tokens: list[Token]) -> tuple[list[Token], tuple[GroupTerm, ...]]:
         """Take off the factors after a bar outside brackets. There a^b is a:b, as in fixest."""
@@ -306,7 +341,7 @@ class _Algebra:
             len(bars) > 1
             or not (left and names)
             or "." in tokens
-            or any(isinstance(token, Factor) and (token.offset or token.basis) for token in tokens)
+            or any(isinstance(t, Factor) and (t.offset or t.basis or t.series) for t in tokens)
             or any(factor.node != Name(factor.label) for factor in names)
         ):
             raise FormulaError(

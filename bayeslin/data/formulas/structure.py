@@ -9,6 +9,8 @@ from bayeslin.data.formulas.expressions import Factor, Match, Stateful, quote, w
 
 type FormulaTerm = tuple[Factor, ...]  # the factors that it multiplies
 
+SERIES_KINDS = ("ar1",)  # the calls that are written name(t) or name(t | g)
+
 
 @dataclass(frozen=True)
 class FormulaTerms:
@@ -28,6 +30,24 @@ class GroupTerm:
 
 
 @dataclass(frozen=True)
+class SeriesTerm:
+    kind: str
+    label: str
+    time: str  # a column
+    group: GroupTerm | None  # tells the series apart
+
+    @classmethod
+    def of(cls, factor: Factor) -> SeriesTerm:
+        time, *names = factor.columns
+        group = GroupTerm(tuple(names), FormulaTerms(True, ()), False) if names else None
+        return cls(str(factor.series), factor.label, time, group)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.time, *(self.group.columns if self.group else ())
+
+
+@dataclass(frozen=True)
 class RightSide:
     """What follows one '~'."""
 
@@ -38,6 +58,7 @@ class RightSide:
     bases: tuple[Factor, ...]
     strata: tuple[str, ...]  # columns; crossed, they name each row's stratum
     absorbed: tuple[GroupTerm, ...] = ()  # the factors after a bar outside brackets
+    series: tuple[SeriesTerm, ...] = ()
 
     @property
     def factors(self) -> list[Factor]:
@@ -76,6 +97,10 @@ class ParsedFormula:
         return tuple(group for side in self.sides for group in side.groups)
 
     @cached_property
+    def series(self) -> tuple[SeriesTerm, ...]:
+        return tuple(term for side in self.sides for term in side.series)
+
+    @cached_property
     def factors(self) -> tuple[Factor, ...]:
         return tuple({each.key: each for side in self.sides for each in side.factors}.values())
 
@@ -101,4 +126,5 @@ class ParsedFormula:
         """The columns that the right-hand sides read."""
         names = [name for factor in self.factors + self.offsets for name in factor.columns]
         names += [name for group in self.groups + self.absorbed for name in group.columns]
+        names += [name for term in self.series for name in term.columns]
         return tuple(dict.fromkeys([*names, *self.baseline_strata]))

@@ -51,7 +51,9 @@ class TableEncoding(Encoding):
         self.intercept &= not formula.absorbed
         self.has_offset = bool(formula.offsets)
         self.blocks = tuple(schema for coder in self.block_coders for schema in coder.schemas)
-        self.grouping = frozenset(name for group in formula.groups for name in group.columns)
+        self.grouping = frozenset(
+            name for term in formula.groups + formula.series for name in term.columns
+        )
         self.feature_names = tuple(learnt.variables)
         self.used_columns = used_columns(recipe, formula)
         self._require_consistent()
@@ -92,7 +94,7 @@ class TableEncoding(Encoding):
             raise FormulaError(
                 "A conditional likelihood has no intercept, so it needs a predictor."
             )
-        calls = set(formula.calls)
+        calls = {*formula.calls, *(term.label for term in formula.series)}
         if formula.response.call and formula.response.call.learns:
             calls.add(formula.response.label)
         declared = {factor.key for factor in formula.factors if factor.contrast is not None}

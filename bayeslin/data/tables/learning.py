@@ -6,6 +6,7 @@ import pandas as pd
 from bayeslin import limits
 from bayeslin.data.formulas.expressions import Factor, Name
 from bayeslin.data.formulas.groups import learn_combinations, learn_groups, learn_strata
+from bayeslin.data.formulas.series import learn_series
 from bayeslin.data.formulas.structure import ParsedFormula, RightSide
 from bayeslin.data.formulas.values import Values
 from bayeslin.data.schema import NUMBER, STRATA_KEY, Learnt, Recipe, Variable
@@ -34,6 +35,8 @@ def learn_from(
         _warn_of_flat_rows(side, values, levels)
     groups = {group.key: learn_groups(group, values) for group in formula.groups}
     groups |= {factor.key: learn_combinations(factor, values) for factor in formula.absorbed}
+    for term in formula.series:
+        groups[term.label], values.states[term.label] = learn_series(term, values)
     if formula.baseline_strata:
         groups[STRATA_KEY] = learn_strata(formula.baseline_strata, values)
     return Learnt(
@@ -93,6 +96,8 @@ def _variables(
     recipe: Recipe, formula: ParsedFormula, values: Values, levels: dict[str, tuple]
 ) -> dict[str, Variable]:
     labelled = {name for group in formula.groups + formula.absorbed for name in group.columns}
+    for term in formula.series:
+        labelled.update(term.columns[values.columns[term.time].content != "text" :])
     labelled.update(formula.baseline_strata, (match.column for match in formula.matches))
     known = {name: values.columns[name].levels(recipe.partial) for name in labelled}
     for match in () if recipe.partial else formula.matches:

@@ -44,10 +44,11 @@ def read_formula(recipe: Recipe, header: tuple[str, ...]) -> ParsedFormula:
     side, *others = formula.sides
     if recipe.conditional and others:
         raise FormulaError("A conditional likelihood takes no second formula. Remove it.")
-    if recipe.generative and (side.offsets or side.groups or side.bases or others):
+    if recipe.generative and (side.offsets or side.groups or side.bases or side.series or others):
         raise FormulaError(
             "This model describes the predictors within each class, so it takes no offset or "
-            "group term, no smooth and no second formula. Remove it, or use LogisticRegression."
+            "group term, no smooth or series and no second formula. Remove it, or use "
+            "LogisticRegression."
         )
     # Each class or stratum has a level of its own, so factors are coded as beside an intercept.
     return replace(formula, sides=(replace(side, fixed=replace(side.fixed, intercept=True)),))

@@ -92,6 +92,8 @@ def _require_streamable(recipe: Recipe, formula: ParsedFormula) -> None:
             f"{'Group' if formula.groups else 'Absorbed'} effects need all the rows in memory. "
             "Pass a pandas frame, or remove the term."
         )
+    for term in formula.series:
+        raise FormulaError(f"{term.label!r} needs all the rows in memory. Pass a pandas frame.")
     for basis in (basis for side in formula.sides for basis in side.bases):
         raise FormulaError(
             f"{basis.label!r} needs all the rows in memory. Pass a pandas frame, or use a spline "

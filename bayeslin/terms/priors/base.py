@@ -20,6 +20,7 @@ class ScaledNormal:
     """
 
     pair_names: Sequence[str] = ()
+    pair_support = "correlation"  # or "unit", if they cannot be negative
     # If set, `root` and the priors describe the effects of the term's columns times it.
     basis: np.ndarray | None = None
 

@@ -14,6 +14,7 @@ from bayeslin.engines.sample.mixed.blocked import BlockedKernel
 from bayeslin.engines.sample.mixed.start import highest_peak
 from bayeslin.engines.targets import NO_EFFECTS, has_normal_effects
 from bayeslin.posterior import Posterior
+from bayeslin.regression.record import Regression
 
 # Python's own overhead outweighs the arithmetic in a small model, and more chains share it.
 _CHAINS_BY_CELLS = ((150, 64), (1000, 32), (np.inf, 16))
@@ -43,6 +44,8 @@ class Latent(Engine):
     def obstacle(self, problem: Problem) -> str | None:
         if problem.modes is not None and problem.modes.is_multimodal:
             return "its chains could stay in one of several modes"
+        if isinstance(problem.model, Regression) and problem.model.noise:
+            return "it needs rows that are independent given the effects"
         return None if has_normal_effects(problem.model) else NO_EFFECTS
 
     @np.errstate(all="ignore")
