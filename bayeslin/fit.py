@@ -415,6 +415,10 @@ class Fit:
     def point(self) -> Params:
         """The mode or the posterior mean, as one draw."""
         means = {k: draws.mean(axis=0, keepdims=True) for k, draws in self.posterior.draws.items()}
+        if isinstance(self.model, Regression) and (noise := self.model.noise) and means:
+            # Its sd has a long tail where its correlation nears 1. Their means would not agree.
+            for name in means.keys() & {f"{noise.stem}_sd", f"{noise.stem}_correlation"}:
+                means[name] = np.median(self.posterior.draws[name], axis=0, keepdims=True)
         return with_absorbed(
             self.model, means or exact_posterior(self.model).posterior_mean(), None
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.analysis.coverage import by_fifths
-from bayeslin.analysis.kfold import Folds
+from bayeslin.analysis.kfold import Folds, warn_if_flattered
 from bayeslin.analysis.loo import checked_pointwise
 from bayeslin.analysis.scoring import (
     is_discrete,
@@ -40,11 +40,14 @@ def compare(
     folds: int | None,
     by: Any,
     leniencies: Mapping[Any, Leniency],
+    time: Any = None,
 ) -> pd.DataFrame:
     """The best fit comes first."""
-    refits = folds is not None or by is not None
+    refits = folds is not None or by is not None or time is not None
     if refits and data is not None:
-        raise OptionError("folds= and by= split the training rows. Leave them out, or data=.")
+        raise OptionError(
+            "time=, folds= and by= split the training rows. Leave them out, or data=."
+        )
     rows, indexes, counts, note = {}, {}, {}, "held-out rows"
     for name, fit in fits.items():
         if data is None:
@@ -63,12 +66,15 @@ def compare(
     require_comparable(fits, wholes, indexes, counts, scales)
     slopes = {name: _log_slopes(name, fits[name], rows[name], scales[name]) for name in fits}
     nodes, first = _common_measure(fits, rows), next(iter(fits))
-    split = Folds.of(fits.values(), _FOLDS if folds is None else folds, by) if refits else None
+    split = (
+        Folds.of(fits.values(), _FOLDS if folds is None else folds, by, time) if refits else None
+    )
 
     def score(name: Any) -> Scored:
         if split is not None:
             return split.scores(fits[name], nodes[name]), {}
         if data is None:
+            warn_if_flattered(fits[name], "Leaving out one row")
             return _by_loo(name, fits[name], most, nodes[name])
         return _held_out(fits[name], rows[name], nodes[name], scales[name])
 
@@ -97,10 +103,12 @@ def compare(
             "elpd_diff": difference,
             "diff_se": np.hypot(spread, sampling),
         }
-        lines.append(line | measures | {"rows_scored": len(density)})
+        count = len(density) if split is None else int(split.is_scored.sum())
+        lines.append(line | measures | {"rows_scored": count})
     table = pd.DataFrame(lines, pd.Index(order, name="model", tupleize_cols=False))
     if split is not None:
         note += f", in {split.count} folds" + " of whole groups" * (by is not None)
+        note += " of the later times, each from the earlier rows" * split.is_forward
     if any(scale is not ORIGINAL for scale in scales.values()):
         note += ", with the response on its original scale"
     table.attrs["rows"] = note

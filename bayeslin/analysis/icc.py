@@ -26,6 +26,8 @@ def icc(fit: Fit, prob: float) -> pd.DataFrame:
             f"the slopes vary by {listing(sloped)}, so the correlation between two rows depends "
             "on their predictors"
         )
+    if series := model.encoding.series:
+        raise Unsupported(f"under {series[0].label}, two rows' correlation depends on their times")
     if "se" in model.encoding.extras or any(each.parameter for each in model.encoding.blocks):
         raise Unsupported("the noise differs between rows, and so does their correlation")
 

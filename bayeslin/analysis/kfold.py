@@ -1,4 +1,4 @@
-"""Cross-validation by refitting, which leaves out units or whole groups."""
+"""Cross-validation by refitting, which leaves out units, whole groups or later times."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ import pandas as pd
 from bayeslin import progress
 from bayeslin.analysis.scoring import log_predictive, total, total_of_groups
 from bayeslin.analysis.subsample import scored, unit_count, unit_labels
+from bayeslin.data.clusters import times_of
 from bayeslin.data.design import STRATA, Block, Design
 from bayeslin.data.events import Events
 from bayeslin.data.schema import BlockSchema
+from bayeslin.data.variables.columns import Column
 from bayeslin.decision import Decision
 from bayeslin.errors import (
     BayeslinError,
     ConvergenceWarning,
     DataError,
     OptionError,
+    Unsupported,
     suggestion,
     warn,
 )
@@ -39,16 +42,26 @@ class Folds:
     groups: np.ndarray | None = None  # each unit's group, if whole groups are left out
     classes: np.ndarray | None = None  # each unit's class, if its observations are dealt out
     of_rows: np.ndarray | None = None  # each row's fold, if the units are events of whole groups
+    is_forward: bool = False  # a fold is predicted from the earlier ones, and from those in -1
 
     @classmethod
-    def of(cls, fits: Iterable[Fit], count: object, by: Any) -> Folds:
-        """For fits of the same rows. `by` may be a column of any of them."""
+    def of(cls, fits: Iterable[Fit], count: object, by: Any, time: Any = None) -> Folds:
+        """For fits of the same rows. `by` or `time` may be a column of any of them."""
         if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 2:
             raise OptionError(f"folds={count!r} is not valid. Use a whole number, 2 or more.")
         first, *others = fits
         rows, rng = scored(first, first.rows.in_memory()), stream(0)
         unit_count(first)
         units, weights = rows.units, rows.unit_weights
+        if time is not None:
+            if by is not None:
+                raise OptionError("by= and time= are two ways to make the folds. Pass one.")
+            if first.model.encoding.recipe.conditional:
+                raise Unsupported("time= would split the rows that its likelihood compares")
+            folds = _stretches(_column([first, *others], "time", time, len(rows)), int(count))
+            return cls(int(folds.max()) + 1, rows, folds, folds, is_forward=True)
+        for fit in (first, *others) if by is None else ():
+            warn_if_flattered(fit, "A random fold")
         if by is not None and isinstance(rows, Events):
             codes = _group_codes([first, *others], by, len(rows.among))
             size = min(int(count), int(codes.max()) + 1)
@@ -80,6 +93,8 @@ class Folds:
 
     def scores(self, fit: Fit, nodes: int = 0) -> np.ndarray:
         """Of each unit, by the refits that leave it out."""
+        if self.is_forward:
+            return refitted_scores(fit, self.held_out(), nodes, self.assigned)
         if self.of_rows is None:
             return refitted_scores(fit, self.held_out(), nodes)
         return _within_folds(fit, self.of_rows)
@@ -89,7 +104,33 @@ class Folds:
         weights = self.rows.unit_weights
         if self.groups is None:
             return total(values, weights, weights.sum())[:2]
-        return total_of_groups(values, weights, self.groups)
+        at = self.is_scored
+        return total_of_groups(values[at], weights[at], self.groups[at])
+
+    @property
+    def is_scored(self) -> np.ndarray:
+        return np.full(len(self.rows.units), True) if self.groups is None else self.groups >= 0
+
+
+def warn_if_flattered(fit: Fit, what: str) -> None:
+    """`what` leaves rows out from among their neighbours in time."""
+    if series := fit.model.encoding.series:
+        time = fit.model.encoding.parsed.series[0].time
+        warn(
+            f"{what} flatters a model of time: under {series[0].label}, each row is predicted with "
+            "the help of its neighbours, which a forecast of several steps lacks. To judge "
+            f"forecasts, pass time={time!r} to kfold() or bl.compare()."
+        )
+
+
+def _stretches(times: pd.Series, count: int) -> np.ndarray:
+    """The earlier half of the distinct times is in -1, and the rest are cut into even folds."""
+    if (column := Column(str(times.name or "time="), times)).missing.any():
+        raise DataError("time= is missing for some rows. Give each a time, under its own index.")
+    distinct, ranks = np.unique_inverse(times_of(column))
+    if (later := len(distinct) // 2) < 2:
+        raise DataError(f"time= has {len(distinct)} distinct values, and needs at least 4.")
+    return ((ranks - len(distinct) + later) * min(count, later) // later).clip(min=-1)
 
 
 def _dealt(weights: np.ndarray, classes: np.ndarray, folds: int) -> Iterator[np.ndarray]:
@@ -109,24 +150,29 @@ def _dealt(weights: np.ndarray, classes: np.ndarray, folds: int) -> Iterator[np.
         yield taken[:, 0] + taken[:, 1] * part
 
 
-def _group_codes(fits: list[Fit], by: Any, count: int) -> np.ndarray:
+def _column(fits: list[Fit], option: str, by: Any, count: int) -> pd.Series:
     if isinstance(by, str):
         columns = {
             name: fit.table[name] for fit in fits if fit.table is not None for name in fit.table
         }
         if by not in columns:
             raise OptionError(
-                f"by={by!r} is not a column of the formula.{suggestion(by, columns)} For any other "
-                f"column pass its values, as in by=data[{by!r}]."
+                f"{option}={by!r} is not a column of the formula.{suggestion(by, columns)} For any "
+                f"other column pass its values, as in {option}=data[{by!r}]."
             )
         by = columns[by]
     elif isinstance(by, pd.Series) and by.index.is_unique and fits[0].index is not None:
         by = by.reindex(fits[0].index)  # without the rows that the fit dropped
     if np.ndim(by) != 1 or len(by) != count:
         raise OptionError(
-            f"by= must name one column, or give one label for each of the {count:,} rows fitted."
+            f"{option}= must name one column, or give one label for each of the {count:,} rows "
+            "fitted."
         )
-    codes = pd.factorize(pd.Series(by))[0]
+    return pd.Series(by)
+
+
+def _group_codes(fits: list[Fit], by: Any, count: int) -> np.ndarray:
+    codes = pd.factorize(_column(fits, "by", by, count))[0]
     if codes.min() < 0:
         raise DataError("by= is missing for some rows. Give each a group, under its own index.")
     if codes.max() == 0:
@@ -134,17 +180,23 @@ def _group_codes(fits: list[Fit], by: Any, count: int) -> np.ndarray:
     return codes
 
 
-def refitted_scores(fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0) -> np.ndarray:
+def refitted_scores(
+    fit: Fit, held_out: Iterable[np.ndarray], nodes: int = 0, order: np.ndarray | None = None
+) -> np.ndarray:
     """Each unit's mean log predictive density under the refits that leave it out; else NaN.
 
-    Each of `held_out` gives the weight that one refit takes from each unit.
+    Each of `held_out` gives the weight that one refit takes from each unit. If the units have an
+    `order`, it also lacks all that come later than those.
     """
     fit.model.require_likelihood()
     rows = scored(fit, fit.rows.in_memory())
     sums, taken, unconverged = np.zeros(len(rows.units)), np.zeros(len(rows.units)), list[str]()
     for number, held in enumerate(held_out, 1):
         progress.stage(f"Refit {number:,}")
-        refit = reweighted(fit, rows, rows.frequencies - rows.units.spread(held))
+        kept = rows.frequencies - rows.units.spread(held)
+        refit = reweighted(
+            fit, rows, kept if order is None else kept * (order < order[held > 0][0])
+        )
         left_out = with_new_groups(refit, rows.take_units(at := np.flatnonzero(held)))
         sums[at] += held[at] * log_predictive(refit, left_out, nodes)
         taken += held
@@ -215,27 +267,28 @@ def _apart(events: Design, folds: np.ndarray) -> Events:
     return Events.of(replace(rows, extras={**rows.extras, STRATA: strata}))
 
 
-def kfold(fit: Fit, count: object, by: Any) -> Any:
+def kfold(fit: Fit, count: object, by: Any, time: Any = None) -> Any:
     """ArviZ's `ELPDData`."""
     import xarray as xr
     from arviz_stats import ELPDDataLOOKFold
 
-    folds = Folds.of([fit], count, by)
+    folds = Folds.of([fit], count, by, time)
     scores, rows = folds.scores(fit), folds.rows
     elpd, se = folds.total(scores)
     fitted = rows if folds.of_rows is None else _apart(rows, folds.of_rows)
     optimism = log_predictive(replace(fit, decision=Decision()), fitted) - scores
-    coords = {rows.units.noun: unit_labels(fit, np.arange(len(scores)))}
+    at = np.flatnonzero(folds.is_scored)
+    coords = {rows.units.noun: unit_labels(fit, at)}
     return ELPDDataLOOKFold(
         elpd=elpd,
         se=se,
         p=folds.total(optimism)[0],
         n_samples=fit.posterior.size,
-        n_data_points=round(rows.unit_weights.sum()),
+        n_data_points=round(rows.unit_weights[at].sum()),
         scale="log",
         warning=False,
         good_k=None,  # type: ignore[arg-type]  # as ArviZ documents it
-        elpd_i=xr.DataArray(scores, coords, name="elpd_i"),
-        p_kfold_i=xr.DataArray(optimism, coords, name="p_kfold_i"),
+        elpd_i=xr.DataArray(scores[at], coords, name="elpd_i"),
+        p_kfold_i=xr.DataArray(optimism[at], coords, name="p_kfold_i"),
         n_folds=folds.count,
     )

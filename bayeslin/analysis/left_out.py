@@ -68,6 +68,11 @@ def left_out(
     """For at most `most` observations. Their rows keep weights only if those are not counts."""
     require_errors(fit)
     model = fit.model
+    if series := model.encoding.series:
+        raise Unsupported(
+            f"under {series[0].label}, a row that is left out of the middle has other errors "
+            "than a new one; pass later rows as data"
+        )
     if isinstance(model, Regression):
         most //= min(model.response.channels, 10)
     in_memory = isinstance(fit.rows, Design | BorrowedRows)
@@ -144,7 +149,7 @@ def _by_newton_step(
 ) -> tuple[Design, Forecast | np.ndarray]:
     if not (isinstance(model := fit.model, Regression) and fit.has_spread):
         raise Unsupported("leaving out this model's rows takes refits")
-    response, own, size = model.response, own_parameters(fit), model.response.channels
+    response, own, size = model.response, own_parameters(fit, rows), model.response.channels
     affordable = int(np.clip(_DRAWN_CELLS / (len(rows) * size), _LEAST_DRAWS, _MOST_DRAWS))
     reduced = fit.row_space_draws
     params = some_draws(fit, draws or affordable) if reduced is None else reduced.params

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.analysis import psis
-from bayeslin.analysis.kfold import refitted_scores
+from bayeslin.analysis.kfold import refitted_scores, warn_if_flattered
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.scoring import by_units, densities, log_density, total
 from bayeslin.analysis.subsample import Subsample, sample_units, scored, unit_count, unit_labels
@@ -160,6 +160,7 @@ def loo(fit: Fit, most: int = MOST_ROWS, refit: bool = False) -> Any:
     from arviz_stats import ELPDDataLOO, ELPDDataLOOSubsample
 
     found, sample = checked_pointwise(fit.as_modelled, most, refit=refit)
+    warn_if_flattered(fit, "Leaving out one row")
     count, weights = unit_count(fit), sample.rows.unit_weights
     elpd, se, sampling_se = total(found.elpd, weights, count)
     coords = {sample.rows.units.noun: unit_labels(fit, sample.positions)}

@@ -125,6 +125,10 @@ def explain(
         pulled, skewed = np.zeros_like(pulled), skewed | pulled
 
     reasons = []
+    if default and (pulled | skewed).any() and (short := _short_series(fit, best, posterior)):
+        # Near a correlation of 1 the likelihood levels off, and there any prior counts.
+        reasons.append(short.format(listing(labels[pulled | skewed])))
+        pulled = skewed = swayed = np.zeros_like(pulled)
     covered = posterior["estimate"].between(best["lower"], best["upper"]).to_numpy()
     if (absorbing := _absorbing(fit, skewed, apart & covered)).any():
         reasons.append(_explain_absorbing(fit.regression, listing(labels[absorbing])))
@@ -180,6 +184,26 @@ def explain(
             "exactly. Report the posterior."
         )
     return reasons
+
+
+def _short_series(fit: Fit, best: pd.DataFrame, posterior: pd.DataFrame) -> str:
+    """A reason with a place for the labels, if a series is worth few independent times."""
+    for term in fit.regression.effects.terms if fit.model.encoding.series else ():
+        if not (term.schema.timing and len(term.prior.pair_labels) == 1):
+            continue
+        ours, theirs = (each["estimate"][term.prior.pair_labels[0]] for each in (best, posterior))
+        rho, series = max(ours, theirs, 0), term.schema.timing.series[-1] + 1
+        worth = series + (term.levels - series) * (1 - rho) / (1 + rho)
+        if worth < 2 * _enough_rows(fit):
+            title = term.title.replace("{", "{{").replace("}", "}}")
+            return (
+                f"Short series: with a correlation near {rho:.2f}, the {term.levels:,} times of "
+                f"{title} are worth about {worth:.0f} independent ones. The MLE then tends to put "
+                "the correlation and the sd too low, and its forecasts take both as known, so its "
+                "intervals can be too narrow. The posterior averages over them. Report its "
+                "interval for {}."
+            )
+    return ""
 
 
 def _absorbing(fit: Fit, skewed: np.ndarray, covered: np.ndarray) -> np.ndarray:

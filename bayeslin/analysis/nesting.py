@@ -137,6 +137,8 @@ def _family_edges(small: Fit, large: Fit) -> int:
     """Find values of the large family's further parameters at which it has the small's density."""
     ours, theirs = small.regression, large.regression
     other = _NotNested(f"its family, {ours.title!r}, is no special case of {theirs.title!r}")
+    if theirs.noise and ours.is_normal and (ours.noise or not ours.encoding.series):
+        return 0  # independent noise is correlated noise at a correlation of zero
     known = {each.name: each.size for each in ours.family.parameters(1.0)}
     every = {each.name: each.size for each in theirs.family.parameters(1.0)}
     if not known.items() <= every.items() or ours.main.scores.count != theirs.main.scores.count:
@@ -178,14 +180,17 @@ def _term_edges(small: Fit, large: Fit) -> int:
 
 
 def _added_variances(small: Regression, large: Regression, new: set[Term]) -> int:
+    at_edge = 0
     for term in new:
-        if term.is_linked and term.prior.pair_names:
+        if term.is_noise:  # its sds are sigma's, which stays above zero
+            at_edge += (term.prior.pair_support == "unit") - len(term.prior.sd_names)
+        elif term.is_linked and term.prior.pair_names:
             raise _NotNested(
                 f"the correlation of {term.title!r} has no meaning where its sd is zero, so the "
                 "likelihood ratio has no standard distribution"
             )
     ours, theirs = (sum(len(t.prior.sd_names) for t in m.effects.terms) for m in (small, large))
-    return max(theirs - ours, 0)
+    return max(theirs - ours + at_edge, 0)
 
 
 def _holds(outer: Term, theirs: Block, inner: Term, ours: Block) -> bool:

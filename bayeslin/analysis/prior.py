@@ -19,6 +19,7 @@ from bayeslin.limits import require_memory
 from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.priors import interpreter, is_flat
+from bayeslin.regression.record import Regression
 from bayeslin.streams import stream
 
 _THIN, _LEAST_DRAWS = 5, 1000
@@ -29,9 +30,15 @@ _LEAST_ESS, _MOST_DIVERGED = 100, 0.01
 def prior_fit(fit: Fit, count: int = 1000) -> Fit:
     """The fit with draws from its prior in place of its posterior."""
     fit.posterior.require_our_priors()
-    return replace(
-        fit, posterior=_given_no_rows(fit.model, count, fit.posterior.seed), correction=None
-    )
+    draws = _given_no_rows(fit.model, count, fit.posterior.seed)
+    return replace(fit, model=_without_residuals(fit.model), posterior=draws, correction=None)
+
+
+def _without_residuals(model: Model) -> Model:
+    """Correlated noise would otherwise be predicted from that of the training rows."""
+    if not (isinstance(model, Regression) and (term := model.noise)):
+        return model
+    return model.with_statistics(**{f"counts_{term.position}": 0 * term.counts})
 
 
 def unfitted(read: FirstPass, settings: Settings) -> Fit:
@@ -43,7 +50,7 @@ def unfitted(read: FirstPass, settings: Settings) -> Fit:
     _require_proper(model)
     model = settle_priors(model, rows)[0]
     draws = _given_no_rows(model, settings.draws, settings.seed)
-    return Fit(model, draws, rows, read.index, read.table)
+    return Fit(_without_residuals(model), draws, rows, read.index, read.table)
 
 
 def _given_no_rows(model: Model, count: int, seed: int) -> Posterior:

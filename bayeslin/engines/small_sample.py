@@ -30,6 +30,11 @@ _UNBOUNDED = (
     "standard errors rest on their ML estimates and may be too small. That happens when few "
     "groups vary in their outcomes. Use method='sample'."
 )
+_WALK = (
+    "Once the coefficients are allowed for, the data cannot tell the series from a random walk, "
+    "which has no level to return to. The standard errors are a walk's, and the intercept's has no "
+    "bound. Use method='sample', which averages over the correlation."
+)
 
 
 def estimate_at(model: Model, target: Target, mode: Mode) -> Point:
@@ -48,7 +53,18 @@ def estimate_at(model: Model, target: Target, mode: Mode) -> Point:
     adjusted = restricted(model, target, mode.theta)
     peak = _restricted_mode(adjusted, mode)
     point = _with_errors_at(adjusted, mode, peak or mode)
+    if peak and _is_walk(model, mode, peak):
+        return replace(point, convergence_warnings=(_WALK,))
     return point if peak else replace(point, convergence_warnings=(_UNBOUNDED,))
+
+
+def _is_walk(model: Regression, mle: Mode, peak: Mode) -> bool:
+    """Whether only the restricted likelihood takes a series' correlation up to its edge."""
+    effects, first = model.effects, len(mle.theta) - model.effects.free_size
+    pairs = zip(effects.terms, effects.free_spans, strict=True)
+    at = [first + span.stop - 1 for term, span in pairs if term.schema.timing and term.is_linked]
+    is_lost = (peak.spread[at] > _AT_EDGE) & (mle.spread[at] < _AT_EDGE)
+    return bool((is_lost & (peak.theta[at] > np.maximum(mle.theta[at], _VAGUE / 2))).any())
 
 
 def _restricted_mode(target: Restricted, mle: Mode) -> Mode | None:

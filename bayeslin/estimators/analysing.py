@@ -218,10 +218,12 @@ class Analysing(Fitted):
         with self._using_fit("loo") as fit:
             return loo(fit, positive_integer("max_rows", max_rows), bool(refit))
 
-    def kfold(self, folds: int = 10, by: Any = None) -> Any:
+    def kfold(self, folds: int = 10, by: Any = None, *, time: Any = None) -> Any:
         """Cross-validation of p(y | x) by refitting, as ArviZ's `ELPDData`.
 
         `by` leaves whole groups out. It names a column of the formula, or gives each row's label.
+        `time`, given likewise, cuts the later half of the times into folds, and predicts each from
+        earlier rows only.
 
         Examples
         --------
@@ -229,7 +231,7 @@ class Analysing(Fitted):
         5
         """
         with self._using_fit("kfold") as fit:
-            return kfold(fit, folds, by)
+            return kfold(fit, folds, by, time)
 
     def bayes_r2(self, prob: float = 0.95) -> pd.Series:
         """The share of variance explained, with `summary`'s four fields.

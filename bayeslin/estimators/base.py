@@ -233,10 +233,11 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         kind
             `"coefficients"`, `"mle"`, `"prior"`, `"trace"`, `"rank"`, `"predictive"`,
             `"calibration"`, `"survival"`, `"effect"`, `"groups"`, `"forest"`, `"boundary"`,
-            `"projection"`, `"loss"` or `"path"`.
+            `"series"`, `"autocorrelation"`, `"projection"`, `"loss"` or `"path"`.
         names
             The parameters to show; for `"effect"` and `"boundary"`, the predictors to vary;
-            for `"groups"`, grouping factors or their effects, such as `"x|g"`.
+            for `"groups"`, grouping factors or their effects, such as `"x|g"`;
+            for `"series"`, the series; for `"autocorrelation"`, a column of times.
             Offsets, trials and grouping columns get an `"effect"` panel only if named.
         by
             For `"effect"` and `"survival"`, a predictor whose values each get a curve.
@@ -244,6 +245,7 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
             The probability of intervals and bands, 0.95 by default.
         data, y
             Rows to use in place of the training rows. With a formula, `data` holds the response.
+            For `"series"`, `data` holds the rows to forecast.
 
         Examples
         --------

@@ -36,6 +36,7 @@ def compare(
     max_rows: int = MOST_ROWS,
     folds: int | None = None,
     by: Any = None,
+    time: Any = None,
 ) -> pd.DataFrame:
     """Rank fits of one response by how well they predict new rows, the best first.
 
@@ -49,8 +50,8 @@ def compare(
         A frame is weighted by the column that weighted the fit, if it has that column.
     max_rows
         LOO scores a random subsample of this size if there are more rows.
-    folds, by
-        Either one replaces LOO by refits, on the same folds for every fit, as in `kfold`.
+    folds, by, time
+        Any of them replaces LOO by refits, on the same folds for every fit, as in `kfold`.
 
     Returns
     -------
@@ -72,7 +73,7 @@ def compare(
             fit.posterior.require_our_likelihood(of_training_rows=False)
         most = positive_integer("max_rows", max_rows)
         leniencies = {name: Request(unseen=each.unseen).leniency for name, each in fits.items()}
-        return comparison.compare(inner, data, most, folds, by, leniencies)
+        return comparison.compare(inner, data, most, folds, by, leniencies, time)
 
 
 def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:

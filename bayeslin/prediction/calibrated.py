@@ -48,7 +48,7 @@ class Forecast:
         """For the family, with the first channel moved by each row of (draws, rows or 1) `sds`."""
         eta = np.repeat(self.eta[:, None], len(sds), axis=1)
         eta[0] += sds * np.sqrt(self.variance)
-        return fit.regression.response.arguments(rows, eta, own_parameters(fit))
+        return fit.regression.response.arguments(rows, eta, own_parameters(fit, rows))
 
     def centre_and_spread(self, fit: Fit, rows: Design) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the sd, or where tails are too long for those, the quartiles' versions."""
@@ -65,10 +65,10 @@ class Forecast:
         return centres[1], np.where(spread > 0, spread, 1.0)
 
 
-def own_parameters(fit: Fit) -> Given:
+def own_parameters(fit: Fit, rows: Design) -> Given:
     """The family's. Least squares gets the unbiased sigma, on which its covariance rests."""
     model = fit.regression
-    own = model.constants.given(fit.point)
+    own = model.given(fit.point, rows)
     if not (fit.posterior.is_point and model.is_classical):
         return own
     return {**own, NOISE: np.sqrt(least_squares_of(model).noise_variance(own[NOISE]))}

@@ -14,6 +14,7 @@ from bayeslin.errors import OptionError, require_choice
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params, take_draws
 from bayeslin.regression.group_average import AveragedBlock, is_averaged
+from bayeslin.regression.record import Regression
 
 GROUPS = ("own", "average", "zero", "new")
 _NEW_GROUP_DRAWS = 4000

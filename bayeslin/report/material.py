@@ -92,12 +92,15 @@ class Sample:
     @cached_property
     def _typical(self) -> dict[str, Any]:
         """Medians of numbers and the commonest of other values, all of them values that occur."""
+        times = (term.time for term in self.encoding.parsed.series) if self.encoding.series else ()
+        dates = {t: self.table[t].iloc[0] for t in times if t in only_grouping(self.encoding)}
         typical = {
             name: np.quantile(self.numbers(name), 0.5, method="lower")
             if variable.kind == "number"
             else self.table[name].value_counts().idxmax()
             for name, variable in self.encoding.variables.items()
-        }
+            if name not in dates
+        } | dates
         if not self.encoding.absorbed:
             return typical
         # Levels that never occur together may have no effect, so one row gives them all.

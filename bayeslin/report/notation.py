@@ -248,6 +248,8 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     for each in family.parameters(1.0):
         weight = f"/√{_word('weight', 'i')}" * (PRECISION in extras and each.name == NOISE)
         own.append(_named(each.name, "i" * (each.name in by_row)) + weight)
+    if model.noise:  # the term is all the noise
+        return _Line(y, "=", mean, remark), linked
     if name == "Gaussian":
         sds = own + [_word("se", "i")] * ("se" in extras)
         name, own = "Normal", [" + ".join(map(_squared, sds))]

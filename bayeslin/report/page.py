@@ -57,6 +57,8 @@ _PICTURES = {
     "calibration": "Calibration",
     "trace": "Trace of the chains",
     "rank": "Ranks of the chains",
+    "series": "The series",
+    "autocorrelation": "Autocorrelation of the residuals",
     "loss": "Loss history",
 }
 _MLE_COLUMNS = {
@@ -171,6 +173,8 @@ def render(fit: Fit) -> str:
 
 def _is_informative(fit: Fit, kind: str) -> bool:
     """Whether a plot that applies would tell the reader anything."""
+    if kind == "autocorrelation":  # other rows may be in no order
+        return bool(fit.model.encoding.series)
     posterior = fit.posterior
     if kind in ("trace", "rank"):
         return not posterior.independent

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bayeslin.analysis.mle_check import compare_mle
 from bayeslin.analysis.prior import why_improper
-from bayeslin.data.design import NoRows
+from bayeslin.data.design import Design, NoRows
 from bayeslin.errors import DataError, OptionError, Unsupported, listing, require_choice
 from bayeslin.fit import Fit
 from bayeslin.posterior import EDITS
@@ -31,6 +31,7 @@ from bayeslin.report.material import Names, class_names
 from bayeslin.report.path import plot_path
 from bayeslin.report.prior import plot_prior
 from bayeslin.report.regions import numeric_predictors, plot_boundary, plot_projection
+from bayeslin.report.series import plot_autocorrelation, plot_series
 from bayeslin.report.survival import plot_survival
 
 
@@ -54,16 +55,22 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "loss": plot_loss,
     "path": plot_path,
     "forest": plot_forest,
+    "series": plot_series,
+    "autocorrelation": plot_autocorrelation,
 }
+_ALONG_TIME = "series", "autocorrelation"
 _OF_ROWS = ("prior", "predictive", "calibration", "survival", "effect", "boundary", "projection")
 _NO_OUTCOMES = "Cox's partial likelihood says only in which order the events come"
 
 
 def obstacle(fit: Fit, kind: str) -> str | None:
     """Why this kind does not apply, as far as can be told without drawing it."""
-    if (why := mismatch(fit, kind)) or not isinstance(fit.rows, NoRows):
+    why = mismatch(fit, kind)
+    if kind in _ALONG_TIME and not isinstance(fit.rows, Design | NoRows):
+        return why or "it needs all the rows in memory"
+    if why or not isinstance(fit.rows, NoRows):
         return why
-    if kind == "forest":
+    if kind in ("forest", *_ALONG_TIME):
         return f"it shows the training rows, and {fit.rows.why}"
     if kind == "path":
         return f"the loss needs the training rows, and {fit.rows.why}"
@@ -101,6 +108,9 @@ def mismatch(fit: Fit, kind: str) -> str | None:
         (("effect",), not predictors, "the model has no predictors"),
         (("forest",), "se" not in model.encoding.extras, "it needs known standard errors, se="),
         (("groups",), not model.encoding.groups, "the formula has no term such as (1 | g)"),
+        (("series",), not model.encoding.series, "the formula has no term such as ar1(t)"),
+        (_ALONG_TIME, model.encoding.classes is not None, "the response is a class, not a number"),
+        (_ALONG_TIME, censored or conditional, "it needs a row's exact value and its distribution"),
         (("boundary",), not fit.is_classifier, "the response is a number, not a class"),
         (("boundary",), len(numeric_predictors(fit)) < 2, "it needs two numeric predictors"),
         (("projection",), "directions" not in model.dims, "only a Fisher discriminant has one"),
@@ -121,7 +131,9 @@ def draw(fit: Fit, kind: str, data: Any = None, y: Any = None, **options: Any) -
         if value is not None and name not in taken:
             offer = f"It takes {listing(taken)}." if taken else "It has no options."
             raise OptionError(f"{name}= has no meaning for the {kind!r} plot. {offer}")
-    if data is not None:
+    if data is not None and "data" in arguments.args:  # to go beside the training rows
+        given["data"] = data
+    elif data is not None:
         fit = _on_other_rows(fit, data, y)
         given |= {"held_out": True} if "held_out" in arguments.kwonlyargs else {}
     elif y is not None:

@@ -58,6 +58,8 @@ def facts(fit: Fit) -> dict[str, str]:
     if encoding.groups:
         sizes = {term.label: len(term.levels) for term in encoding.groups}
         lines["Groups"] = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
+    if steps := [f"{each.timing.step} for {each.label}" for each in encoding.blocks if each.timing]:
+        lines["Time step"] = ", ".join(steps)
     if encoding.absorbed:
         lines["Absorbed"] = _absorbed(fit)
     pooled = f", pooled over {posterior.imputations} imputations" * (posterior.imputations > 1)

@@ -185,7 +185,7 @@ class AR1(Term):
         times = np.where(is_level, timing.times[codes], places[:, 1])
         is_fitted = is_level & (self.counts[codes] > 0) & (series >= 0)
         near = np.searchsorted(keys, series + 1j * times) + np.array([[-1], [0]])
-        levels = fitted[near % len(fitted)]
+        levels = fitted[near % len(fitted)] if len(fitted) else 0 * near
         is_near = (near >= 0) & (near < len(fitted)) & (timing.series[levels] == series)
         is_near[1] &= ~is_fitted
         gaps = np.abs(timing.times[levels] - times)

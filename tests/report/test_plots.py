@@ -54,10 +54,12 @@ def test_every_model_draws_every_kind_that_it_offers(case, method):
 def test_plots_leave_pyplot_alone():
     before = pyplot.get_fignums(), dict(mpl.rcParams)
     assert draw_all(fitted("fisher")) == set(KINDS) - {
+        "autocorrelation",
         "forest",
         "groups",
         "loss",
         "path",
+        "series",
         "survival",
     }
     assert (pyplot.get_fignums(), dict(mpl.rcParams)) == before

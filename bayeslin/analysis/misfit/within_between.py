@@ -27,6 +27,8 @@ def unequal_slopes(fit: Fit) -> tuple[list[str], str]:
 
     model, point = fit.model, fit.point
     assert isinstance(model, Regression)
+    if model.noise:
+        raise Unsupported(f"it takes the noise as independent, which {model.noise.title} is not")
     if model.encoding.recipe.conditional:
         raise Unsupported("it takes rows as independent, which those of a stratum are not")
     sample = sample_rows(fit, _MOST_ROWS)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayeslin.data.design import Design, Rows
 from bayeslin.data.errors_option import Errors
+from bayeslin.data.formulas.expressions import quote
 from bayeslin.data.thinning import KEPT_ROWS
 from bayeslin.data.time_column import find_time
 from bayeslin.posterior import Posterior
@@ -27,7 +28,8 @@ _MOST_CHANNELS = 12
 _ROW_ORDER = Correction(
     "Neighbouring rows have like residuals.",
     "If the rows are in the order of time, or come in groups, the intervals are too narrow: pass "
-    "errors='serial(t)' or errors='cluster(g)', with a column t of times or g of groups.",
+    "errors='serial(t)' or errors='cluster(g)', with a column t of times or g of groups. "
+    "Or model the dependence, with ar1(t) or (1 | g).",
 )
 
 
@@ -113,7 +115,11 @@ class _Search:
             return None
         name, times = self._time
         cause = f"Dependence: rows that are near in {name!r} have like residuals."
-        return _correction(cause, Errors("serial", (name,)), times[:, None])
+        found = _correction(cause, Errors("serial", (name,)), times[:, None])
+        term = f"ar1({quote(name)})"
+        if len(np.unique(times)) < len(times):
+            term += f", or ar1({quote(name)} | g) if a column g tells several series apart"
+        return replace(found, remedy=f"{found.remedy} To model the dependence, add {term}.")
 
     def spread(self) -> Correction | None:
         pulls = self._evenly_weighted()
