@@ -150,13 +150,14 @@ def compare(
     data: Annotated[list[str] | None, flag("FILE", "Score held-out rows, in place of LOO.")] = None,
     folds: Annotated[int | None, flag("N", "Refit on this many folds, in place of LOO.")] = None,
     by: Annotated[str | None, flag("COLUMN", "Refit, leaving out whole groups.")] = None,
+    time: Annotated[str | None, flag("COLUMN", "Refit, predicting from earlier rows.")] = None,
     format: Format = "table",
 ) -> None:
     """Rank saved fits by how well they predict."""
     from bayeslin.cli import comparing, output, sources
 
     source = sources.DataFiles.find(data, reading) if data else None
-    output.print_ranking(comparing.ranking(saved, source, folds, by), format)
+    output.print_ranking(comparing.ranking(saved, source, folds, by, time), format)
 
 
 @app.command()

@@ -21,12 +21,16 @@ def load_all(paths: list[str]) -> dict[str, Any]:
 
 
 def ranking(
-    paths: list[str], source: DataFiles | None, folds: int | None, by: str | None
+    paths: list[str], source: DataFiles | None, folds: int | None, by: str | None, time: str | None
 ) -> pd.DataFrame:
-    if source is not None and (folds, by) != (None, None):
-        raise OptionError("--folds and --by split the training rows. Leave them out, or --data.")
+    if source is not None and (folds, by, time) != (None, None, None):
+        raise OptionError(
+            "--time, --folds and --by split the training rows. Leave them out, or --data."
+        )
     fits = load_all(paths)
-    return compare(fits, None if source is None else held_out(source, fits), folds=folds, by=by)
+    return compare(
+        fits, None if source is None else held_out(source, fits), folds=folds, by=by, time=time
+    )
 
 
 def held_out(source: DataFiles, fits: dict[str, Any]) -> pd.DataFrame:

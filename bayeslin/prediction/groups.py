@@ -117,7 +117,10 @@ def by_new_groups(fit: Fit, rows: Design, work: Callable[[Design], np.ndarray]) 
 
 def averaged_params(fit: Fit, rows: Design) -> Params:
     """The draws to average over. A point estimate is repeated, to meet many new groups."""
-    if fit.posterior.is_point and has_new_level(fit.model.encoding, rows).any():
+    model = fit.model
+    # New rows' noise has a known distribution, and needs no draws.
+    is_known = isinstance(model, Regression) and [model.noise] == model.effects.terms
+    if fit.posterior.is_point and not is_known and has_new_level(model.encoding, rows).any():
         return take_draws(fit.point, np.zeros(_NEW_GROUP_DRAWS, int))
     return fit.params
 

@@ -14,7 +14,7 @@ from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
-from bayeslin.prediction.groups import spread_by_row, uses_effects
+from bayeslin.prediction.groups import for_linear_mean, spread_by_row, uses_effects
 from bayeslin.prediction.quadrature import by_axes, completed, mean_needs_constants, sds_of
 from bayeslin.prediction.quantiles import link_ends
 from bayeslin.regression.axes import Axes
@@ -74,7 +74,7 @@ def interval_through_link(
         return None
     if mean_needs_constants(model) or not is_shipped(type(uncensored(model.family))):
         return None
-    ends, own = drawn_interval(fit, rows, prob).T[None], model.constants.given(fit.point)
+    ends, own = drawn_interval(fit, rows, prob).T[None], model.given(fit.point, rows)
     one, other = quantity(*model.response.arguments(rows, ends, own))
     return np.stack([np.minimum(one, other), np.maximum(one, other)], axis=-1)
 

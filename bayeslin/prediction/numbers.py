@@ -18,6 +18,7 @@ from bayeslin.prediction.groups import (
     averaged_params,
     by_new_groups,
     each_alone,
+    for_linear_mean,
     has_heavy_tail,
     spread_by_row,
 )
@@ -33,7 +34,7 @@ def estimate(fit: Fit, rows: Design) -> np.ndarray:
     is_linear = model.link == "identity" and is_shipped(type(uncensored(model.family)))
 
     def by_draws(some: Design) -> np.ndarray:
-        params = fit.point if is_linear else averaged_params(fit, some)
+        params = for_linear_mean(fit) if is_linear else averaged_params(fit, some)
         cells = count_draws(params) + some.X.shape[1] // 64
         centre = np.median if has_heavy_tail(fit, some) else np.mean
         return by_blocks(lambda span: centre(model.mean(params, some[span]), 0), len(some), cells)
