@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from scipy import sparse
@@ -180,7 +180,7 @@ def within_strata[R: Rows](rows: R) -> R:
         return rows
     centred = partial(strata.centred, weights=rows.frequencies)
     blocks = (Block(centred(each.values)) if each.codes is None else each for each in rows.blocks)
-    return rows.with_columns(centred(rows.X), tuple(blocks))
+    return cast(R, rows.with_columns(centred(rows.X), tuple(blocks)))
 
 
 def rows_of(X: Any, rows: slice | np.ndarray) -> Any:
