@@ -22,6 +22,7 @@ class Satterthwaite:
     # (units, directions): independent moves, whose squares add up to the covariance.
     parts: np.ndarray | None = None
     most: float = np.inf
+    least: float = 0.0
 
     def dof(self, deviations: np.ndarray) -> np.ndarray:
         """(directions, ...) -> (...). Any directions past our own have a known variance."""

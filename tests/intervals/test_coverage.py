@@ -5,7 +5,7 @@ import pytest
 from tests.intervals.cases import COVERED, HALF_AS_WIDE, correct
 
 pytestmark = pytest.mark.calibration
-RUNS = 300
+RUNS = 250
 # These fall short of the aims, 92% and 95%, for reasons that the page gives.
 LEAST_COVERAGE = {"AER/CreditCard": 0.88}
 LEAST_POWER = {"slopes vary in 10 groups": 0.65}

@@ -27,6 +27,7 @@ from bayeslin.satterthwaite import Satterthwaite
 
 _DRAWS_PER_PARAMETER = 10
 _LOOSE_SD = 1.0  # of a constant's log or the like, past which no quadratic describes it
+_LEAST_ROW_DOF = 3  # one far row has widened the sd already, and t would multiply that by up to 6
 _STEP = 1e-5
 
 
@@ -99,7 +100,9 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
         root,
         inverse_root,
         vectors * sds @ vectors.T,
-        Satterthwaite(parts=parts, most=max(count - 1, 1)),
+        Satterthwaite(
+            parts=parts, most=max(count - 1, 1), least=1 if errors.by else _LEAST_ROW_DOF
+        ),
         np.min([each.carriers for each in ways], axis=0),
         count,
     )

@@ -70,7 +70,7 @@ def _stretched(found: Jackknife, draws: Params) -> Params:
     directions, dof = found.change @ found.root, found.satterthwaite.dof
     is_constant = np.arange(found.vector.size) >= found.vector.split
     axes = np.linalg.qr(directions[:, np.lexsort([dof(directions).round(6), is_constant])]).Q
-    stretch = found.inverse_root @ (axes * t_widening(dof(axes).clip(1)) @ axes.T) @ directions
+    stretch = found.inverse_root @ (axes * t_widening(dof(axes)) @ axes.T) @ directions
     moves = found.vector.unconstrain(draws) - found.centre
     return found.vector.constrain(found.centre + moves @ stretch)
 
