@@ -163,7 +163,7 @@ def test_the_mode_is_the_declarations(response, prior):
     assert_allclose(np.hstack(gradient(*values)), 0, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.calibration
 def test_the_posterior_is_the_declarations():
     fits = [
         quietly(model("event", "x | firm + year", "sample", engine=engine).fit, TABLE)

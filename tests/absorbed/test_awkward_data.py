@@ -133,6 +133,7 @@ def test_a_sound_short_panel_is_found_sound(method):
     assert reason.startswith("Absorbed effects: the MLE of 'sigma' divides by all 300 rows")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("response", "method"), [("y", "sample"), ("count", "map")])
 def test_a_fit_saved_without_its_rows_predicts_the_same(response, method, tmp_path):
     table = TABLE.assign(count=TABLE["count"] * (TABLE.firm > 0))
