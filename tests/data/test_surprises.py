@@ -84,7 +84,7 @@ def test_a_huge_interaction_is_refused_before_it_is_built(wrap):
         ("lo(x)", "s(x)"),
         ("s(x, z)", "s(x) + s(z)"),
         ('s(g, bs="re")', "(1 | g)"),
-        ("x | z", "y ~ x; zero ~ z"),
+        ("x | log(z)", "y ~ x; zero ~ z"),
         ("se(x)", "se="),
         ("I(g %in% c('a', 'b'))", "g in ['a', 'b']"),
         ("I(!x)", "'not'"),
