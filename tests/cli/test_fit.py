@@ -73,7 +73,7 @@ def test_the_options_reach_the_estimator(cli):
     prior = {"u": bl.Prior("Normal", mu=5, sigma=0.01)}
     model = bl.LinearRegression("y ~ u", prior=prior, engine="hmc", draws=300, chains=2)
     model.set_params(random_state=3).fit(CASES["linear"].data(), sample_weight="trials")
-    pd.testing.assert_frame_equal(table, model.summary(0.5, exponentiate=True))
+    pd.testing.assert_frame_equal(table, pd.DataFrame(model.summary(0.5, exponentiate=True)))
     with pytest.raises(bl.OptionError, match="saved without"):
         bl.load("fit.nc").loo()
 

@@ -150,6 +150,7 @@ def test_a_posteriors_curves_are_those_of_each_draws_own_baseline(frail, monkeyp
     assert one["sd"] == pytest.approx(draws.std(), rel=0.05)
 
 
+@pytest.mark.slow
 def test_effects_around_an_mle_are_those_drawn_for_each_estimate_alone():
     table = trial(120, frailty=0.7).eval("x = x + site / 4")
     fit = fitted("Surv(time, died) ~ x + (1 | site)", table)._fit
@@ -184,7 +185,7 @@ def test_slopes_between_knots_are_near_the_exact_ones(monkeypatch):
     np.testing.assert_allclose(near, exact, atol=5e-4)
 
 
-@pytest.mark.parametrize("terms", ["", "(1 | site)"])
+@pytest.mark.parametrize("terms", ["", pytest.param("(1 | site)", marks=pytest.mark.slow)])
 def test_an_mles_curves_need_no_rows(terms, tmp_path):
     table = trial(120, frailty=0.7)
     fit = fitted(f"Surv(time, died) ~ x + strata(arm) {terms and '+'} {terms}", table)
@@ -214,6 +215,7 @@ def test_pooled_curves_lie_among_the_imputations():
     assert upper - lower > np.ptp(singles, axis=1).mean()
 
 
+@pytest.mark.slow
 def test_predictions_are_of_the_time_lived_within_follow_up(frail):
     fit, table = frail
     new, end = table[:3], table.groupby("arm").time.max().min()
