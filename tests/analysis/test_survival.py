@@ -42,7 +42,9 @@ def test_a_weibull_with_a_frailty_goes_through_every_analysis(tmp_path):
 
     assert fit.compare_mle().table["shift"][["x", "arm[T.drug]"]].abs().max() < 0.5
     diagnosis = fit.diagnose()
-    assert diagnosis.ok and "skipped" not in str(diagnosis) and "Proportional" in str(diagnosis)
+    assert diagnosis.ok and "Proportional" in str(diagnosis)
+    # The check of the intervals' width is for independent rows.
+    assert all("independent rows" in note for note in diagnosis.notes if "skipped" in note)
     assert fit.kfold(3).elpd == pytest.approx(fit.loo().elpd, abs=12)
     plain = GLM("Surv(time, died) ~ x + arm", family="weibull", random_state=0).fit(table)
     assert bl.compare({"plain": plain, "frail": fit}).index[0] == "frail"
