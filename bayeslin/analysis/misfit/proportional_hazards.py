@@ -68,7 +68,8 @@ def drift_tests(fit: Fit) -> pd.DataFrame:
         sizes, turn = np.linalg.eigh(covariance[np.ix_(own, own)])
         known = sizes > 1e-10 * sets.events.sum()
         statistic = ((scores[own] @ turn[:, known]) ** 2 / sizes[known]).sum()
-        return statistic, known.sum(), chdtrc(known.sum(), statistic) if known.any() else np.nan
+        df = int(known.sum())
+        return statistic, df, chdtrc(df, statistic) if df else np.nan
 
     terms = list(dict.fromkeys(names.tolist()))
     found = [*(test(names == term) for term in terms), test(np.ones(len(names), bool))]
