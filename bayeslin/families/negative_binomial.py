@@ -37,6 +37,10 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
         dispersion = given["dispersion"]
         return scipy.stats.nbinom(1 / dispersion, 1 / (1 + dispersion * np.exp(eta)))
 
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        mean = self.mean(eta, given)
+        return mean + given["dispersion"] * mean**2
+
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [DISPERSION]
 

@@ -72,6 +72,9 @@ class Poisson(Counts):
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.poisson(np.exp(eta))
 
+    def variance(self, eta: np.ndarray, given: Given) -> np.ndarray:
+        return self.mean(eta, given)
+
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return y * eta - np.exp(eta) - gammaln(y + 1)
 
