@@ -22,7 +22,7 @@ class Satterthwaite:
     # (units, directions): independent moves, whose squares add up to the covariance.
     parts: np.ndarray | None = None
     most: float = np.inf
-    least: float = 0.0
+    least: float = 1.0
 
     def dof(self, deviations: np.ndarray) -> np.ndarray:
         """(directions, ...) -> (...). Any directions past our own have a known variance."""
@@ -34,7 +34,9 @@ class Satterthwaite:
                 noise += (own * (change @ own)).sum(axis=0) ** 2 / 2
             if self.parts is not None:
                 noise += ((self.parts @ unit[: self.parts.shape[1]]) ** 4).sum(axis=0)
-            return np.fmin(np.maximum(1 / noise, 1), self.most).reshape(deviations.shape[1:])
+            return np.fmin(np.maximum(1 / noise, self.least), self.most).reshape(
+                deviations.shape[1:]
+            )
 
     def with_t_tails(self, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Standard normal (draws, directions), each under its own draw of the covariance."""

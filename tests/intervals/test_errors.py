@@ -169,3 +169,9 @@ def test_rows_without_a_cluster_are_dropped_and_batches_refused(firms):
         mle(firms.assign(firm=firms.firm.where(firms.firm > 1)), "cluster(firm)")
     with pytest.raises(bl.OptionError, match="no batches"):
         bl.LinearRegression("y ~ x", errors="robust").partial_fit(firms)
+
+
+def test_one_far_row_leaves_three_degrees_of_freedom(firms):
+    rows = firms[:200].assign(y=lambda t: t.y + 500 * (t.x == t.x.max()))
+    slope = mle(rows, "robust").summary().loc["x"]
+    assert (slope.upper - slope.estimate) / slope.sd == pytest.approx(3.182, abs=1e-3)
