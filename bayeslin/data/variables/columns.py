@@ -197,8 +197,10 @@ class Column:
 
     def require_type_of(self, levels: Iterable[Label]) -> None:
         """Refuse numbers where the levels are text, and text where they are numbers."""
-        was_text = any(isinstance(level, str) for level in levels)
-        is_text = any(isinstance(label, str) for label in self.labelled[1])
+        was_text, is_text = (
+            any(issubclass(kind, str) for kind in set(map(type, each)))
+            for each in (levels, self.labelled[1])
+        )
         if was_text != is_text and not self.missing.all():
             now, then = ("numbers", "text") if was_text else ("text", "numbers")
             raise DataError(

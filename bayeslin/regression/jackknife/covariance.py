@@ -20,8 +20,9 @@ from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.jackknife.scores import positive_root
 from bayeslin.regression.jackknife.steps import Stepper, Steps, whitening
 from bayeslin.regression.jackknife.units import Scorer, ways_of
+from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
-from bayeslin.regression.row_target import CentredRows
+from bayeslin.regression.row_target import CentredRows, RowTarget
 from bayeslin.regression.standardised import Standardised
 from bayeslin.satterthwaite import Satterthwaite
 
@@ -64,8 +65,7 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
     if model.absorbed:
         rows = profiled(model, rows.in_memory())
     theta, split = thetas.mean(axis=0), vector.split
-    curvature = rows.reduce(lambda block: CentredRows(vector, block).expand(theta).precision, add)
-    assert curvature is not None
+    curvature = _curvature(vector, theta, rows)
     is_known = plain is model and all(each.has_normal_prior for each in model.fixed)
     if is_known or posterior.is_point:
         root = positive_root(vector.expand_prior(theta).precision)
@@ -106,6 +106,18 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
         np.min([each.carriers for each in ways], axis=0),
         count,
     )
+
+
+def _curvature(vector: Standardised, theta: np.ndarray, rows: Rows) -> np.ndarray:
+    """The likelihood's. With normal noise and absorbed effects, the moments hold it already."""
+    if (model := vector.model).absorbed and model.sufficient:
+        target = least_squares_of(model).target(rows, jacobian=vector.jacobian)
+        assert isinstance(target, RowTarget)
+        found = target.expand_likelihood(theta).precision
+    else:
+        found = rows.reduce(lambda block: CentredRows(vector, block).expand(theta).precision, add)
+    assert found is not None
+    return found
 
 
 def _combined(ways: list[Steps]) -> np.ndarray:

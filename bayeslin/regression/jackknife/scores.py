@@ -46,7 +46,7 @@ def row_scores(vector: Standardised, theta: np.ndarray, rows: Design) -> RowScor
         eta[: response.scores.count] += rows.offset
     slope = response.slope(rows, eta, own)[:, 0].T
     root = _root(np.moveaxis(response.curvature(rows, eta, own)[:, :, 0], -1, 0))
-    scores = np.empty((len(rows), vector.size))
+    scores = np.empty((len(rows), vector.size), order="F")  # it is filled and summed by column
     roots = np.empty((len(rows), response.channels, vector.split))
     for predictor, part, block in zip(model.predictors, vector.parts, design.blocks, strict=True):
         columns, width = block.dense() * part.fixed.units, part.fixed.width
