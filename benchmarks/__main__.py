@@ -24,6 +24,7 @@ SECTIONS = {
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
     "absorbed": ("absorbed", "measure"),
+    "series": ("series", "measure"),
     "wide": ("wide", "measure"),
     "predicting": ("serving", "measure_against_fitting"),
     "serving": ("serving", "measure"),

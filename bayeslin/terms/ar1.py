@@ -63,7 +63,8 @@ class SdAndCorrelation(Penalty):
 
     @cached_property
     def _rho_density(self) -> Callable[[np.ndarray], np.ndarray]:
-        return log_density_function(self.of_rho)
+        is_level = self.of_rho.distribution == "Uniform"  # which saves importing PyMC
+        return np.zeros_like if is_level else log_density_function(self.of_rho)
 
     def log_density(self, free: np.ndarray, *, jacobian: bool) -> np.ndarray:
         total = super().log_density(free, jacobian=jacobian)

@@ -48,7 +48,11 @@ class Effects:
         for term, share in zip(self.terms, shares, strict=True):
             for role in _AXES.keys() & share.keys():
                 parts[f"{term.stem}_{role}"].append(share[role])
-        return {name: concatenate(each, axis=-1) for name, each in parts.items() if each}
+        return {
+            name: each[0] if len(each) == 1 else concatenate(each, axis=-1)
+            for name, each in parts.items()
+            if each
+        }
 
     def report(self, copies: Sequence[np.ndarray]) -> Params:
         """From each term's effects as (copies, draws, levels · size)."""

@@ -96,7 +96,7 @@ _BASES = [name for name, basis in BASES.items() if basis.__module__.startswith("
 _TERMS = [
     *(f"{name}(u{by})" for name in _BASES for by in ("", ", by=tree")),
     *(f"({effects} site)" for effects in ("year |", "u ||", "0 + u |", "tree |")),
-    "ar1(year)",
+    "ar1(year | site)",
 ]
 _TIMES = CASES["censored-weibull"]
 _ALL = {
@@ -109,9 +109,6 @@ _ALL = {
     ),
     "matched-sets": replace(CASES["logistic"], formula=CASES["logistic"].plus("strata(trials)")),
     **{term: _with_term(term) for term in _TERMS},
-    "ar1(year | site)": replace(
-        CASES["poisson"], formula=f"{CASES['poisson'].formula} + ar1(year | site)"
-    ),
     "sigma-formula": replace(CASES["sigma-formula"], formula="y ~ u + v; sigma ~ u * year"),
     "naive-bayes-numbers": replace(CASES["naive-bayes"], formula="y ~ u + v"),
     "adaptive": _with_prior("Adaptive"),
