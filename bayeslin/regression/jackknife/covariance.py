@@ -68,7 +68,9 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
     curvature = _curvature(vector, theta, rows)
     is_known = plain is model and all(each.has_normal_prior for each in model.fixed)
     if is_known or posterior.is_point:
-        root = positive_root(vector.expand_prior(theta).precision)
+        precision = vector.expand_prior(theta).precision
+        assert precision is not None
+        root = positive_root(precision)
         prior = root.T @ root
     else:
         prior = _prior_from_draws(thetas, curvature)
