@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -59,6 +59,21 @@ class Block:
     def __getitem__(self, rows: slice | np.ndarray) -> Block:
         codes, places = (None if each is None else each[rows] for each in (self.codes, self.places))
         return Block(self.values[rows], codes, places)
+
+
+@dataclass(frozen=True)
+class ZeroedBlock(Block):
+    """A term that is left out of a prediction. Its `values` are zero, so it adds nothing to eta."""
+
+    columns: np.ndarray = field(kw_only=True)  # the values that it had
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        codes = np.zeros(len(block.values), np.intp)
+        return cls(np.zeros_like(block.values), codes, columns=block.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return self.of(Block(self.columns[rows]))
 
 
 @dataclass(frozen=True)

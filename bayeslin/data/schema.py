@@ -102,6 +102,11 @@ class BlockSchema:
     levels: tuple = ()  # of an indexed block
     parameter: str | None = None  # the family's parameter that it predicts, if not the main one
     timing: Timing | None = field(default=None, compare=False, repr=False)
+    structure: str = ""  # of a group term that is written as a call, such as "unstructured"
+
+    @property
+    def term_kind(self) -> str:
+        return self.structure or self.kind
 
     @property
     def is_random(self) -> bool:

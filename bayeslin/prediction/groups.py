@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayeslin.data.design import Block, Design, NoRows
+from bayeslin.data.design import Block, Design, NoRows, ZeroedBlock
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.schema import BlockSchema
 from bayeslin.errors import OptionError, require_choice
@@ -36,7 +36,7 @@ def with_groups(encoding: Encoding, rows: Design, groups: str, own: Collection[s
         if groups == "average":
             return AveragedBlock.of(block)
         if groups == "zero":
-            return Block(np.zeros_like(block.values), np.zeros(len(rows), np.intp))
+            return ZeroedBlock.of(block)
         return Block(block.values, np.full(len(rows), len(schema.levels), np.intp))
 
     return replace(rows, blocks=tuple(map(moved, encoding.blocks, rows.blocks)))

@@ -6,14 +6,14 @@ Whatever the terms and their slopes, a row's group effects add one normal error 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
 import numpy as np
 import scipy
 
-from bayeslin.data.design import Block, Design
+from bayeslin.data.design import Block, Design, ZeroedBlock
 from bayeslin.families.base import Given
 from bayeslin.posterior import Params
 from bayeslin.regression.predictor import Predictor
@@ -27,21 +27,11 @@ _MOST_LOG_SHIFT = 200  # so that no draw of a vague sd overflows
 
 
 @dataclass(frozen=True)
-class AveragedBlock(Block):
-    """A group term to average over. Its `values` are zero, so it adds nothing to eta."""
-
-    columns: np.ndarray = field(kw_only=True)  # the values that it had
-
-    @classmethod
-    def of(cls, block: Block) -> AveragedBlock:
-        codes = np.zeros(len(block.values), np.intp)
-        return cls(np.zeros_like(block.values), codes, columns=block.values)
+class AveragedBlock(ZeroedBlock):
+    """A group term to average over."""
 
     def of_new_group(self, code: int) -> Block:
         return Block(self.columns, np.full(len(self.columns), code, np.intp))
-
-    def __getitem__(self, rows: slice | np.ndarray) -> AveragedBlock:
-        return self.of(Block(self.columns[rows]))
 
 
 def is_averaged(rows: Design) -> bool:

@@ -60,7 +60,7 @@ def read_predictors(
 
     def terms_of(scale: PredictorScale) -> list[Term]:
         terms = [
-            Term.kinds.get(schema.kind, Term)(
+            Term.kinds.get(schema.term_kind, Term)(
                 schema, at, block_moments(encoding, statistics, at), scale, book
             )
             for at, schema in enumerate(encoding.blocks)
@@ -112,7 +112,7 @@ def read_predictors(
 
 
 def may_be_noise(schema: BlockSchema) -> bool:
-    return Term.kinds.get(schema.kind, Term).may_be_noise
+    return Term.kinds.get(schema.term_kind, Term).may_be_noise
 
 
 def noise_position(encoding: Encoding, statistics: Statistics) -> int | None:

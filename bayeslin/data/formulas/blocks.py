@@ -53,7 +53,11 @@ class _EffectsCoder:
         self.spans = [slice(None)] if group or names else []
         if group and group.independent:
             self.spans = [slice(at, at + 1) for at in range(len(names))]
-        self.schemas = [BlockSchema(kind, label, names[at], levels, parameter) for at in self.spans]
+        structure = group.structure if group else ""
+        self.schemas = [
+            BlockSchema(kind, label, names[at], levels, parameter, structure=structure)
+            for at in self.spans
+        ]
 
     def fill(self, values: Values) -> list[Block]:
         rows = len(values.index)

@@ -14,6 +14,7 @@ _HINTS = {
     "lo loess pspline pb gp": "For a curve whose smoothness is learnt, write s(x).",
     "te ti t2": "A smooth takes one column: write s(x) + s(z), or s(x, by=z) for a varying slope.",
     "ar AR1 corAR1 corCAR1 ou": "For errors that are correlated in time, write ar1(t | g).",
+    "us un unstr corSymm": "For any covariance between visits, write unstructured(visit | id).",
     "strat": "Write strata(g).",
     "frailty cluster Error gr": "For rows that share an effect, add a group term: (1 | g).",
     "as.numeric as.integer as.double": "A comparison is already 0 or 1; convert text in the data.",

@@ -15,6 +15,7 @@ from bayeslin.data.formulas.allowed import STRING, read_factor
 from bayeslin.data.formulas.expressions import Factor, Name, Operation, column_factor, quote
 from bayeslin.data.formulas.structure import (
     SERIES_KINDS,
+    UNSTRUCTURED,
     FormulaTerm,
     FormulaTerms,
     GroupTerm,
@@ -152,6 +153,18 @@ def _series(text: str) -> Factor:
     return Factor(label, Operation(np.add, tuple(map(Name, names))), series=kind)
 
 
+def _visits(factor: Factor) -> GroupTerm:
+    """unstructured(visit | id) has the columns of (0 + C(visit) | id)."""
+    visit, *subject = factor.columns
+    if not subject:
+        raise FormulaError(
+            f"{factor.label!r} needs to know whose visits they are. Name that column too, as in "
+            f"unstructured({quote(visit)} | id)."
+        )
+    columns = FormulaTerms(False, ((read_factor(f"C({quote(visit)})"),),))
+    return GroupTerm(tuple(subject), columns, False, UNSTRUCTURED)
+
+
 def _closing(formula: str, start: int) -> int:
     depth = 1
     for match in _BRACKET.finditer(formula, start):
@@ -241,7 +254,9 @@ class _Algebra:
             terms = self._with_unpenalised(terms, bases, grouping)
         # Absorbed effects hold the level, so factors are coded as beside an intercept.
         fixed = FormulaTerms(whole.intercept or bool(absorbed), tuple(terms))
-        others = tuple(groups), bases, strata, absorbed, tuple(map(SeriesTerm.of, series))
+        visits = [_visits(factor) for factor in series if factor.series == UNSTRUCTURED]
+        chains = (SeriesTerm.of(factor) for factor in series if factor.series != UNSTRUCTURED)
+        others = (*groups, *visits), bases, strata, absorbed, tuple(chains)
         return RightSide(parameter, fixed, offsets, *others)
 
     def split_absorbed(self, tokens: list[Token]) -> tuple[list[Token], tuple[GroupTerm, ...]]:

@@ -9,7 +9,8 @@ from bayeslin.data.formulas.expressions import Factor, Match, Stateful, quote, w
 
 type FormulaTerm = tuple[Factor, ...]  # the factors that it multiplies
 
-SERIES_KINDS = ("ar1",)  # the calls that are written name(t) or name(t | g)
+UNSTRUCTURED = "unstructured"
+SERIES_KINDS = ("ar1", UNSTRUCTURED)  # the calls that are written name(t) or name(t | g)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class GroupTerm:
     columns: tuple[str, ...]  # crossed, they name each row's group
     effects: FormulaTerms
     independent: bool  # written with ||
+    structure: str = ""  # the name of the call, if it is written as one
 
     @property
     def key(self) -> str:

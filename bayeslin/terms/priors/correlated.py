@@ -12,13 +12,12 @@ from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior
 from bayeslin.terms.priors.base import ScaledNormal
 
-_WEAK_LKJ = 2
-
 
 class Correlated(ScaledNormal):
     """The free vector ends with the atanh of each pair's partial correlation."""
 
     correlation_key: str | None = "cor"  # of `prior=`; with none they are uniform
+    weak_eta = 2.0
 
     def __init__(
         self,
@@ -34,7 +33,7 @@ class Correlated(ScaledNormal):
         self.pairs = [(i, j) for i in range(self.size) for j in range(i)]
         self.below = np.tril_indices(self.size, -1)  # the same, as an index
         self.pair_names = [f"{effects[j]},{effects[i]}|{factor}" for i, j in self.pairs]
-        self.eta = _lkj_eta(book, key) if (key := self._used_key) else 1.0
+        self.eta = _lkj_eta(book, key, self.weak_eta) if (key := self._used_key) else 1.0
         # Partial correlations with these symmetric Beta laws make the matrix LKJ(eta).
         self.beta_shapes = np.array([self.eta + (self.size - 2 - j) / 2 for _, j in self.pairs])
 
@@ -87,9 +86,9 @@ class Correlated(ScaledNormal):
         return super().log_density(free, jacobian=jacobian) + pairs
 
 
-def _lkj_eta(book: PriorBook, key: str) -> float:
+def _lkj_eta(book: PriorBook, key: str, weak: float) -> float:
     if book.key_among([key]) is None:
-        return 1.0 if book.is_improper else _WEAK_LKJ
+        return 1.0 if book.is_improper else weak
     prior = book.given[key]
     eta = prior.parameters.get("eta")
     valid = isinstance(eta, int | float) and 0 < eta < np.inf and len(prior.parameters) == 1
