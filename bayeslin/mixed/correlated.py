@@ -18,7 +18,7 @@ from bayeslin.posterior import Params
 from bayeslin.protocols import Expansion, Target, difference_gradient
 
 _MOST_WORK = 2e7  # operations in one factorisation, for a sampler that needs one at every draw
-_BATCH_CELLS = 2**19
+_BATCH_CELLS, _MOST_SUMMED = 2**19, 2**24
 _SMALL = 3  # how far below its start a log sd leaves its term's work to the noise
 
 
@@ -42,7 +42,11 @@ class CorrelatedMarginal(Marginal):
             self._arrange([_scaled(each.take(order), roots) for each in model.terms], members)
         else:
             self.kinds, self.linked = _compressed(self.kinds, self.linked)
-        self.cells += self.linked.size + (self.width + 1) ** 2
+        # With many parents, as visits have, summing each kind's cross-products first is far quicker.
+        pairs, square = len(self.counts) * len(members) ** 2, (self.width + 1) ** 2
+        is_summed = not model.terms and len(members) > 2 and pairs * square <= _MOST_SUMMED
+        self.summed = _by_kind(self.kinds, self.linked) if is_summed else None
+        self.cells += (pairs if is_summed else self.linked.size) + square
 
     def _arrange(self, blocks: list[ColumnBlock], members: np.ndarray) -> None:
         """Groups keep their sparse factor only if no link joins two of them."""
@@ -62,13 +66,18 @@ class CorrelatedMarginal(Marginal):
         if arrangement.fill**2 * arrangement.size > _MOST_WORK:
             self.why_slow = "too many effects are crossed to be integrated out at every draw"
 
-    def _whitened(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The links' (draws, members, rows), C's innovations, and the precision's log root."""
+    def _factors(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The links' (draws, members, kinds), and the precision's log root."""
         by_kind = self.noise.links(scales).coefficients_by_kind()
-        by_kind = np.stack(np.broadcast_arrays(*by_kind), axis=1)
+        by_kind = np.stack(np.broadcast_arrays(*by_kind), axis=1)[..., : len(self.counts)]
+        return by_kind, np.log(by_kind[:, 0]) @ self.counts
+
+    def _whitened(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same for each row, with C's innovations between them."""
+        by_kind, volume = self._factors(scales)
         factors = by_kind[..., self.kinds]
         white = np.einsum("djr,jcr->dcr", factors, np.ascontiguousarray(self.linked.mT))
-        return factors, white, np.log(by_kind[:, 0, : len(self.counts)]) @ self.counts
+        return factors, white, volume
 
     def _eliminated(
         self, scales: np.ndarray, factors: np.ndarray, white: np.ndarray
@@ -86,6 +95,9 @@ class CorrelatedMarginal(Marginal):
 
     def products(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """CᵀV⁻¹C, where V is the response's covariance, and minus half V's log determinant."""
+        if self.summed is not None:
+            by_kind, volume = self._factors(scales)
+            return np.tensordot(by_kind[:, :, None] * by_kind[:, None], self.summed, 3), volume
         factors, white, volume = self._whitened(scales)
         if not self.model.terms:
             return white @ white.mT, volume
@@ -135,6 +147,12 @@ class CorrelatedMarginal(Marginal):
 
 def _scaled(block: ColumnBlock, roots: np.ndarray) -> ColumnBlock:
     return ColumnBlock(block.values * roots, block.loadings, block.codes, block.levels)
+
+
+def _by_kind(kinds: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    """(members, members, kinds, columns, columns): the cross-products of each kind's rows."""
+    parts = (linked[:, kinds == kind] for kind in range(kinds.max() + 1))
+    return np.stack([part.mT[:, None] @ part for part in parts], axis=2)
 
 
 def _compressed(kinds: np.ndarray, linked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
