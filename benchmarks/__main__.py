@@ -21,6 +21,7 @@ SECTIONS = {
     "smooths": ("mixed", "measure_smooth"),
     "survival": ("survival", "measure"),
     "cox": ("survival", "measure_cox"),
+    "visits": ("visits", "measure"),
     "zeros": ("zeros", "measure"),
     "large": ("large", "measure"),
     "absorbed": ("absorbed", "measure"),
