@@ -42,7 +42,7 @@ class CorrelatedMarginal(Marginal):
             self._arrange([_scaled(each.take(order), roots) for each in model.terms], members)
         else:
             self.kinds, self.linked = _compressed(self.kinds, self.linked)
-        # With many parents, as visits have, summing each kind's cross-products first is far quicker.
+        # With many parents, it is far quicker to sum each kind's cross-products first.
         pairs, square = len(self.counts) * len(members) ** 2, (self.width + 1) ** 2
         is_summed = not model.terms and len(members) > 2 and pairs * square <= _MOST_SUMMED
         self.summed = _by_kind(self.kinds, self.linked) if is_summed else None
