@@ -40,6 +40,7 @@ nav:
       - models/survival.md
       - models/cox.md
       - models/groups.md
+      - models/visits.md
       - models/smooths.md
       - models/sparsity.md
   - priors.md

@@ -217,7 +217,8 @@ def require_comparable(
         )
         y, other_y = (_responses(fits[name], rows[name]) for name in (first, other))
         same: Callable[..., bool]
-        same = np.array_equal if scales[first] is scales[other] else _same_but_for_rounding
+        is_exact = scales[first] is scales[other]
+        same: Callable[..., bool] = np.array_equal if is_exact else _same_but_for_rounding
         if same_rows and same(scales[first].inverse(y), scales[other].inverse(other_y)):
             bounds = (_original_bounds(rows[name], scales[name]) for name in (first, other))
             if ours.classes is None and not same(*bounds):

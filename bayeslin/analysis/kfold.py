@@ -234,12 +234,10 @@ def with_new_groups(refit: Fit, rows: Design) -> Design:
     def moved(schema: BlockSchema, block: Block, trained: Block) -> Block:
         if not schema.is_random or block.codes is None or trained.codes is None:
             return block
-        lost = np.isin(block.codes, trained.codes, invert=True)
+        lost = np.isin(codes := block.codes, trained.codes, invert=True)
         if timing := schema.timing:
-            block = replace(
-                block, places=np.column_stack([timing.series, timing.times])[block.codes]
-            )
-        return replace(block, codes=block.codes + lost * len(schema.levels))
+            block = replace(block, places=np.column_stack([timing.series, timing.times])[codes])
+        return replace(block, codes=codes + lost * len(schema.levels))
 
     schemas, trained = refit.model.encoding.blocks, refit.rows.in_memory().blocks
     return replace(rows, blocks=tuple(map(moved, schemas, rows.blocks, trained)))

@@ -36,7 +36,7 @@ from bayeslin.terms.priors.whitened import Whitened
 
 def declare(effects: Effects) -> dict[str, Any]:
     """Each stem's variables, such as `group_sd` and `group_effects`. Returns them all."""
-    found = {}
+    found: dict[str, Any] = {}
     for stem in dict.fromkeys(term.stem for term in effects.terms):
         terms, name = [term for term in effects.terms if term.stem == stem], f"{stem}_effects"
         ending = WHITENED * any(term.prior.basis is not None for term in terms)

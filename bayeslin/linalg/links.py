@@ -45,7 +45,8 @@ class Links:
     def coefficients_by_kind(self) -> list[Any]:
         """Without `kinds`, each level is one."""
         if self.kinds is not None:
-            return [own := 1 / self.sds, *(-own * weights for weights in self.weights)]
+            own = 1 / self.sds
+            return [own, *(-own * weights for weights in self.weights)]
         pairs = zip(self.parents, self.weights, strict=True)
         own = np.ones(len(self.parents[0])) / self.sds
         return [own, *(-own * weights * (parents >= 0) for parents, weights in pairs)]

@@ -6,6 +6,8 @@ they do beside independent noise, but from cross-products that change with the s
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from bayeslin.linalg.cholesky import Cholesky, inverse_root
@@ -68,8 +70,8 @@ class CorrelatedMarginal(Marginal):
 
     def _factors(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The links' (draws, members, kinds), and the precision's log root."""
-        by_kind = self.noise.links(scales).coefficients_by_kind()
-        by_kind = np.stack(np.broadcast_arrays(*by_kind), axis=1)[..., : len(self.counts)]
+        found = self.noise.links(scales).coefficients_by_kind()
+        by_kind = np.stack(np.broadcast_arrays(*found), axis=1)[..., : len(self.counts)]
         return by_kind, np.log(by_kind[:, 0]) @ self.counts
 
     def _whitened(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -86,11 +88,11 @@ class CorrelatedMarginal(Marginal):
         normals = self.model.normals(self.arrangement, scales)
         weights = (factors[:, :, None] * factors[:, None]).reshape(1, 1, len(scales), -1)
         cholesky = normals.factorise(self.gram(weights))
-        crossed = [
+        sums: list[Any] = [
             sum(Z.adjoint((factors[:, j] * each)[None]) for j, Z in enumerate(self.of_members))
             for each in white.swapaxes(0, 1)
         ]
-        crossed = np.stack([*map(cholesky.whiten, crossed)], axis=1)
+        crossed = np.stack([*map(cholesky.whiten, sums)], axis=1)
         return cholesky, normals.log_constant + cholesky.log_determinant, crossed
 
     def products(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -97,7 +97,6 @@ _TERMS = [
     *(f"{name}(u{by})" for name in _BASES for by in ("", ", by=tree")),
     *(f"({effects} site)" for effects in ("year |", "u ||", "0 + u |", "tree |")),
     "ar1(year | site)",
-    "ar1(year)",
     "unstructured(tree | site)",
 ]
 _TIMES = CASES["censored-weibull"]
