@@ -180,6 +180,9 @@ RELATIVES = {
     "zero-inflated-negative-binomial-log",
     "hurdle-poisson-log",
     "hurdle-negative-binomial-log",
+    "hurdle-gamma-log",
+    "hurdle-lognormal-log",
+    "ordered-beta-logit",
     *FEATURE_CASES,
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,10 @@ from bayeslin.data.events import Events
 from bayeslin.data.response_scales import ORIGINAL, ResponseScale
 from bayeslin.data.schema import Leniency, Training
 from bayeslin.errors import DataError, OptionError, Unsupported
+from bayeslin.families.abilities import Atoms
 from bayeslin.fit import Fit
 from bayeslin.prediction import calibrated, classes, numbers
+from bayeslin.regression.record import Regression
 
 type Scored = tuple[np.ndarray, dict[str, float]]  # each row's log density, and other measures
 
@@ -142,6 +145,7 @@ def _common_measure(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> dict
 
     This gives the quadrature nodes for that, or 0 where a fit's likelihood serves as it is.
     """
+    _require_same_atoms(fits, rows)
     nodes = dict.fromkeys(fits, 0)
     counting = [name for name, fit in fits.items() if is_discrete(fit, rows[name])]
     encodings = [fit.model.encoding for fit in fits.values()]
@@ -154,6 +158,22 @@ def _common_measure(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> dict
         except Unsupported as why:
             raise DataError(f"{name!r} cannot be compared with {counting[0]!r}: {why}.") from None
     return nodes
+
+
+def _require_same_atoms(fits: Mapping[Any, Fit], rows: Mapping[Any, Design]) -> None:
+    """A probability against a density would rank the fits by the response's units."""
+    atoms = {
+        name: set(Atoms.of(fit.model.family).atoms if isinstance(fit.model, Regression) else ())
+        for name, fit in fits.items()
+    }
+    for name, other in permutations(fits, 2):
+        for atom in atoms[name] - atoms[other]:
+            if (rows[name].response == atom).any():
+                raise DataError(
+                    f"{name!r} cannot be compared with {other!r}: it gives a response of exactly "
+                    f"{atom:g} a probability, and its neighbours a density, so their scores are "
+                    "in different units. Compare the errors of their predictions instead."
+                )
 
 
 def _require_plain_count(name: Any, fit: Fit) -> None:

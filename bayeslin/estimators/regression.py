@@ -204,7 +204,8 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
     ----------
     family
         `"poisson"` or `"negative-binomial"`, either of them after `"zero-inflated-"` or
-        `"hurdle-"`, `"gamma"`, `"beta"`, `"binomial"`, `"beta-binomial"`, `"bernoulli"`,
+        `"hurdle-"`, `"gamma"`, `"hurdle-gamma"`, `"hurdle-lognormal"`, `"beta"`,
+        `"ordered-beta"`, `"binomial"`, `"beta-binomial"`, `"bernoulli"`,
         `"student-t"`, `"gaussian"`, `"weibull"`, `"lognormal"`, `"log-logistic"`,
         `"spline-hazard"`, `"cox"`, or the name of your own `Family`. `"binomial"` without
         `trials` or `cbind()` is `"bernoulli"`, which makes the estimator a classifier.

@@ -80,6 +80,15 @@ def inequalities_of(escape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[rising, falling], signs[:, None]
 
 
+class Atoms(Ability):
+    """It is continuous, but for some values that each have a probability of their own.
+
+    Its `working_response` is NaN at those, as they do not show the level of eta.
+    """
+
+    atoms: tuple[float, ...] = ()
+
+
 class SeveralScores(Ability):
     """It has a linear predictor for each class, so eta is (scores, draws, rows)."""
 

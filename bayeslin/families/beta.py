@@ -51,9 +51,8 @@ class Beta(Differentiable, Tails, Absorbs):
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return (y <= 0) | (y >= 1), (
-            "proportions strictly between 0 and 1. For successes out of a total, use "
-            "family='beta-binomial'. Otherwise divide percentages by 100, and move exact 0s and 1s "
-            "inward with (y * (n - 1) + 0.5) / n, where n is the number of rows"
+            "proportions strictly between 0 and 1. With exact 0s or 1s use family='ordered-beta', "
+            "or for successes out of a total 'beta-binomial'. Divide percentages by 100"
         )
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:

@@ -19,7 +19,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.errors import Unsupported
-from bayeslin.families.abilities import LearnsFromRows, Separable
+from bayeslin.families.abilities import Atoms, LearnsFromRows, Separable
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import declare_custom
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate, pairs
@@ -28,16 +28,17 @@ from bayeslin.families.parameters import Parameter
 from bayeslin.families.tails import Tails, log_of
 
 KINDS = "exact", "right-censored", "left-censored", "interval-censored"
+_LAST_DIGIT = np.float64(2**-53)  # of a number just under 1
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 
 
-class Censored(Differentiable, LearnsFromRows, Separable):
+class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
     def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
         super().__init__()
         self.inner, self.uncensored_share = inner, uncensored_share
         vars(self).update(name=inner.name, link=inner.link, takes_trials=inner.takes_trials)
         self.why_rows_are_ignored = Separable.of(inner).why_rows_are_ignored
-        self._tails = Tails.of(inner)
+        self._tails, self.atoms = Tails.of(inner), Atoms.of(inner).atoms
         self._own = {each.name: each for each in inner.parameters(1.0)}
         self._typical = given = dict.fromkeys(inner.extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
@@ -69,10 +70,16 @@ class Censored(Differentiable, LearnsFromRows, Separable):
 
     # The bounds
 
+    def just_under(self, lower: Any) -> Any:
+        """So that the tail above it includes any probability of the bound itself."""
+        for atom in self.atoms:
+            lower = lower - _LAST_DIGIT * ((lower >= atom) & (lower <= atom))
+        return lower - int(self.is_count)
+
     def ends(self, given: Given, xp: Any = np) -> tuple[Any, Any, list[Any]]:
         """A censored row lies in (after, upper]. Also which rows are of each of `KINDS`."""
         lower, upper = given["lower"], given["upper"]
-        after, exact = lower - int(self.is_count), lower >= upper
+        after, exact = self.just_under(lower), lower >= upper
         open_above, open_below = xp.isinf(upper), xp.isinf(lower)
         if self.is_positive:
             open_below = open_below | (~open_above & ~exact & (lower <= 0))

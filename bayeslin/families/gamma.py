@@ -39,9 +39,8 @@ class Gamma(Differentiable, TailsFromDensity, Absorbs, ExponentialDispersion):
 
     def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
         return y <= 0, (
-            "positive numbers. For amounts with exact zeros, such as costs, fit two models: a "
-            "LogisticRegression of whether the amount is above 0, and this family on the rows "
-            "where it is"
+            "positive numbers. For amounts with exact zeros, such as costs, use "
+            "family='hurdle-gamma' or 'hurdle-lognormal'"
         )
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:

@@ -88,6 +88,10 @@ class LogNormal(AcceleratedTime, Absorbs):
     title = "Lognormal regression"
     absorbs = frozenset({"skew"})
 
+    def invalid(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, str]:
+        wrong, wanted = super().invalid(y, given)
+        return wrong, f"{wanted}. For amounts with exact zeros, use family='hurdle-lognormal'"
+
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
         import pymc as pm
 

@@ -18,7 +18,7 @@ from bayeslin.families.poisson import Counts, Poisson
 from bayeslin.families.tails import Tails, log_of
 from bayeslin.priors import Prior
 
-_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit", shapes_mean=True)
+CHANCE_OF_ZERO = Parameter("zero", Prior("Beta", alpha=1, beta=1), support="unit", shapes_mean=True)
 _NONE = np.zeros(1)  # a count of 0 in every row
 
 
@@ -150,7 +150,7 @@ class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
             "The extra zeros account for all the spread. Use family='zero-inflated-poisson'."
         )
         own = [replace(each, edge_meaning=no_spread) for each in self.counts.parameters(scale)]
-        return [*own, replace(_ZERO, can_vanish=True, edge_meaning=no_excess)]
+        return [*own, replace(CHANCE_OF_ZERO, can_vanish=True, edge_meaning=no_excess)]
 
     def summarise(self, y: np.ndarray, weights: np.ndarray, given: Given) -> Statistics:
         return {"zero_count": np.asarray(weights @ (y == 0))}
@@ -238,7 +238,7 @@ class Hurdle(_ZeroModified):
             replace(each, flat_is_proper=False, shapes_mean=True, edge_meaning=either_end)
             for each in self.counts.parameters(scale)
         ]
-        return [*own, replace(_ZERO, edge_meaning=no_zeros)]
+        return [*own, replace(CHANCE_OF_ZERO, edge_meaning=no_zeros)]
 
     def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return (given["zero"] - 1) / np.expm1(self.counts.log_zero(eta, given))

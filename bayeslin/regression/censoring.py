@@ -43,7 +43,7 @@ def warn_of_tied_times(model: Regression) -> None:
 def intervals(model: Regression, rows: Design) -> tuple[np.ndarray, np.ndarray]:
     """Each response lies in (after, upper], or is `upper` where the two are equal."""
     lower, upper = rows.bounds
-    return lower - (isinstance(model.family, Censored) and model.family.is_count), upper
+    return model.family.just_under(lower) if isinstance(model.family, Censored) else lower, upper
 
 
 def log_survival(

@@ -21,6 +21,7 @@ from bayeslin.terms.weak_prior import WeakRule, level_sd, ramp
 _IDENTITY_WIDTH = 10
 _FEW_EVENTS, _MANY_EVENTS = 7, 10  # for each of a classifier's coefficients
 _MOST_PREDICTORS = 2000
+OFF_ATOMS = "off_atoms"  # a key of the statistics
 _MOST_FACTORS = 10  # indicator columns are read as factors if a row has no more ones than this
 
 
@@ -51,6 +52,24 @@ def count_predictors(encoding: Encoding, statistics: Statistics) -> int:
     return min(len(encoding.terms), len(mean) - are_factors * int(indicator.sum()))
 
 
+def filled_at_atoms(
+    working: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rough values of eta with their mean in the gaps, and the sums that `rough_eta` reads."""
+    known = ~np.isnan(working)
+    weights = known * (1.0 if weights is None else weights)
+    sums = weights @ np.vander(np.nan_to_num(working), 3, increasing=True)
+    return np.where(known, working, sums[1] / (sums[0] or 1)), sums
+
+
+def rough_eta(statistics: Statistics) -> tuple[float, float]:
+    """The mean and sd of `working_response`, over the rows that have one."""
+    if OFF_ATOMS not in statistics:
+        return statistics["moments"].mean[-1], statistics["moments"].sd[-1]
+    _, mean, square = statistics[OFF_ATOMS] / (statistics[OFF_ATOMS][0] or 1)
+    return mean, np.sqrt(max(square - mean**2, 0))
+
+
 def main_rule(
     encoding: Encoding,
     family: Family,
@@ -66,7 +85,7 @@ def main_rule(
         each = outcomes.events / max(scale.scores.count * width, 1)
         whitening = ramp(each, _FEW_EVENTS, _MANY_EVENTS)
     elif getattr(family, "link", "") != "identity":
-        reach = max(reach, WEAK_WIDTH * moments.sd[-1])
+        reach = max(reach, WEAK_WIDTH * rough_eta(statistics)[1])
     elif not is_crowded:
         reach = _IDENTITY_WIDTH * scale.unit
     related = [] if is_crowded or whitening == 1 else encoding.related_columns

@@ -21,7 +21,7 @@ from bayeslin.model import Specification, shown_names
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook, slope_keys
 from bayeslin.regression.copies import prior_of_noise
-from bayeslin.regression.default_prior import further_rule, main_rule, with_weak_level
+from bayeslin.regression.default_prior import further_rule, main_rule, rough_eta, with_weak_level
 from bayeslin.terms.base import PredictorScale, Term, sd_width
 from bayeslin.terms.effects import Effects
 from bayeslin.terms.fixed import Fixed, FixedColumns
@@ -46,7 +46,8 @@ def read_predictors(
 ) -> tuple[list[Predictor], list[Parameter], list[Parameter]]:
     """The main predictor first; the parameters that the others predict; the rest of them."""
     encoding, moments = specification.encoding, statistics["moments"]
-    location, unit = family.weak_units(moments.mean[-1], moments.sd[-1])
+    centre, spread = rough_eta(statistics)
+    location, unit = family.weak_units(centre, spread)
     unit = unit if unit > 0 else 1.0  # a stream's first rows may be constant; a fit refuses them
     noise_scale = unit * noise_unit(encoding, statistics)
     parameters = with_weak_level(family.parameters(noise_scale), statistics)
@@ -71,7 +72,7 @@ def read_predictors(
             term.is_noise = term.position == noise
         return terms
 
-    width = sd_width(getattr(family, "link", None), moments.sd[-1])
+    width = sd_width(getattr(family, "link", None), spread)
     scale = PredictorScale(
         SeveralScores.of(family).scores(specification.classes), location, unit, sd_width=width
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from bayeslin.data.design import BOUNDS, PRECISION, STRATA, Design, within_strat
 from bayeslin.data.moments import Moments, Statistics
 from bayeslin.data.variables.columns import row_name
 from bayeslin.errors import DataError, OptionError, listing
-from bayeslin.families.abilities import LearnsFromRows
+from bayeslin.families.abilities import Atoms, LearnsFromRows
 from bayeslin.families.base import ClassFamily, Family, is_shipped
 from bayeslin.families.censored import uncensored
 from bayeslin.families.conditional import ConditionalFamily
@@ -25,6 +26,7 @@ from bayeslin.model import Specification
 from bayeslin.prior_book import PriorBook
 from bayeslin.regression import copies
 from bayeslin.regression.absorbed import within
+from bayeslin.regression.default_prior import OFF_ATOMS, filled_at_atoms
 from bayeslin.regression.predictor import may_be_noise, noise_position, read_predictors
 from bayeslin.regression.record import Regression
 
@@ -92,10 +94,10 @@ class RegressionSpecification(Specification):
         self.require_valid(rows)
         rows = within_strata(rows)
         y, (working, weights) = rows.response, self._working(rows)
-        statistics = {
-            "count": np.asarray(rows.frequencies.sum()),
-            "moments": Moments.beside(rows.X, working, weights),
-        }
+        statistics: dict[str, Any] = {"count": np.asarray(rows.frequencies.sum())}
+        if Atoms.of(self.family).atoms:
+            working, statistics[OFF_ATOMS] = filled_at_atoms(working, weights)
+        statistics["moments"] = Moments.beside(rows.X, working, weights)
         if PRECISION in rows.extras:
             statistics["log_precision"] = np.asarray(np.log(rows.extras[PRECISION]).sum())
         if sparse.issparse(rows.X):

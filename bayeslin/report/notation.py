@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.data.design import ENTRY, PRECISION
+from bayeslin.families.abilities import Atoms
 from bayeslin.families.parameters import NOISE
 from bayeslin.fit import Fit
 from bayeslin.generative.model import GenerativeModel
@@ -241,7 +242,8 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
 
     mean = _symbol("p" if family.response == "class" or "trials" in extras else "μ", "i")
     linked = mean if link == "identity" else f"{link} {mean}"
-    if model.is_time_to_event and link != "identity":  # the link gives a scale, and not the mean
+    if (model.is_time_to_event and link != "identity") or Atoms.of(family).atoms:
+        # The link gives a scale or the centre of a part, and not the mean.
         mean, linked, remark = eta, eta, ", ".join(filter(None, [remark, f"with a {link} link"]))
     name = "".join(word.capitalize() for word in family.name.split("-"))
     by_row, own = [each.name for each in model.response.predicted], []

@@ -55,7 +55,8 @@ def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives
         return np.where(finite, frozen.cdf(np.where(finite, ends, 1)), ends > 0)
 
     density = uncensored(model.family).log_density(rows.response, eta, given)
-    expected = np.where(rows.censored, cdf(upper) - cdf(lower - is_count), np.exp(density))
+    under = lower - 1 if is_count else np.nextafter(lower, -np.inf)  # both bounds are included
+    expected = np.where(rows.censored, cdf(upper) - cdf(under), np.exp(density))
     np.testing.assert_allclose(np.exp(model.log_likelihood(fit.point, rows)), expected, rtol=1e-7)
     assert rows.censored.sum() > 10
 

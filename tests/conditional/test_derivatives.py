@@ -16,6 +16,7 @@ NUMBERS = [kind for kind in [*KINDS, KnownErrors] if kind.response == "number"]
 CASES = [(kind, False) for kind in [*KINDS, KnownErrors]] + [(kind, True) for kind in NUMBERS]
 # A tail has no closed derivative in these.
 SHAPES = {"gamma": "dispersion", "student-t": "nu", "beta": "dispersion"}
+SHAPES |= {"hurdle-gamma": "dispersion", "ordered-beta": "dispersion"}
 
 
 def bounds(family, y, eta, given, rng):

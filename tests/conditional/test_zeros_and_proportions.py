@@ -70,9 +70,9 @@ def test_cbind_is_trials(tmp_path, capsys):
     ("family", "value", "remedy"),
     [
         ("beta", 1, "beta-binomial"),
-        ("beta", 0, "inward"),
+        ("beta", 0, "ordered-beta"),
         ("beta", 45, "percentages"),
-        ("gamma", 0, "fit two models"),
+        ("gamma", 0, "hurdle-gamma"),
         ("hurdle-poisson", -1, "counts"),
         (ZINB, 2.0000001, "offset"),
     ],

@@ -116,6 +116,6 @@ def test_a_smooth_by_two_numbers_is_one_curve_and_says_so():
 
 def test_zero_costs_are_not_sent_to_a_family_for_counts():
     costs = pd.DataFrame({"cost": [0, 12.5, 3.2, 0, 40.1], "x": range(5)})
-    with pytest.raises(bl.DataError, match="fit two models") as caught:
+    with pytest.raises(bl.DataError, match="hurdle-gamma") as caught:
         bl.GeneralizedLinearModel("cost ~ x", family="gamma").fit(costs)
     assert "binomial" not in str(caught.value)

@@ -21,6 +21,7 @@ OWN = {
     "sigma": P("Gamma", alpha=4, beta=4),
     "dispersion": P("Gamma", alpha=6, beta=12),
     "zero": P("Beta", alpha=4, beta=8),
+    "one": P("Beta", alpha=4, beta=8),
     "nu": P("Gamma", alpha=10, beta=1),
     "baseline": P("Gamma", alpha=6, beta=6),
     "cutpoints": P("Normal", mu=0, sigma=1.5),

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.families import FAMILIES
-from bayeslin.families.abilities import Absorbs
+from bayeslin.families.abilities import Absorbs, Atoms
 from bayeslin.families.censored import Censored, uncensored
 from bayeslin.families.lifetimes import Lifetime
 from bayeslin.fit import Fit
@@ -85,6 +85,8 @@ def for_pile(replicates: Replicates, limit: float, open_bound: str) -> str:
         f"{open_bound} missing in those rows"
     ]
     counts = _families(replicates, "zeros") if limit == 0 and open_bound == "lower" else []
+    if limit == 1 and open_bound == "upper" and replicates.rows.response.min() >= 0:
+        options.append("for proportions use GeneralizedLinearModel with family='ordered-beta'")
     return _sentence([*options, *counts, "model reaching the limit on its own"])
 
 
@@ -133,6 +135,7 @@ def _families(replicates: Replicates, misfit: str) -> list[str]:
             issubclass(kind, Absorbs)
             and kind.absorbs >= absorbed | {misfit}
             and kind.response == own.response
+            and not (issubclass(kind, Atoms) and replicates.is_discrete)
             and set(kind().extras) >= rows.extras.keys() & set(own.extras)
             and kind.takes_trials == own.takes_trials
             and not wrap(kind()).invalid(rows.response, rows.extras)[0].any()
