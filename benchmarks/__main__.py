@@ -19,6 +19,7 @@ SECTIONS = {
     "groups": ("sampling", "measure_groups"),
     "mixed": ("mixed", "measure"),
     "smooths": ("mixed", "measure_smooth"),
+    "surfaces": ("surfaces", "measure"),
     "survival": ("survival", "measure"),
     "cox": ("survival", "measure_cox"),
     "visits": ("visits", "measure"),

@@ -130,7 +130,7 @@ def trend_columns(encoding: Encoding) -> set[int]:
     if encoding.formula is None:
         return set()
     side = encoding.parsed.sides[0]
-    straight = {each.key for basis in side.bases for each in basis.unpenalised}
+    straight = {each.key for basis in side.bases for term in basis.unpenalised for each in term}
     terms = zip(side.fixed.terms, encoding.terms.values(), strict=True)
     return {at for term, columns in terms for at in columns if straight & {f.key for f in term}}
 

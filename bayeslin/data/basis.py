@@ -19,6 +19,8 @@ class Basis(ABC):
     name: ClassVar[str]
     # Terms that join the formula's fixed terms, with {x} for the call's first argument.
     unpenalised: ClassVar[tuple[str, ...]] = ()
+    # If it is 2, a call may name a second column, {z}. Then `x` is (rows, 2).
+    most_columns: ClassVar[int] = 1
     # `learn(x, weights, option=default, ...)` gives the state, in numbers, text, lists and arrays.
     # Its keywords are the call's options. The weights are frequencies.
     learn: Callable[..., Mapping[str, Any]] = staticmethod(lambda x, weights: {})
@@ -30,6 +32,14 @@ class Basis(ABC):
     @abstractmethod
     def columns(self, x: np.ndarray, state: State) -> np.ndarray | Mapping[str, np.ndarray]:
         """A (rows, effects) array, or each effect's column by name. Arrays in `state` are lists."""
+
+    def fixed_terms(self, count: int, options: Mapping[str, Any]) -> Sequence[str]:
+        """`unpenalised`, for a call with this many columns and these options."""
+        return self.unpenalised
+
+    def roughness(self, state: State) -> Sequence[Sequence[float]]:
+        """For an sd along each of the call's columns: the effects' precisions at an sd of 1."""
+        return ()
 
 
 class IndexedBasis(Basis):

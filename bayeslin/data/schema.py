@@ -103,6 +103,8 @@ class BlockSchema:
     parameter: str | None = None  # the family's parameter that it predicts, if not the main one
     timing: Timing | None = field(default=None, compare=False, repr=False)
     structure: str = ""  # of a group term that is written as a call, such as "unstructured"
+    # Of a basis with a smoothness along each of its columns: their labels, and `Basis.roughness`.
+    penalties: tuple[tuple[str, tuple[float, ...]], ...] = field(default=(), kw_only=True)
 
     @property
     def term_kind(self) -> str:

@@ -233,14 +233,14 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         kind
             `"coefficients"`, `"mle"`, `"prior"`, `"trace"`, `"rank"`, `"predictive"`,
             `"calibration"`, `"survival"`, `"effect"`, `"groups"`, `"forest"`, `"boundary"`,
-            `"series"`, `"autocorrelation"`, `"projection"`, `"loss"` or `"path"`.
+            `"surface"`, `"series"`, `"autocorrelation"`, `"projection"`, `"loss"` or `"path"`.
         names
-            The parameters to show; for `"effect"` and `"boundary"`, the predictors to vary;
-            for `"groups"`, grouping factors or their effects, such as `"x|g"`;
+            The parameters to show; for `"effect"`, `"surface"` and `"boundary"`, the predictors to
+            vary; for `"groups"`, grouping factors or their effects, such as `"x|g"`;
             for `"series"`, the series; for `"autocorrelation"`, a column of times.
             Offsets, trials and grouping columns get an `"effect"` panel only if named.
         by
-            For `"effect"` and `"survival"`, a predictor whose values each get a curve.
+            For `"effect"`, `"surface"` and `"survival"`, a predictor whose values are each drawn.
         prob
             The probability of intervals and bands, 0.95 by default.
         data, y

@@ -37,8 +37,9 @@ _SD_AT_ZERO = (
     "drop the term."
 )
 _PENALTY_SD_AT_ZERO = (
-    "The data show no need for the term's penalised part, so a smooth is a straight line. The "
-    "other estimates are those without it. method='sample' allows for a slight curve."
+    "The data show no need for the term's penalised part, so a smooth is a straight line in that "
+    "column, or level if it is cyclic. The other estimates are those without it. method='sample' "
+    "allows for a slight curve."
 )
 _CORRELATION_AT_ONE = (
     "This is a singular fit: the data cannot tell the term's effects apart, which is common with "

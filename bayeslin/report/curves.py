@@ -44,7 +44,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
     sizing = set(encoding.variables) - set(explanatory_columns(fit)) - encoding.grouping
     exposure = Exposure() if sizing & {*asked, by} else Exposure.of(fit)
     observed = Observed(sample, exposure, small=len(asked) > 1)
-    every = _curves(observed, by)
+    every = curves_by(observed, by)
     curves = every[: len(COLOURS)]
     labels = class_names(fit) if fit.is_classifier else []
     outputs = list(range(len(labels)))[: len(COLOURS)] if len(labels) > 2 else [len(labels) - 1]
@@ -57,7 +57,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
     for at, name in enumerate(shown):
         whole = sample.axis(name, 60)
         axis = Axis(whole.values[:_MOST_LEVELS], True) if whole.discrete else whole
-        predicted = [_predict(observed, c.setting | {name: axis.values}, prob) for c in curves]
+        predicted = [predictions(observed, c.setting | {name: axis.values}, prob) for c in curves]
         drawn.append(np.reshape(predicted, (-1, 3)))
         cut = len(axis.values) < len(whole.values)
         for each, facet in zip(axes[at * len(facets) :], facets, strict=False):
@@ -67,10 +67,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
             each.set_xlabel(canvas.label(name) + cap)
             if len(facets) > 1:
                 each.set_title(canvas.label(f"{encoding.response} = {labels[facet[0]]}"), size=10)
-    response = "time to the event" if is_waiting_time(fit) else encoding.response
-    if steps := has_step_baseline(fit.model):
-        response = f"time up to {value_text(fit.step_baseline.horizon)}"
-    title = f"P({response} = {labels[1]})" if labels else exposure.title(response)
+    title, steps = response_title(fit, exposure), has_step_baseline(fit.model)
     for each in axes[::columns]:
         each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24))
     keys = [curve.key for curve in curves] if by is not None else labels[: len(outputs)]
@@ -83,7 +80,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
     return canvas.finish(
         figure,
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
-        _groups_note(sample, [*shown, *filter(None, [by])]),
+        groups_note(sample, [*shown, *filter(None, [by])]),
         MEAN_TIMES * (is_waiting_time(fit) and not steps),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
@@ -93,6 +90,15 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         canvas.capped(len(outputs), len(labels), "classes") if len(labels) > 2 else "",
         canvas.capped(len(shown), len(asked), "predictors", "; choose others with names="),
     )
+
+
+def response_title(fit: Fit, exposure: Exposure) -> str:
+    response = "time to the event" if is_waiting_time(fit) else fit.model.encoding.response
+    if has_step_baseline(fit.model):
+        response = f"time up to {value_text(fit.step_baseline.horizon)}"
+    if fit.is_classifier:
+        return f"P({response} = {class_names(fit)[1]})"
+    return exposure.title(response)
 
 
 def _limit_axis(axes: Axes, observed: Observed, curves: np.ndarray) -> str:
@@ -109,7 +115,7 @@ def _limit_axis(axes: Axes, observed: Observed, curves: np.ndarray) -> str:
     return "The intervals run beyond the axis."
 
 
-def _groups_note(sample: Sample, varied: list[str]) -> str:
+def groups_note(sample: Sample, varied: list[str]) -> str:
     own = factors_asked_about(sample.encoding, varied)
     factors = {term.label: "average" for term in sample.encoding.groups if term.label not in own}
     return "".join(f"Averaged {phrase}." for phrase in naming.groups(factors))
@@ -130,7 +136,7 @@ def _predictors(fit: Fit, names: Names, by: str | None) -> list[str]:
     return usual
 
 
-def _curves(observed: Observed, by: str | None) -> list[_Curve]:
+def curves_by(observed: Observed, by: str | None) -> list[_Curve]:
     """One for each level of `by`, or for its 10th, 50th and 90th percentiles."""
     sample = observed.sample
     if by is None:
@@ -179,7 +185,7 @@ def _panel(
         axes.set_xlim(-0.5, len(grid) - 0.5)
 
 
-def _predict(observed: Observed, changes: dict[str, Any], prob: float) -> np.ndarray:
+def predictions(observed: Observed, changes: dict[str, Any], prob: float) -> np.ndarray:
     """(rows, classes or 1, 3): the estimate and its interval, for one unit of any exposure."""
     fit, exposure = observed.sample.fit, observed.exposure
     rows = exposure.for_prediction(observed.sample.varying(changes, "average"))

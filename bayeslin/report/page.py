@@ -49,6 +49,7 @@ _MOST_TESTS = 30  # each may need a refit
 _PICTURES = {
     "forest": "Forest plot",
     "effect": "Effect of each predictor",
+    "surface": "Surface",
     "groups": "Effect of each group",
     "boundary": "Decision boundary",
     "projection": "Fisher projection",

@@ -32,6 +32,7 @@ from bayeslin.report.path import plot_path
 from bayeslin.report.prior import plot_prior
 from bayeslin.report.regions import numeric_predictors, plot_boundary, plot_projection
 from bayeslin.report.series import plot_autocorrelation, plot_series
+from bayeslin.report.surface import plot_surface, surface_columns
 from bayeslin.report.survival import plot_survival
 
 
@@ -49,6 +50,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "calibration": plot_calibration,
     "survival": plot_survival,
     "effect": plot_effect,
+    "surface": plot_surface,
     "groups": plot_groups,
     "boundary": plot_boundary,
     "projection": plot_projection,
@@ -59,7 +61,8 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "autocorrelation": plot_autocorrelation,
 }
 _ALONG_TIME = "series", "autocorrelation"
-_OF_ROWS = ("prior", "predictive", "calibration", "survival", "effect", "boundary", "projection")
+_MAPS = "surface", "boundary", "projection"
+_OF_ROWS = ("prior", "predictive", "calibration", "survival", "effect", *_MAPS)
 _NO_OUTCOMES = "Cox's partial likelihood says only in which order the events come"
 
 
@@ -85,7 +88,7 @@ def mismatch(fit: Fit, kind: str) -> str | None:
     conditional, steps = model.encoding.recipe.conditional, has_step_baseline(model)
     obstacles: list[tuple[tuple[str, ...], bool, str]] = [
         (
-            ("mle", "prior", "predictive", "calibration", "effect"),
+            ("mle", "prior", "predictive", "calibration", "effect", "surface"),
             not model.probabilistic,
             "this model has no likelihood, so it gives no probabilities",
         ),
@@ -113,6 +116,7 @@ def mismatch(fit: Fit, kind: str) -> str | None:
         (_ALONG_TIME, censored or conditional, "it needs a row's exact value and its distribution"),
         (("boundary",), not fit.is_classifier, "the response is a number, not a class"),
         (("boundary",), len(numeric_predictors(fit)) < 2, "it needs two numeric predictors"),
+        (("surface",), not surface_columns(fit), "the formula has no term such as s(x, z)"),
         (("projection",), "directions" not in model.dims, "only a Fisher discriminant has one"),
         (("loss",), posterior.history is None, "the result did not come from an optimiser"),
         (("path",), posterior.path is None, "no optimiser kept a path_"),

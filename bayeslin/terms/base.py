@@ -20,7 +20,7 @@ from bayeslin.prior_book import PriorBook
 from bayeslin.priors import WEAK_WIDTH
 from bayeslin.streams import stream
 from bayeslin.terms.priors.base import ScaledNormal
-from bayeslin.terms.priors.penalty import Penalty
+from bayeslin.terms.priors.penalty import Penalties, Penalty
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,13 @@ class Term:
 
     def make_prior(self, moments: Moments, unit: float, book: PriorBook) -> ScaledNormal:
         """At an sd of one of the prior's units, the term moves eta by about `unit`."""
+        if penalties := self.schema.penalties:
+            names = [f"{self.schema.label} along {name}" for name, _ in penalties]
+            roughness = np.array([each for _, each in penalties])
+            spread = np.sqrt(moments.scale**2 @ (1 / roughness.sum(axis=0)))
+            return Penalties(
+                names, roughness, float(unit / spread), self.prefix, book, self.sd_width
+            )
         spread = np.linalg.norm(moments.sd) or np.linalg.norm(moments.scale)
         label, unit = self.schema.label, float(unit / spread)
         return Penalty(label, self.size, unit, self.prefix, book, self.sd_width)

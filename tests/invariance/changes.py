@@ -52,7 +52,7 @@ def centred_year(q):
 
 def units(q):
     q = _assign(q, u=lambda t: t["u"] * 1e-4, year=lambda t: t["year"] * 365.25)
-    return replace(q, u_unit=1e-4)
+    return replace(q, u_unit=1e-4, formula=q.formula.replace("period=3", "period=3e-4"))
 
 
 def response_shift(q):

@@ -95,6 +95,7 @@ def _with_prior(name, **parameters):
 _BASES = [name for name, basis in BASES.items() if basis.__module__.startswith("bayeslin.")]
 _TERMS = [
     *(f"{name}(u{by})" for name in _BASES for by in ("", ", by=tree")),
+    *("s(u, dose, k=16)", "s(u, period=3)"),
     *(f"({effects} site)" for effects in ("year |", "u ||", "0 + u |", "tree |")),
     "ar1(year | site)",
     "unstructured(tree | site)",

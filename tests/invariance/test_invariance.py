@@ -33,6 +33,8 @@ OPTIONS = {"mle": {"method": "map"}, "mode": {"method": "map", "prior": "weak"},
 CORE = {"linear", "logistic", "gda-shared", "naive-bayes-numbers"}
 # Another question has the same family, and another the same term.
 REPEATS = {"mixed", "poisson-groups", "censored-spline-hazard", "tobit", "s(u)"}
+REPEATS |= {"s(u, dose, k=16)", "s(u, period=3)", "hurdle-gamma-log", "hurdle-lognormal-log"}
+REPEATS |= {"ordered-beta-logit"}
 
 
 @pytest.fixture(autouse=True)

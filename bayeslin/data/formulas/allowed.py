@@ -21,6 +21,7 @@ from bayeslin.data.formulas.expressions import (
     Name,
     Node,
     Operation,
+    SideBySide,
     Stateful,
     are_labels,
     column_factor,
@@ -111,20 +112,29 @@ class _Reader:
 
     def basis(self, call: ast.Call, name: str) -> Factor:
         hint = smooth_hint(call) if name == "s" else ""
-        if len(call.args) != 1:
-            raise self.refuse(f"{name}() takes one column, and then options by name.{hint}")
-        label, x = ast.unparse(call), self.argument(call.args[0])
+        most = BASES[name].most_columns
+        if not 1 <= len(call.args) <= most or any(isinstance(a, ast.Constant) for a in call.args):
+            count = "one column" if most == 1 else "one or two columns"
+            raise self.refuse(f"{name}() takes {count}, and then options by name.{hint}")
+        label, operands = ast.unparse(call), tuple(map(self.argument, call.args))
+        if len({each.key for each in operands}) < len(operands):
+            raise self.refuse("it names the same column twice.")
         named = {str(keyword.arg): keyword.value for keyword in call.keywords}
         by = self.argument(named.pop("by"), labels=True) if "by" in named else None
         try:
             transform = BasisCall(name, {key: self.literal(node) for key, node in named.items()})
+            terms = transform.basis.fixed_terms(len(operands), transform.options)
         except FormulaError:
             raise
         except ValueError as error:
             raise self.refuse(f"{error}.{hint}") from None
-        unpenalised = (term.format(x=f"({x.key})") for term in transform.basis.unpenalised)
-        node = Stateful(label, transform, x.node)
-        return Factor(label, node, by=by, unpenalised=tuple(map(read_factor, unpenalised)))
+        keys = {slot: f"({each.key})" for slot, each in zip("xz", operands, strict=False)}
+        unpenalised = tuple(
+            tuple(read_factor(part.format(**keys)) for part in term.split(":")) for term in terms
+        )
+        nodes = tuple(each.node for each in operands)
+        node = Stateful(label, transform, SideBySide(nodes) if len(nodes) > 1 else nodes[0])
+        return Factor(label, node, by=by, operands=operands, unpenalised=unpenalised)
 
     def response(self, call: ast.Call, forms: list[ResponseCall]) -> CompoundResponse:
         orders = {kind: kind.written or kind.arguments for kind in forms}

@@ -81,7 +81,12 @@ class _BasisCoder:
                 labels = [f"{factor.label}[{level}]" for level in levels]
         call, state = factor.basis, learnt.states[factor.label]
         effects, levels = tuple(state["effects"]), call.levels(state)
-        self.schemas = [BlockSchema(call.name, each, effects, levels, parameter) for each in labels]
+        roughness = map(tuple, call.basis.roughness(state["learnt"]))
+        penalties = tuple(zip((each.label for each in factor.operands), roughness, strict=False))
+        self.schemas = [
+            BlockSchema(call.name, each, effects, levels, parameter, penalties=penalties)
+            for each in labels
+        ]
 
     def fill(self, values: Values) -> list[Block]:
         cells = len(values.index) * sum(len(schema.effects) for schema in self.schemas)

@@ -36,6 +36,13 @@ class Match:
 
 
 @dataclass(frozen=True)
+class SideBySide:
+    """The columns of a call such as s(x, z), as one matrix."""
+
+    operands: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Stateful:
     source: str
     transform: Transform
@@ -50,7 +57,7 @@ class CompoundResponse:
     arguments: tuple[Factor, ...]  # in the order of `call.arguments`
 
 
-type Node = float | Name | Operation | Match | Stateful | CompoundResponse
+type Node = float | Name | Operation | Match | SideBySide | Stateful | CompoundResponse
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,8 @@ class Factor:
     strata: bool = False
     series: str | None = None  # the kind of a call such as ar1(t | g), whose columns begin with t
     by: Factor | None = None  # of a basis
-    unpenalised: tuple[Factor, ...] = ()  # what a basis adds to the fixed terms
+    operands: tuple[Factor, ...] = ()  # of a basis
+    unpenalised: tuple[tuple[Factor, ...], ...] = ()  # what a basis adds to the fixed terms
 
     @property
     def key(self) -> str:
@@ -106,7 +114,7 @@ class Factor:
 
 def walk(node: Node) -> Iterator[Node]:
     """Every node, operands first."""
-    if isinstance(node, Operation):
+    if isinstance(node, Operation | SideBySide):
         for operand in node.operands:
             yield from walk(operand)
     elif isinstance(node, Stateful):

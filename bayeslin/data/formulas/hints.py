@@ -12,7 +12,7 @@ _HINTS = {
     "pol": "Write poly(x, 2, raw=True).",
     "lsp": "A linear spline is bs(x, degree=1, knots=[...]).",
     "lo loess pspline pb gp": "For a curve whose smoothness is learnt, write s(x).",
-    "te ti t2": "A smooth takes one column: write s(x) + s(z), or s(x, by=z) for a varying slope.",
+    "te ti t2": "Write s(x, z), which is a tensor product.",
     "ar AR1 corAR1 corCAR1 ou": "For errors that are correlated in time, write ar1(t | g).",
     "us un unstr corSymm": "For any covariance between visits, write unstructured(visit | id).",
     "strat": "Write strata(g).",
@@ -51,9 +51,11 @@ def operator_hint(source: str) -> str:
 
 
 def smooth_hint(call: ast.Call) -> str:
-    """For mgcv's s(x, z) and s(g, bs="re")."""
-    if any(isinstance(each, ast.Name) for each in call.args[1:]):
-        return " Write s(x) + s(z), or s(x, by=z) for a varying slope."
+    """For mgcv's s(x, z, w), s(x, bs="cc") and s(g, bs="re")."""
+    if any(isinstance(each, ast.Name) for each in call.args[2:]):
+        return " Add up curves and surfaces, as in s(x, z) + s(w)."
+    if {"bs='cc'", "bs='cp'"} & set(map(ast.unparse, call.keywords)):
+        return " For a cyclic curve give its period, as in s(month, period=12)."
     if "bs='re'" in map(ast.unparse, call.keywords):
         return f" {HINTS['frailty']}"
     return ""

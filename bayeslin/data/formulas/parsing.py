@@ -289,9 +289,7 @@ class _Algebra:
     ) -> list[FormulaTerm]:
         """Add each basis's unpenalised terms, and the main effect of its `by` if there is none."""
         added = [
-            (each, basis.by) if basis.by else (each,)
-            for basis in bases
-            for each in basis.unpenalised
+            (*each, basis.by) if basis.by else each for basis in bases for each in basis.unpenalised
         ]
         modelled = [term[0].columns for term in terms + added if len(term) == 1]
         modelled += [[name] for name in grouping]

@@ -16,6 +16,7 @@ from bayeslin.data.formulas.expressions import (
     Name,
     Node,
     Operation,
+    SideBySide,
     Stateful,
     is_logical,
 )
@@ -65,11 +66,13 @@ class Values:
     def _require_learnable(self, node: Stateful, partial: bool) -> None:
         if partial:
             raise FormulaError(f"{node.source!r} needs all the rows at once. Use fit.")
-        if isinstance(node.operand, Name) and self.columns[node.operand.column].categorical:
-            raise DataError(
-                f"{node.source!r} needs numbers, and {node.operand.column!r} is categorical. "
-                "Convert the column, or use a group term, as in (1 | g)."
-            )
+        for at, each in enumerate(_operands(node)):
+            if isinstance(each, Name) and self.columns[each.column].categorical:
+                other = "name it in by=" if at else "use a group term, as in (1 | g)"
+                raise DataError(
+                    f"{node.source!r} needs numbers, and {each.column!r} is categorical. "
+                    f"Convert the column, or {other}."
+                )
 
     def learn_scale(self, node: Stateful, moments: Moments) -> None:
         """From the operand's moments, in place of its rows."""
@@ -77,7 +80,11 @@ class Values:
         self.states[node.source] = _attempt(node, node.transform.from_moments, moments)
 
     def operand(self, node: Stateful, factor: Factor) -> np.ndarray:
-        return np.broadcast_to(self._evaluate(node.operand, factor), len(self.index))
+        found = [
+            np.broadcast_to(self._evaluate(each, factor), len(self.index))
+            for each in _operands(node)
+        ]
+        return np.column_stack(found) if len(found) > 1 else found[0]
 
     def numbers(self, factor: Factor) -> np.ndarray:
         """A vector, or a matrix for a basis. It may be a view of the user's data."""
@@ -155,11 +162,16 @@ class Values:
 
     def _transform(self, node: Stateful, factor: Factor) -> np.ndarray:
         x = self.operand(node, factor)
-        transform, state, known = node.transform, self.states[node.source], ~np.isnan(x)
+        transform, state = node.transform, self.states[node.source]
+        known = ~(np.isnan(x) if x.ndim == 1 else np.isnan(x).any(axis=1))
         values = np.full((len(x), transform.size(state)) if transform.wide else len(x), np.nan)
         if known.any():
             values[known] = _attempt(node, transform.apply, x[known], state)
         return values
+
+
+def _operands(node: Stateful) -> tuple[Node, ...]:
+    return node.operand.operands if isinstance(node.operand, SideBySide) else (node.operand,)
 
 
 def _attempt(node: Stateful, step: Any, *arguments: Any) -> Any:

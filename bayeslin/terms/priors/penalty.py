@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslin.prior_book import PriorBook
 from bayeslin.terms.priors.base import ScaledNormal
+
+_LEAST_VARIANCE = 1e-140  # keeps the precisions, and their slopes, finite at an sd of zero
 
 
 class Penalty(ScaledNormal):
@@ -19,3 +22,23 @@ class Penalty(ScaledNormal):
 
     def effect_sds(self, sds: Any) -> Any:
         return sds * np.ones(self.size)
+
+
+class Penalties(ScaledNormal):
+    """Several penalties on the same effects, each with its own sd. Their precisions add."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        roughness: np.ndarray,
+        unit: float,
+        prefix: str,
+        book: PriorBook,
+        width: float,
+    ) -> None:
+        """`roughness` is (penalties, effects): each effect's precision at an sd of 1."""
+        super().__init__(names, np.full(len(names), unit), prefix, book, width)
+        self.roughness = roughness
+
+    def effect_sds(self, sds: Any) -> Any:
+        return ((1 / (sds**2 + _LEAST_VARIANCE)) @ self.roughness) ** -0.5
