@@ -12,7 +12,7 @@ from bayeslin.data.schema import State
 from bayeslin.terms.cyclic import Cyclic
 from bayeslin.terms.thin_plate import ThinPlate
 
-_LEAST_SIZE, _USUAL_SIZE, _LARGEST_SIZE = 9, 64, 400  # of k
+_LEAST_SIZE, _USUAL_SIZE, _LARGEST_SIZE = 9, 49, 400  # of k
 
 
 class Surface:
