@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -102,6 +102,18 @@ def _gamma(p: Problem) -> Estimate:
     shape = optimize.brentq(lambda a: np.log(a) - special.digamma(a) - half, 0.4 / half, 2 / half)
     score, hessian = peer.score(fit.params, 1 / shape), peer.hessian(fit.params, 1 / shape, True)
     return _at_peak(fit.params, score, hessian, len(score))
+
+
+def _of_amounts(peer: Callable[[Problem], Estimate], p: Problem) -> Estimate:
+    """A hurdle's slopes are those of its positive rows."""
+    X, y = p.X[p.y > 0], p.y[p.y > 0]
+    if np.linalg.matrix_rank(X) < X.shape[1] or len(y) == X.shape[1]:
+        raise NoAnswer("separation")
+    return peer(replace(p, X=X, y=y))
+
+
+def _lognormal(p: Problem) -> Estimate:
+    return _least_squares(p.X, np.log(p.y))
 
 
 def _ordinal(p: Problem) -> Estimate:
@@ -212,9 +224,12 @@ KINDS = {
         _glm("negative-binomial"), _negative_binomial, "statsmodels NegativeBinomial"
     ),
     "gamma": Kind(_glm("gamma"), _gamma, "statsmodels GLM"),
-    "lognormal": Kind(
-        _glm("lognormal"), lambda p: _least_squares(p.X, np.log(p.y)), "statsmodels OLS"
+    "lognormal": Kind(_glm("lognormal"), _lognormal, "statsmodels OLS"),
+    "hurdle-gamma": Kind(_glm("hurdle-gamma"), partial(_of_amounts, _gamma), "statsmodels GLM"),
+    "hurdle-lognormal": Kind(
+        _glm("hurdle-lognormal"), partial(_of_amounts, _lognormal), "statsmodels OLS"
     ),
+    "ordered-beta": Kind(_glm("ordered-beta"), _our_mle, "our MLE"),
     "ordinal": Kind(bl.OrdinalRegression, _ordinal, "statsmodels OrderedModel", True),
     "weibull": Kind(_glm("weibull"), _our_mle, "our MLE"),
     "log-logistic": Kind(_glm("log-logistic"), _our_mle, "our MLE"),

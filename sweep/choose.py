@@ -29,6 +29,9 @@ KINDS = {
     "negative-binomial": ("counts", 18),
     "gamma": ("positive", 14),
     "lognormal": ("positive", 6),
+    "hurdle-gamma": ("amounts", 3),
+    "hurdle-lognormal": ("amounts", 3),
+    "ordered-beta": ("shares", 3),
     "ordinal": ("ordered", 16),
     "weibull": ("times", 8),
     "log-logistic": ("times", 4),
@@ -89,6 +92,8 @@ class Roles:
     counts: list[str]
     positive: list[str]
     ordered: list[str]
+    amounts: list[str]
+    shares: list[str]
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Roles:
@@ -130,6 +135,10 @@ def _roles(name: str, column: pd.Series) -> Iterator[str]:
             yield "skewed"
         if column.min() > 0 and column.skew() > 0.5:
             yield "positive"
+        if not is_whole and column.min() == 0 and column.max() > 1 and sizes[0] >= 10:
+            yield "amounts"
+        if column.between(0, 1).all() and column.isin([0, 1]).sum() >= 5:
+            yield "shares"
 
 
 def _fixed_shapes(x: list[str], g: list[str], year: list[str], skewed: list[str]) -> dict[str, str]:

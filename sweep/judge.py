@@ -58,10 +58,12 @@ def _time_limit(seconds: float) -> Iterator[None]:
 
 
 def _informative_rows(model: Model, rows: pd.DataFrame) -> int:
-    """Rows, events, or the rarer side of the most even cut between classes."""
+    """Rows, events, amounts above zero, or the rarer side of the most even cut between classes."""
     problem = pose(model, rows, np.zeros(0))
     if problem.event is not None:
         return int(problem.event.sum())
+    if model.kind.startswith("hurdle-"):
+        return int((problem.y > 0).sum())
     if KINDS[model.kind].has_classes:
         below = np.bincount(problem.y.astype(int)).cumsum()
         return int(np.minimum(below, len(rows) - below).max())

@@ -22,7 +22,7 @@ from bayeslin.report.regions import numeric_predictors, plane
 from bayeslin.report.roles import Exposure, explanatory_columns
 
 _SIDE, _DRAWS, _MOST_MAPS = 50, 1000, 4
-_TOO_FAR = 0.12  # from the nearest row, in widths of the panel
+_TOO_FAR = 0.1  # from the nearest row, in widths of the panel
 
 
 def surface_columns(fit: Fit) -> list[str]:
@@ -53,14 +53,18 @@ def plot_surface(
         near = KDTree(seen[curve.rows] / widths).query(grid / widths)[0] < _TOO_FAR
         own[:, near] = estimate[near], (upper - lower)[near]
 
+    # The fringes can run far beyond the rest, so only places with rows set the colours.
+    has_rows = KDTree(grid / widths).query(seen / widths)[1]
     title = response_title(fit, observed.exposure) if len(labels) < 3 else "Probability"
     kinds = [(title, "viridis"), (f"Width of the {canvas.percent(prob)} interval", "Oranges")]
     kinds = kinds[: 1 + np.isfinite(values[:, 1]).any()]
     figure, axes = canvas.panels(len(maps) * len(kinds), 2.7, len(kinds), sharex=True, sharey=True)
     for at, (name, colours) in enumerate(kinds):
-        column, levels = axes[at :: len(kinds)], _levels(values[:, at])
+        column, levels = axes[at :: len(kinds)], _levels(values[:, at, has_rows])
         for each, heights, (curve, output) in zip(column, values[:, at], maps, strict=True):
-            filled = each.contourf(x, z, heights.reshape(x.shape), levels, cmap=colours)
+            filled = each.contourf(
+                x, z, heights.reshape(x.shape), levels, cmap=colours, extend="both"
+            )
             if at == len(kinds) - 1:
                 _dots(each, seen[curve.rows])
             keys = [curve.key, labels[output] if len(labels) > 2 else ""]

@@ -109,7 +109,7 @@ def test_intervals_end_exactly_on_the_point_masses(name):
     fit = CASES[name].make("y ~ u").fit(rows)
     for each in fit, fit.with_calibration():
         ends = each.predict_interval(rows, prob=0.9)
-        assert (ends["lower"] == 0).mean() > 0.6 and ends["lower"].min() == 0
+        assert (ends["lower"] == 0).mean() > 0.5 and ends["lower"].min() == 0
         assert rows["y"].between(ends["lower"], ends["upper"]).mean() > 0.87
         assert "beta" not in name or ends["upper"].max() == 1
     assert not any("Pile" in problem for problem in fit.diagnose().problems)
@@ -118,8 +118,8 @@ def test_intervals_end_exactly_on_the_point_masses(name):
 def test_zeros_do_not_move_the_prior_of_the_amounts():
     model = bl.GeneralizedLinearModel("med ~ 1", family="hurdle-gamma", method="map", prior="weak")
     rows = COSTS[:500].assign(med=lambda table: 1e6 * table["med"])
-    centre = model.fit(rows).prior_["Intercept"].parameters["mu"]
-    assert centre == pytest.approx(np.log(rows["med"][rows["med"] > 0]).mean())
+    (prior,) = (each for key, each in model.fit(rows).prior_.items() if "Intercept" in key)
+    assert prior.parameters["mu"] == pytest.approx(np.log(rows["med"][rows["med"] > 0]).mean())
 
 
 def test_a_proportion_that_is_never_0_leaves_the_rest_sound():

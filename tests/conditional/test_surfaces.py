@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.terms.smooth import Smooth
-from tests.test_declarations import assert_tied
+from tests.conditional.test_pymc import assert_is_the_posterior
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of its range")
 
@@ -81,8 +81,8 @@ def test_a_cycle_repeats_and_may_start_anywhere(term):
 )
 def test_it_is_the_declaration_and_is_saved(term, tmp_path):
     rows = waves(80)
-    fit = bl.LinearRegression(f"y ~ {term}", method="map", prior="weak").fit(rows)
-    assert_tied(fit._fit)
+    fit = bl.LinearRegression(f"y ~ {term}", method="laplace", draws=20, random_state=0).fit(rows)
+    assert_is_the_posterior(fit)
     fit.save(tmp_path / "fit.nc")
     assert_allclose(bl.load(tmp_path / "fit.nc").predict(rows), fit.predict(rows))
 
@@ -100,7 +100,7 @@ def test_the_band_covers_a_fixed_surface():
 @pytest.mark.parametrize("term", ["s(x, z, k=16)", "s(x, period=12, k=5)"])
 def test_too_small_a_basis_is_pointed_out(term):
     with pytest.warns(bl.DataWarning, match="too coarse"):
-        mle(f"y ~ {term}", waves(2000, speed=4))
+        mle(f"y ~ {term}", waves(2000, speed=3).eval("y = y + truth"))
 
 
 @pytest.mark.parametrize(
