@@ -109,7 +109,7 @@ def test_intervals_end_exactly_on_the_point_masses(name):
     fit = CASES[name].make("y ~ u").fit(rows)
     for each in fit, fit.with_calibration():
         ends = each.predict_interval(rows, prob=0.9)
-        assert (ends["lower"] == 0).mean() > 0.5 and ends["lower"].min() == 0
+        assert (ends["lower"][rows["u"] < -1] == 0).all() and ends["lower"].min() == 0
         assert rows["y"].between(ends["lower"], ends["upper"]).mean() > 0.87
         assert "beta" not in name or ends["upper"].max() == 1
     assert not any("Pile" in problem for problem in fit.diagnose().problems)

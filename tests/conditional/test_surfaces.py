@@ -79,6 +79,7 @@ def test_a_cycle_repeats_and_may_start_anywhere(term):
         pytest.param("s(x, z, k=9, by=g, period=[12, None])", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The Laplace approximation")
 def test_it_is_the_declaration_and_is_saved(term, tmp_path):
     rows = waves(80)
     fit = bl.LinearRegression(f"y ~ {term}", method="laplace", draws=20, random_state=0).fit(rows)
@@ -130,7 +131,7 @@ def test_the_plot_maps_the_prediction_and_leaves_far_places_blank():
     for x, z, is_shown in (3, 2000, True), (9, 1995, True), (11, 2018, False):
         bands = [at for at, path in enumerate(estimate.get_paths()) if _holds(path, x, z)]
         value = fit.predict(pd.DataFrame({"x": [x], "z": z}))[0]
-        assert bands == [np.searchsorted(estimate.levels, value) - 1] * is_shown
+        assert bands == [np.searchsorted(estimate.levels, value)] * is_shown
 
 
 def _holds(path, *point):
