@@ -325,11 +325,16 @@ class Fit:
         found = self.correction
         return found and found.completed(self.regression, self.rows, self.posterior)
 
-    @cached_property
+    @property
     def as_modelled(self) -> Fit:
-        """Without errors=, for work that reweights the model's own posterior."""
+        """Without errors=, for work that reweights the model's own draws."""
+        return self if self.posterior.is_point else self.without_errors
+
+    @cached_property
+    def without_errors(self) -> Fit:
+        """Refitted, to have the model's own spread."""
         encoding = self.model.encoding
-        if encoding.recipe.errors is None or self.is_design_based or self.posterior.is_point:
+        if encoding.recipe.errors is None or self.is_design_based:
             return self
         plain = type(encoding)(replace(encoding.recipe, errors=None), encoding.learnt)
         refit = self.redone(self.rows.in_memory(), plain)

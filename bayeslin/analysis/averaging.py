@@ -213,7 +213,10 @@ class Averages:
 
     @property
     def _unused(self) -> set[str]:
-        return set() if "own" in self.population.factors.values() else {"group_effects"}
+        if "own" in self.population.factors.values():
+            return set()
+        is_series = self.outcome.fit.model.encoding.series
+        return {"group_effects"} if is_series else {"group_effects", "noise_effects"}
 
     @property
     def affordable_draws(self) -> int:

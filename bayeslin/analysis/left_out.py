@@ -74,12 +74,18 @@ def left_out(
             "than a new one; pass later rows as data"
         )
     if isinstance(model, Regression):
+        if model.noise:
+            raise Unsupported(
+                f"under {model.noise.title}, a row's error depends on which of its subject's "
+                "other rows are known"
+            )
         most //= min(model.response.channels, 10)
     in_memory = isinstance(fit.rows, Design | BorrowedRows)
     whole = fit.rows.in_memory() if in_memory else sample_rows(fit, most).rows
     rows, positions = observations(fit, whole, most)
     try:
-        rows, found = _by_newton_step(fit, rows, draws)
+        modelled = fit.without_errors if refit and in_memory else fit
+        rows, found = _by_newton_step(fit, modelled, rows, draws)
     except Unsupported:
         if not refit:
             raise
@@ -145,14 +151,15 @@ def _in_large_cell(fitted: np.ndarray) -> np.ndarray:
 
 
 def _by_newton_step(
-    fit: Fit, rows: Design, draws: int | None
+    fit: Fit, modelled: Fit, rows: Design, draws: int | None
 ) -> tuple[Design, Forecast | np.ndarray]:
+    """A row's pull on the fit follows the `modelled` spread, whatever errors= makes of that."""
     if not (isinstance(model := fit.model, Regression) and fit.has_spread):
         raise Unsupported("leaving out this model's rows takes refits")
     response, own, size = model.response, own_parameters(fit, rows), model.response.channels
     affordable = int(np.clip(_DRAWN_CELLS / (len(rows) * size), _LEAST_DRAWS, _MOST_DRAWS))
-    reduced = fit.row_space_draws
-    params = some_draws(fit, draws or affordable) if reduced is None else reduced.params
+    reduced = modelled.row_space_draws
+    params = some_draws(modelled, draws or affordable) if reduced is None else reduced.params
     eta = model.eta(fit.point, rows)
 
     def step(span: slice) -> np.ndarray:
@@ -180,7 +187,10 @@ def _by_newton_step(
     rows, eta, steps = rows[np.flatnonzero(usable)], eta[..., usable], steps[usable]
     moved = eta + steps[:, :size].T[:, None]
     if not isinstance(family := model.family, ClassFamily):
-        return rows, Forecast(moved[:, 0], steps[:, size].clip(0))
+        variance = steps[:, size].clip(0)
+        if modelled.posterior is not fit.posterior:  # as a new row's will be, it is the jackknife's
+            variance = Forecast.of(fit, rows).variance / (1 - steps[:, -1])
+        return rows, Forecast(moved[:, 0], variance)
     before, after = (family.log_proba(*response.arguments(rows, at, own))[0] for at in (eta, moved))
     return rows, log_softmax(sets.class_logs(fit, rows) + after - before, axis=1)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress, product
 
@@ -171,15 +172,19 @@ def _term_edges(small: Fit, large: Fit) -> int:
     """How many variances the large model adds to those of the small one's groups and smooths."""
     ours, theirs = small.regression.effects.terms, large.regression.effects.terms
     our_rows, their_rows, used = small.rows.in_memory(), large.rows.in_memory(), set()
+    in_noise: set[Term] = set()  # such as (1 | id), which is well inside any covariance of visits
     for term in ours:
         holders = [t for t in theirs if _holds(t, t.block(their_rows), term, term.block(our_rows))]
         if not holders:
             raise _NotNested(f"the larger has no term that includes {term.title!r}")
-        used.add(holders[0])
-    return _added_variances(small.regression, large.regression, set(theirs) - used)
+        if holders[0].is_noise and not term.is_noise:
+            in_noise.add(term)
+        else:
+            used.add(holders[0])
+    return _added_variances(set(ours) - in_noise, theirs, set(theirs) - used)
 
 
-def _added_variances(small: Regression, large: Regression, new: set[Term]) -> int:
+def _added_variances(small: Iterable[Term], large: Iterable[Term], new: set[Term]) -> int:
     at_edge = 0
     for term in new:
         if term.is_noise:  # its sds are sigma's, which stays above zero
@@ -189,7 +194,7 @@ def _added_variances(small: Regression, large: Regression, new: set[Term]) -> in
                 f"the correlation of {term.title!r} has no meaning where its sd is zero, so the "
                 "likelihood ratio has no standard distribution"
             )
-    ours, theirs = (sum(len(t.prior.sd_names) for t in m.effects.terms) for m in (small, large))
+    ours, theirs = (sum(len(t.prior.sd_names) for t in terms) for terms in (small, large))
     return max(theirs - ours + at_edge, 0)
 
 
@@ -263,4 +268,5 @@ def _by_names(small: Regression, large: Regression) -> Nesting:
     added = np.flatnonzero([label not in known for label in labels])
     contrasts = 1.0 * (added[:, None] == np.arange(len(labels)))
     new = {term for term in large.effects.terms if not known >= set(term.prior.sd_labels)}
-    return Nesting(contrasts, np.zeros(len(added)), _added_variances(small, large, new))
+    edges = _added_variances(small.effects.terms, large.effects.terms, new)
+    return Nesting(contrasts, np.zeros(len(added)), edges)
