@@ -266,7 +266,10 @@ class WaldIntervals:
         The F has the mean of the squared t's of the contrasts' principal axes.
         """
         axes, sizes, _ = np.linalg.svd(deviations, full_matrices=False)
-        each = np.atleast_1d(self.interval_dof(axes[:, sizes > 1e-14 * sizes[0]], posterior))
+        axes = axes[:, sizes > 1e-14 * sizes[0]]
+        if posterior.satterthwaite is not None and posterior.imputations == 1:
+            axes = posterior.satterthwaite.own_axes(axes)
+        each = np.atleast_1d(self.interval_dof(axes, posterior))
         if np.allclose(each, each[0], rtol=1e-4):
             return float(each.mean())
         return 2.0 if (each <= 2).any() else float(2 + 1 / np.mean(1 / (each - 2)))

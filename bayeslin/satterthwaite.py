@@ -38,6 +38,16 @@ class Satterthwaite:
                 deviations.shape[1:]
             )
 
+    def own_axes(self, axes: np.ndarray) -> np.ndarray:
+        """Orthonormal (directions, contrasts), turned to where the largest parts point.
+
+        A jackknife's joint test then depends on the contrasts' span, and not on their coding.
+        """
+        if self.parts is None:
+            return axes
+        moves = self.parts @ axes[: self.parts.shape[1]]
+        return axes @ np.linalg.eigh(moves.T * (moves**2).sum(axis=1) @ moves).eigenvectors
+
     def with_t_tails(self, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Standard normal (draws, directions), each under its own draw of the covariance."""
         if self.changes is not None and self.changes.size:

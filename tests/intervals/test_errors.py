@@ -175,3 +175,32 @@ def test_one_far_row_leaves_three_degrees_of_freedom(firms):
     rows = firms[:200].assign(y=lambda t: t.y + 500 * (t.x == t.x.max()))
     slope = mle(rows, "robust").summary().loc["x"]
     assert (slope.upper - slope.estimate) / slope.sd == pytest.approx(3.182, abs=1e-3)
+
+
+def test_a_joint_test_does_not_depend_on_a_factors_coding():
+    rows = data("ISLR", "Wage")[:300]
+    full, recoded, small = (
+        mle(rows, "robust", f"wage ~ age {term}")
+        for term in ("+ education", "+ C(education, Sum)", "")
+    )
+    tests = full.anova(), recoded.anova(), bl.anova(small, full)
+    found = [each["df_denominator"].iloc[1] for each in tests]
+    assert_allclose(found, found[0], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error::bayeslin.DataWarning")
+def test_dummies_for_the_clusters_give_no_warning():
+    mle(
+        data("plm", "Cigar"),
+        "cluster(year)",
+        "log(sales) ~ log(price / cpi) + log(ndi / cpi) + C(state) + C(year)",
+    )
+
+
+def test_rows_are_left_out_by_the_models_own_leverages():
+    formula = "log(sales) ~ log(price / cpi) + log(ndi / cpi) | state + year"
+    own, clustered = (
+        mle(data("plm", "Cigar"), errors, formula, random_state=0).coverage()["interval_score"]
+        for errors in ("model", "cluster(state, year)")
+    )
+    assert_allclose(clustered["all"], own["all"], rtol=0.05)  # the jackknife's give 13% more

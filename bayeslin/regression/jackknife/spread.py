@@ -79,11 +79,16 @@ def _warn_of_few(model: Regression, found: Jackknife, errors: Errors) -> None:
     main = found.vector.parts[0]
     judged = np.arange(main.fixed.width) >= min(main.fixed.first, main.fixed.width - 1)
     carriers = found.carriers[main.span].reshape(main.scores.count, -1)
-    for columns in model.encoding.terms.values():
+    own_factors = {label for name in errors.by for label in (name, f"C({name})")}
+    for label, columns in model.encoding.terms.items():
         at = main.fixed.first + np.array(columns, dtype=int)
         # A level for each cluster or time is there to be adjusted for, and not to be read.
         is_many = len(at) > 2 and (2 * len(at) > found.count or np.median(carriers[:, at]) < 2.5)
-        if errors.by and is_many and np.median(carriers[:, at]) < _FEW["cluster"]:
+        if (
+            errors.by
+            and is_many
+            and (label in own_factors or np.median(carriers[:, at]) < _FEW["cluster"])
+        ):
             judged[at] = False
     few = (judged & (carriers < _FEW[errors.kind])).ravel()
     if few.any():
