@@ -49,7 +49,7 @@ class OrderedBeta(PointMasses):
         return [DISPERSION, *chances]
 
     def _log_shares(self, eta: Any, given: Given, xp: Any = np) -> tuple[Any, Any, Any]:
-        log_tail = Logistic().log_tail if xp is np else Logistic().declare_tail
+        log_tail: Any = Logistic().log_tail if xp is np else Logistic().declare_tail
         of_zero, of_one = _log_odds(eta, given, xp)
         zero, one = log_tail(of_zero, False), log_tail(of_one, False)
         # 1 - P(0) - P(1), as a product whose factors cannot cancel

@@ -57,7 +57,7 @@ def plot_surface(
     has_rows = KDTree(grid / widths).query(seen / widths)[1]
     title = response_title(fit, observed.exposure) if len(labels) < 3 else "Probability"
     kinds = [(title, "viridis"), (f"Width of the {canvas.percent(prob)} interval", "Oranges")]
-    kinds = kinds[: 1 + np.isfinite(values[:, 1]).any()]
+    kinds = kinds if np.isfinite(values[:, 1]).any() else kinds[:1]
     figure, axes = canvas.panels(len(maps) * len(kinds), 2.7, len(kinds), sharex=True, sharey=True)
     for at, (name, colours) in enumerate(kinds):
         column, levels = axes[at :: len(kinds)], _levels(values[:, at, has_rows])
