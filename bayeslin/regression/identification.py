@@ -29,6 +29,7 @@ from bayeslin.regression.default_prior import count_predictors
 from bayeslin.regression.outcomes import Outcomes
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import WIDEST_SPARSE_HESSIAN
+from bayeslin.terms.base import Term
 from bayeslin.terms.fixed import Fixed
 
 _MANY_COEFFICIENTS, _ROWS_PER_COEFFICIENT = 50, 5
@@ -65,8 +66,21 @@ def check(model: Regression, method: str) -> None:
         )
     for term in model.effects.terms:
         term.check(model.count, has_noise=model.is_normal and NOISE in model.constants.dims)
+        if term.may_be_noise and model.is_restricted:
+            _check_copies(model, term)
     if model.effects.terms:
         _check_scales(model, method)
+
+
+def _check_copies(model: Regression, term: Term) -> None:
+    """REML's search would follow sigma towards zero for minutes."""
+    rows = model.statistics.get("rows", model.count)
+    if rows == np.count_nonzero(term.counts) and model.count > rows:
+        raise DataError(
+            f"Frequency weights make copies of each row, which {term.title} fits exactly, so the "
+            "likelihood has no maximum. To count a subject twice, repeat its rows under a new id. "
+            "For unequal noise, use weight_kind='precision'."
+        )
 
 
 def _check_priors(model: Regression, method: str) -> None:

@@ -207,3 +207,9 @@ def test_coverage_asks_for_held_out_rows(mle):
 def test_the_effects_of_pooled_fits_need_no_training_rows(dropouts, mle):
     found = bl.pool([mle, mle]).effects("Sex", data=dropouts)
     assert_allclose(found[["estimate", "sd"]], mle.effects("Sex")[["estimate", "sd"]], rtol=1e-6)
+
+
+def test_reml_refuses_weights_that_copy_visits(whole):
+    model = bl.LinearRegression(FORMULA, method="map", reml=True)
+    with pytest.raises(bl.DataError, match="copies of each row"):
+        model.fit(whole, sample_weight=np.full(len(whole), 2))
