@@ -158,6 +158,24 @@ def _mixed(p: Problem) -> Estimate:
     return unit * fit.fe_params, unit**2 * np.linalg.inv(information)
 
 
+def _series(p: Problem) -> Estimate:
+    """Generalised least squares, at the correlation of highest likelihood."""
+    _least_squares(p.X, p.y)
+    times = p.rows[p.model.group].to_numpy(float)
+    steps = abs(times[:, None] - times) / np.quantile(np.diff(np.sort(times)), 0.5, method="lower")
+    is_regular = np.allclose(steps, steps.round(), atol=0.02)
+    steps = steps.round() if is_regular else steps
+
+    def fit(rho: float) -> Any:
+        return sm.GLS(p.y, p.X, rho**steps).fit()
+
+    bounds = -0.999 if is_regular else 0, 1 - 1e-7
+    best = optimize.minimize_scalar(
+        lambda rho: -fit(rho).llf, bounds=bounds, options={"xatol": 1e-8}
+    )
+    return fit(best.x).params, fit(best.x).cov_params()
+
+
 def _our_mle(p: Problem) -> Estimate:
     """For models that statsmodels lacks. The tests hold these MLEs against R's."""
     names = [f"x{j}" for j in range(p.X.shape[1])]
@@ -236,6 +254,7 @@ KINDS = {
     "cox": Kind(_glm("cox"), _cox, "statsmodels PHReg"),
     "spline-hazard": Kind(_glm("spline-hazard"), _our_mle, "our MLE"),
     "normal-groups": Kind(bl.LinearRegression, _mixed, "statsmodels MixedLM"),
+    "normal-series": Kind(bl.LinearRegression, _series, "statsmodels GLS"),
     "logistic-groups": Kind(bl.LogisticRegression, _our_mle, "our MLE", True),
     "poisson-groups": Kind(_glm("poisson"), _our_mle, "our MLE"),
 }

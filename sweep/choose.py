@@ -40,6 +40,7 @@ KINDS = {
     "normal-groups": ("measures", 25),
     "logistic-groups": ("binary", 4),
     "poisson-groups": ("counts", 4),
+    "normal-series": ("measures", 15),
 }
 # No rule can tell which column is a survival time, or what its event is.
 SURVIVAL = {
@@ -180,7 +181,12 @@ def candidates(name: str) -> Iterator[Model]:
             shuffled([column for column in columns if column not in spent], name, kind)
             for columns in (roles.measures, roles.factors, roles.years, roles.skewed, roles.groups)
         )
-        if not kind.endswith("-groups"):
+        if kind.endswith("-series"):
+            for year in [each for each in years if table[each].dropna().is_unique][:1]:
+                yield Model(kind, "trend", name, response, year, group=year)
+                if x:
+                    yield Model(kind, "sum", name, response, " + ".join(x[:2]), group=year)
+        elif not kind.endswith("-groups"):
             g = [f"C({factor})" for factor in factors]
             for shape, fixed in _fixed_shapes(x, g, years, skewed).items():
                 # Cutpoints or a free baseline are their intercept.

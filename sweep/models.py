@@ -37,12 +37,13 @@ class Model:
     fixed: str
     event: str = ""  # a condition on the table, for survival times
     varying: str = ""  # "1", or the column whose slope varies with the intercept
-    group: str = ""
+    group: str = ""  # or the column of times, for a series
 
     @property
     def formula(self) -> str:
         response = f"Surv({self.response}, {self.event})" if self.event else self.response
         varying = f" + ({self.varying} | {self.group})" if self.group else ""
+        varying = f" + ar1({self.group})" if self.kind.endswith("-series") else varying
         return f"{response} ~ {self.fixed}{varying}"
 
     def rows(self) -> pd.DataFrame:

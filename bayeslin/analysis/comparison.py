@@ -236,7 +236,6 @@ def require_comparable(
             and (not labelled or left is None or right is None or left.equals(right))
         )
         y, other_y = (_responses(fits[name], rows[name]) for name in (first, other))
-        same: Callable[..., bool]
         is_exact = scales[first] is scales[other]
         same: Callable[..., bool] = np.array_equal if is_exact else _same_but_for_rounding
         if same_rows and same(scales[first].inverse(y), scales[other].inverse(other_y)):

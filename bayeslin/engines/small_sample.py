@@ -63,7 +63,7 @@ def _is_walk(model: Regression, mle: Mode, peak: Mode) -> bool:
     effects, first = model.effects, len(mle.theta) - model.effects.free_size
     pairs = zip(effects.terms, effects.free_spans, strict=True)
     at = [first + span.stop - 1 for term, span in pairs if term.schema.timing and term.is_linked]
-    is_lost = (peak.spread[at] > _AT_EDGE) & (mle.spread[at] < _AT_EDGE)
+    is_lost = (peak.spread[at] > _VAGUE) & (mle.spread[at] < _VAGUE)
     return bool((is_lost & (peak.theta[at] > np.maximum(mle.theta[at], _VAGUE / 2))).any())
 
 

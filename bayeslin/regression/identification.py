@@ -70,6 +70,7 @@ def check(model: Regression, method: str) -> None:
             _check_copies(model, term)
     if model.effects.terms:
         _check_scales(model, method)
+        _check_repeats(model, method)
 
 
 def _check_copies(model: Regression, term: Term) -> None:
@@ -159,6 +160,20 @@ def _check_scales(model: Regression, method: str) -> None:
             raise PriorError(
                 f"With {term.levels} levels of {term.schema.label!r}, a flat prior on their "
                 "sd can leave the posterior improper. Use prior='weak'."
+            )
+
+
+def _check_repeats(model: Regression, method: str) -> None:
+    """Beside an effect for nearly every row, only the rows that share one show sigma."""
+    if not (method == "map" and model.is_normal and NOISE in model.constants.dims):
+        return
+    for term in (each for each in model.effects.terms if each.may_be_noise):
+        spare = model.count - np.count_nonzero(term.counts)
+        if 0 < spare <= model.main.width - model.main.first:
+            raise DataError(
+                f"{term.title} has a repeated time, so {NOISE} is fitted beside it. Only {spare:g} "
+                "of the rows repeat one, and the slopes can fit those exactly, so the likelihood "
+                "has no maximum. Drop or average the repeats, or use method='sample'."
             )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from bayeslin.data.design import STRATA, Design, Rows
+from bayeslin.errors import DataError
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
 from bayeslin.mixed.correlated import CorrelatedMarginal, Uncentred
@@ -30,6 +31,7 @@ _GUIDE_WORK = 1e9  # operations for one factorisation
 _FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
 _MOST_UNSEEN_LEVELS = 20  # more strata share one
 _OF_OTHER_ROWS = 1e-6  # against an event's curvature
+_EXACT = 1e-12  # a residual sd, as a share of the response's
 _START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
 _SD_AT_ZERO = (
     "This is a singular fit: the data show no variation that only this term explains. That is "
@@ -91,6 +93,16 @@ def _is_nearly_dependent(columns: np.ndarray) -> bool:
     return len(columns) >= len(sizes) and bool(sizes[0] < 1e-5 * sizes[-1])
 
 
+def _least_squares(
+    fixed: Sequence[ColumnBlock], noise: Noise, start: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Coefficients and their residual sd. Squares about a poorer start would lose their digits."""
+    X = np.hstack([np.zeros((len(noise.roots), 0)), *(each.values for each in fixed)])
+    X, y = X * noise.roots[:, None], noise.response * noise.roots
+    best = np.linalg.lstsq(X, y, rcond=1e-10)[0] if 0 < 2 * len(start) < len(y) else start
+    return best, float(np.sqrt(np.mean((y - X @ best) ** 2)))
+
+
 class MixedRegression(MixedModel):
     """θ is the plain regression's, and then each term's free scales."""
 
@@ -124,12 +136,19 @@ class MixedRegression(MixedModel):
 
         # Half the noise's sd, where the family's one parameter is that.
         log_noise = plain.start[-1] - np.log(model.noise_scale) if self.normal_count else 0
+        first = self._from_plain(plain.start[None])[0]
         if model.noise:
-            log_noise = np.log(1.5 * self.vector.parts[0].start()[1] / model.main.scale.unit)
             self.noise = self._as_noise(model.noise)
+            first, residual_sd = _least_squares(self.fixed, self.noise, first)
+            if not residual_sd > _EXACT * model.main.scale.unit:
+                raise DataError(
+                    f"The predictors fit {model.encoding.response!r} exactly, which leaves no "
+                    f"noise for {model.noise.title}. Check that none is computed from the response."
+                )
+            log_noise = np.log(2 * residual_sd / model.main.scale.unit)
         tried = np.array([effects.start(log_noise - np.log(2) + shift) for shift in _START_SHIFTS])
         allowed = np.isfinite(effects.log_density(tried, jacobian=False))
-        self.start = np.r_[self._from_plain(plain.start[None])[0], tried[allowed.argmax()]]
+        self.start = np.r_[first, tried[allowed.argmax()]]
         self.l1_penalty = plain.l1_penalty
 
         log_sds, meanings, self.edge_meanings = list[int](), [], dict(plain.edge_meanings)
