@@ -42,6 +42,7 @@ nav:
       - models/groups.md
       - models/visits.md
       - models/smooths.md
+      - models/series.md
       - models/sparsity.md
   - priors.md
   - engines.md

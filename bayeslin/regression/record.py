@@ -127,6 +127,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
     @cached_property
     def why_no_derivatives(self) -> str | None:
         """Why the priors' density and derivatives can come only from PyMC, if so."""
+        if self.noise and self.main.shared:
+            return f"beside {self.noise.title}, the slopes' scale can be learnt only by NUTS"
         for fixed in self.fixed:
             if fixed.quick_prior is None:
                 return fixed.why_no_quick_prior

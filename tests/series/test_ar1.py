@@ -199,6 +199,12 @@ def test_the_clock_and_the_order_of_the_rows_do_not_matter(clock):
     assert_allclose(other.predict(new.assign(t=CLOCKS[clock](new["t"]))), fit.predict(new))
 
 
+def test_a_series_around_zero_needs_no_coefficients():
+    fit = bl.LinearRegression("x ~ 0 + ar1(t)", random_state=0).fit(series(60))
+    rho = fit.summary().loc["cor(ar1(t))"]
+    assert fit.engine_ == "metropolis" and rho["lower"] < 0.7 < rho["upper"]
+
+
 def test_the_effect_of_time_is_its_trend():
     fit = mle("value ~ time + ar1(time)", lake())
     assert_allclose(fit.effects("time")["estimate"], fit.coef_, rtol=1e-5)

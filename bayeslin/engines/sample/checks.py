@@ -90,7 +90,7 @@ def _unlisted(model: Model, params: Params, chains: int) -> Iterator[Table]:
         if name not in params:  # exact draws of it are made on demand
             continue
         listed = np.isnan(model.tabulate({**one, name: one[name] * np.nan})).any()
-        if listed or not one[name].size:
+        if listed or not one[name].size or name == "noise_effects":  # which are mere residuals
             continue
         draws = params[name].reshape(len(params[name]), -1)
         suspects = np.argsort(-between_batch_shares(draws, chains))[:_SUSPECTS]
