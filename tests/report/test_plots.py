@@ -60,6 +60,7 @@ def test_plots_leave_pyplot_alone():
         "loss",
         "path",
         "series",
+        "surface",
         "survival",
     }
     assert (pyplot.get_fignums(), dict(mpl.rcParams)) == before

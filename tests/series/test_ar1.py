@@ -221,7 +221,7 @@ def test_a_repeated_time_is_named():
     table.loc[8, "t"] = 7
     with recording(show=False) as said:
         fit = mle("y ~ ar1(t | g)", table)
-        with pytest.raises(bl.DataError, match="has a repeated time.* no maximum"):
+        with pytest.raises(bl.DataError, match=r"has a repeated time.* no maximum"):
             mle("y ~ x + ar1(t | g)", table)
     assert "repeated time: [a, 7] has 2 rows" in said[0] and "sigma" in fit.summary().index
 

@@ -34,7 +34,7 @@ def test_the_truths_rank_is_uniform(family, runs):
 
 
 def test_intervals_cover_a_persistent_series():
-    assert coverage(100, 0.9, "sample", 400).between(0.92, 0.97).all()
+    assert coverage(100, 0.9, "sample", 1000).between(0.92, 0.97).all()
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
