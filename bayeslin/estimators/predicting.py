@@ -147,7 +147,8 @@ class Predicting(Fitted):
         """
 
         def work(fit: Fit, rows: Encoded) -> np.ndarray:
-            proba, order = classes.estimate(fit, rows.design), fit.model.encoding.class_order
+            proba = (choices if choices.is_choice(fit) else classes).estimate(fit, rows.design)
+            order = fit.model.encoding.class_order
             is_sorted = (order[:-1] < order[1:]).all()
             return over_all_rows(rows, proba if is_sorted else proba.take(order, axis=1))
 

@@ -37,6 +37,10 @@ def log_proba(fit: Fit, rows: Design) -> np.ndarray:
         return np.column_stack([np.log(-np.expm1(logs.clip(max=0))), logs])
 
 
+def estimate(fit: Fit, rows: Design) -> np.ndarray:
+    return np.exp(log_proba(fit, rows))
+
+
 def choose(fit: Fit, rows: Design) -> np.ndarray:
     """1 for the likeliest row of each set, the first if they tie, and 0 for the others."""
     sets, chosen = _sets(fit, rows), np.zeros(len(rows), dtype=int)

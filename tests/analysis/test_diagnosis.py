@@ -118,9 +118,9 @@ def test_doubts_and_cautions_are_problems():
 
 
 def test_notes_say_which_rows_and_what_was_skipped():
-    assert "a random 2,000 of the 3,000 rows" in linear(numbers(3000)).diagnose().notes[-1]
+    assert "a random 2,000 of the 3,000 rows" in linear(numbers(3000)).diagnose().notes[3]
     notes = streamed(linear(numbers(100))).diagnose().notes
-    assert ["skipped" in note for note in notes] == [False, True, False, True]
+    assert ["skipped" in note for note in notes] == [False, True, False, True, False]
 
 
 def test_a_frequency_table_is_checked_as_its_rows():

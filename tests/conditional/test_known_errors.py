@@ -126,14 +126,15 @@ def test_new_rows_need_no_standard_error(bcg, tmp_path):
 
 
 def test_the_forest_plot_shows_each_study_and_the_pooled_estimate(bcg):
-    axes = fitted("y ~ 1", bcg.set_index(bcg["Year"] + bcg.index / 100)).plot("forest").axes[0]
+    fit = fitted("y ~ 1", bcg.set_index(bcg["Year"] + bcg.index / 100))
+    axes = fit.plot("forest").axes[0]
     reported, _, shrunken, _ = axes.collections
     ends = np.array(reported.get_segments())[:, :, 0]
     assert_allclose(ends, bcg[["y"]].to_numpy() + np.outer(bcg["se"], [-1.959964, 1.959964]), 1e-5)
     centres = np.mean(shrunken.get_segments(), axis=1)[:3, 0]
     assert_allclose(centres, [-0.7935561, -1.2269869, -0.9676611], atol=0.05)  # blup()
     diamond = axes.patches[0].get_xy()[:3, 0]
-    assert_allclose(diamond, -0.7112 + 1.96 * 0.1719 * np.array([-1, 0, 1]), atol=0.03)
+    assert_allclose(diamond, fit.summary().iloc[0][["lower", "estimate", "upper"]], atol=0.03)
     assert axes.get_yticklabels()[0].get_text() == "1948.0"
 
     axes = fitted("y ~ 1 + (1 | school)", SCHOOLS[::-1], "sample").plot("forest").axes[0]

@@ -153,7 +153,10 @@ def test_what_cannot_be_learnt_is_named(whole):
     is_male = whole["Sex"] == "Male"
     with pytest.raises(bl.DataError, match=r"'age\[8\]' and 'age\[14\]' were both seen in 0"):
         fit(whole[whole["age"] != np.where(is_male, 8, 14)])
-    with pytest.warns(bl.DataWarning, match=r"repeated visit: 'M01' has 2 rows at 'age\[8\]'"):
+    with (
+        pytest.warns(bl.DataWarning, match=r"repeated visit: 'M01' has 2 rows at 'age\[8\]'"),
+        pytest.raises(bl.DataError, match="Drop or average the repeats"),
+    ):
         fit(pd.concat([whole, whole[:1].assign(distance=25.0)]))
     with pytest.raises(bl.FormulaError, match="whose visits"):
         bl.LinearRegression("distance ~ unstructured(age)").fit(whole)

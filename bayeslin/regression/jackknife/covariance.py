@@ -68,9 +68,10 @@ def jackknife(model: Regression, rows: Rows, posterior: Posterior, errors: Error
     curvature = _curvature(vector, theta, rows)
     is_known = plain is model and all(each.has_normal_prior for each in model.fixed)
     if is_known or posterior.is_point:
-        precision = vector.expand_prior(theta).precision
+        with np.errstate(invalid="ignore"):  # a prior has no curvature at the end of its range
+            precision = vector.expand_prior(theta).precision
         assert precision is not None
-        root = positive_root(precision)
+        root = positive_root(np.where(np.isfinite(precision), precision, 0))
         prior = root.T @ root
     else:
         prior = _prior_from_draws(thetas, curvature)
