@@ -49,8 +49,10 @@ def test_a_logistic_mle_predicts_as_glmmtmb_does():
     zero, sd = fit.predict(rows, return_std=True, scale="link", groups="zero")
     np.testing.assert_allclose(own, [-0.80851, -1.80084], atol=1e-3)
     np.testing.assert_allclose(zero, [-1.39853, -2.39087], atol=1e-3)
-    # small_sample() of tests/mixed/small_sample.R, whose intercept has 21.6 degrees of freedom.
-    np.testing.assert_allclose(sd, [0.23985 * np.sqrt(21.6 / 19.6), 0.31583], rtol=0.04)
+    # small_sample() of tests/mixed/small_sample.R, with 21.6 and 65 degrees of freedom.
+    np.testing.assert_allclose(
+        sd, [0.23985 * np.sqrt(21.6 / 19.6), 0.31583 * np.sqrt(65 / 63)], rtol=0.04
+    )
     # Three Monte Carlo errors of 4,000 herds. A typical herd has 0.198 and 0.084.
     np.testing.assert_allclose(fit.predict(rows, groups="new"), [0.21609, 0.09704], rtol=0.03)
 
