@@ -68,6 +68,16 @@ FITS = {
             "distribution": {"trials": "poisson"},
         },
     ),
+    "cox": (
+        "spline-hazard-log",
+        {"family": "cox", "formula": "Surv(y, trials > 2) ~ u + strata(tree)", "method": "map"},
+    ),
+    "absorbed": ("linear", {"formula": "y ~ u | site", "errors": "cluster(site)", "method": "map"}),
+    "reml": ("linear", {"formula": "y ~ u + (1 | site)", "method": "map", "reml": True}),
+    "ar1": ("linear", {"formula": "y ~ u + ar1(v)"}),
+    "unstructured": ("linear", {"formula": "y ~ u + unstructured(tree | site)"}),
+    "surface": ("linear", {"formula": "y ~ s(u, v, k=16)"}),
+    "calibrated": ("linear", {"method": "map"}),
     # Their intervals come from draws that are made on demand.
     "on-demand-mle": ("gamma-log", {"method": "map"}),
     "on-demand-wide": ("linear", {"draws": 2000}),
@@ -128,9 +138,12 @@ def main():
         fit = fitted(name)
         if name == "logistic":
             fit = fit.with_decision(costs=[[0, 1], [3, 0]], prevalence=0.2)
+        if name == "calibrated":
+            with recording(show=False):
+                fit = fit.with_calibration()
         fit.save(folder / f"{name}.nc", include_data=name in ("linear-map", "linear-groups"))
         expected[name] = results(fit, rows)
-        if name.startswith("on-demand"):
+        if name.startswith(("on-demand", "calibrated")):
             expected[name]["interval"] = intervals(fit, rows)
     contents = {"rows": rows.to_dict("list"), "fits": expected}
     record.write_text(json.dumps(contents, indent=1) + "\n")
