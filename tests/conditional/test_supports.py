@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import bayeslin as bl
 from bayeslin.families.base import FAMILIES
 from bayeslin.priors import log_density_function, range_of
+from sweep.answers import likelihood_covariance
 
 P = bl.Prior
 RNG = np.random.default_rng(0)
@@ -223,6 +224,9 @@ def test_uniform_priors_leave_the_mle_or_stop_at_their_bound(family, formula, ke
         return model.fit(DATA).summary()
 
     mle = table("flat")
+    if "|" in formula:  # only an MLE gets small-sample errors
+        fit = bl.GeneralizedLinearModel(formula, family=family, method="map").fit(DATA)
+        mle["sd"] = np.sqrt(np.diag(likelihood_covariance(fit)))
     label = next(each for each in mle.index if each.startswith(key))
     best, others = mle.loc[label, "estimate"], flat_but()
     others |= {"sigma": P("Flat")} if family == "gaussian" else {}
