@@ -34,6 +34,7 @@ SECTIONS = {
     "sets": ("calibration", "measure_sets"),
     "check": ("check", "measure"),
     "analysis": ("analysis", "measure"),
+    "cliffs": ("cliffs", "measure"),
     "command": ("command", "measure"),
     "scale": ("scale", "measure"),
 }
