@@ -20,10 +20,13 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - Tutorial: index.md
+  - index.md
+  - analysis.md
+  - prediction.md
+  - mle.md
   - examples.md
-  - Coming from other tools: coming-from.md
-  - The course material: course.md
+  - coming-from.md
+  - course.md
   - Data:
       - formulas.md
       - files.md
@@ -31,31 +34,28 @@ nav:
   - Models:
       - models/linear.md
       - models/logistic.md
+      - models/counts.md
+      - models/proportions.md
+      - models/survival.md
+      - models/groups.md
+      - models/visits.md
+      - models/series.md
+      - models/smooths.md
+      - models/sparsity.md
       - models/generative.md
       - models/discriminants.md
       - models/naive-bayes.md
       - models/perceptron.md
-      - models/counts.md
-      - models/proportions.md
-      - models/survival.md
-      - models/cox.md
-      - models/groups.md
-      - models/visits.md
-      - models/smooths.md
-      - models/series.md
-      - models/sparsity.md
-  - priors.md
-  - engines.md
-  - errors.md
-  - analysis.md
-  - classical.md
-  - effects.md
-  - prediction.md
-  - plots.md
-  - pymc.md
-  - command-line.md
-  - file-format.md
+  - Reference:
+      - effects.md
+      - errors.md
+      - plots.md
+      - priors.md
+      - engines.md
+      - pymc.md
+      - command-line.md
+      - file-format.md
+      - api.md
   - upgrading.md
   - benchmarks.md
-  - api.md
   - architecture.md
