@@ -40,14 +40,44 @@ FINDINGS = {
     "Missing predictors": {"Sun": (0.0614, 0.023), "Wind": (-3.095, 0.622), "Temp": (1.659, 0.244)},
     # weighted.mean() of the provinces' shares, with the stratified standard error
     "Poststratification": {"abortion": (0.1786, 0.0086)},
+    # lm(log(homicide) ~ post + factor(sid) + factor(year), weights = popwt), with the jackknife
+    # error of its refits without each state. fixest::feols(cluster = ~sid) has 0.0332.
+    "A difference in differences": {"post": (0.07553, 0.03727)},
+    # survival::coxph()
+    "A predictor that changes with time": {
+        "age": (0.02717, 0.01371),
+        "surgery": (-0.6372, 0.3672),
+        "transplant": (-0.0103, 0.3138),
+    },
+    # nlme::gls(correlation = corSymm(form = ~ as.integer(visit) | id),
+    #           weights = varIdent(form = ~ 1 | visit))
+    "A trial with repeated visits": {
+        "before": (0.62039, 0.07848),
+        "treatment[T.TAU]": (3.1069, 1.7857),
+        "treatment[T.TAU]:visit[T.bdi.8m]": (-2.9144, 1.8814),
+    },
+    # predict(arima(LakeHuron, c(1, 0, 0), xreg = time(LakeHuron) - 1920, method = "ML"), 2, 53:54)
+    "A forecast": {1973: (579.536, 0.7046), 1974: (579.199, 0.8952)},
+    # lm() on the odd rows, with sandwich::vcovHC()
+    "Calibrated prices": {"Gr_Liv_Area": (94.03, 7.617), "Year_Built": (1081.3, 42.26)},
 }
 MEANS = {
     "A smooth": lambda names: {"by": "times", "data": pd.DataFrame({"times": [21, 31]})},
     "Poststratification": lambda names: {"data": names["provinces"], "weights": "population"},
 }
 # R's errors are the sandwich's or the model's, and ours the jackknife's, widened to t.
-ROBUST = "Zero inflation", "Missing predictors"
+ROBUST = "Zero inflation", "Missing predictors", "Calibrated prices"
 SLOW = "A survey", "Missing predictors"
+
+
+def check_coverage(plain, calibrated, rows):
+    before, after = (fit.coverage(rows, prob=0.9) for fit in (plain, calibrated))
+    # predict(lm, interval = "prediction", level = 0.9) on the even rows, by fifth of the prediction
+    in_r = [0.9966, 0.9863, 0.9659, 0.9454, 0.7543]
+    assert list(before["coverage"])[:5] == pytest.approx(in_r, abs=0.02)
+    assert after["coverage"].between(0.83, 0.95).all()
+    assert after.loc["all", "coverage"] == pytest.approx(0.9, abs=0.02)
+    assert after.loc["all", "width"] < before.loc["all", "width"]
 
 
 @pytest.mark.parametrize(
@@ -65,6 +95,10 @@ def test_the_example_gives_the_classical_finding(title, block, tmp_path, monkeyp
     assert list(tmp_path.glob("*.png"))
     fit = names["fit"]
     found = fit.means(**MEANS[title](names)) if title in MEANS else fit.summary()
+    if title == "A forecast":
+        found = fit.predict_interval(names["future"]).eval("sd = (upper - lower) / 3.92")
+    if title == "Calibrated prices":
+        check_coverage(names["model"], fit, names["test"])
     for label, (estimate, se) in FINDINGS[title].items():
         assert found.loc[label, "estimate"] == pytest.approx(estimate, abs=0.4 * se)
         assert 0.75 < found.loc[label, "sd"] / se < (1.6 if title in ROBUST else 1.25)
