@@ -88,6 +88,28 @@ class Prior:
     `Prior("Horseshoe", expected_nonzero=5)` is the regularised horseshoe, for slopes. Its
     `slab_scale` (2) and `slab_df` (4) bound the large effects, in standardised units.
 
+    A prior that reaches beyond its parameter's range is cut to it, and `prior_` shows that, as in
+    `Normal(mu=0, sigma=4) cut to (0, inf)`. NUTS and `to_pymc()` refuse to cut a prior for which
+    PyMC has no distribution function, such as `SkewNormal`. A MAP keeps to a prior's own bounds. If
+    it lies on one, it has no standard error and the fit warns.
+
+    Any continuous distribution but `Interpolated` will do. In a key, back-quote a column that
+    shares a parameter's name. A MAP maximises the density of the parameters as they are reported,
+    with no Jacobian, whereas `method="laplace"` works in unconstrained space, with the Jacobian.
+
+    The horseshoe is that of Piironen and Vehtari (2017). With p coefficients under the key, p₀
+    expected to be non-zero, n rows, the weak priors' unit s and a column's sd s_x:
+
+    ```text
+    global ~ HalfCauchy(p₀ / (p − p₀) · noise / √n)
+    local  ~ HalfCauchy(1), one for each coefficient
+    slab²  ~ (slab_scale · s)² · InverseGamma(slab_df / 2, slab_df / 2)
+    coef   ~ Normal(0, (1 / (global · local)² + 1 / slab²)^(−1/2) / s_x)
+    ```
+
+    `noise` is `sigma` where the family has one. Otherwise it is 1 / √(one row's Fisher
+    information), which is 2 for balanced classes.
+
     Examples
     --------
     >>> import bayeslin as bl

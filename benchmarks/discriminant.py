@@ -1,6 +1,29 @@
 """Held-out log loss of the default generative models, beside scikit-learn's shrinkage LDA.
 
 Run it with `python -m benchmarks.discriminant`.
+
+These are its three-fold log losses. Shares are the class shares alone, and the last column is LDA
+on standardised columns.
+
+```text
+Data                    Rows  Columns  Shared  Per class  Naive Bayes  Shares  LDA    Scaled
+iris                    150   4        0.050   0.045      0.124        1.099   0.054  0.054
+wine                    178   13       0.026   0.018      0.107        1.086   0.063  0.063
+breast_cancer           569   30       0.126   0.353      0.666        0.660   0.109  0.109
+digits                  1797  64       0.226   1.027      1.656        2.303   0.221  0.236
+fgl                     213   9        1.241   2.401      2.514        1.512   1.339  1.391
+Pima.te                 332   7        0.475   0.592      0.634        0.633   0.472  0.472
+olive                   572   8        0.183   0.228      0.255        1.960   0.219  0.219
+ad_data                 333   129      0.336   0.336      2.553        0.587   0.488  0.488
+tissue_gene_expression  185   500      0.000   0.194      0.584        1.833   0.000  0.000
+pd_speech               252   751      0.464   6.892      7.872        0.567   0.627  2.105
+hepatic_injury_qsar     281   376      1.129   18.881     26.302       0.948   2.791  3.216
+permeability_qsar       163   1107     0.824   10.400     3.773        0.693   0.855  1.867
+meats                   193   100      0.243   0.211      9.878        0.693   0.267  0.267
+chem_proc_yield         152   57       0.522   4.221      3.420        0.693   0.604  0.572
+cells                   120   56       0.508   6.335      4.428        0.666   0.834  0.834
+NCI60                   52    683      2.161   4.025      9.659        1.943   9.094  9.094
+```
 """
 
 import warnings

@@ -3,6 +3,10 @@
 Predictions vary smoothly with the parameters, so the table of draws by rows has nearly low rank.
 Weights that reproduce the full average under some dozens of draws then do so under all of them.
 Non-negative least squares finds such weights, and gives most rows none. Other draws check them.
+
+Past 17 million predictions (draws × rows × levels × classes), a few weighted rows stand in for the
+rest. They are first tested on nine draws, and must give every result to within 0.02 posterior sds.
+If they fail, all the rows are used, with fewer draws (at least 400) beyond 50,000 rows.
 """
 
 from __future__ import annotations

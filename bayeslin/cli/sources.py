@@ -1,4 +1,12 @@
-"""The data that a command reads: one file or many, whole or in batches."""
+"""The data that a command reads: one file or many, whole or in batches.
+
+A folder is searched to any depth for files with those formats' endings. It skips `.txt` and `.dat`
+files, and names that start with `.` or `_`. Files that are read together need the same columns, in
+any order.
+
+Messages name a row by its line in the text file or spreadsheet. In other formats, and when several
+files are fitted in memory, they count rows from 1.
+"""
 
 from __future__ import annotations
 

@@ -17,6 +17,9 @@ _SHIFT, _WIDTH, _EFFECTIVE_SHARE = 0.25, 0.15, 0.1
 class Laplace(Engine):
     """A normal at the mode in unconstrained space. Importance weights show when it is poor.
 
+    The fit warns if those weights move a mean by more than 0.25 sd or an sd by more than 15%, or if
+    fewer than 10% of the draws carry the weight.
+
     Examples
     --------
     >>> import bayeslin as bl

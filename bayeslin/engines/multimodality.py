@@ -1,4 +1,24 @@
-"""What to tell the user when the search finds more than one mode."""
+"""What to tell the user when the search finds more than one mode.
+
+Newton's method runs from further starts, and Laplace's method weighs each mode's mass.
+
+- A group's sd, when slopes within and between groups differ; a smooth's sd: the peaks of a scan
+  over each sd, and mixtures of small and large sds.
+- `sigma` under `se=`, when a few precise rows agree and the others do not: the peaks of a scan over
+  `sigma`.
+- Student-t noise: exact fits to 500 random sets of rows; none beyond 300 columns.
+- A Student-t or Cauchy prior that conflicts with the data: the prior's centre, for up to eight
+  coefficients in turn and for all together.
+
+Metropolis and HMC then cover each mode in proportion to its mass. The latent engine, NUTS and
+Laplace's method start in the heaviest mode, and warn if another has over 1% of the mass. Newton's
+method returns the highest mode, and warns if another is within 2 log units. Gradient descent and
+SGD warn if they stop below the highest.
+
+A search cannot prove that it found every mode, so a fit warns if it finds five or more. It does not
+look for modes caused by the horseshoe, or by priors that only NUTS can sample. Under NUTS, it skips
+group sds when crossed factors have more than several hundred levels each.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""A mixed MLE's standard errors from the restricted variances, with their degrees of freedom."""
+"""A mixed MLE's standard errors from the restricted variances, with their degrees of freedom.
+
+With a normal response they are REML's, as in lmerTest. Otherwise they maximise the likelihood less
+½ log det(XᵀV⁻¹X), which is Cox and Reid's adjustment. A restricted sd of zero stays there, and the
+degrees of freedom are taken where it peaks under a prior proportional to it. At zero, lmerTest
+counts the rows as independent. With eight groups of very unequal size, that can reject a true null
+over twice as often as it should. Ours errs towards wide intervals there.
+"""
 
 from __future__ import annotations
 

@@ -69,10 +69,12 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
     weight_kind
         What `sample_weight` means: `"frequency"` (2 is the row twice), `"precision"` (2 halves its
         variance) or `"sampling"` (a survey's). None is frequency, and warns if that is unlikely.
-    errors
-        In a regression, where the spread comes from: the `"model"`, or a jackknife that is
-        `"robust"`, `"cluster(firm)"`, `"cluster(firm, year)"`, `"cluster(psu, strata=stratum)"` or
-        `"serial(year)"`. Sampling weights imply `"robust"`.
+
+    Notes
+    -----
+    A regression also takes `errors`, which says where the spread comes from: the `"model"`, or a
+    jackknife that is `"robust"`, `"cluster(firm)"`, `"cluster(firm, year)"`,
+    `"cluster(psu, strata=stratum)"` or `"serial(year)"`. Sampling weights imply `"robust"`.
 
     Examples
     --------
@@ -146,6 +148,35 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         `weight_kind` says what the weights mean. X may be a Dask frame or array, whose rows
         then stay in their partitions.
 
+        Rows with a missing or masked value in a used column are dropped from fitting and scoring,
+        with a warning; prediction keeps them. A class with no usable rows is left out, with a
+        warning. A factor also gets a warning if it has one level, if it has over 10 levels that are
+        all numbers, or if two levels differ only by case, padding, letter width or a final stop.
+        These raise a `DataError` that names the cause:
+
+        - an unknown column, or text where numbers were fitted, or the reverse;
+        - infinity, a value beyond 1e150, or a term such as `log(0)`;
+        - a column of dates, or of text that is mostly numbers, unless `C()` or a Categorical makes
+          it a factor;
+        - a `y` that disagrees with the formula's response, or a Series whose index differs from the
+          frame's.
+
+        Classes keep their type: booleans, integers, whole floats or text. Labels of other types,
+        such as the intervals from `pd.cut`, become text. `I(y > 0) ~ x` has a boolean response.
+        Unused categories are dropped, except by `partial_fit` and where `levels=` lists them. At
+        prediction, a date matches the same date as a timestamp or as ISO text, and a float32
+        matches the float64 that rounds to it. Dates written in another way are refused.
+
+        Weights are frequencies by default, with a warning if the weights do not look like counts:
+        if any is fractional, or if they are large on rows that would seldom repeat. Rows of weight
+        0 are removed before anything is learnt. Negative, missing, infinite or all-zero weights are
+        errors.
+
+        Without a formula, `X` follows scikit-learn: a numeric array or frame, or a sparse matrix.
+        Naive Bayes also takes frames with text columns. Missing and masked values are errors. A
+        frame to predict must have the fitted columns in the fitted order. If only the fit or only
+        the new rows have column names, the columns are matched by position, with a warning.
+
         Examples
         --------
         >>> bl.LinearRegression("y ~ x", method="map").fit(points).coef_.round(2)
@@ -165,6 +196,11 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         It takes the arguments of `fit`, and fits nothing. The default priors are scaled to the
         response, so `data` must have one. The result is for ArviZ: `prior` and `prior_predictive`
         hold `draws` draws, beside `observed_data` and `constant_data`.
+
+        The weak priors allow far more than is plausible, so that the data decide. Flat and Jeffreys
+        priors are improper, so they have no draws, and the perceptron has no likelihood to simulate
+        from. The draws take a second or two, except that two or more correlated slopes by group, or
+        a softmax prior that is not normal, need NUTS and its compile.
 
         Examples
         --------
@@ -246,6 +282,29 @@ class Estimator(Calibrating, Analysing, Classical, ABC):
         data, y
             Rows to use in place of the training rows. With a formula, `data` holds the response.
             For `"series"`, `data` holds the rows to forecast.
+
+        Notes
+        -----
+        - **Scales.** If the columns differ widely in spread, each slope is drawn for a power of ten
+          near its column's sd, and labelled as in `age, per 10`.
+        - **Rates.** `"effect"` and `"predictive"` show a probability if there are trials, and a
+          rate if there is an offset under a log link.
+        - **An MLE's group effects** are conditional modes, with intervals that take the other
+          estimates as known, as in lme4.
+        - **Other predictors.** `"effect"` and `"surface"` average over the distribution of the
+          group effects, and `"boundary"` holds them at zero. All hold other predictors at their
+          median or commonest value. For an average over the rows, use `effects()`. None takes
+          sparse input.
+        - **The boundary** follows `with_decision`. In its grey band, fewer than (1 + `prob`)/2 of
+          the draws agree on the decision. With two classes, that is where the boundary may lie.
+        - **Calibration** leaves each row out for a regression's class probabilities and fifths. The
+          rest is on the training rows, which flatter a flexible model, so pass held-out rows as
+          `data=`.
+        - **Fonts.** Chinese, Japanese and Korean labels need an installed font, such as Noto Sans
+          CJK. If yours is not found, add its name to matplotlib's `font.family`.
+        - **Caps.** A plot shows at most 20 parameters, 8 traces or 6 panels, or more if you name
+          them. It keeps the slopes that are largest per sd of their column, or in `"mle"` those
+          that shift most. A note underneath says what is left out.
 
         Examples
         --------

@@ -28,6 +28,29 @@ class Calibrating(Predicting):
         `compact` and `save`. The copy and its clones calibrate on left-out rows whenever they are
         fitted, so the method may be called before `fit`.
 
+        - Counts and bounds: calibration keeps counts whole, and ends within the family's range and
+          the trials. A value where the responses pile up and stop, such as zero, is a bound too.
+        - Groups: calibration has separate errors for known groups and for new ones. Those of new
+          groups widen as Student's t does when the groups are few.
+        - Weights: calibration counts frequencies as rows, scales errors by precisions, and weights
+          them by sampling weights.
+        - `partial_fit`, `bl.pool`, `with_posterior`: calibration is dropped, with a warning.
+        - `errors=`: calibration fits once more without it, for the rows' leverages.
+        - `ar1`, or `unstructured` in `sigma`'s place: calibration needs held-out `data`.
+        - Censoring, delayed entry, strata, or under 20 rows: calibration is refused.
+
+        Whole numbers and piles at a bound make intervals cover more than `prob`. A 99% interval
+        takes 199 errors, and with fewer it warns. A poor model's estimate can lie outside its
+        calibrated interval.
+
+        A regression's row is left out by one Newton step on its linear predictors, whose covariance
+        comes from the draws. Generative models and the perceptron are refitted on ten folds. So is
+        a regression with no covariance, or with over 5% of its leverages above 0.85. Refits need
+        the rows in memory. At most 50,000 rows are used. Each error is divided by the model's sd
+        for its row. Their mean and size are smoothed along the ranks of the predictions, and the
+        quantiles of the rest are taken in wider windows. Each step is shrunk towards the value for
+        all the rows, by the share of its variation that chance would explain.
+
         Examples
         --------
         >>> x = np.linspace(1, 9, 400)
@@ -52,6 +75,12 @@ class Calibrating(Predicting):
         The frame has a boolean column for each class. The probabilities are the model's, unless
         `with_calibration` has replaced them by what happened on left-out rows.
 
+        A set is never empty. After `with_calibration`, a set goes as far down the classes as the
+        true one lay for rows of which the model was about as sure. That mends an overconfident
+        model, and gives the perceptron sets. The rate is meant to hold for doubtful rows as well as
+        easy ones, so overall it is above `prob`. To assume another prevalence, call `with_decision`
+        first.
+
         Examples
         --------
         >>> odds.predict_set(trial.iloc[[0, -1]], prob=0.75).to_numpy().tolist()
@@ -75,6 +104,8 @@ class Calibrating(Predicting):
         The rows are the training rows, each left out, or else those of `data`. Intervals also get
         their mean `width` and `interval_score`, where lower is better. Sets get their mean `size`,
         and their fifths are of the likeliest class's probability.
+
+        The interval score is the width, plus 2 / (1 − `prob`) times any miss.
 
         Examples
         --------

@@ -34,6 +34,14 @@ class Classical(Fitted):
 
         A generative model's is of the predictors and the class together.
 
+        AIC and BIC count every row of the summary, such as `sigma`, and any absorbed effects.
+        Groups and smooths are integrated out, and count by their sds and correlations. BIC's n is
+        the sum of the frequencies, or the events of a partial or conditional likelihood. The
+        density is of the formula's response, so `log(y)` cannot be compared with `y`;
+        `family="lognormal"` can. Pooled and one-vs-rest fits have no likelihood, and neither do
+        those with sampling weights. mgcv's AIC is conditional on the curve, and ours is marginal. A
+        gamma's dispersion is the MLE, as in glmmTMB and unlike `glm`.
+
         Examples
         --------
         >>> round(line.log_likelihood_, 3)
@@ -68,6 +76,11 @@ class Classical(Fitted):
 
         `full` adds the summary's other rows, such as `sigma`.
 
+        Its diagonal is the square of the summary's `sd`, so it follows `errors=`. A plain MLE's is
+        from the observed information, where R's `glm` uses the expected. Those differ unless the
+        link is canonical. Between one-vs-rest fits the covariance is missing, unless `errors=`
+        estimates it. A generative model has one only for a posterior.
+
         Examples
         --------
         >>> line.vcov().round(2).loc["x"].to_dict()
@@ -86,6 +99,31 @@ class Classical(Fitted):
             `"martingale"`. With three or more classes, the first two have a column for each.
         data
             Other rows: a frame, or `(X, y)` or `(X, y, weights)`.
+
+        Notes
+        -----
+        Each is for one observation, whatever its frequency, and given its group's estimated
+        effects. A posterior's are from its predictions, with any other parameter at its mean.
+
+        - `"response"` is the response less its mean; for successes out of trials, as proportions.
+        - `"pearson"` is that difference over its sd.
+        - `"deviance"` is the signed root of twice the log density that the row would gain with its
+          own linear predictor, and its own `zero`.
+        - `"quantile"` is the normal score of the row's rank, which is standard normal under the
+          right model. A count, class or censored row takes a random rank among those that it
+          allows, fixed by `random_state`.
+        - `"martingale"` is for times to an event, the event less the cumulative hazard.
+
+        As in `lm` and `glm`, Pearson and deviance residuals are not divided by the constant `sigma`
+        of a plain normal model, or the constant dispersion of a gamma. A censored row has no
+        response or Pearson residual. With three or more classes those two have a column for each,
+        and the squares of a row's Pearson residuals sum to its χ². Cox's model and matched sets
+        have martingale and deviance residuals, and their `"response"` is the first.
+
+        Unlike `glm`'s, they are scaled only by precision weights. Unlike `survreg`'s, a response
+        residual is from the mean. A beta's deviance saturates at the best mean, as in mgcv, and a
+        beta-binomial's Pearson residuals have its own variance, where glmmTMB's have the
+        binomial's.
 
         Examples
         --------
@@ -112,6 +150,14 @@ class Classical(Fitted):
         `test` is `"wald"`, which for least squares is the F test, or `"likelihood-ratio"`. The
         default is the second, except with least squares, groups, smooths or errors that are not
         the model's own. A posterior is tested through the MLE on the same rows.
+
+        A Wald test is an F wherever the summary uses t. Under a jackknife of G units, that of q
+        coefficients is multiplied by (G − q) / (G − 1) and has at most G − q degrees of freedom, as
+        Hotelling's T² does. It is missing if q is G or more.
+
+        With groups and a normal response, `anova()` is lmerTest's type II table. The exception is a
+        factor that interacts with a number, which lmerTest tests where that number is zero. A
+        negative binomial's refits estimate the dispersion again, where `car::Anova` holds it fixed.
 
         Examples
         --------

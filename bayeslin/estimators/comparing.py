@@ -59,6 +59,20 @@ def compare(
         `elpd`, `se`, `elpd_diff`, `diff_se` (with any subsampling error) and `rows_scored`.
         LOO adds `p_loo` and `unreliable`.
 
+    Notes
+    -----
+    Fits of `y` and of its `log`, `log2`, `log10`, `log1p` or `sqrt` in the formula are all scored
+    on the density of y, through the Jacobian. Other differing responses are refused. Fits of
+    different rows or weights can be compared only on held-out rows. Beside a model of counts, a
+    continuous model is scored by its probability of rounding to each count. Censored fits must have
+    the same bounds and starts.
+
+    Held-out classes also get `log_loss`, `brier`, `auc` and `accuracy`; with over two classes,
+    `brier` is a sum and `auc` an average over the classes. Held-out numbers get `rmse`, and the 90%
+    intervals' `coverage_90`, `worst_fifth_90` and `interval_score_90`. Beside a model of y, those
+    of a model of log y are on y's scale, where its estimate is a median. A held-out frame is
+    weighted by the fit's weight column, whereas `score` uses only the weights that you pass.
+
     Examples
     --------
     >>> level = bl.LinearRegression("y ~ 1", method="map").fit(points)
@@ -89,6 +103,19 @@ def anova(*fits: Any, test: str | None = None) -> pd.DataFrame:
     test
         `"likelihood-ratio"` or `"wald"`. The second is the default where the errors are not the
         model's own.
+
+    Notes
+    -----
+    It checks that the fits have the same rows, and that each is a special case of the next. It
+    compares what the columns span, so `x` lies within `poly(x, 2)`. It compares families by their
+    densities, so a Poisson lies within a negative binomial. Without dense rows in memory, the
+    family must be the same and the terms must match by name. REML fits are refitted by ML.
+
+    Where the null puts a variance or a dispersion at zero, `p_value` is the mean of the χ² tails
+    with `df` and `df` − 1. That is right in large samples for one such parameter, and an upper
+    bound for several. A test is refused if the null leaves a parameter with no meaning, as a
+    Poisson does the slopes of `zero ~ z`. lme4 ignores the edge at zero, so for one variance its
+    p-value is twice ours.
 
     Examples
     --------
@@ -165,6 +192,13 @@ def pool(fits: Iterable[Any]) -> Any:
 
     Posteriors are mixed and widened, and point estimates combined, by Rubin's rules. It has no
     training rows, so `effects` needs `data=`, and checks belong to the single fits.
+
+    Point estimates get Barnard and Rubin's degrees of freedom, as in R's mice. Posteriors' chains
+    are joined, so no R-hat is shown, and the gaps between them are stretched to allow for how few
+    they are. Use at least five.
+
+    If a term such as `s(x)` or `scale(x)` learnt other knots or constants from each imputation,
+    `pool` refits them all with shared ones.
 
     Examples
     --------

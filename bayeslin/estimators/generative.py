@@ -108,6 +108,45 @@ class GaussianDiscriminant(_Discriminant, saved_as="gda"):
     `covariance` is `"shared"` (LDA, which has `coef_` and `intercept_`) or `"class"` (QDA).
     Rows that are all of one class give a single Gaussian. `Estimator` lists the other arguments.
 
+    ```text
+    class_prior ~ Dirichlet(a)
+    covariance  ~ InverseWishart(nu, psi)           one, or one for each class
+    means[k]    ~ MvNormal(mu, covariance / kappa)
+    y           ~ Categorical(class_prior)
+    x           ~ MvNormal(means[y], covariance)
+    ```
+
+    A dict of priors can hold these keys:
+
+    - `class_prior`: `Dirichlet(a)`; `a` is one number or K. It is sampled by exact draws; NUTS if
+      `a` is a `Prior`.
+    - `means`: `ConjugateNormal(mu, kappa)`; `mu` is one number, d, or K × d; `kappa` is one or K.
+      It is sampled by exact draws.
+    - `covariance`: `InverseWishart(nu, psi)`; `nu` > d − 1; `psi` is one number, a diagonal or a
+      matrix. It is sampled by exact draws.
+    - any of those: `Flat`. It is sampled by exact draws.
+    - `means`, a term or a column: any PyMC prior for one number, applied to each class's mean. It
+      is sampled by NUTS.
+    - `covariance`: `Wishart(nu, V)` on Σ, or `LKJCholeskyCov(eta, sd_dist)`, which has no MAP. It
+      is sampled by NUTS.
+
+    With a covariance for each class, `nu` may have K numbers, and `psi` may be K × d × d, or K × 1
+    × d for diagonals. `correlation=r` fills a diagonal `psi` with r times the data's correlations
+    within classes. `borrowed=r` adds to each class's `psi` r times the scatter that the other
+    classes add to theirs. Left out, `mu` is the overall mean, `kappa` is 1, `nu` is d + 2, and
+    `psi` is centred on the variances within classes. Give all four for a prior that does not depend
+    on the data.
+
+    A shared covariance also gives `coef_` and `intercept_`. With two classes the log odds are w·x +
+    b, where w = Σ⁻¹(μ₁ − μ₀) and b = −w·(μ₁ + μ₀)/2 + ln(n₁/n₀). With more, row k of `coef_` is
+    Σ⁻¹(μ_k − mean of x). A posterior predicts with a multivariate Student-t for each class, so its
+    log odds are only close to linear. If the covariances have over 5,000 entries in all, the
+    summary lists only the variances.
+
+    Sampling under flat priors needs over 2d + 1 rows in each class, or over 2d + K in all for a
+    shared covariance. Otherwise the posterior is improper. With only one or two rows more, the fit
+    warns that the covariance has no posterior mean.
+
     Examples
     --------
     >>> model = bl.GaussianDiscriminant(method="map").fit([[0], [2], [4], [6]], [0, 0, 1, 1])
@@ -142,6 +181,21 @@ class FisherDiscriminant(TransformerMixin, _Discriminant, saved_as="fisher"):
     """The directions that best separate the classes. It classifies as the shared-covariance model.
 
     `n_components` defaults to as many as exist. `Estimator` lists the other arguments.
+
+    The directions are computed from each draw:
+
+    ```text
+    between     = Σₖ class_prior[k] (means[k] − m)(means[k] − m)ᵀ,  m = Σₖ class_prior[k] means[k]
+    directions  : between · w = λ · covariance · w,  wᵀ · covariance · w = 1,  largest λ first
+    ```
+
+    There are min(K − 1, d) directions, named `LD1`, `LD2` and so on, and `n_components` keeps the
+    first few. `scalings_` holds them at the estimated parameters, and `transform(X)` is (X − m) ·
+    `scalings_`. `explained_variance_ratio_` is each λ's share of their sum. The summary averages
+    over the draws, so it differs a little from `scalings_`; a MAP's standard errors use the delta
+    method.
+
+    Each direction's sign is chosen so that the last class projects above the first at the mode.
 
     Examples
     --------
@@ -211,6 +265,54 @@ class NaiveBayes(_Generative, saved_as="naive-bayes"):
     or a dict of these by column. `"auto"` takes text as categorical, 0/1 as Bernoulli and other
     numbers as Gaussian. `alpha` is added to each count behind the probabilities of levels, flags
     and multinomial columns, as in scikit-learn. `Estimator` lists the other arguments.
+
+    A value that its distribution does not allow is a `DataError`, with two exceptions that warn.
+    Where `"auto"` chose Bernoulli, another value at prediction counts as missing. And the
+    multinomial takes fractions, such as tf-idf, as counts. The multinomial takes each row's total
+    as given, so `score_samples` is conditional on it, and a count that is missing at prediction is
+    left out of it. `sample` draws a total from a Poisson distribution with the class's mean total.
+
+    The weak priors, by their keys, are:
+
+    - `class_prior`, and all probabilities: `Dirichlet(a=1)`, which is flat.
+    - `means`: `ConjugateNormal(mu=the class's mean, kappa=0.01)`, which is Normal(mu, sigma /
+      √kappa).
+    - `sigma`: `InverseChi(nu, psi)`, so that sigma² = psi / χ²(nu). `nu` is max(1, 4 − the class's
+      rows), and `psi` is `nu` times the variance within classes.
+    - `rates`: `Gamma(alpha=1, beta=1 / the largest class mean)`, with `beta` at most 1.
+
+    In a dict, the key `probabilities` stands for all three kinds of probability. A column's name
+    sets the prior of that column alone, unless it is multinomial. For a Gaussian column it sets the
+    means' prior, and needs NUTS. Draws are exact under the distributions above, under `Flat`, and
+    under `Beta` for binary probabilities. Means, sds, rates and binary probabilities also take any
+    other PyMC prior, and a `Dirichlet`'s `a` may be a `Prior`. Those need NUTS.
+
+    Any argument may be one number, and `nu` and `kappa` may have one for each class. `mu`, `psi`,
+    `alpha` and `beta` may have one for each column of their distribution, and `a` one for each
+    outcome. Those five and `kappa` may also be a table with a row for each class. Under
+    `level_probabilities`, `a` may cover the levels of all the columns.
+
+    `alpha` sets the prior of `probabilities` to `Dirichlet(a=1 + alpha)` for a MAP, and to
+    `Dirichlet(a=alpha)` for sampling, so that the mode or the posterior mean is (count + alpha) /
+    (total + alpha · outcomes). Other parameters keep the prior that they would have had.
+    `predict_joint_log_proba` is scikit-learn's, except that for multinomial columns it includes the
+    log of the number of orderings, which all classes share.
+
+    In the linear form, a Gaussian column enters as x and x², with weights μ/σ² and −1/(2σ²). A
+    Bernoulli column's weight is ln(p/(1 − p)), a level's or a multinomial count's is ln p, and a
+    Poisson count's is ln rate. If a weight is infinite, as when a probability is 0, the fit has no
+    `coef_`.
+
+    - A Bernoulli or multinomial column that you declare stays in the model even if it is always 0.
+    - A Gaussian column that is constant within one class is an error under flat priors. Under the
+      weak prior, `diagnose()` says that the prior sets that sd.
+    - Sampling Gaussian columns under flat priors needs three rows in each class, or the posterior
+      is improper.
+    - With over 6,250 parameters, as with text, the summary comes from closed forms. Then, and with
+      many columns for the rows, intervals, entropies and confidences draw each class's score from a
+      log-gamma distribution with its exact mean, variance and skew.
+    - A float64 CSR matrix is shared with you, and not copied. If you then change it in place,
+      whatever needs the training rows raises an error.
 
     Examples
     --------

@@ -78,6 +78,16 @@ class Predicting(Fitted):
             Each row's `"own"` group effects, the `"average"` over all groups, `"zero"` for none, or
             those of a `"new"` group.
 
+        Notes
+        -----
+        It warns of a value that is past its column's training range by more than three times that
+        range's length, or up to 30 times for a column with a long tail. That check skips constant
+        columns, and the zeros and mostly-zero columns of sparse input.
+
+        scikit-learn's scorers compare `y` with `predict`, so a `y` beside `log(y) ~ x` must be log
+        y too. On the link scale, softmax gives each class's log odds against the first, and
+        one-vs-rest against all the others.
+
         Examples
         --------
         >>> line.predict(new).round(1)
@@ -196,6 +206,10 @@ class Predicting(Fitted):
         If left-out rows show that those of observations miss badly, it warns once; see
         `with_calibration`.
 
+        That check reads up to 2,000 rows, and warns if a fifth misses 1.5 times as often as it
+        should, by 2.5 points or more, and beyond chance. It skips fits that have under 50 rows,
+        lack them in memory, are censored, or would need refits.
+
         Examples
         --------
         >>> line.predict_interval(new, kind="mean").round(2)
@@ -285,6 +299,12 @@ class Predicting(Fitted):
         `extrapolation` is a row's leverage over that of the most unusual training rows. Above 1,
         its combination of values is unlike theirs, and the prediction rests on the model's form.
 
+        That leverage is among the main formula's fixed columns, and the limit is that of the most
+        unusual 0.2% of rows, or that of normal columns if it is higher. It is missing for an
+        incomplete row, with over 500 columns or nearly as many columns as rows, and for a fit that
+        never held its rows. The spread between groups is epistemic under `groups="new"`, and noise
+        under `"average"`.
+
         Examples
         --------
         >>> list(posterior.predict_uncertainty(new))
@@ -349,6 +369,11 @@ class Predicting(Fitted):
         prevalence
             The class shares where the model will be used: one number for the event, or one for
             each class. It changes the probabilities too.
+
+        Notes
+        -----
+        `prevalence` assumes that x given the class is unchanged, and combines with either rule. A
+        refit on other classes is refused.
 
         Examples
         --------

@@ -108,6 +108,15 @@ class LinearRegression(_Regression, Streaming, Surviving, saved_as="linear"):
     errors, as in a meta-analysis: the variance is then se² + sigma². With `method="map"`,
     `reml=True` gives restricted maximum likelihood. `Estimator` lists the other arguments.
 
+    With `se`, the weak priors' unit is √(var y + e²), where e is the geometric mean of `se`. The
+    MLE is metafor's `method="ML"`, and `reml=True` gives its default. Either way the standard
+    errors are REML's, and the intervals use t where metafor's use the normal.
+
+    REML needs flat priors and an uncensored normal response with no groups or smooths in a formula
+    for `sigma`. Without groups it gives nlme's `gls`. `log_likelihood_`, `aic_` and `bic_` are then
+    the restricted ones, which compare only fits with the same fixed terms, so `bl.anova` refits by
+    ML.
+
     Examples
     --------
     >>> fit = bl.LinearRegression("y ~ x", random_state=0).fit(points)
@@ -153,6 +162,10 @@ class LogisticRegression(_Regression, saved_as="logistic"):
     With more, `multiclass` is `"softmax"` or `"ovr"` (one binary model for each class).
     `strata(set)` in the formula gives the conditional likelihood, for matched sets and choices.
     `Estimator` lists the other arguments.
+
+    Neither `multiclass` takes an offset. With `strata`, a set may have any number of cases, and
+    there is no intercept. `predict` marks the likeliest row of each set, `score` is the share of
+    sets in which that row is a case, and a weight repeats a whole set.
 
     Examples
     --------
@@ -216,6 +229,21 @@ class GeneralizedLinearModel(_Regression, Surviving, saved_as="glm"):
         `cbind(successes, failures)`.
     reml
         With `method="map"` and the family `"gaussian"`: restricted maximum likelihood.
+
+    Notes
+    -----
+    The beta-binomial's variance is the binomial's times (1 + trials·dispersion) / (1 + dispersion).
+    The negative binomial's `dispersion` is statsmodels' `alpha`, and its MLE is zero, with a
+    warning, if there is no overdispersion. The Student-t's variance is infinite where `nu` ≤ 2, and
+    a flat prior on `nu` cannot be sampled. Standard errors use the observed information, where R's
+    `glm` and betareg use the expected.
+
+    Censoring bounds are included, so a count that is right-censored at 5 means 5 or more. Under the
+    identity link, the weak priors' unit is the response's sd divided by the share of rows with two
+    bounds. Predictions are of the uncensored response. `diagnose` gives a censored row a random
+    rank within its bounds, so it detects less as censoring grows. The parametric survival families
+    warn of ties when one time holds 3% of the events, and half their number is over twice the root
+    of the count so far.
 
     Examples
     --------
@@ -282,6 +310,13 @@ class OrdinalRegression(_Regression, saved_as="ordinal"):
 
     The response is numeric or a pandas Categorical, whose categories give the order.
 
+    Plain text and unordered Categoricals in alphabetical order are refused, since that is rarely
+    the order meant. scikit-learn's `cross_val_predict` numbers text labels alphabetically before it
+    asks for probabilities, so give it the codes as `y`.
+
+    The cutpoints take the intercept's place. Your own prior on `"cutpoints"` applies where the
+    predictors are zero, and may not be bounded.
+
     Examples
     --------
     >>> bl.OrdinalRegression("y ~ x", random_state=0).fit(points).cutpoints_.shape
@@ -314,6 +349,20 @@ class Perceptron(Estimator, saved_as="perceptron"):
 
     `method="map"` runs the classical update rule with a pocket. Sampling gives a Gibbs posterior
     over planes, which a higher `temperature` makes wider.
+
+    ```text
+    direction ~ uniform on the unit sphere
+    offset    ~ Normal(0, 2.5)
+    Potential(−Σ max(0, −y (standardised x · direction + offset)) / temperature),  y = ±1
+    ```
+
+    Priors in a dict multiply that prior, and apply to the reported values. When the predictors say
+    little, the posterior has several modes, and the fit warns if the chains do not mix among them.
+
+    The rule uses no prior. It stops at no mistakes, 1,000 epochs or about 20,000 updates. If
+    mistakes remain, a linear program decides whether any plane separates the classes. `path_` holds
+    the weights after each update, before they are scaled to length 1, and `history_` has the loss
+    after each epoch.
 
     Examples
     --------

@@ -36,6 +36,9 @@ class Streaming(Estimator):
         or `classes` declares them. A batch that raises an error changes nothing. While the rows
         are too few to define a fit they are remembered, with a warning.
 
+        Until they define one, prediction and `save` raise an error. After `fit`, transforms keep
+        what they learnt there.
+
         Examples
         --------
         >>> model = bl.LinearRegression("y ~ x", method="map").partial_fit(points[:3])

@@ -28,6 +28,26 @@ class Surviving(Predicting):
         probability of a value above each of `times`. Past the end of follow-up, a Cox fit's
         results are missing.
 
+        A Cox fit's baseline steps up at each event time, by Efron's estimate. Its intervals are:
+
+        - MLE: that of R's `survfit`: the delta method for the log of survival.
+        - posterior, or an MLE with groups or smooths: from draws, in which each step is a gamma
+          variable given the coefficients. The baseline's log is taken as linear in those. Past
+          about 4,000 rows × times, three cumulants stand for the draws.
+
+        - Before a stratum's first event its curve is 1, with no width. If every row enters late, a
+          curve is of those who survive to the first entry.
+        - With `errors="cluster(id)"`, only the coefficients' part allows for the clusters, and a
+          warning says so.
+        - A mean time is unknown past follow-up. So `predict`, and by default `effects` and `means`,
+          give the mean time lived up to the last time that every stratum reached. `predict` warns
+          if over a tenth of the training rows are expected to outlast it. `scale="link"` gives the
+          log hazard ratio.
+        - In `predict_draws` and `predict_interval`, an outcome after the last event is infinite.
+        - A restricted mean merges nearly equal steps, which moves it by about 2 parts in 10,000.
+        - A fit that is compact or saved without its rows keeps the baseline, and so the event
+          times.
+
         Examples
         --------
         >>> import pandas as pd
@@ -64,6 +84,9 @@ class Surviving(Predicting):
         It is the share of comparable pairs in which the row at higher risk has its event first.
         Tied risks count half, and rows are compared only within their strata.
 
+        It stands in for `score`, which needs each row's value. It takes no left or interval
+        censoring.
+
         Examples
         --------
         >>> import pandas as pd
@@ -80,6 +103,9 @@ class Surviving(Predicting):
         """Whether each term's hazard ratio drifts with time: `chi_squared`, `df` and `p_value`.
 
         This is the score test of R's `cox.zph`. The last row tests all the terms together.
+
+        It applies to `cox`, `spline-hazard` and `weibull`, without left or interval censoring, and
+        takes groups and smooths at their estimates.
 
         Examples
         --------

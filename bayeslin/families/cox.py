@@ -1,4 +1,26 @@
-"""Cox's partial likelihood, with Efron's rule for ties, as in R's coxph."""
+"""Cox's partial likelihood, with Efron's rule for ties, as in R's coxph.
+
+Only the order of the times counts, and they tie if they agree to 11 digits. The fit warns when an
+event ties on average with over a tenth of those at risk. Smooths, offsets and shrinkage work as
+elsewhere. If some direction of the coefficients ranks every event first in its risk set, the
+likelihood is monotone: the MLE raises `SeparationError`, and the default posterior still exists.
+The rows must be in memory. The cost is n log n, but the MLE with a frailty takes the cube of the
+number of groups, so with more than a few hundred, sample.
+
+- With frequencies, the default, an event counts in a tie as its weight, rounded up. That equals
+  `coxph` on the repeated rows.
+- With `weight_kind="sampling"`, an event counts in a tie as one event. That equals
+  `coxph(weights=)`, but with the jackknife's errors.
+
+Each event gives the likelihood one factor: the chance that its row is the one, among those at risk.
+`loo`, `kfold` and `bl.compare` score those chances, so the unit is an event, and splitting
+follow-up into more rows changes nothing.
+
+`loo` and `kfold` keep every row at risk in the score, `kfold(by=)` only that fold's rows, and
+`bl.compare(fits, data)` those of `data`. Smaller risk sets give higher scores, so compare only
+within one method. `bl.compare` refuses fits with different strata, and a partial likelihood beside
+a full one. `Surv(time, event) ~ 1` is the model to beat.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Amounts with exact zeros, such as costs: 0 with probability `zero`, and otherwise positive."""
+"""Amounts with exact zeros, such as costs: 0 with probability `zero`, and otherwise positive.
+
+The gamma's MLE is that of glmmTMB's `ziGamma`. The lognormal's is that of a linear model of the
+logs, with one `sigma`; glmmTMB's `lognormal` instead holds the amounts' own sd constant.
+`bl.compare` takes the two together, but refuses a family that gives a zero a density.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

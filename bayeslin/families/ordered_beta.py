@@ -4,6 +4,10 @@ An ordinal model of eta chooses among 0, a value between, and 1. A value between
 mean sigmoid(eta). The two cutpoints are written as probabilities at eta = 0: `zero` is that of a 0
 among responses under 1, and `one` that of a 1 among those over 0. Any two such probabilities give
 cutpoints that are in order, and either can vanish alone.
+
+The MLE is that of glmmTMB's `ordbeta`, whose cutpoints are logit(zero) + log(1 − one) and
+−logit(one) − log(1 − zero). If an end never occurs, its MLE is zero, with a warning, and the other
+estimates hold.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,11 @@
-"""Proportional hazards: hazard(t) = baseline(t) × exp(eta), with a smooth baseline."""
+"""Proportional hazards: hazard(t) = baseline(t) × exp(eta), with a smooth baseline.
+
+The baseline of `spline-hazard` is like a Weibull's, but its shape changes smoothly with time.
+`baseline_shape[t]` is the shape at each knot, one of up to 10 event times: above 1 the hazard
+rises, and below 1 it falls. The weak prior, under the key `"baseline"`, is LogNormal(log(1.5 / d),
+1), where d is the sd of log time. The intercept is the log of the average hazard up to the middle
+knot. After the last event the hazard is taken as constant.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Counts with too many zeros, or too few: two wrappers, each around either family of counts."""
+"""Counts with too many zeros, or too few: two wrappers, each around either family of counts.
+
+The MLE is that of pscl's `zeroinfl` and `hurdle`, or of glmmTMB if there are groups. Under zero
+inflation it raises `DataError` if there are no zeros, and warns that `zero` is 0 if f already gives
+enough. `SeparationError` means that a level in the formula for `zero` has only zeros or none, or
+that a level in a hurdle's main formula has no count above 1.
+
+The default priors give a posterior in all these cases. Flat priors give an improper one, which is
+refused, for a zero-inflated model's `zero ~ x` and for a hurdle's `dispersion`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

@@ -2,6 +2,24 @@
 
 A shortcut gives NaN for the other rows, or None for all, and `completed` sends those to the
 draws. A row's own numbers decide which way it goes, so other rows cannot change its answer.
+
+- A regression's mean or probability: quadrature over the linear predictors. It takes the draws
+  where their sd is over 0.4, or 0.65 for a lone one, or their skew or tails are marked.
+- Its interval: a normal's ends, corrected by counting the draws beyond them. It takes the draws
+  where that count or the kurtosis is not a normal's, or the mean depends on more than one linear
+  predictor.
+- A new response's interval: the quantiles of a mixture over quadrature nodes. It takes the draws
+  where the parameters' uncertainty nears the noise; with over three parameters to a row; for the
+  beta-binomial.
+- A generative model's probability: exact under conjugate priors. It takes the draws under other
+  priors.
+- Its interval: from three cumulants of the log odds. It takes the draws where their sd is over
+  0.63, or a class is small; for a discriminant with under 1,000 rows, or a covariance for each
+  class.
+
+A regression's posterior also takes the draws for new or averaged groups, and if it has over 256
+parameters. So do `predict_draws`, `decide`'s confidence, and `predict_uncertainty` on the
+response's scale unless the noise is normal with one sd.
 """
 
 from __future__ import annotations

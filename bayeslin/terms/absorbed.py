@@ -2,6 +2,33 @@
 
 Given the slopes they are normal around a linear function of them: exactly so with normal noise,
 and otherwise near the estimate. So a fit need not keep their draws, unless a sampler made them.
+
+- A column that the effects fit exactly, such as `treated` beside `firm`: the fit leaves it out,
+  with a warning. Of several that they tie together, it leaves out the last. Predictions ignore it,
+  and `effects` and `means` refuse a column whose term is gone.
+- A level whose counts are all zero, or whose binary outcomes are all alike, and any other rows that
+  two factors predict perfectly: the fit leaves those rows out, with a warning. Predictions in such
+  a level are missing.
+- A level with one row: the fit keeps it. It changes no slope or model-based error, but counts as a
+  row, where fixest drops it.
+- Sets of levels that no row links: the fit counts the degrees of freedom exactly, and refuses a
+  prediction that mixes two sets.
+- A level that training never saw: the fit refuses to predict it, unless `unseen="average"`.
+
+The factor with the most levels takes the intercept's place. In each other, the first level of every
+linked set has an effect of 0. The slopes' weak prior is scaled to the variation within levels.
+Predictions, effects and means use each row's own levels, whatever `groups=` is. `errors=` changes
+the slopes' spread, and the effects follow the slopes, but their own noise stays the model's. The
+MLE of `sigma` divides by all the rows, so it is too low, and every interval allows for that. A
+Poisson or binary posterior keeps every effect's draws, at 32 kB a level.
+
+- Beside group terms, smooths or a non-normal response's adaptive prior, only `method="sample"`
+  works, and it keeps the effects' draws.
+- A flat prior predicts nothing. So there are no prior draws, and `loo` and `kfold` refuse to leave
+  out the only row of a level, or its only event.
+- With over 2,000 levels outside the largest factor, those are solved by conjugate gradients. Their
+  share of a prediction's variance then comes from 256 random solutions, and is good to about 9%.
+  With three such factors or more, the degrees of freedom may be slightly too few.
 """
 
 from __future__ import annotations

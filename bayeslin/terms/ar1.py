@@ -1,4 +1,29 @@
-"""ar1(t | g): effects whose correlation is rho to the power of the steps between their times."""
+"""ar1(t | g): effects whose correlation is rho to the power of the steps between their times.
+
+A step is the median gap within a series. Dates that all fall on one day of the month, or on its
+last, count in months. The correlation can be negative only if every gap is within 0.02 of a whole
+number of steps. At least four times must follow an earlier one of their series.
+
+- Where the response is normal, with one row at each time and no further formula, the term is the
+  noise itself, so there is no `sigma`. Its MLE is that of nlme's `gls` or `lme`, with `corAR1` or
+  `corCAR1`, and `idata_` has `noise_sd`, `noise_correlation`, `noise_effects`.
+- Where the response is any other, or with repeated times or frequency weights, the term is an
+  effect that a time's rows share, beside the family's own noise. Its MLE is that of glmmTMB's `ar1`
+  or `ou`, and `idata_` has `ar1_sd`, `ar1_correlation`, `ar1_effects`.
+
+The fit warns if only a minority of the times are repeated, in a normal response or within groups,
+since those are usually duplicates. The sd has a group sd's weak prior. That of rho is uniform; give
+another, with bounds, under the key `"cor(ar1(t))"`. The term combines with groups, smooths,
+offsets, precision weights and `reml=True`. It needs the rows in memory. Where it is the noise,
+adaptive and horseshoe priors need NUTS, and the default prior never becomes adaptive.
+
+- A row at a later or earlier time gets a forecast, which returns to the regression as its interval
+  widens.
+- A row at a time inside a gap gets an interpolation between both neighbours.
+- A row at a training time gets that time's effect. Where the term is the noise, the prediction from
+  the earlier rows, so residuals are innovations.
+- A row at a new level of `g` gets the regression, with the term's whole sd.
+"""
 
 from __future__ import annotations
 

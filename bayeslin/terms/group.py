@@ -1,4 +1,35 @@
-"""Effects for each level of a grouping factor, such as (1 + x | g)."""
+"""Effects for each level of a grouping factor, such as (1 + x | g).
+
+Each level's effects are multivariate normal. In `idata_` the variables are `group_sd`,
+`group_correlation` and `group_effects`. Softmax and one-vs-rest have effects for each class, which
+share the sds. Under softmax they sum to zero over the classes.
+
+`(x | g)` gives the same predictions whatever the zero and units of `x`, and `(f | g)` and
+`(0 + f | g)` whatever the coding of `f`. To that end the weak priors, and flat ones, describe the
+effects of centred, orthonormal columns. The summary reports those of the columns as written, as
+lme4 does.
+
+- `"sd(1|g) at the means"` is the prior of the sd of the groups' levels where the term's columns are
+  at their means.
+- `"sd(x|g)"` is the prior of the sd of a lone slope.
+- `"principal sds(1 + x + z|g)"` is the prior of each sd s along the principal axes of several
+  slopes. Each two have the further factor |s₁² − s₂²| / (s₁² + s₂²), which keeps the density
+  smooth.
+- `"cor at the means"` is the prior of the level's multiple correlation r with the slopes: LKJ(η)
+  gives (1 − r²)^(η − 1).
+
+The key `"sd"` sets every group sd as the summary reports it, and any other of its labels sets one.
+`"cor"` sets its correlations, as in `bl.Prior("LKJCorr", eta=2)`. Such priors depend on the
+columns' zeros and coding.
+
+Some sds cannot be told apart, as in `(1 | g/arm)` with one arm in each `g`, `(t | id)` with the
+same two times for each `id`, or `g + (1 | g)`. The posterior names them in a warning, and the MLE
+is refused.
+
+The MLE's integral is exact for a normal response, and otherwise Laplace's approximation. It warns
+if a more exact integral over the finest factor would move an estimate by over 0.3 standard errors.
+Its effects are conditional modes, and its prediction intervals need the training rows.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,51 @@
-"""The sd that some slopes share, and the unit in which each column's slope is measured."""
+"""The sd that some slopes share, and the unit in which each column's slope is measured.
+
+Each slope is Normal(0, `sd(coef)` / u), where the unit u is usually the column's sd. That would
+inflate the effects of rare levels and words. So for a column of two values u is their gap, and for
+one that is mostly zero it is the typical non-zero value.
+
+A column that the data single out is kept. Columns are tested one at a time against the sd that the
+others share, and so is each term of up to 12 columns. One that passes at 0.01 over the number of
+tests gets a prior about as wide as its effect. `prior_` lists it as, say, `Adaptive(scale=40)`,
+which multiplies its sd. Outside linear models the test is a score test, which loses power if
+offsets vary widely.
+
+With s as in the weak priors, let t be s / √Σ(s_x / u)², the sd at which the slopes together move
+the linear predictor by about s. In a linear model with no other terms, s here leaves out what the
+singled-out columns explain. These priors replace the weak ones:
+
+- `sd(coef)`, normal response: HalfCauchy(t).
+- `sd(coef)`, other families: Exponential with mean 2.5 t. With more coefficients than rows it is
+  HalfNormal(2.5 t), since the slopes can then separate any classes, and only the prior bounds them.
+- `sigma`, normal response with more coefficients than rows: InverseGamma(1, 0.6 s), since very
+  similar rows would pull it to zero, and the slopes would overfit.
+- `sigma`, if m rows are copies and the coefficients outnumber the distinct rows: Gamma(2 + m, rate
+  2 / (0.6 s)), so that the copies do not count as proof of no noise.
+- the intercept, with sparse X: the weak prior, applied where the mostly-zero columns are zero; a
+  linear model of up to 200 columns still applies it at the means.
+
+Frequency weights count as copies. A copy still makes its row more precise, so `sigma` can be too
+large by the root of the rows per distinct row. Past 1.2 of those the fit warns, and past 4 it is
+refused. Other continuous families and the horseshoe are refused past 1.2. The key `"sd(coef)"`
+replaces the scale's prior. The slopes of a further formula stay weak.
+
+A linear model with no groups or smooths is sampled exactly, and works with `partial_fit` and Dask.
+On a sparse X of over 200 columns it needs the rows in memory, and the exact sampler takes up to
+8,000 rows and two rows to a column. All other cases use the latent-normal engine, in memory. With
+more columns than rows, the cost is linear in the columns.
+
+`method="map"` gives the mode at the `sd(coef)` of highest marginal likelihood, found by Laplace's
+method outside the normal family. The slopes have standard errors only in a linear model on dense
+columns, with no sampling weights or `errors=`. These are the posterior sds given `sigma` and
+`sd(coef)`, widened by the errors of those two. With over 2,000 slopes and more slopes than rows,
+that MAP has no prediction intervals.
+
+A dense linear posterior with over 200 slopes, more slopes than rows and no sampling weights or
+`errors=` stores no draws. `coef_` and `predict` use its exact mean, and `summary`,
+`predict_interval` and `loo` need little memory. `idata_`, `predict_draws` and `hypothesis` make the
+full draws from the fit's seed, at 32 kB a slope. Past 3,000 parameters, the summary has no R-hat or
+ESS, `diagnose` skips the prior's sensitivity, and a saved file has no `posterior` group.
+"""
 
 from __future__ import annotations
 

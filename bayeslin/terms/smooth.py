@@ -1,4 +1,25 @@
-"""s(): a curve, a cyclic curve or a surface, whose smoothness is learnt."""
+"""s(): a curve, a cyclic curve or a surface, whose smoothness is learnt.
+
+The curve is mgcv's default, a thin plate regression spline. Beyond the data it is a straight line.
+Where the rows are over five times as dense as their average, as in a skewed column, it may bend
+more sharply than mgcv's, whose smoothness the sparse tail would set. `k` is 3 to 100, and is
+lowered to the number of distinct values. By default a curve has at most 9 degrees of freedom, or up
+to 29 for a skewed column.
+
+Its effects are Normal(0, sd). The effects' sum of squares is proportional to the integral of the
+curve's squared second derivative, divided by the fourth power of any such excess density, so
+`sd(s(x))` is near zero for a line. The sd has a group sd's weak prior, and takes another under its
+label or `"sd"`. In `idata_` the variables are `s_sd` and `s_effects`.
+
+A cyclic curve is a sum of sines and cosines, with the same penalty on its second derivative. It has
+at most `k` − 1 of them, 20 by default, and fewer if the column takes few places in the cycle.
+
+A surface is a tensor product, like mgcv's `te(x, z)`, so it changes if the axes are rotated. Its
+sds are `sd(s(x, z) along x)` and `sd(s(x, z) along z)`. Its `k` is from 9 to 400, and 49 by
+default: each column gets √`k` curves, rounded. The time grows at least as `k`². For a surface that
+is cyclic in one column, write `s(hour, day, period=[24, None])`. With few rows, or a column along
+which the surface is nearly straight, sampling takes seconds.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""unstructured(visit | id): an effect for each visit of each subject, with any covariance."""
+"""unstructured(visit | id): an effect for each visit of each subject, with any covariance.
+
+The sds have a group's weak prior, and the correlation matrix a uniform one, under the key
+`"cor(unstructured(visit | id))"`. Where the term is the noise, residuals and `loo` predict each row
+from that subject's earlier visits, in the order of the visits' levels.
+"""
 
 from __future__ import annotations
 

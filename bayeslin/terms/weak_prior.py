@@ -3,6 +3,31 @@
 It is Zellner's g-prior. The columns are made orthonormal over the rows, and each then has an
 independent normal coefficient. So it is a prior on the linear predictor and not on how that is
 written, and it is worth a fraction of one row in every direction.
+
+Without an intercept it is centred on the slopes that come nearest to the response's centre m, so
+`0 + g` and `g` agree. Directions that no row informs get Normal(0, r / s_x), as do all slopes if
+they outnumber the observations. Here r is the reach and s_x the column's sd.
+
+`prior_` gives each slope's marginal prior, and `"cor(coef)": Prior("Design")` stands for their
+correlations, which `to_pymc()` holds. If you give some slopes a prior of your own, the others keep
+their marginal priors and are independent.
+
+Unless the noise is normal, a pilot fit of the fixed coefficients revises the prior where it
+matters:
+
+- Rows whose linear predictor lies far from m count less in Σ and in the means, so a skewed column
+  cannot narrow the prior. r grows to reach the linear predictor, and to 2.5 `sigma`.
+- As a classifier with under ten events for each coefficient nears separation, the prior becomes a
+  ridge, which predicts better: Σ keeps only the correlations within a factor, and among terms that
+  share a variable. An array does not say which columns those are, so give such a model as a
+  formula.
+
+A fit warns, and names the slope, if this prior supplies over a fifth of a slope's precision, or
+moves it by over half its sd. The prior takes memory and time as a dense matrix of slopes by slopes
+does. For a factor of many thousands of levels, use a group term or `method="map"`.
+
+With more columns than rows, a linear model can fit exactly. Its weak MAP is then the exact fit
+nearest the prior's mean, with `sigma` zero and a warning. Use `"adaptive"`, or sample.
 """
 
 from __future__ import annotations

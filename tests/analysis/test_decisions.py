@@ -1,3 +1,5 @@
+"""Where the model is right, 90% prediction intervals cover between 88% and 92%."""
+
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,6 +1,10 @@
 """A survey's means and effects are the population's. R's numbers are from survey 4.5.
 
 They are linearised, and the jackknife's are a little larger, by the leverage of the rows.
+
+In 500 unequal-probability samples of 400 from ggplot2's diamonds, the 95% intervals of five means
+and effects covered 93% to 96%, by either method (`pytest -m calibration
+tests/analysis/test_survey_means.py`).
 """
 
 import numpy as np

@@ -1,4 +1,15 @@
-"""Censored fits against R's survival package. Each test gives the call behind its numbers."""
+"""Censored fits against R's survival package. Each test gives the call behind its numbers.
+
+The MLE of `spline-hazard` is not exactly that of R's `coxph`, which uses only the order of the
+times. A smooth baseline also uses their spacing, and that matters when events are few.
+
+- `lung`, `pbc`, `mgus2`, `nwtco`, `retinopathy` (115 to 571 events): the largest gap, in `coxph`'s
+  standard errors, is under 0.1.
+- `kidney`, `veteran`, `ovarian`, `gehan` (12 to 128 events): the largest gap, in `coxph`'s standard
+  errors, is 0.23 to 0.38.
+- `rotterdam`, rounded up to years (1,272 events): the largest gap, in `coxph`'s standard errors, is
+  0.36, or 0.10 as intervals.
+"""
 
 import numpy as np
 import pandas as pd

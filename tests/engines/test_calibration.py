@@ -1,4 +1,8 @@
-"""Simulation-based calibration: truths and data are drawn from the PyMC declaration's prior."""
+"""Simulation-based calibration: truths and data are drawn from the PyMC declaration's prior.
+
+The families and engines get at least 500 replications, which catch a sampler that is shifted by 0.3
+sd or narrowed by a quarter.
+"""
 
 from dataclasses import dataclass, replace
 

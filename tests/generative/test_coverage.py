@@ -1,4 +1,9 @@
-"""Under the weak prior, 95% intervals cover a fixed truth about 95 times in 100."""
+"""Under the weak prior, 95% intervals cover a fixed truth about 95 times in 100.
+
+With four normal columns, 20 to 500 rows a class, gaps of 1 to 100 sds and sd ratios up to 20, the
+95% intervals for means and sds cover 93% to 96% of the time. With two classes of 20 rows, one
+covariance and 10 to 200 columns, they cover 92% to 97%, and naive Bayes' means 90% at worst.
+"""
 
 import numpy as np
 import pytest

@@ -1,4 +1,33 @@
-"""The figures of docs/errors.md. `-s` prints them."""
+"""The figures of docs/errors.md. `-s` prints them.
+
+Each public table is taken as a population, and its own MLE as the truth. These are the percentages
+of 250 samples of 400 rows in which the MLE's 95% interval, with `errors="robust"`, covers the first
+slope. Each is uncertain by about 1.4.
+
+- Normal: diamonds 94, ames 97, flights 96, CPS1988 96, SLID 96, Boston 96, Wage 96, Hitters 95,
+  HousePrices 94, CreditCard 91.
+- Poisson: NMES1988 97, DoctorVisits 96, Affairs 96, RecreationDemand 89.
+- Logistic: Default 99, Wells 94.
+- Gamma, negative binomial: RandHIE 98, Medicaid1986 95.
+
+The two under 94 miss nearly always on one side. With dependent rows, in 250 samples, the posterior
+covers:
+
+- Placebo laws on plm's Cigar, with state and year effects; 5 of 46 states treated, with
+  `cluster(state)`: 97.
+- 3 of 12 treated, with `cluster(state)`: 99.
+- x and the noise both AR(1) with ρ = 0.8; 100 rows, with `serial(year)`: 94.
+- ρ = 0.9; 1,000 rows, with `serial(year)`: 97.
+
+The check fires in 0% to 2% of 150 fits of each of 16 correct models: normal, logistic, Poisson and
+gamma, of 30 to 400 rows, most with skewed columns. With 400 rows and an interval about half as wide
+as it should be, it fires in these percentages of 200 fits:
+
+- Spread that grows with x or with a skewed x; a noisy tenth of the rows: 100, 96, 100.
+- Overdispersed counts; log-normal costs fitted as gamma: 100, 93.
+- A series; a panel with memory: 100, 100.
+- Slopes that vary among 40 groups; among 10, which are too few to show it reliably: 99, 74.
+"""
 
 import pytest
 

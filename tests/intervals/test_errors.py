@@ -1,4 +1,21 @@
-"""errors=, against R's sandwich 3.1, survey 4.5 and survival, and against refits."""
+"""errors=, against R's sandwich 3.1, survey 4.5 and survival, and against refits.
+
+For least squares, `"robust"` equals sandwich's `vcovHC(type = "HC3")`, and one way of clustering
+its `vcovJK`. On `PetersenCL` the slope's standard error is 0.0508 by firm and 0.0538 by firm and
+year, where `vcovCL` has 0.0506 and 0.0536.
+
+A survey's standard errors are those of `svyglm` on a jackknife's replicate design. Its default,
+linearisation, gives smaller ones where a few units have high leverage. These are ratios of an MLE's
+standard errors, over its coefficients, on the survey package's data.
+
+```text
+Sample                             To svyglm     To svyglm with as.svrepdesign
+nhanes: 31 clusters in 15 strata   1.01 to 1.03
+apistrat: 200 schools in 3 strata  1.04 to 1.15  1.00
+apiclus1: 15 districts             1.07 to 1.21  1.00
+apiclus2: 40 districts             1.15 to 1.35  1.00
+```
+"""
 
 import dask.dataframe as dd
 import numpy as np

@@ -1,4 +1,7 @@
-"""The scores of intervals, the check that needs no asking, and extrapolations."""
+"""The scores of intervals, the check that needs no asking, and extrapolations.
+
+The check warned of 1 of 560 correct models.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,8 @@
-"""Each quick way to predict gives what all the draws give, to within their Monte Carlo error."""
+"""Each quick way to predict gives what all the draws give, to within their Monte Carlo error.
+
+Against the Monte Carlo error of 4,000 draws, a shortcut moves a mean by under a half. It moves an
+interval's end by about a third, and rarely by more than one.
+"""
 
 import numpy as np
 import pandas as pd

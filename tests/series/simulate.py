@@ -1,4 +1,17 @@
-"""Series with a known truth. `python -m tests.series.simulate` prints the coverage in the docs."""
+"""Series with a known truth. `python -m tests.series.simulate` prints the coverage in the docs.
+
+In percent, of 95% intervals for `y ~ t + x + ar1(t)`, where `x` is as persistent as the normal
+noise. A row is `python -m tests.series.simulate TIMES RHO METHOD RUNS`, and its Monte Carlo error
+is 0.7 for 1,000 runs and 2 to 3 for 100.
+
+```text
+Times  rho  Method  Runs   Slope of t  Of x  1 step ahead  5   20
+100    0.9  sample  1,000  97          95    95            93  96
+100    0.9  map     400    95          95    93            92  94
+30     0.9  sample  150    97          96    95            91  95
+30     0.9  map     100    96          90    96            94  92
+```
+"""
 
 import sys
 

@@ -1,4 +1,19 @@
-"""How often the 95% intervals of survival and of restricted means hold a known truth."""
+"""How often the 95% intervals of survival and of restricted means hold a known truth.
+
+These are the shares of 95% intervals that covered the truth, in simulations of 300 rows. They are
+for one row's survival, its restricted mean, and a treatment's effect on that mean.
+
+```text
+Simulation                                       Fit             Runs  Survival  Mean   Effect
+delayed entry                                    cox, MLE        600   95.8%     95.7%  94.5%
+                                                 cox, posterior  300   95.7%     94.3%  93.7%
+                                                 weibull, MLE    400   95.5%     95.2%  95.2%
+ties of 9% of those at risk                      cox, MLE        600   94.5%     95.0%  95.2%
+                                                 cox, posterior  300   93.7%     94.3%  95.0%
+a frailty of sd 0.5 in 30 groups, averaged over  cox, MLE        200   92.0%     93.0%  93.5%
+                                                 cox, posterior  150   92.0%     92.0%  92.7%
+```
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,16 @@
-"""95% intervals of hazard ratios cover a fixed truth. Run with -s to see the shares."""
+"""95% intervals of hazard ratios cover a fixed truth. Run with -s to see the shares.
+
+The true hazard ratios are 2.0 and 0.67.
+
+```text
+Simulation                                                      Runs  MLE    Posterior
+delayed entry; those of 400 subjects who last until they enter  400   95.1%  94.8%
+ties of 8% of those at risk; 300 rows                           400   94.4%  94.3%
+a frailty of sd 0.7 in 20 groups; 200 rows                      200   96.3%  96.3%
+ties of 57% of those at risk; 1,500 rows                        200   74.8%
+the same, in either grouped form                                200   96.0%
+```
+"""
 
 import numpy as np
 import pandas as pd

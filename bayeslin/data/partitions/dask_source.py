@@ -1,4 +1,36 @@
-"""Dask frames and arrays as partitions. This module is imported only when the input is Dask's."""
+"""Dask frames and arrays as partitions. This module is imported only when the input is Dask's.
+
+- With a formula, `sample_weight` is a column's name. Otherwise it and `y` are Dask collections with
+  X's partitions, or NumPy arrays if X is an array with known chunks.
+- Results do not depend on scheduling, the number of workers or the loss of one. Each pass must see
+  the same rows. After a seeded `random_split` or `sample`, they are those that `compute()` gives.
+
+With p columns, K classes, D draws and m parameters, the steps cost:
+
+- Finding levels, classes and scales. Passes: 0 if all is numeric, else 1. Bytes to each worker: the
+  formula; from each partition: the distinct labels.
+- Sufficient statistics. Passes: 1. Bytes to each worker: the encoding; from each partition: 8(p +
+  2)²; 8K(p + 1)² for discriminants; up to 48Kp for naive Bayes.
+- Newton's method: MAP and Laplace. Passes: 1 for each iteration, usually 5 to 8. Bytes to each
+  worker: 8m; from each partition: 8(m² + m + 1).
+- Revising the weak prior, if it matters. Passes: 4 or so, at most 6 times. Bytes to each worker:
+  8m; from each partition: 8(m² + m + 1).
+- Metropolis. Passes: 2. Bytes to each worker: 512m, then 8Dm; from each partition: 512m, then 8D.
+- `errors=`, or the check's correction. Passes: 3; 4 for `serial`, 5 for two ways; 1 more for
+  sampling weights. Bytes to each worker: 8m²; from each partition: 8m², times the clusters if there
+  are any; 8,000m if not.
+- HMC, only if Metropolis fails its checks. Passes: D/8 + 200 or more. Bytes to each worker: 256m;
+  from each partition: 256m.
+
+Linear regression, the discriminants and naive Bayes stop after the statistics. A regression's
+partitions also send up to 4,096 rows each for its check. Each later pass sends the model, about 8p²
+bytes. Missing values, ill-conditioning, suspected separation and a family's own parameters each add
+a few passes, or about 20 small ones if those parameters are skewed.
+
+Rows are read where they are stored, so the traffic grows only with the number of workers and
+partitions. Each thread holds about three copies of one partition. A worker keeps up to 256 MB
+between passes and reads larger data again, so call `persist()` if the cluster can hold the frame.
+"""
 
 from __future__ import annotations
 

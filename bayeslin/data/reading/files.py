@@ -80,6 +80,60 @@ def read_table(
     header
         False if the file has no column names. They become `column_1`, `column_2` and so on.
 
+    Notes
+    -----
+    The file's first bytes decide its format, whatever its extension.
+
+    - Text: Separated by commas, semicolons, tabs, bars or spaces, or as Excel's `sep=` line says.
+    - Excel, OpenDocument: The one visible sheet that has a table. Error cells are missing. A number
+      is a date only if formatted as one.
+    - Parquet, Feather, Arrow: Types are kept, but decimals become floats. Levels are sorted unless
+      they are ordered or came from pandas. Parquet keeps the order of text levels only. Files with
+      Polars' 128-bit integers are refused, though its frames are not.
+    - Stata `.dta`, SPSS `.sav`: Value labels become categories, and missing codes are missing.
+      Times are durations.
+    - SAS `.sas7bdat`, `.xpt`: Missing codes are missing. Catalogs of value labels (`.sas7bcat`) are
+      not read, so codes stay codes.
+    - R `.rds`, `.rda`: A data frame, with its factors, dates, row names and haven's labels of
+      numbers. The level that `addNA` makes is `<NA>`.
+    - Compressed: Any of these in gzip, bzip2, xz, Zstandard, or a zip of one file.
+
+    Labels and factors keep the order of their codes, so the reference level is the one that Stata
+    or R would use. Codes that share a label stay apart, as `other (1)` and `other (3)`, and a blank
+    label becomes its code. A column with labels for only some values keeps its codes, with a
+    warning. A column that cannot be read, such as a `Surv`, a list or text in another encoding,
+    stops only a model that uses it. Two columns of one name are an error, except in text and
+    workbooks.
+
+    The header is looked for in the first 100 lines. Other layouts are read as follows.
+
+    - A title, blank rows, or empty columns without a name. Skipped.
+    - Other lines above the header, a row of units, a repeated header, or notes or totals at the
+      end. Skipped, with a warning.
+    - Columns with no name or the same name. Named by position, as `column_1` or `x_2`, with a
+      warning.
+    - Subtotals, or an unlabelled last row that sums the others. Kept, with a warning.
+    - A header one cell short, as from R's `write.table`. Each row's first cell becomes the index,
+      unless it counts from 1. Its escaped quote is a quotation mark only if spaces separate the
+      cells; otherwise it is an error, so write with `qmethod = "double"`.
+    - A header whose cells recur in their columns. Taken as the header, with a warning.
+    - Numbers for a header, too few or too many cells in a row, or an unclosed quote. Error.
+
+    Floats are read exactly, and integers up to 64 bits. Numbers may have thousands marks, one
+    currency sign, full-width digits or a typographic minus. `(1.50)` and `1.50-` are negative in a
+    column that has decimal or thousands marks. Padding is removed, and accents and no-break spaces
+    are normalised. If no cell shows whether `01/02/2024` has the day or the month first, the column
+    stays text, with a warning. Times with a zone become UTC.
+
+    Labels such as `1.1` and `1.10`, or `1` and `01`, read as one number, so name their column in
+    `text`. Reading warns of them, unless they are decimals that seldom repeat. On the command line
+    they are always an error in a column that the formula uses as a group or in `C()`.
+
+    `1.234` and `1,234` each have two readings. Another cell such as `0,5` settles it, first in the
+    same column and then in the rest of the file. The `decimal` argument settles it too. With
+    neither, `1,234` stays text, with a warning, and so does `1.234` in a file separated by
+    semicolons. Elsewhere `1.234` is a decimal, with a warning unless the separator is a comma.
+
     Examples
     --------
     >>> (points / 2).to_csv("points.csv", sep=";", decimal=",", index=False)

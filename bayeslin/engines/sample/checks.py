@@ -1,4 +1,15 @@
-"""The checks that Markov chains must pass, whatever made them."""
+"""The checks that Markov chains must pass, whatever made them.
+
+Markov chains must have finite draws, no divergences, rank R-hat under 1.01, and an effective sample
+size (ESS) over 400 for the bulk, the tails and the sd, by ArviZ's definitions. So that these checks
+mean something, at least 4 chains of 1,000 draws are run, even if you ask for fewer. Subsampling
+must also accept 60% of its proposals. Metropolis needs bulk and tail ESS over 1,000, and no
+importance weight over 5 times the mean.
+
+Of the group effects, only the six that mix worst are checked. With over 1,000 coefficients, only
+the worst 24 are. The worst of many looks bad by chance, so the limits widen with their number: to
+R-hat 1.018 and ESS 216 for 100 effects, and 1.024 and 165 for 3,000.
+"""
 
 from __future__ import annotations
 

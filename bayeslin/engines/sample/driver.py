@@ -2,6 +2,9 @@
 
 A `Sampler` makes a whole run, and `sample` decides whether to accept it. Most samplers are
 `Chains`, which warms up and records any `Kernel`.
+
+Failed R-hat or ESS gets a longer run, thinned to the same size. Divergences, a heavy importance
+weight or very slow mixing get a new warm-up with shorter steps, or a refitted proposal.
 """
 
 from __future__ import annotations

@@ -28,6 +28,9 @@ _WARM_UP = 10
 class Subsampling(Engine):
     """Exact draws for large logistic regressions, at a cost per draw that falls with more rows.
 
+    It applies to rows in memory whose log odds each have a posterior sd under 0.2. Its normal
+    proposals are tested on the few rows that Poisson thinning picks.
+
     Examples
     --------
     >>> import bayeslin as bl

@@ -61,6 +61,15 @@ class GradientDescent(_FirstOrder):
     standardise
         Step in the coefficients of standardised predictors. By default, unless `rate` is given.
 
+    Notes
+    -----
+    With a `rate`, or Newton's `steps`, the default `start` is zero. A run ends before its `steps`
+    if it comes within `tolerance` of the optimum, except that SGD takes them all unless it has
+    separated the perceptron's classes. A run that `steps` cuts short has no intervals. Steps that
+    diverge raise `ConvergenceError`, or warn if `steps` ended the run first. SGD at a fixed rate
+    may never settle, so without `steps` it keeps its best epoch and warns. A path of over 2 million
+    numbers is not kept.
+
     Examples
     --------
     >>> import bayeslin as bl

@@ -1,4 +1,15 @@
-"""The check that a fit makes unasked: do the data show its intervals to be too narrow?"""
+"""The check that a fit makes unasked: do the data show its intervals to be too narrow?
+
+- Dependence within a factor of the formula that has 8 levels or more. It names `cluster(g)`.
+- Dependence along the table's time column: one of dates, or one with a name such as `year`, `date`,
+  `time` or `t`. It names `serial(year)`, and `ar1(year)`.
+- Unequal spread or overdispersion. It names `robust`.
+- Likeness of neighbouring rows, unless they are sorted by the response. It names a warning alone,
+  so that no number depends on their order.
+
+The first that it finds gives the one warning. Past 4,096 rows each test reads 2,048 of them or a
+32nd, whichever is more, and it tests up to 40 slopes. Partitions get only the third test.
+"""
 
 from __future__ import annotations
 

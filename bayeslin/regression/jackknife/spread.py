@@ -1,4 +1,26 @@
-"""A fit with the jackknife's spread in place of the model's."""
+"""A fit with the jackknife's spread in place of the model's.
+
+- One Newton step gives the estimates without each unit. For least squares that is exact, and for
+  rows it is HC3. A prior keeps the spread that it alone sets.
+- Each quantity of an MLE gets a t interval, with Satterthwaite's degrees of freedom from the units'
+  shares of its variance.
+- Draws are stretched linearly until their 95% intervals are as wide, so their sd includes that
+  widening. `to_pymc()` and `loo()` are those of the model without `errors=`.
+- If only one unit informs a direction, as with a dummy for each cluster, a generalised inverse
+  takes the step. Those dummies keep the model's spread, which is not to be read. A treatment that
+  only one cluster has goes to zero without it, as in Hansen's jackknife, and is never significant.
+- A fit warns if an estimate rests, in effect, on five clusters or fewer, or on two rows or periods.
+- Two ways of clustering give the variance of their crossing, plus whatever each has beyond it. That
+  excess is taken over all the parameters at once, so dummies for the clusters widen the slopes'
+  intervals too: by 19% on 60 firms of `PetersenCL`. Absorb them.
+- A stratum's only cluster is compared with the mean of all. There is no finite-population
+  correction.
+
+The jackknife does not redo a learnt scale without each unit. So group terms and smooths are
+refused: cluster by the group or absorb it, and use `bs()` for a curve. Shrinkage priors work with
+draws, given ten for each parameter, and their scale's draws stay as they are. A MAP under a
+shrinkage or Laplace prior is refused.
+"""
 
 from __future__ import annotations
 

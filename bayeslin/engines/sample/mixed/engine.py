@@ -30,6 +30,19 @@ class Latent(Engine):
     thin
         Iterations for each draw that is kept. By default, as many as the checks need.
 
+    Notes
+    -----
+    This engine approximates each row's likelihood by a normal. It uses that to whiten the
+    coefficients and effects: to transform them so that, given their scales, they are nearly
+    independent with sd 1. HMC then moves the whitened values, and Metropolis moves the scales. Both
+    accept or reject by the true density, so a poor approximation costs only speed. For a normal
+    response it is exact. Adaptive slopes with under ten rows each are far from normal, so there HMC
+    usually moves the slopes and their sd together.
+
+    The whitening is exact for the largest grouping factor, those nested with it, and about 150
+    other columns, and approximate beyond those. Fixed coefficients need flat, normal, Student-t or
+    Laplace priors.
+
     Examples
     --------
     >>> import bayeslin as bl
