@@ -3,6 +3,8 @@
 Given the slopes they are normal around a linear function of them: exactly so with normal noise,
 and otherwise near the estimate. So a fit need not keep their draws, unless a sampler made them.
 
+Awkward data are treated as follows.
+
 - A column that the effects fit exactly, such as `treated` beside `firm`: the fit leaves it out,
   with a warning. Of several that they tie together, it leaves out the last. Predictions ignore it,
   and `effects` and `means` refuse a column whose term is gone.

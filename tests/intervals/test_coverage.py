@@ -1,4 +1,4 @@
-"""The figures of docs/errors.md. `-s` prints them.
+"""How often robust intervals cover, and how often the check fires. `-s` prints the figures.
 
 Each public table is taken as a population, and its own MLE as the truth. These are the percentages
 of 250 samples of 400 rows in which the MLE's 95% interval, with `errors="robust"`, covers the first

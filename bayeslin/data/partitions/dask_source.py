@@ -1,7 +1,6 @@
 """Dask frames and arrays as partitions. This module is imported only when the input is Dask's.
 
-- With a formula, `sample_weight` is a column's name. Otherwise it and `y` are Dask collections with
-  X's partitions, or NumPy arrays if X is an array with known chunks.
+- `y` and the weights may be NumPy arrays if X is an array with known chunks.
 - Results do not depend on scheduling, the number of workers or the loss of one. Each pass must see
   the same rows. After a seeded `random_split` or `sample`, they are those that `compute()` gives.
 
