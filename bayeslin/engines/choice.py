@@ -20,7 +20,7 @@ from bayeslin.engines.sample.metropolis import Metropolis
 from bayeslin.engines.sample.mixed.engine import Latent
 from bayeslin.engines.sample.nuts import NUTS
 from bayeslin.engines.sample.subsampling import Subsampling
-from bayeslin.engines.targets import complete
+from bayeslin.engines.targets import complete, has_many_scales
 from bayeslin.engines.textbook.gradient import SGD, GradientDescent
 from bayeslin.errors import ConvergenceError, OptionError, Unsupported, listing
 from bayeslin.posterior import Params, Posterior
@@ -58,6 +58,8 @@ def candidates(method: str, engine: object) -> list[Engine]:
 
 def solve(problem: Problem, engine: object) -> Posterior:
     engines = candidates(problem.method, engine)
+    if has_many_scales(problem.model):  # the others would first search them all for a mode
+        engines.sort(key=lambda each: not isinstance(each, Latent))
     if any(candidate.needs_optimum for candidate in engines):
         problem.require_proper()
     passed_over: dict[str, str] = {}

@@ -25,6 +25,7 @@ from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.shrinkage import as_term as shrunk
 
 NO_EFFECTS = "the model has no normal effects"
+_MANY_SCALES = 12
 
 
 def why_no_target(model: Model) -> str | None:
@@ -62,6 +63,15 @@ def has_normal_effects(model: Model) -> bool:
         return False
     has_effects = model.effects.terms or (model.absorbed and not model.is_normal)
     return model.has_shrunk_slopes or bool(has_effects and not model.why_no_derivatives)
+
+
+def has_many_scales(model: Model) -> bool:
+    """Whether they are best sampled by their gradient, which `MixedModel.hyper_slope` gives."""
+    if not (isinstance(model, Regression) and has_normal_effects(model)):
+        return False
+    if model.has_shrunk_slopes or model.noise or any(t.is_linked for t in model.effects.terms):
+        return False
+    return model.effects.free_size >= _MANY_SCALES
 
 
 def is_profiled(model: Model) -> bool:

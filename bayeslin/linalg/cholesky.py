@@ -58,7 +58,7 @@ class NestedCholesky:
                 if owed is not None:
                     update += owed[:, width:, width:]
                 owed = arrangement.parents[depth](update)
-        self.dense_root = _dense_inverse_root(dense)
+        self.dense_root = dense_inverse_root(dense)
         self.log_determinant += log_determinant(self.dense_root[..., None])
 
     def whiten(self, vectors: np.ndarray) -> np.ndarray:
@@ -80,13 +80,13 @@ class NestedCholesky:
                 if owed is not None:
                     update += owed[:, width:]
                 owed = arrangement.parents[depth](update)
-        result[:, arrangement.dense_span] = (dense[:, None] @ self.dense_root)[:, 0]
+        result[:, arrangement.dense_span] = _each_times(dense, self.dense_root)
         return result
 
     def colour(self, vectors: np.ndarray) -> np.ndarray:
         """T times each of (draws, size)."""
         arrangement, result, path = self.arrangement, np.zeros(vectors.shape), None
-        dense = (self.dense_root @ vectors[:, arrangement.dense_span, None])[..., 0]
+        dense = _each_times(vectors[:, arrangement.dense_span], self.dense_root.mT)
         result[:, arrangement.dense_span] = dense
         for depth, at in reversed([*enumerate(arrangement.tree)]):
             root, cross = self.roots[depth], self.crosses[depth]
@@ -145,7 +145,7 @@ class BandedCholesky:
             border[..., places] = panel.swapaxes(1, 2)
         self.lower = band.factorise(gram.band + precision)
         self.border = band.solve(self.lower, border)
-        self.dense_root = _dense_inverse_root(gram.dense + dense - self.border @ self.border.mT)
+        self.dense_root = dense_inverse_root(gram.dense + dense - self.border @ self.border.mT)
         self.log_determinant = log_determinant(self.dense_root[..., None])
         self.log_determinant -= np.log(self.lower[..., 0]).sum(axis=1)
 
@@ -180,6 +180,11 @@ class BandedCholesky:
         return [self.lower, self.border, self.dense_root, self.log_determinant]
 
 
+def _each_times(vectors: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Row vectors, each times its own matrix or all times one."""
+    return vectors @ matrices[0] if len(matrices) == 1 else (vectors[:, None] @ matrices)[:, 0]
+
+
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left * right if left.shape[2] == 1 else np.einsum("dijl,djkl->dikl", left, right)
 
@@ -187,6 +192,8 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if matrices.shape[2] == 1:
         return matrices[:, :, 0] * vectors
+    if len(matrices) == 1 and matrices.shape[2] > _WRITTEN_OUT // 2:
+        return (matrices[0].transpose(2, 0, 1).copy() @ vectors.T.copy()).T
     return np.einsum("dijl,djl->dil", matrices, vectors)
 
 
@@ -209,7 +216,7 @@ def inverse_root(matrices: np.ndarray) -> np.ndarray:
     return both[:, :, width:].swapaxes(1, 2).copy()
 
 
-def _dense_inverse_root(matrices: np.ndarray) -> np.ndarray:
+def dense_inverse_root(matrices: np.ndarray) -> np.ndarray:
     if not matrices.size:
         return matrices
     if matrices.shape[1] <= _WRITTEN_OUT:

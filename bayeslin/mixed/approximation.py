@@ -147,11 +147,17 @@ class Transport:
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient in z, less a standard normal's."""
         slope = self.joint.gradient(self.coefficients(z), self.hyper, self.normals)
+        white = self.whiten(slope)
+        white += z
+        return white
+
+    def whiten(self, slope: np.ndarray) -> np.ndarray:
+        """A slope in the coefficients, as one in z."""
         white = self.cholesky.whiten(slope)
         if self.wide:
             rest = slope[:, self.wide.span] - self.wide.from_others(self.cholesky.colour(white))
             white[:, self.wide.span] = self.wide_map.whiten(rest)
-        return z + (white * self.spread if self.joint.model.own_count else white)
+        return white * self.spread if self.joint.model.own_count else white
 
     def _arrays(self) -> list[np.ndarray]:
         own = [self.hyper, self.spread, self.shift, self.log_jacobian]

@@ -25,12 +25,14 @@ _DENSE_WORK = 1e7  # operations for one factorisation, beyond which a block coun
 
 
 class Joint:
-    def __init__(self, model: MixedModel) -> None:
+    def __init__(self, model: MixedModel, dense_work: float | None = None) -> None:
         self.model = model
         unseen, blocks = model.unseen_levels(), [*model.fixed]
         if unseen is not None:
             blocks.append(ColumnBlock(1.0 * (unseen.T > 0), np.ones((1, 1))))
-        self.arrangement = arrangement = model.arrange(*blocks, dense_work=_DENSE_WORK)
+        self.arrangement = arrangement = model.arrange(
+            *blocks, dense_work=dense_work or _DENSE_WORK
+        )
         require_curvature(arrangement.predictors, arrangement.rows)
         self.gram = Gram(arrangement)
         spans = arrangement.spans[len(model.terms) :][: len(model.fixed)]
@@ -63,9 +65,14 @@ class Joint:
         total = self.tiles.total(vectors, own)
         return total if self.pins is None else total - np.vecdot(vectors, self.pull(vectors)) / 2
 
-    def likelihood_gradient(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-        total = self.tiles.gradient(vectors, own)
-        return total if self.pins is None else total - self.pull(vectors)
+    def likelihood_gradient(
+        self, vectors: np.ndarray, own: np.ndarray, *, in_own: bool = False
+    ) -> np.ndarray:
+        """In the coefficients, and then if asked in `own`."""
+        total = self.tiles.gradient(vectors, own, in_own=in_own and own.size > 0)
+        if self.pins is not None:
+            total[:, : vectors.shape[1]] -= self.pull(vectors)
+        return total
 
     def pull(self, vectors: np.ndarray) -> np.ndarray:
         """Minus the gradient of the factors that hold unseen levels."""

@@ -96,6 +96,13 @@ class MixedModel(ABC):
     def prior_slope(self, thetas: np.ndarray) -> np.ndarray:
         """The gradient of `log_prior` in the fixed coefficients."""
 
+    def hyper_slope(self, thetas: np.ndarray, in_roots: Mapping[int, np.ndarray]) -> np.ndarray:
+        """Its gradient in the rest of θ, plus that of a function with these slopes in the `roots`.
+
+        Only a model with many scales needs it.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def prior_precision(self, theta: np.ndarray) -> Any:
         """That of a normal like the fixed coefficients' prior near θ. It may be sparse."""

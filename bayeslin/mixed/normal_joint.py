@@ -30,8 +30,10 @@ def saves_time(model: MixedModel) -> bool:
 class NormalJoint(Joint):
     """Squares are taken about `origin`, which must fit well if they are to keep their digits."""
 
-    def __init__(self, model: MixedModel, origin: np.ndarray) -> None:
-        super().__init__(model)
+    def __init__(
+        self, model: MixedModel, origin: np.ndarray, dense_work: float | None = None
+    ) -> None:
+        super().__init__(model, dense_work)
         assert model.normal_count is not None
         self.origin, self.count = origin, model.normal_count
         slope, weights, self.squares = self.normal_residuals(origin)
@@ -44,5 +46,12 @@ class NormalJoint(Joint):
         squares = self.squares + np.vecdot(change, self.times(change) - 2 * self.linear)
         return -self.count * log_sigma - squares * np.exp(-2 * log_sigma) / 2
 
-    def likelihood_gradient(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-        return (self.linear - self.times(vectors - self.origin)) * np.exp(-2 * own)
+    def likelihood_gradient(
+        self, vectors: np.ndarray, own: np.ndarray, *, in_own: bool = False
+    ) -> np.ndarray:
+        change, precision = vectors - self.origin, np.exp(-2 * own)
+        slope = self.linear - self.times(change)
+        if not in_own:
+            return slope * precision
+        squares = self.squares - np.vecdot(change, slope + self.linear)
+        return np.hstack([slope * precision, squares[:, None] * precision - self.count])

@@ -58,7 +58,7 @@ class Wide:
         taken = self.units(self.from_others(self.others.colour(noise)))
         self.information = []
         for at, each in zip(arrangement.wide, taken, strict=True):
-            gram = _unit_gram(blocks[at], approximation.curvature)
+            gram = unit_gram(blocks[at], approximation.curvature)
             left = (1 - _LEAST_SHARE) * gram - np.einsum("dil,djl->ijl", each, each) / len(each)
             left = positive_part(left.transpose(1, 2, 0, 3)).transpose(2, 0, 1, 3)
             self.information.append(_LEAST_SHARE * gram + left)
@@ -166,7 +166,7 @@ class WideMap:
         return [*self.roots, self.shift]
 
 
-def _unit_gram(block: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
+def unit_gram(block: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
     """(1, width, width, levels or columns)"""
     if block.codes is not None:
         return CrossProducts(block, block, crossed=False).gram(curvature)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel, Noise, Profile
 from bayeslin.posterior import Params
-from bayeslin.protocols import Target
+from bayeslin.protocols import Target, difference_gradient
 from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.likelihood import RowLikelihood
 from bayeslin.regression.record import Regression
@@ -262,6 +262,17 @@ class MixedRegression(MixedModel):
 
     def prior_slope(self, thetas: np.ndarray) -> np.ndarray:
         return np.hstack([part.prior_gradient(thetas, with_l1=True) for part in self.vector.parts])
+
+    def hyper_slope(self, thetas: np.ndarray, in_roots: Mapping[int, np.ndarray]) -> np.ndarray:
+        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        slopes = [
+            term.prior.slope(own, in_roots[at])
+            for at, (term, own) in enumerate(self._by_term(free))
+        ]
+        if self.own_count:
+            prior = self.vector.log_prior
+            slopes.insert(0, difference_gradient(prior, plain, self.fixed_count, together=True))
+        return np.hstack(slopes)
 
     def prior_precision(self, theta: np.ndarray) -> np.ndarray:
         return scipy.linalg.block_diag(*(p.normal_precision(theta) for p in self.vector.parts))

@@ -11,6 +11,10 @@ import numpy as np
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior, log_density_function, weak_sd
+from bayeslin.protocols import difference_gradient
+
+_STEP = 1e-5
+_NUDGES = np.exp([_STEP, -_STEP])
 
 
 class ScaledNormal:
@@ -88,3 +92,19 @@ class ScaledNormal:
         by_sd = zip(self._sd_densities, self.sds(free).T, strict=True)
         total = sum((density(sd) for density, sd in by_sd), np.zeros(len(free)))
         return total + free[:, : len(self.units)].sum(axis=1) if jacobian else total
+
+    def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:
+        """Of `log_density` with its Jacobian, plus a function that has this slope in the `root`."""
+
+        def total(points: np.ndarray) -> np.ndarray:
+            roots = self.root(points).reshape(-1, len(free), in_root[0].size)
+            linear = np.vecdot(roots, in_root.reshape(len(free), -1))
+            return self.log_density(points, jacobian=True) + linear.ravel()
+
+        return difference_gradient(total, free, 0, together=True)
+
+
+def log_slope(density: Callable[[np.ndarray], np.ndarray], sds: np.ndarray) -> np.ndarray:
+    """A density's slope in the log of each sd."""
+    above, below = density(np.multiply.outer(_NUDGES, sds))
+    return (above - below) / (2 * _STEP)

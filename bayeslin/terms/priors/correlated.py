@@ -10,7 +10,7 @@ from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import Prior
-from bayeslin.terms.priors.base import ScaledNormal
+from bayeslin.terms.priors.base import ScaledNormal, log_slope
 
 
 class Correlated(ScaledNormal):
@@ -84,6 +84,24 @@ class Correlated(ScaledNormal):
         angles = free[:, self.size :]
         pairs = -2 * np.logaddexp(angles, -angles) @ powers  # log(1 - tanh²), but for a constant
         return super().log_density(free, jacobian=jacobian) + pairs
+
+    def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:
+        if not self.pairs:
+            return super().slope(free, in_root)
+        root, partial, (i, j) = self.root(free), np.tanh(free[:, self.size :]), self.below
+        in_root = in_root + self._prior_slope(root)
+        # Sums over each row's entries from the j-th on, which all shrink as earlier ones grow.
+        onward = np.tri(self.size)
+        moves, left = (in_root * root) @ onward, np.sqrt(root**2 @ onward)
+        in_angles = in_root[:, i, j] * left[:, i, j] * (1 - partial**2)
+        in_angles -= partial * (moves[:, i, j + 1] + 2 * self.beta_shapes)
+        return np.hstack([moves[..., 0] + 1, in_angles])
+
+    def _prior_slope(self, root: np.ndarray) -> np.ndarray:
+        """In the root, of the log density less the sds' Jacobian and the partial correlations."""
+        sds = np.linalg.norm(root, axis=2)
+        slopes = [log_slope(*pair) for pair in zip(self._sd_densities, sds.T, strict=True)]
+        return root * (np.transpose(slopes) / sds**2)[..., None]
 
 
 def _lkj_eta(book: PriorBook, key: str, weak: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.prior_book import PriorBook
-from bayeslin.terms.priors.base import ScaledNormal
+from bayeslin.terms.priors.base import ScaledNormal, log_slope
 
 _LEAST_VARIANCE = 1e-140  # keeps the precisions, and their slopes, finite at an sd of zero
 
@@ -22,6 +22,10 @@ class Penalty(ScaledNormal):
 
     def effect_sds(self, sds: Any) -> Any:
         return sds * np.ones(self.size)
+
+    def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:
+        sd = self.sds(free)
+        return log_slope(self._sd_densities[0], sd) + 1 + sd * in_root.sum(axis=1, keepdims=True)
 
 
 class Penalties(ScaledNormal):

@@ -18,6 +18,7 @@ from bayeslin.errors import PriorError
 from bayeslin.posterior import Params
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import is_hierarchical
+from bayeslin.terms.priors.base import log_slope
 from bayeslin.terms.priors.correlated import Correlated
 
 NO_BASIS = np.zeros(0)  # the priors are on the effects as they are reported
@@ -123,6 +124,28 @@ class Whitened(Correlated):
         principal = np.linalg.svd(others, compute_uv=False) + 1e-150
         moved, volume = self.on_axes(self.sds(free), principal, self._sd_densities[0], np.log)
         return total + moved + volume * jacobian
+
+    def _prior_slope(self, root: np.ndarray) -> np.ndarray:
+        if not self.has_axes:
+            return super()._prior_slope(root)
+        slope, others = (
+            np.zeros(root.shape),
+            np.nan_to_num(root[:, : self.axes]).clip(-1e100, 1e100),
+        )
+        if self.has_level:
+            sd = np.linalg.norm(root[:, -1:], axis=2)
+            slope[:, -1] = root[:, -1] * log_slope(self._sd_densities[-1], sd) / sd**2
+        variances, axes = np.linalg.eigh(others @ others.mT)
+        variances = np.maximum(variances, 1e-16 * variances[:, -1:])
+        power = 2 * self.eta - 1 + self.has_level  # of each sd over a principal one
+        shares = variances[..., None] / (variances[..., None] + variances[:, None])
+        in_logs = log_slope(self._sd_densities[0], np.sqrt(variances)) - power
+        in_logs -= 2 * shares.sum(axis=2) - 1
+        slope[:, : self.axes] = (axes * (in_logs / variances)[:, None]) @ (axes.mT @ others)
+        slope[:, : self.axes] += (
+            others * (power + self.axes - 1) / (others**2).sum(2, keepdims=True)
+        )
+        return slope
 
 
 def is_one_slope(effects: Sequence[str]) -> bool:

@@ -11,14 +11,15 @@ from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.driver import Chains, Kernel, chain_count, sample
 from bayeslin.engines.sample.mixed import spectral
 from bayeslin.engines.sample.mixed.blocked import BlockedKernel
-from bayeslin.engines.sample.mixed.start import highest_peak
-from bayeslin.engines.targets import NO_EFFECTS, has_normal_effects
+from bayeslin.engines.sample.mixed.rescaled import RescaledKernel
+from bayeslin.engines.sample.mixed.start import highest_peak, is_bounded
+from bayeslin.engines.targets import NO_EFFECTS, has_many_scales, has_normal_effects
 from bayeslin.posterior import Posterior
 from bayeslin.regression.record import Regression
 
 # Python's own overhead outweighs the arithmetic in a small model, and more chains share it.
 _CHAINS_BY_CELLS = ((150, 64), (1000, 32), (np.inf, 16))
-_SPECTRAL_CHAINS = 32
+_SPECTRAL_CHAINS = _RESCALED_CHAINS = 32
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def _kernel(problem: Problem) -> Kernel:
     if spectral.suits(model):
         count = chain_count(problem, _SPECTRAL_CHAINS)
         return spectral.SpectralKernel(highest_peak(problem), count, problem.rng)
+    if has_many_scales(problem.model) and not is_bounded(model):
+        return RescaledKernel(model, chain_count(problem, _RESCALED_CHAINS), problem.rng)
     predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
     cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])
     count = chain_count(problem, next(n for most, n in _CHAINS_BY_CELLS if cells < most))

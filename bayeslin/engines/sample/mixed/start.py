@@ -18,6 +18,7 @@ from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.model import MixedModel
 from bayeslin.mixed.normal_joint import NormalJoint, saves_time
 from bayeslin.mixed.profile import BATCH, heights, other_starts
 
@@ -78,6 +79,12 @@ def highest_peak(problem: Problem) -> Peak:
     )
 
 
+def is_bounded(model: MixedModel) -> bool:
+    """Whether an sd's prior has a wall. HMC diverges there, and Metropolis stays put."""
+    moves = 30 * np.eye(len(model.start))[model.log_sds]
+    return not np.isfinite(model.log_prior(model.start + np.vstack([moves, -moves]))).all()
+
+
 def _search(problem: Problem, joint: Joint) -> Peak:
     peaks = [_climb(joint, joint.model.start)]
     for start in other_starts(peaks[0].approximation, peaks[0].theta):
@@ -103,14 +110,14 @@ def _climb(joint: Joint, theta: np.ndarray) -> Peak:
     """The coefficients' rough mode and a step in the hyperparameters, by turns."""
     vector, hyper = joint.vector(theta), theta[None, len(joint.fixed) :]
     for _ in range(_MOST_ROUNDS):
-        peak = step_hyper(_near_mode(joint, vector, hyper), hyper, None)
+        peak = step_hyper(near_mode(joint, vector, hyper), hyper, None)
         if peak.distance < 0.5:
             break
         vector, hyper = Transport(peak.approximation, peak.hyper).coefficients(None), peak.hyper
     return peak
 
 
-def _near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> Approximation:
+def near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> Approximation:
     """Fitted well within a posterior sd of the coefficients' mode."""
     normals = joint.normals(hyper)
 

@@ -1,0 +1,194 @@
+"""A map from standard normals to the coefficients and the hyperparameters, with a cheap gradient.
+
+`Transport` factorises a precision for each value of the scales. This one does so once, and then
+stretches each term about as its scales ask: not at all where the rows determine an effect, and in
+proportion to its sd where they say nothing (partial non-centring). Any such map is valid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin.linalg.band import invert_lower
+from bayeslin.linalg.cholesky import dense_inverse_root
+from bayeslin.mixed.approximation import Approximation, Transport
+from bayeslin.mixed.wide import unit_gram
+
+_OWN_STEP = 1e-3
+
+
+class _Mapped(NamedTuple):
+    """Some effects, shaped (draws, ...)."""
+
+    effects: np.ndarray
+    log_density: np.ndarray  # their prior's, plus the log of the Jacobian
+    # From the rest of the density's slope in them: the whole slope in the input, and in the roots.
+    adjoint: Callable[[np.ndarray], tuple[np.ndarray, list[np.ndarray]]]
+
+
+class _Independent:
+    """All the terms whose roots are diagonal. An effect is C(Ch + v), where C⁻² is the sum of its
+    information and its prior's precision. At the first scales, the map changes nothing."""
+
+    def __init__(
+        self,
+        terms: list[int],
+        places: list[np.ndarray],
+        roots: list[np.ndarray],
+        centre: np.ndarray,
+        information: np.ndarray,
+    ) -> None:
+        """Each term's `places` in a vector are (size, copies · levels)."""
+        self.terms, self.places = terms, np.concatenate(places, axis=None)
+        self.counts = np.concatenate([np.full(len(each), each.shape[1]) for each in places])
+        self.ends = np.cumsum([len(each) for each in places])[:-1]
+        self.information = information[self.places]
+        self.whitener = np.sqrt(self.information + self._sds(roots) ** -2)
+        self.linear = self.whitener**2 * centre[:, self.places]
+
+    def _sds(self, roots: list[np.ndarray]) -> np.ndarray:
+        return np.hstack([roots[at] for at in self.terms]).repeat(self.counts, axis=1)
+
+    def map(self, departures: np.ndarray, roots: list[np.ndarray]) -> _Mapped:
+        sds = self._sds(roots)
+        left = 1 / np.sqrt(1 + self.information * sds**2)  # of the prior's sd
+        root = left * sds
+        shift = root * self.linear
+        white = shift + self.whitener * departures
+        standard = left * white
+
+        def adjoint(slope: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+            pull = root * slope - left * standard
+            in_sds = (left**2 * (pull * (white + shift) + 1) + standard**2 - 1) / sds
+            sums = np.add.reduceat(in_sds, self.counts.cumsum() - self.counts, axis=1)
+            return self.whitener * pull, np.hsplit(sums, self.ends)
+
+        density = np.log(left).sum(axis=1) - np.vecdot(standard, standard) / 2
+        return _Mapped(root * white, density, adjoint)
+
+
+class _Correlated:
+    """The same for one term with correlations. C is lower triangular, and its levels share it."""
+
+    def __init__(
+        self,
+        at: int,
+        places: np.ndarray,
+        root: np.ndarray,
+        centre: np.ndarray,
+        information: np.ndarray,
+    ) -> None:
+        self.terms, self.places, self.information = [at], places, information
+        self.whitener = invert_lower(root @ self._left(root))[0]
+        self.linear = self.whitener.T @ self.whitener @ centre[0, places]
+        self.below = np.tri(len(places), dtype=bool)
+
+    def _left(self, root: np.ndarray) -> np.ndarray:
+        precision = np.eye(len(self.places)) + root.mT @ self.information @ root
+        return dense_inverse_root(precision[:, ::-1, ::-1])[:, ::-1, ::-1].copy()
+
+    def map(self, departures: np.ndarray, roots: list[np.ndarray]) -> _Mapped:
+        prior_root, (size, count) = roots[self.terms[0]], self.places.shape
+        root = prior_root @ (left := self._left(prior_root))
+        shift = root.mT @ self.linear
+        white = shift + self.whitener @ departures
+        standard = left @ white
+
+        def adjoint(slope: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+            pull = root.mT @ slope - left.mT @ standard
+            in_root = pull @ white.mT + shift @ pull.mT + count * np.eye(size)
+            excess = left @ np.where(self.below, in_root, in_root.mT) @ left.mT
+            excess += standard @ standard.mT - count * np.eye(size)
+            return self.whitener.T @ pull, [invert_lower(prior_root).mT @ excess]
+
+        volume = count * np.log(np.diagonal(left, 0, 1, 2)).sum(axis=1)
+        return _Mapped(root @ white, volume - (standard**2).sum(axis=(1, 2)) / 2, adjoint)
+
+
+class Rescaled:
+    """z is the coefficients' part, and then the hyperparameters', whose covariance has `root`."""
+
+    def __init__(self, approximation: Approximation, root: np.ndarray) -> None:
+        self.joint = joint = approximation.joint
+        self.origin, self.root = approximation.hyper, root
+        arrangement, fixed, own = joint.arrangement, joint.fixed, joint.model.own_count
+        self.frame = Transport(approximation, self.origin)
+        self.centre = self.frame.coefficients(None)
+        self.with_own = np.zeros((own, arrangement.size))
+        if own:
+            moved = self.origin + _OWN_STEP * np.eye(own, len(root))
+            self.with_own += Transport(approximation, moved).coefficients(None) - self.centre
+            self.with_own /= _OWN_STEP
+
+        # The fixed coefficients make up for the effects' stretch, as far as they can.
+        cross = np.zeros((len(fixed), arrangement.size))
+        cross[np.arange(len(fixed)), fixed] = 1
+        cross = approximation.times(cross) if len(fixed) else cross
+        among = cross[:, fixed] + np.diag(approximation.prior_diagonal[0, fixed])
+        self.regression = np.linalg.pinv(np.nan_to_num(among), hermitian=True) @ cross
+
+        roots, everywhere = self._roots(self.origin), np.arange(arrangement.size)[None]
+        information, independent = -(cross * self.regression).sum(axis=0), {}
+        self.parts: list[_Independent | _Correlated] = []
+        for at, each in enumerate(roots):
+            block, places = arrangement.blocks[at], arrangement.part(everywhere, at)[0]
+            gram = unit_gram(block, approximation.curvature)[0]
+            information[places.ravel()] += np.einsum("iil->il", gram).ravel()
+            places = places.swapaxes(0, 1).reshape(block.shape[1], -1)
+            if each.ndim == 2:
+                independent[at] = places
+                continue
+            copies = block.shape[0]
+            mean = np.einsum("cicj->ij", gram.mean(axis=2).reshape(block.shape[:2] * 2)) / copies
+            self.parts.append(_Correlated(at, places, each, self.centre, mean))
+        if independent:
+            both = [*independent], [*independent.values()]
+            self.parts.append(_Independent(*both, roots, self.centre, information.clip(0)))
+
+    def _roots(self, hyper: np.ndarray) -> list[np.ndarray]:
+        return self.joint.model.roots(hyper[:, self.joint.model.own_count :])
+
+    def hyper(self, z: np.ndarray) -> np.ndarray:
+        return self.origin + z[:, self.joint.arrangement.size :] @ self.root.T
+
+    def with_hyper(self, z: np.ndarray, hyper: np.ndarray) -> np.ndarray:
+        """z, with these hyperparameters in place of any that it has."""
+        white = np.linalg.solve(self.root, (hyper - self.origin).T).T
+        return np.hstack([z[:, : self.joint.arrangement.size], white])
+
+    def _map(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[_Mapped]]:
+        hyper, first = self.hyper(z), self.frame.coefficients(z[:, : self.joint.arrangement.size])
+        first += self.joint.own(hyper - self.origin) @ self.with_own
+        roots, departures, vectors = self._roots(hyper), first - self.centre, first.copy()
+        found = [part.map(departures[:, part.places], roots) for part in self.parts]
+        for part, mapped in zip(self.parts, found, strict=True):
+            vectors[:, part.places] = mapped.effects
+        vectors[:, self.joint.fixed] -= (vectors - first) @ self.regression.T
+        return vectors, hyper, found
+
+    def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density of z, up to a constant, and the coefficients."""
+        joint, (vectors, hyper, found) = self.joint, self._map(z)
+        value = joint.log_likelihood(vectors, joint.own(hyper))
+        value += joint.model.log_prior(joint.thetas(vectors, hyper))
+        return value + sum(mapped.log_density for mapped in found), vectors
+
+    def force(self, z: np.ndarray) -> np.ndarray:
+        """Its gradient, less a standard normal's."""
+        joint, (vectors, hyper, found) = self.joint, self._map(z)
+        thetas, size = joint.thetas(vectors, hyper), joint.arrangement.size
+        both = joint.likelihood_gradient(vectors, joint.own(hyper), in_own=True)
+        slope, in_roots = both[:, :size], dict[int, np.ndarray]()
+        slope[:, joint.fixed] += joint.model.prior_slope(thetas)
+        through_fixed = slope[:, joint.fixed] @ self.regression
+        for part, mapped in zip(self.parts, found, strict=True):
+            indirect = through_fixed[:, part.places]
+            pull, own_roots = mapped.adjoint(slope[:, part.places] - indirect)
+            slope[:, part.places] = pull + indirect
+            in_roots.update(zip(part.terms, own_roots, strict=True))
+        in_hyper = joint.model.hyper_slope(thetas, in_roots)
+        in_hyper[:, : joint.model.own_count] += both[:, size:] + slope @ self.with_own.T
+        return z + np.hstack([self.frame.whiten(slope), in_hyper @ self.root])
