@@ -35,7 +35,7 @@ def reading(rows: int) -> Result:
             median_run(partial(read, path), 5)[0] for read in (bl.read_table, pd.read_csv)
         )
     work, note = f"`read_table`, a CSV of {rows:,} x 10", "within one process"
-    return Result(work, "time", mine, peer, "`pandas.read_csv`", "s", mine / peer, 3, False, note)
+    return Result(work, "time", mine, peer, "`pandas.read_csv`", "s", mine / peer, 1.5, False, note)
 
 
 def measure(shrink: int = 1) -> Iterator[Result]:

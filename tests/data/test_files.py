@@ -291,6 +291,13 @@ def test_blocks_may_end_anywhere(save, monkeypatch):
         assert_frame_equal(pd.concat(chunks), frame)
 
 
+@pytest.mark.parametrize("middle", ["a\n1,2,b\n" * 2000, "long" * 50_000], ids=["lines", "long"])
+def test_a_large_file_is_read_alike_on_threads(save, middle):
+    frame = pd.DataFrame({"n": range(12_000), "x": [0.25, -1.5, None] * 4000, "g": "a"})
+    frame.loc[6000, "g"] = middle.strip()
+    assert_frame_equal(read_table(save(frame.to_csv(index=False, na_rep="NA"))), frame)
+
+
 @pytest.mark.parametrize(
     ("usual", "odd"), [("1", "many"), ("1,5", "2.5"), ("TRUE", "1"), ("15/01/2024", "01/15/2024")]
 )

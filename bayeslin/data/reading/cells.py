@@ -15,6 +15,7 @@ from bayeslin.data.reading.options import Options
 from bayeslin.data.reading.spellings import SAMPLE, Cells
 from bayeslin.data.variables.columns import as_series, require_columns
 from bayeslin.errors import DataError, DataWarning, listing, warn
+from bayeslin.parallel import parallel_map
 
 # Missing among labels. "None", "-" and the like are common levels, so they stay.
 MISSING_LABELS = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", r"\N")
@@ -26,6 +27,7 @@ ABSENT = pa.array(("", *MISSING_LABELS, *MISSING, *DOUBTFUL))
 # Numbers as labels are written. 2 and 2.0, or 1000 and 1,000, are plainly one value.
 CODE = r"^-?\d+(?:\.\d*[1-9]\d*)?$"
 MOST_SPELLINGS = 10_000
+_ROWS_FOR_THREADS = 10_000
 
 
 class CellReader:
@@ -52,9 +54,13 @@ class CellReader:
     def frame(self, rows: TextRows) -> pd.DataFrame:
         self.lines = rows["line"].to_numpy()
         cells, columns = self._named_columns(rows), {}
-        readings = {name: self._readings(name, column) for name, column in cells.items()}
+        each = parallel_map if len(rows) > _ROWS_FOR_THREADS else map
+        read = each(lambda name: self._readings(name, cells[name]), list(cells))
+        readings = dict(zip(cells, list(read), strict=True))
         shown = {mark for mark in ".," for found in readings.values() if list(found) == [mark]}
         for name, column in cells.items():
+            if not readings[name] and name not in self.forms:
+                self._warn_of_text(name, _without(column, ABSENT))
             found = readings[name] and self._choose(name, column, readings[name], shown)
             columns[name] = next(iter(found.values())) if found else self._labels(name, column)
             if not found or columns[name].null_count < len(column):
@@ -100,6 +106,9 @@ class CellReader:
                 f"{self._cell(name, values, pa.array(rows == at))}, unlike the rows above it. "
                 f"Correct the cell, empty it if it is missing, or pass text=[{name!r}] (--text)."
             )
+        return {}
+
+    def _warn_of_text(self, name: str, values: Cells) -> None:
         sample = set(spellings.first_cells(values))
         if all(map(spellings.DATE.fullmatch, sample)):
             advice = "but not every cell is a date, so it was kept as text. Write YYYY-MM-DD."
@@ -107,7 +116,6 @@ class CellReader:
         elif len(sample) > SAMPLE // 2 and all(map(spellings.WITH_UNIT.fullmatch, sample)):
             advice = "so it was kept as text. Remove units and signs to use it as numbers."
             self._warn(name, values, pc.match_substring_regex(values, r"[^\d.+-]"), advice)
-        return {}
 
     def _choose(self, name: str, cells: Cells, found: dict[str, Cells], shown: set[str]) -> dict:
         """The readings that agree, or the one that the decimal marks `shown` so far support."""

@@ -151,15 +151,18 @@ def _parse_regular(block: str, separator: str, width: int) -> pa.Table | None:
     if "\\" in block and ESCAPED_QUOTE in block:
         return None
     types = {str(position): pa.string() for position in range(width)}
+    data = np.frombuffer(block.encode(), np.uint8)
+    half = len(data) // 2 + 1  # for each of two threads; a line may not span three parts
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(block.encode()),
-            pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=2**30),
-            pyarrow.csv.ParseOptions(delimiter=separator),
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=max(half, 2**16)),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in block),
             pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
     # A blank line or a quotation mark left open is for the csv module to report.
-    whole = len(table) == block.count("\n") and "\n" not in str(table.columns[-1][-1])
+    lines = np.count_nonzero(data == ord("\n"))
+    whole = len(table) == lines and "\n" not in str(table.columns[-1][-1])
     return table if whole and not ("`" in block and "```" in block) else None
