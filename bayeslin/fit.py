@@ -125,12 +125,14 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
     why_shrunk = model.why_shrink if settings.may_shrink else None
     if why_shrunk:
         model = model.with_prior("adaptive")
+    progress.stage("Fitting")
     with recording() as data_warnings:
         _check(model, rows, settings.method)
         mode = None
         if not _is_barred(model, rows, settings):
             model, mode = settle_priors(model, rows)
         posterior = _solve(model, rows, settings, mode)
+        progress.stage("Checking the fit")
         if isinstance(model, Regression) and model.absorbed and not model.is_normal:
             model = anchored(model, rows.in_memory(), posterior.draws["coef"].mean(axis=0))
         if isinstance(model, Regression):

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
@@ -95,6 +95,10 @@ def single_threaded_blas() -> Iterator[int]:
         allowed = [*_cores.shared_limits.values(), *own_limits.values()] or [joblib.cpu_count()]
         _cores.this_thread.allowance = min(allowed)
         yield min(allowed)
+    except BaseException:
+        # After Ctrl-C, the traceback keeps a half-read map alive, and its threads would work on.
+        getattr(_cores.this_thread, "map", ExitStack()).close()
+        raise
     finally:
         _cores.this_thread.allowance = 0
         with _cores.lock:
@@ -109,15 +113,13 @@ def parallel_map[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R
     if len(items) < 2 or _in_line.get() or not _cores.in_use.acquire(blocking=False):
         yield from map(work, items)
         return
-    try:
-        with (
-            single_threaded_blas() as threads,
-            ThreadPoolExecutor(threads, initializer=_hold, initargs=(_blas()[1],)) as pool,
-        ):
-            context = copy_context()  # carries np.errstate into the workers
-            yield from pool.map(lambda item: context.copy().run(work, item), items)
-    finally:
-        _cores.in_use.release()
+    ending = _cores.this_thread.map = ExitStack()
+    ending.callback(_cores.in_use.release)
+    with ending, single_threaded_blas() as threads:
+        pool = ThreadPoolExecutor(threads, initializer=_hold, initargs=(_blas()[1],))
+        ending.callback(pool.shutdown, cancel_futures=True)
+        context = copy_context()  # carries np.errstate into the workers
+        yield from pool.map(lambda item: context.copy().run(work, item), items)
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -17,12 +17,15 @@ _PATIENCE_SECONDS = 1.0
 class _Bar:
     def __init__(self) -> None:
         from rich.console import Console
-        from rich.progress import Progress, TimeElapsedColumn
+        from rich.progress import Progress, TextColumn, TimeElapsedColumn
 
-        columns = *Progress.get_default_columns()[:3], TimeElapsedColumn()
+        text = TextColumn("{task.description}", markup=False)  # labels have square brackets
+        columns = text, *Progress.get_default_columns()[1:3], TimeElapsedColumn()
         console = Console(stderr=True)
         self.display = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-        self.task = self.display.add_task("Working", total=None)
+        self.display.add_task("Working", total=None)
+        # Its fields are set directly, since `update` would stop the clock at the first full count.
+        (self.task,) = self.display.tasks
         self.counting = False
 
     def show_until(self, finished: threading.Event) -> None:
@@ -63,14 +66,13 @@ def showing(progress: object) -> Iterator[None]:
         yield
     finally:
         finished.set()
-        painter.join()
         _bar.reset(token)
+        painter.join()
 
 
 def stage(description: str) -> None:
     if (bar := _bar.get()) is not None and not bar.counting:
-        bar.display.remove_task(bar.task)
-        bar.task = bar.display.add_task(description, total=None)
+        bar.task.description = description
 
 
 @contextmanager
@@ -80,11 +82,18 @@ def counting(total: int | None) -> Iterator[Callable[[int], None]]:
     if bar is None or bar.counting:
         yield lambda done: None
         return
+    description = bar.task.description
+
+    def report(done: int) -> None:
+        bar.task.completed, bar.task.total = done, total
+        if total is None:
+            bar.task.description = f"{description}, batch {done:,}"
+
     bar.counting = True
     try:
-        yield lambda done: bar.display.update(bar.task, completed=done, total=total)
+        yield report
     finally:
-        bar.counting = False
+        bar.counting, bar.task.total, bar.task.description = False, None, description
 
 
 def track[T](items: Iterable[T], total: int | None) -> Iterator[T]:

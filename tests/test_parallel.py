@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from bayeslin import parallel
@@ -17,6 +18,23 @@ def test_a_blas_that_threadpoolctl_does_not_know_leaves_us_every_core(monkeypatc
 def test_a_limit_on_a_known_blas_is_ours_too():
     with threadpool_limits(1), parallel.single_threaded_blas() as threads:
         assert threads == 1
+
+
+def test_ctrl_c_between_two_results_stops_the_threads():
+    started, pause = [], threading.Event()
+
+    def work(item):
+        started.append(item)
+        pause.wait(0.01)
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt), parallel.single_threaded_blas():
+        results = parallel.parallel_map(work, range(1000))  # kept, as a traceback keeps it
+        next(results)
+        raise KeyboardInterrupt
+    assert len(started) < 1000
+    assert threading.active_count() == before
+    assert not parallel._cores.in_use.locked()
 
 
 def blas_limits():

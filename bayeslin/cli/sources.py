@@ -24,6 +24,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayeslin import progress
 from bayeslin.cli.options import Reading
 from bayeslin.cli.output import say
 from bayeslin.data.encoding import Encoding
@@ -146,7 +147,9 @@ class DataFiles:
 
     def table(self) -> pd.DataFrame:
         """Indexed by line, or for several files by the rows' numbers."""
-        table = pd.concat(_with_shared_levels(list(self.batches(sys.maxsize))))
+        with progress.showing("auto"):
+            progress.stage("Reading the data")
+            table = pd.concat(_with_shared_levels(list(self.batches(sys.maxsize))))
         return table.set_axis(pd.RangeIndex(1, len(table) + 1)) if self.paths[1:] else table
 
     @contextmanager

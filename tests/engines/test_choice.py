@@ -204,3 +204,12 @@ def test_progress_appears_only_for_long_work(capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert "Sampling" in err
     assert not out
+
+
+def test_the_bar_runs_on_after_a_pass_over_the_rows():
+    with progress.showing(True):
+        task = progress._bar.get().task
+        progress.stage("Reading")
+        assert [task.percentage for _ in progress.track(range(2), 2)] == [0, 50]
+        assert (task.total, task.finished) == (None, False)
+        assert [task.description for _ in progress.track(range(2), None)][1] == "Reading, batch 1"

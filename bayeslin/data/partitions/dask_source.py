@@ -257,7 +257,11 @@ def _compute_on(client: Any, root: Any, leaves: list[Any]) -> Any:
     # Each part's result is released as it is counted, and never fetched.
     finishing, count = as_completed(parts), len(parts)
     del parts
-    for part in track(finishing, count):
-        if part.status == "error":
-            break
-    return total.result()
+    try:
+        for part in track(finishing, count):
+            if part.status == "error":
+                break
+        return total.result()
+    except KeyboardInterrupt:
+        client.cancel([total, *finishing.futures])
+        raise
