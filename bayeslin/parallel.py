@@ -9,7 +9,12 @@ from functools import cache
 from typing import Any
 
 import joblib
+import numpy as np
 from threadpoolctl import LibController, ThreadpoolController
+
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it hands each
+# block's temporaries back to the system, and faulting them in again can take a third of a fit.
+np.empty(2**24, np.uint8)
 
 
 @cache
