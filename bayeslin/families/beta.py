@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import betainc, digamma, gammaln, logit, zeta
+from scipy.special import betainc, logit
 
 from bayeslin.families.abilities import Absorbs
 from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.noise import sigmoid
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.special import beta_series, digamma, log_gamma, tail_from, trigamma
 from bayeslin.families.tails import Tails, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
 DISPERSION = Parameter("dispersion", WEAK_DISPERSION, start=0.1)
+_STEP = 1e-4
 
 
 def shapes(eta: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +59,12 @@ class Beta(Differentiable, Tails, Absorbs):
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         a, b = shapes(eta, given)
-        normaliser = gammaln(1 / given["dispersion"]) - gammaln(a) - gammaln(b)
+        normaliser = log_gamma(1 / given["dispersion"]) - log_gamma(a) - log_gamma(b)
         return normaliser + (a - 1) * np.log(y) + (b - 1) * np.log1p(-y)
+
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        a, b = shapes(eta, given)
+        return a * b * given["dispersion"] * (logit(y) - digamma(a) + digamma(b))
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
@@ -68,18 +74,32 @@ class Beta(Differentiable, Tails, Absorbs):
         slope, own = a * b / total * (of_a - of_b), -(a * of_a + b * of_b + total * digamma(total))
 
         def curvatures() -> list[np.ndarray]:
-            bend_a, bend_b = a * zeta(2, a), b * zeta(2, b)
+            bend_a, bend_b = a * trigamma(a), b * trigamma(b)
             return [
                 (a * b * (b * bend_a + a * bend_b) / total + (a - b) * slope) / total,
                 slope - a * b / total * (bend_a - bend_b),
-                own + a * bend_a + b * bend_b - total**2 * zeta(2, total),
+                own + a * bend_a + b * bend_b - total**2 * trigamma(total),
             ]
 
         return Derivatives([slope, own], curvatures)
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         (a, b), y = shapes(eta, given), y.clip(0, 1)
-        return log_of(betainc(b, a, 1 - y) if above else betainc(a, b, y))
+        is_high = y > 0.5  # the series is quick only from the nearer end
+        near, far = np.where(is_high, b, a), np.where(is_high, a, b)
+        known = beta_series(near, far, 1 / given["dispersion"], np.minimum(y, 1 - y))
+        at = (b, a, 1 - y) if above else (a, b, y)
+        return log_of(tail_from(known, is_high != above, betainc, *at))
+
+    def _tail_in_eta(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
+    ) -> Derivatives:
+        # This tail is precise enough for the slope to need only two points.
+        before, after = (self.log_tail(y, eta + step, given, above) for step in (-_STEP, _STEP))
+        with np.errstate(invalid="ignore"):
+            slope = (after - before) / (2 * _STEP)
+        five_points = super()._tail_in_eta
+        return Derivatives([slope], lambda: five_points(y, eta, given, above).curvatures())
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return sigmoid(eta)

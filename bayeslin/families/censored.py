@@ -29,6 +29,7 @@ from bayeslin.families.tails import Tails, log_of
 
 KINDS = "exact", "right-censored", "left-censored", "interval-censored"
 _LAST_DIGIT = np.float64(2**-53)  # of a number just under 1
+_NEARLY_ALL = -1e-3  # as a log
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 
 
@@ -192,22 +193,26 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
             if len(at)
         ]
 
-    def _sides(
-        self, after: np.ndarray, upper: np.ndarray, eta: np.ndarray, given: Given
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """An interval is one tail less another, from above or from below. For each way: the log of
-        the larger tail, and the share of it that is kept. The smaller tail is the safer."""
-        found = []
-        for above, ends in (True, (after, upper)), (False, (upper, after)):
-            outer, inner = (self._tails.log_tail(end, eta, given, above) for end in ends)
-            with np.errstate(invalid="ignore"):
-                found.append((outer, -np.expm1(np.fmin(inner - outer, 0))))
-        return found
+    def _from_below(
+        self, high: np.ndarray, after: np.ndarray, upper: np.ndarray, eta: np.ndarray, given: Given
+    ) -> tuple[np.ndarray, tuple[Any, Any, Any, Given]]:
+        """An interval is one upper tail less another. Where the larger is near 1, as its log `high`
+        shows, the lower tails may keep more digits. These are such rows, and their arguments."""
+        at = np.flatnonzero((high > _NEARLY_ALL).any(axis=0))
+        return at, (upper[at], after[at], eta.take(at, axis=1), self._among(given, at))
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        def between(*at: Any) -> np.ndarray:
-            (high, of_high), (low, of_low) = self._sides(*at)
-            return np.fmin(high, low) + log_of(np.where(high < low, of_high, of_low))
+        def side(near: Any, far: Any, eta: Any, given: Given, above: bool) -> tuple[Any, Any]:
+            outer, inner = (self._tails.log_tail(end, eta, given, above) for end in (near, far))
+            return outer, outer + log_of(_kept(outer, inner))
+
+        def between(after: Any, upper: Any, eta: Any, given: Given) -> np.ndarray:
+            high, found = side(after, upper, eta, given, True)
+            at, of_those = self._from_below(high, after, upper, eta, given)
+            if len(at):
+                low, other = side(*of_those, above=False)
+                found[:, at] = np.where(high[:, at] < low, found[:, at], other)
+            return found
 
         parts = self._by_kind(y, eta, given, self.inner.log_density, self._tails.log_tail, between)
         density = _joined(eta, [(at, [values]) for at, values in parts], 1)[0]
@@ -221,15 +226,22 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
     ) -> Derivatives:
         tail: Callable = partial(self._tails.tail_derivatives, parameters=parameters)
 
-        def between(after: np.ndarray, upper: np.ndarray, *at: Any) -> Derivatives:
-            (high, of_high), (low, of_low), found = *self._sides(after, upper, *at), []
-            for above, ends, kept in (
-                (True, (after, upper), of_high),
-                (False, (upper, after), of_low),
-            ):
-                outer, inner = (tail(end, *at, above) for end in ends)
-                found.append(outer + (inner - outer).in_sum(1 - 1 / kept).where(kept < 1))
-            return found[0].where(high < low, found[1])
+        def side(near: Any, far: Any, eta: Any, given: Given, above: bool) -> tuple[Any, Any]:
+            (log_outer, outer), (log_inner, inner) = (
+                self._tails.tail_and_derivatives(end, eta, given, above, parameters)
+                for end in (near, far)
+            )
+            kept = _kept(log_outer, log_inner)
+            return log_outer, outer + (inner - outer).in_sum(1 - 1 / kept).where(kept < 1)
+
+        def between(after: Any, upper: Any, eta: Any, given: Given) -> Derivatives:
+            high, found = side(after, upper, eta, given, True)
+            at, of_those = self._from_below(high, after, upper, eta, given)
+            if not len(at):
+                return found
+            low, stays = side(*of_those, above=False), np.ones(eta.shape, bool)
+            stays[:, at] = high[:, at] < low[0]
+            return found.where(stays, _among_zeros(eta, at, low[1], count))
 
         exact = partial(differentiate, self.inner, parameters=parameters)
         count = 1 + sum(each.size for each in parameters)
@@ -239,9 +251,7 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
         if ENTRY not in given:
             return _joined_derivatives(eta, parts, count)
         late, at_entry = self._at_entry(eta, given)
-        early = np.flatnonzero(~self._enters_late(given[ENTRY]))
-        zero = Derivatives([0] * count, lambda: [0] * len(pairs(count)))
-        entries = _joined_derivatives(eta, [(late, tail(*at_entry, True)), (early, zero)], count)
+        entries = _among_zeros(eta, late, tail(*at_entry, True), count)
         return _joined_derivatives(eta, parts, count) - entries
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
@@ -339,6 +349,19 @@ def _joined_derivatives(
         return _joined(eta, by_part, len(pairs(count)))
 
     return Derivatives(_joined(eta, [(at, each.slopes) for at, each in parts], count), curvatures)
+
+
+def _among_zeros(eta: np.ndarray, at: np.ndarray, known: Derivatives, count: int) -> Derivatives:
+    """From those of some rows."""
+    zero = Derivatives([0] * count, lambda: [0] * len(pairs(count)))
+    others = np.delete(np.arange(eta.shape[1]), at)
+    return _joined_derivatives(eta, [(at, known), (others, zero)], count)
+
+
+def _kept(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """The share of a tail that lies outside a smaller one, from their logs."""
+    with np.errstate(invalid="ignore"):
+        return -np.expm1(np.fmin(inner - outer, 0))
 
 
 def uncensored(family: Family) -> Family:

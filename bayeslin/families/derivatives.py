@@ -28,6 +28,7 @@ class Derivatives:
     slopes: list[Any]
     # Minus the second derivatives, in the order of `pairs`. Most callers never ask for them.
     curvatures: Callable[[], list[Any]]
+    value: np.ndarray | None = None  # of the log probability itself, if it was found on the way
 
     def _combined(self, other: Derivatives, combine: Callable[[Any, Any], Any]) -> Derivatives:
         return Derivatives(
@@ -43,6 +44,8 @@ class Derivatives:
 
     def where(self, kept: np.ndarray, other: Derivatives | None = None) -> Derivatives:
         """Elsewhere the other's, or zero."""
+        if np.all(kept):
+            return self
         return self._combined(other or self, lambda a, b: np.where(kept, a, b if other else 0))
 
     def in_sum(self, share: np.ndarray) -> Derivatives:
@@ -159,4 +162,4 @@ def with_differences(
             found += [(below[at] - above[at]) / (2 * _SECOND_STEP) for at in range(count)]
         return found
 
-    return Derivatives(here.slopes + slopes(given), curvatures) if axes else here
+    return Derivatives(here.slopes + slopes(given), curvatures, here.value) if axes else here

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import digamma, gammainc, gammaincc, gammaln, zeta
 
 from bayeslin.families.abilities import Absorbs, ExponentialDispersion
 from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
+from bayeslin.families.special import digamma, gamma_tail, log_gamma, trigamma
 from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_DISPERSION
 
@@ -45,7 +45,7 @@ class Gamma(Differentiable, TailsFromDensity, Absorbs, ExponentialDispersion):
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         shape, log_ratio = 1 / given["dispersion"], np.log(y) - eta
-        normaliser = shape * np.log(shape) - gammaln(shape)
+        normaliser = shape * np.log(shape) - log_gamma(shape)
         return shape * (log_ratio - np.exp(log_ratio)) + normaliser - np.log(y)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
@@ -65,14 +65,14 @@ class Gamma(Differentiable, TailsFromDensity, Absorbs, ExponentialDispersion):
             lambda: [
                 self.curvature(y, eta, given),
                 slope,
-                own + shape * (shape * zeta(2, shape) - 1),
+                own + shape * (shape * trigamma(shape) - 1),
             ],
         )
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         shape = 1 / given["dispersion"]
         scaled = shape * np.maximum(y, 0) * np.exp(-eta)
-        return log_of((gammaincc if above else gammainc)(shape, scaled))
+        return log_of(gamma_tail(shape, scaled, above))
 
     def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
         return np.log(y) + self.log_density(y, eta, given), self.slope(y, eta, given)

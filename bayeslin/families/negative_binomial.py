@@ -13,6 +13,7 @@ from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, poisson_draws
 from bayeslin.families.rising import log_rising, rising_bend, rising_slope
+from bayeslin.families.special import tail_from
 from bayeslin.priors import WEAK_DISPERSION
 
 DISPERSION = Parameter(
@@ -85,11 +86,16 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
         own_slope = slope - y + spread - _by_count(rising_slope, y, size)
         return Derivatives([slope, own_slope], curvatures)
 
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+        dispersion = given["dispersion"]
+        return 1 / (np.exp(-eta) + dispersion), lambda n: (1 + n * dispersion) / (n + 1)
+
     def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         size, log_odds = 1 / given["dispersion"], eta + np.log(given["dispersion"])
         # Near the Poisson only this chance, and not its complement, keeps its digits.
         chance = expit(log_odds)
-        return (betainc if above else betaincc)(count, size, chance)
+        beyond = betainc(count, size, chance)  # ten times as fast as betaincc
+        return beyond if above else tail_from(beyond, True, betaincc, count, size, chance)
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         dispersion = given["dispersion"]
@@ -111,7 +117,7 @@ def _by_count(function: Callable[..., np.ndarray], y: np.ndarray, size: np.ndarr
     if size.shape[-1] > 1:
         return function(y, size)
     counts, which = np.unique(y, return_inverse=True)
-    return function(counts, size)[:, which]
+    return function(counts, size).take(which, axis=1)
 
 
 def _log_orders(count: np.ndarray, size: np.ndarray) -> np.ndarray:

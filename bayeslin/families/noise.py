@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import erfcx, exprel, log_ndtr
+from scipy.special import erfcx, exprel, log_ndtr, ndtr
 
 from bayeslin.families.base import Given
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.tails import Tails
+from bayeslin.families.special import mended
+from bayeslin.families.tails import Tails, log_of
 
 type Side = bool | np.ndarray  # whether a tail is the upper one, for all the rows or for each
 
@@ -76,11 +77,15 @@ class Normal(Noise):
         return np.ones_like(z)
 
     def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
-        return log_ndtr(_sign(above) * z)
+        margin = _sign(above) * z  # ndtr is twice as fast as the forms that its far tails need
+        return mended(np.asarray(log_of(ndtr(margin))), abs(margin) < 4, log_ndtr, margin)
 
     def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives:
         sign = _sign(above)
-        slope = sign * np.sqrt(2 / np.pi) / erfcx(z * (-sign / np.sqrt(2)))
+        with np.errstate(all="ignore"):
+            ratio = np.asarray(np.exp(z * z / -2) / ndtr(margin := sign * z))
+        mended(ratio, margin > -4, lambda far: 2 / erfcx(far / -np.sqrt(2)), margin)
+        slope = sign / np.sqrt(2 * np.pi) * ratio
         return Derivatives([slope], lambda: [np.clip(slope * (slope + z), 0, 1)])
 
     def declare_tail(self, z: Any, above: bool) -> Any:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -135,13 +135,15 @@ class PointMasses(Differentiable, Tails, Atoms, Separable, LearnsFromRows, Decla
         tail = xp.where(has_part, both, atom)
         return xp.where(y < 0, whole, xp.where(y >= self._ceiling, none, tail))
 
-    def _part(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
+    def _part(self, y: np.ndarray, tail: np.ndarray, above: bool) -> np.ndarray:
+        """From `between`'s log tail at the value that stands for y."""
         inside, is_all = self._cuts(y, above)
-        part = Tails.of(self.between).log_tail(np.where(inside, y, _SPARE), eta, given, above)
-        return np.where(inside, part, np.where(is_all, 0, -np.inf))
+        return np.where(inside, tail, np.where(is_all, 0, -np.inf))
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        tail = self._tail(y, self._part(y, eta, given, above), True, eta, given, above, np)
+        within = np.where(self._cuts(y, above)[0], y, _SPARE)
+        part = self._part(y, Tails.of(self.between).log_tail(within, eta, given, above), above)
+        tail = self._tail(y, part, True, eta, given, above, np)
         return np.minimum(tail, 0)
 
     def tail_derivatives(
@@ -153,17 +155,18 @@ class PointMasses(Differentiable, Tails, Atoms, Separable, LearnsFromRows, Decla
         parameters: Sequence[Parameter],
     ) -> Derivatives:
         inside, names = self._cuts(y, above)[0], [each.name for each in parameters]
-        log_part = self._part(y, eta, given, above)
-        part = Tails.of(self.between).tail_derivatives(
+        log_part, part = Tails.of(self.between).tail_and_derivatives(
             np.where(inside, y, _SPARE), eta, given, above, self._own(parameters)
         )
+        log_part = self._part(y, log_part, above)
+        tail = np.minimum(self._tail(y, log_part, True, eta, given, above, np), 0)
         rest = _padded(part.where(inside & np.isfinite(log_part)), 1 + len(names))
         rest += self._share_derivatives(BETWEEN, eta, given, names)
         atom = self._share_derivatives(ONE if above else ZERO, eta, given, names)
         log_rest = self._log_shares(eta, given)[BETWEEN] + log_part
         with np.errstate(invalid="ignore", over="ignore"):
-            share = np.exp(log_rest - self.log_tail(y, eta, given, above))
-            return (atom + (rest - atom).in_sum(share)).where((y >= 0) & (y < self._ceiling))
+            found = atom + (rest - atom).in_sum(np.exp(log_rest - tail))
+        return replace(found.where((y >= 0) & (y < self._ceiling)), value=tail)
 
     # The response
 

@@ -1,7 +1,7 @@
 """Counts whose variance equals their mean."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,11 @@ from scipy.special import gammainc, gammaincc, gammaln
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import LearnsFromRows, QuickTotal
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
+from bayeslin.families.special import tail_from
 from bayeslin.families.tails import TailsFromDensity, log_of
+
+_MOST_SUMMED = 200  # counts, for a tail
+_FEWEST_CELLS = 10  # for each of them, or Python's overhead outweighs the saving
 
 
 class Counts(Family, LearnsFromRows, QuickTotal, TailsFromDensity):
@@ -30,8 +34,30 @@ class Counts(Family, LearnsFromRows, QuickTotal, TailsFromDensity):
         return np.exp(eta)
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        tail = self._tail(np.floor(np.maximum(y, 0)) + 1, eta, given, above)
-        return log_of(np.where(y < 0, above, tail))
+        def exact(count: np.ndarray, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
+            return self._tail(count, eta, dict(zip(names, values, strict=True)), above)
+
+        count, names = np.floor(np.maximum(y, 0)) + 1, [each.name for each in self.parameters(1.0)]
+        under = self._under(count, eta, given)
+        tail = tail_from(under, above, exact, count, eta, *(given[name] for name in names))
+        return log_of(np.where(y < 0, above, tail) if np.any(y < 0) else tail)
+
+    @np.errstate(all="ignore")
+    def _under(self, count: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        """P(y < count), by Horner's rule over the smaller counts. NaN where they are too many."""
+        (base, ratio), log_zero = self._ratios(eta, given), self.log_zero(eta, given)
+        total = np.zeros(np.broadcast_shapes(count.shape, base.shape))
+        is_summed = count <= min(_MOST_SUMMED, total.size / _FEWEST_CELLS)
+        for n in reversed(range(int(count.max(where=is_summed, initial=0)))):
+            total *= base
+            total *= ratio(n)
+            total += 1.0 * (n < count)
+        total[~(is_summed & (log_zero > -700))] = np.nan
+        return total * np.exp(log_zero)
+
+    @abstractmethod
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+        """P(y = n + 1) / P(y = n), as a factor that is free of n and one that is free of eta."""
 
     def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
         return np.log(y + 1) + self.log_density(y + 1, eta, given), self.slope(y + 1, eta, given)
@@ -92,6 +118,9 @@ class Poisson(Counts):
 
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return poisson_draws(np.exp(eta), rng)
+
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+        return np.exp(eta), lambda n: 1 / (n + 1)
 
     def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
         return (gammainc if above else gammaincc)(count, np.exp(eta))

@@ -4,7 +4,8 @@ As `size` grows the plain forms cancel, so Stirling's series takes over.
 """
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+
+from bayeslin.families.special import digamma, log_gamma, trigamma
 
 _LARGE = 1e3
 
@@ -12,7 +13,7 @@ _LARGE = 1e3
 def log_rising(count: np.ndarray, size: np.ndarray) -> np.ndarray:
     """log Γ(size + count) / (Γ(size) size^count), which tends to 0 as the size grows."""
     end = size + count
-    plain = gammaln(end) - gammaln(size) - count * np.log(size)
+    plain = log_gamma(end) - log_gamma(size) - count * np.log(size)
     if (size < _LARGE).all():
         return plain
     stirling = (end - 0.5) * np.log1p(count / size) - count - count / (12 * size * end)
@@ -32,7 +33,7 @@ def rising_slope(count: np.ndarray, size: np.ndarray) -> np.ndarray:
 def rising_bend(count: np.ndarray, size: np.ndarray) -> np.ndarray:
     """The second derivative of `log_rising` in log size."""
     end = size + count
-    rest = count + size**2 * (zeta(2, end) - zeta(2, size))
+    rest = count + size**2 * (trigamma(end) - trigamma(size))
     if not (size < _LARGE).all():
         series = count * (size + end) / (2 * end**2) + (1 / size - size**2 / end**3) / 6
         rest = np.where(size < _LARGE, rest, count**2 / end - series)

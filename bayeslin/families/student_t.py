@@ -17,6 +17,7 @@ from bayeslin.families.derivatives import (
 )
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.rising import rising_bend, rising_slope
+from bayeslin.families.special import beta_series, tail_from
 from bayeslin.families.tails import TailsFromDensity, log_of
 from bayeslin.priors import WEAK_WIDTH, Prior, weak_sd
 
@@ -76,7 +77,10 @@ class StudentT(Differentiable, TailsFromDensity, Absorbs):
         return known.extended(rising_slope(_HALF, nu / 2) - logs + (nu + 1) / 2 * far, curvatures)
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        return log_of(stdtr(given["nu"], (eta - y if above else y - eta) / given["sigma"]))
+        nu, t = given["nu"], (eta - y if above else y - eta) / given["sigma"]
+        with np.errstate(all="ignore"):
+            within = beta_series(_HALF, nu / 2, (nu + 1) / 2, t * t / (nu + t * t))
+        return log_of(tail_from((1 - np.copysign(within, t)) / 2, True, stdtr, nu, t))
 
     def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
         return self.log_density(y, eta, given), self.slope(y, eta, given)

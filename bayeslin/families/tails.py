@@ -46,6 +46,17 @@ class Tails(Ability):
             parameters,
         )
 
+    def tail_and_derivatives(
+        self,
+        y: np.ndarray,
+        eta: np.ndarray,
+        given: Given,
+        above: bool,
+        parameters: Sequence[Parameter],
+    ) -> tuple[np.ndarray, Derivatives]:
+        found = self.tail_derivatives(y, eta, given, above, parameters)
+        return self.log_tail(y, eta, given, above) if found.value is None else found.value, found
+
     def _tail_in_eta(
         self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
     ) -> Derivatives:
@@ -55,7 +66,7 @@ class Tails(Ability):
         with np.errstate(invalid="ignore"):
             slope = (8 * (at[1] - at[-1]) - (at[2] - at[-2])) / (12 * step)
             bend = (30 * at[0] - 16 * (at[1] + at[-1]) + at[2] + at[-2]) / (12 * step**2)
-        return Derivatives([slope], lambda: [bend])
+        return Derivatives([slope], lambda: [bend], at[0])
 
 
 class TailsFromDensity(Tails):
@@ -70,8 +81,9 @@ class TailsFromDensity(Tails):
     ) -> Derivatives:
         with np.errstate(all="ignore"):
             log_rate, of_rate = self._crossing(y, eta, given)
-            slope = (1 if above else -1) * np.exp(log_rate - self.log_tail(y, eta, given, above))
-        return Derivatives([slope], lambda: [slope * (slope - of_rate)])
+            tail = self.log_tail(y, eta, given, above)
+            slope = (1 if above else -1) * np.exp(log_rate - tail)
+        return Derivatives([slope], lambda: [slope * (slope - of_rate)], tail)
 
 
 def log_of(probability: np.ndarray) -> np.ndarray:

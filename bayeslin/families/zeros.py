@@ -18,7 +18,7 @@ import numpy as np
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import Absorbs, DeclaresMean, LearnsFromRows, QuickTotal, Separable
-from bayeslin.families.base import Given, weighted_sum
+from bayeslin.families.base import Given
 from bayeslin.families.custom import declare_custom
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
 from bayeslin.families.negative_binomial import NegativeBinomial
@@ -72,7 +72,14 @@ def _of_rows(given: Given, at: np.ndarray) -> Given:
     return {name: each if each.shape[-1] == 1 else each[..., at] for name, each in given.items()}
 
 
-class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs):
+def _summed(by_row: np.ndarray, weights: np.ndarray) -> np.ndarray | float:
+    """One column may stand for every row."""
+    if not len(weights):
+        return 0.0
+    return by_row[:, 0] * weights.sum() if by_row.shape[-1] == 1 else by_row @ weights
+
+
+class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs, QuickTotal):
     """Positive counts keep the proportions that `counts` gives them."""
 
     counts: ClassVar[Counts]
@@ -87,6 +94,21 @@ class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs):
     @abstractmethod
     def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """A positive count's probability, over its probability under `counts`."""
+
+    @abstractmethod
+    def _log_zero(self, eta: np.ndarray, at: np.ndarray, given: Given) -> np.ndarray:
+        """log P(y = 0) in the rows `at`, to which `given` belongs."""
+
+    def total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        weights = np.ones(len(y)) if weights is None else weights
+        zeros, rest = np.flatnonzero(y == 0), np.flatnonzero(y)
+        total = _summed(self._log_zero(eta, zeros, _of_rows(given, zeros)), weights[zeros])
+        eta, given = eta.take(rest, axis=1), _of_rows(given, rest)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = total + _summed(np.log(self._factor(eta, given)), weights[rest])
+        return total + self.counts.total(y[rest], eta, given, weights[rest])
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return _Rescaled(self.counts.distribution(eta, given), self._factor(eta, given))
@@ -113,8 +135,12 @@ class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs):
         return rest.extended(is_zero - zero, lambda: [*uncrossed, zero * (1 - zero)])
 
     def log_tail(self, y: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:
-        beyond = log_of(self._factor(eta, given)) + self.counts.log_tail(y, eta, given, True)
-        beyond = np.where(y < 0, 0, beyond)
+        return self._log_tail(self.counts.log_tail(y, eta, given, True), y, eta, given, above)
+
+    def _log_tail(
+        self, of_counts: np.ndarray, y: np.ndarray, eta: np.ndarray, given: Given, above: bool
+    ) -> np.ndarray:
+        beyond = np.where(y < 0, 0, log_of(self._factor(eta, given)) + of_counts)
         return beyond if above else log_of(-np.expm1(beyond))
 
     def tail_derivatives(
@@ -125,16 +151,17 @@ class _ZeroModified(Differentiable, Tails, Separable, DeclaresMean, Absorbs):
         above: bool,
         parameters: Sequence[Parameter],
     ) -> Derivatives:
-        counts = self.counts.tail_derivatives(y, eta, given, True, _of_counts(parameters))
+        tail, counts = self.counts.tail_and_derivatives(y, eta, given, True, _of_counts(parameters))
+        tail = self._log_tail(tail, y, eta, given, above)
         positive = self._truncated(counts, eta, given, parameters)
         beyond = self._with_zero(positive, False, given, parameters).where(y >= 0)
-        return beyond if above else beyond.in_sum(-np.expm1(-self.log_tail(y, eta, given, False)))
+        return replace(beyond if above else beyond.in_sum(-np.expm1(-tail)), value=tail)
 
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return self._factor(eta, given) * np.exp(eta)
 
 
-class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
+class ZeroInflated(_ZeroModified, LearnsFromRows):
     """With probability `zero` the response is 0. Otherwise it is a count, which may be 0 too."""
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:
@@ -184,24 +211,15 @@ class ZeroInflated(_ZeroModified, LearnsFromRows, QuickTotal):
             density[:, at] = np.log(_of_rows(given, at)["zero"] + np.exp(density[:, at]))
         return density
 
-    def total(
-        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
-    ) -> np.ndarray:
-        weights = np.ones(len(y)) if weights is None else weights
-        zeros, rest = np.flatnonzero(y == 0), np.flatnonzero(y)
-        of_zeros, of_rest = _of_rows(given, zeros), _of_rows(given, rest)
-        by_chance = np.exp(self.counts.log_zero(eta.take(zeros, axis=1), of_zeros))
-        counted = self.counts.total(y[rest], eta.take(rest, axis=1), of_rest, weights[rest])
-        with np.errstate(divide="ignore"):
-            at_zero = np.log(of_zeros["zero"] + (1 - of_zeros["zero"]) * by_chance)
-            let_through = np.broadcast_to(np.log1p(-of_rest["zero"]), (len(eta), len(rest)))
-        return counted + at_zero @ weights[zeros] + weighted_sum(let_through, weights[rest])
+    def _log_zero(self, eta: np.ndarray, at: np.ndarray, given: Given) -> np.ndarray:
+        by_chance = np.exp(self.counts.log_zero(eta.take(at, axis=1), given))
+        return log_of(given["zero"] + (1 - given["zero"]) * by_chance)
 
     def _counted(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         """The probability that the row came from the counts, given its response."""
         at, counted = np.flatnonzero(y == 0), np.ones(eta.shape)
         given = _of_rows(given, at)
-        by_chance = (1 - given["zero"]) * np.exp(self.counts.log_zero(eta[:, at], given))
+        by_chance = (1 - given["zero"]) * np.exp(self.counts.log_zero(eta.take(at, axis=1), given))
         counted[:, at] = by_chance / (given["zero"] + by_chance + 1e-300)
         return counted
 
@@ -252,6 +270,9 @@ class Hurdle(_ZeroModified):
     def _factor(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return (given["zero"] - 1) / np.expm1(self.counts.log_zero(eta, given))
 
+    def _log_zero(self, eta: np.ndarray, at: np.ndarray, given: Given) -> np.ndarray:
+        return log_of(given["zero"])
+
     def _declare_factor(self, eta: Any, given: Given) -> tuple[Any, Any]:
         """`counts` and `_factor`, in PyMC."""
         import pymc as pm
@@ -293,7 +314,8 @@ class Hurdle(_ZeroModified):
     ) -> Derivatives:
         log_zero = self.counts.log_zero(eta, given)
         at_zero = differentiate(self.counts, _NONE, eta, given, _of_counts(parameters))
-        return counts - at_zero.in_sum(np.exp(log_zero) / np.expm1(log_zero))
+        with np.errstate(over="ignore"):
+            return counts - at_zero.in_sum(-1 / np.expm1(-log_zero))
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
