@@ -48,6 +48,17 @@ def test_the_operators_products_are_those_of_its_entries(rows):
     assert_allclose(design.sparse_gram(curvature).toarray(), gram, atol=1e-11)
 
 
+@pytest.mark.parametrize("is_coupled", [True, False])
+def test_a_gram_from_the_curvatures_parts_is_that_of_the_whole(is_coupled, monkeypatch):
+    monkeypatch.setattr("bayeslin.linalg.design._SLAB_CELLS", 1)
+    rng = np.random.default_rng(0)
+    X, (diagonal, u) = rng.normal(size=(ROWS, 2)), rng.normal(size=(2, 3, ROWS))
+    curvature = -u[:, None] * u * is_coupled
+    curvature[range(3), range(3)] = diagonal
+    gram = ColumnBlock(X, np.eye(3)).gram_of_parts(diagonal, u if is_coupled else None)
+    assert_allclose(gram, np.einsum("ri,pqr,rj->piqj", X, curvature, X).reshape(6, 6), atol=1e-11)
+
+
 @pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("columns", [6, 50])
 def test_ridge_is_scikit_learns(columns, storage):

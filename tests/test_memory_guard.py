@@ -38,11 +38,10 @@ def test_the_remedy_for_that_factor_fits():
     assert fit.summary().loc["sd(1|g:f)", "estimate"] == pytest.approx(1, abs=0.12)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "map"}, {"prior": "adaptive"}])
-def test_hundreds_of_classes_are_refused_where_memory_is_short(options, monkeypatch):
+def test_hundreds_of_classes_are_refused_where_memory_is_short(monkeypatch):
     monkeypatch.setattr(limits, "memory_budget", lambda: 4 * 10**9)
     with pytest.raises(bl.LimitError, match=r"367 linear predictors.*GaussianDiscriminant"):
-        bl.LogisticRegression("label ~ x", **options).fit(TABLE)
+        bl.LogisticRegression("label ~ x", prior="adaptive").fit(TABLE)
     assert len(bl.GaussianDiscriminant("label ~ x", method="map").fit(TABLE).classes_) == 368
 
 

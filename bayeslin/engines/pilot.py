@@ -116,8 +116,8 @@ def _trust(model: Regression, rows: Rows, params: Params) -> np.ndarray:
         etas = [fixed.apply(params, block) for fixed in model.fixed]
         etas[0] = etas[0] + (0 if block.offset is None else block.offset)
         own = model.constants.given(params)
-        curvature = model.response.curvature(block, np.concatenate(etas), own)
-        return np.einsum("ccr,r->c", curvature[:, :, 0], block.frequencies)
+        diagonal, _ = model.response.curvature_parts(block, np.concatenate(etas), own)
+        return diagonal[:, 0] @ block.frequencies
 
     by_channel, trust = rows.reduce(information, add), []
     for each in model.predictors:

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from bayeslin.engines.optimise.mode import Mode
+from bayeslin.parallel import spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target
 
@@ -20,6 +21,7 @@ _SPACING, _REACH = 0.6, 4.2  # of the knots, in a normal's sds
 _KNOTS = np.linspace(-_REACH, _REACH, round(2 * _REACH / _SPACING) + 1)
 _SIDES, _SECOND_DIFFERENCE = np.array([[-1, 0, 1], [1, -2, 1]])[..., None, None]
 _MOST_STEPS = 14
+_BASIS_CELLS = 2**17
 _CORRECTIONS = np.array([0, 0.4, 1])[:, None, None]  # the shares of Newton's step that are tried
 
 
@@ -55,12 +57,13 @@ class Reparameterised(Target):
         offset = place - knot
         inside = offset.clip(-0.5, 0.5)
         curve = 1 / 8 + inside * (offset - inside / 2)
-        basis, z = np.zeros((len(thetas), len(self.points))), thetas.copy()
-        basis[np.arange(len(thetas))[:, None], near] = (
-            (_SIDES == 0) + _SIDES / 2 * offset + _SECOND_DIFFERENCE * curve
-        )
+        shares = (_SIDES == 0) + _SIDES / 2 * offset + _SECOND_DIFFERENCE * curve
+        z = thetas.copy()
         z[:, self.axes] = 0
-        z += basis @ self.points
+        for some in spans(len(z), _BASIS_CELLS // len(self.points)):
+            basis = np.zeros((len(z[some]), len(self.points)))
+            basis[np.arange(len(basis))[:, None], near[:, some]] = shares[:, some]
+            z[some] += basis @ self.points
         first = (_SIDES / 2 + _SECOND_DIFFERENCE * inside) / _SPACING
         second = _SECOND_DIFFERENCE * (offset == inside) / _SPACING**2
         return self.centre + z @ self.root.T, near, first, second

@@ -99,6 +99,10 @@ class SeveralScores(Ability):
         """The response as the distribution from `declare` takes it."""
         return y
 
+    def curvature_parts(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The diagonal of `curvature`, and u if the rest is that of -uuᵀ. Both are like eta."""
+        raise NotImplementedError
+
 
 class QuickTotal(Ability):
     """It can sum its log density faster than it can give each row's."""

@@ -10,14 +10,27 @@ from bayeslin.families.abilities import QuickTotal, Subsampled
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
 from bayeslin.families.noise import LogExponential, Logistic, Noise, Normal
 
+_FACTORS = 16  # that share one log
+MOST_LOG_FACTOR = 30  # so that their product cannot overflow, even if each sums many terms
+
+
+def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Σ weight·log(factor) over rows. A product is several times quicker than a log."""
+    if weights is not None:
+        return np.log(factors, out=factors) @ weights
+    *shape, rows = factors.shape
+    whole = rows - rows % _FACTORS
+    products = factors[..., :whole].reshape(*shape, _FACTORS, whole // _FACTORS).prod(axis=-2)
+    return np.log(products).sum(axis=-1) + np.log(factors[..., whole:].prod(axis=-1))
+
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Σ weight·log(1 + exp(eta)) over rows, which cannot overflow. Overwrites `eta`."""
-    each = np.ones(eta.shape[-1]) if weights is None else weights
-    total = eta @ each
-    total = (total + np.abs(eta, out=eta) @ each) / 2
-    np.exp(np.negative(eta, out=eta), out=eta)
-    return total + np.log1p(eta, out=eta) @ each
+    if weights is None and eta.max(initial=0) < MOST_LOG_FACTOR:
+        return log_sum(np.add(np.exp(eta, out=eta), 1, out=eta), None)
+    total = weighted_sum(np.maximum(eta, 0), weights)
+    np.exp(np.copysign(eta, -1, out=eta), out=eta)
+    return total + weighted_sum(np.log1p(eta, out=eta), weights)
 
 
 class Bernoulli(ClassFamily):

@@ -11,7 +11,7 @@ from scipy.special import log_expit
 
 from bayeslin.families.abilities import QuickTotal, Separable, SeveralScores
 from bayeslin.families.base import ClassFamily, Given, weighted_sum
-from bayeslin.families.bernoulli import softplus_sum
+from bayeslin.families.bernoulli import MOST_LOG_FACTOR, log_sum, softplus_sum
 from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.scores import Scores
 
@@ -20,6 +20,12 @@ class Multiclass(ClassFamily, SeveralScores, Separable, QuickTotal):
     def indicators(self, y: np.ndarray, first: int) -> np.ndarray:
         """(scores, 1, rows): whether each row is in each class, from class `first` on."""
         return (y == np.arange(first, self.classes)[:, None, None]).astype(float)
+
+    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        (diagonal, u), at = self.curvature_parts(eta), np.arange(len(eta))
+        whole = np.zeros((len(eta), *eta.shape)) if u is None else -u[:, None] * u
+        whole[at, at] = diagonal
+        return whole
 
     def _observed_scores(
         self, y: np.ndarray, first: int, eta: np.ndarray, weights: np.ndarray | None
@@ -64,15 +70,16 @@ class Softmax(Multiclass):
     ) -> np.ndarray:
         observed = self._observed_scores(y, 1, eta, weights)
         shift, _, normaliser = _exponentiate(eta)
-        return observed - weighted_sum(np.log(normaliser, out=normaliser) + shift, weights)
+        observed -= weighted_sum(shift, weights) if np.ndim(shift) else 0
+        return observed - log_sum(normaliser, weights)
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         proba = _probabilities(eta)
         return np.subtract(self.indicators(y, 1), proba, out=proba)
 
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+    def curvature_parts(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         proba = _probabilities(eta)
-        return np.eye(len(eta))[..., None, None] * proba - proba[:, None] * proba
+        return proba * (1 - proba), proba
 
     def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         # A row's own class must gain on each of the others.
@@ -84,7 +91,7 @@ class Softmax(Multiclass):
 def _exponentiate(eta: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """A shift, exp(eta - shift) in place, and its sum with the first class's term."""
     shift: Any = 0.0
-    if not eta.max(initial=0) < 80:  # which is far from overflowing
+    if not eta.max(initial=0) < MOST_LOG_FACTOR:
         shift = np.maximum(eta.max(axis=0), 0)
         eta -= shift
     normaliser = np.exp(eta, out=eta).sum(axis=0)
@@ -141,8 +148,8 @@ class OneVsRest(Multiclass):
         sign = 2 * self.indicators(y, 0) - 1
         return sign * sigmoid(-sign * eta)
 
-    def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return np.eye(len(eta))[..., None, None] * logistic_curvature(eta)
+    def curvature_parts(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return logistic_curvature(eta), None
 
     def inequalities(self, y: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
         row, score = np.divmod(np.arange(len(y) * self.classes), self.classes)

@@ -12,12 +12,16 @@ from scipy.special import log_expit
 from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.errors import PriorError
-from bayeslin.families.abilities import LearnsFromRows, Separable
+from bayeslin.families.abilities import LearnsFromRows, QuickTotal, Separable
 from bayeslin.families.base import ClassFamily, Family, Given
+from bayeslin.families.bernoulli import softplus_sum
 from bayeslin.families.derivatives import SummedDerivatives
 from bayeslin.families.noise import logistic_curvature, sigmoid
-from bayeslin.families.parameters import Parameter
+from bayeslin.families.parameters import Density, Parameter
+from bayeslin.linalg.design import Sums
 from bayeslin.priors import SUPPORTS, WEAK_WIDTH, Prior, range_of
+
+_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,13 @@ class Cutpoints(Parameter):
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
         return free[:, 1:].sum(axis=1)
 
+    def prior_slope(self, free: np.ndarray, density: Density, jacobian: bool) -> np.ndarray:
+        values = self.constrain(free)
+        slope = (density(values + _STEP) - density(values - _STEP)) / (2 * _STEP)
+        pulled = _pull_back(slope, np.exp(free[:, 1:]), self.anchor)
+        pulled[:, 1:] += jacobian
+        return pulled
+
     def coords(self, classes: Sequence[Any]) -> list[str]:
         return [f"{below}|{above}" for below, above in pairwise(classes)]
 
@@ -65,13 +76,21 @@ class Cutpoints(Parameter):
         return np.sort(estimate + move, axis=1)
 
 
+def _pull_back(slope: np.ndarray, gaps: np.ndarray, anchor: int) -> np.ndarray:
+    """A gradient in the cutpoints, as one in their unconstrained values."""
+    up_to = np.cumsum(slope, axis=1)
+    # A gap moves every cutpoint on its far side from the anchor.
+    total, is_above = up_to[:, -1:], np.arange(gaps.shape[1]) >= anchor
+    return np.hstack([total, gaps * (is_above * total - up_to[:, :-1])])
+
+
 def _marginal_cutpoints(statistics: Statistics) -> np.ndarray:
     counts = statistics["class_counts"] + 0.5
     below = np.cumsum(counts)[:-1]
     return np.log(below / (counts.sum() - below))
 
 
-class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, SummedDerivatives):
+class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, QuickTotal, SummedDerivatives):
     name, link = "ordinal", "logit"
     title = "Ordinal regression"
     response = "ordered"
@@ -115,6 +134,15 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, SummedDerivatives)
         width = np.log(-np.expm1(-np.diff(edges, axis=1)))
         return log_expit(edges[:, y + 1] - eta) + log_expit(eta - edges[:, y]) + width[:, y]
 
+    def total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        edges = _edges(given)
+        counts = np.bincount(y, weights, self.classes)
+        widths = np.log(-np.expm1(-np.diff(edges, axis=1)))[:, counts > 0] @ counts[counts > 0]
+        above, below = eta - edges.take(y + 1, axis=1), edges.take(y, axis=1) - eta
+        return widths - softplus_sum(above, weights) - softplus_sum(below, weights)
+
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         edges = _edges(given)
         return sigmoid(edges[:, y] - eta) - sigmoid(eta - edges[:, y + 1])
@@ -126,16 +154,13 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, SummedDerivatives)
     def own_slope(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray
     ) -> np.ndarray:
-        edges, members = _edges(given), weights[:, None] * (y[:, None] == np.arange(self.classes))
+        edges, by_class = _edges(given), Sums(y, self.classes)
         gaps = np.diff(edges, axis=1)
         # By class: the pull on its upper edge, on its lower edge, and of its width on both.
-        widening = members.sum(axis=0) * np.exp(-gaps) / -np.expm1(-gaps)
-        upper = sigmoid(eta - edges[:, y + 1]) @ members + widening
-        lower = sigmoid(edges[:, y] - eta) @ members + widening
-        up_to = np.cumsum(upper[:, :-1] - lower[:, 1:], axis=1)
-        # A gap moves every cutpoint on its far side from the anchor.
-        total, is_above = up_to[:, -1:], np.arange(self.classes - 2) >= self.anchor
-        return np.hstack([total, gaps[:, 1:-1] * (is_above * total - up_to[:, :-1])])
+        widening = by_class(weights) * np.exp(-gaps) / -np.expm1(-gaps)
+        upper = by_class(weights * sigmoid(eta - edges[:, y + 1])) + widening
+        lower = by_class(weights * sigmoid(edges[:, y] - eta)) + widening
+        return _pull_back(upper[:, :-1] - lower[:, 1:], gaps[:, 1:-1], self.anchor)
 
     def own_curvatures(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -16,6 +16,9 @@ from bayeslin.errors import OptionError, PriorError, require_choice
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prior_book import PriorBook
 from bayeslin.priors import SUPPORTS, Prior, is_flat, log_density_function, range_of
+from bayeslin.protocols import difference_gradient
+
+type Density = Callable[[np.ndarray], np.ndarray]
 
 NOISE = "sigma"  # a parameter of this name is the spread of the response on the scale of eta
 
@@ -122,6 +125,14 @@ class Parameter:
             return free if self.support == "positive" else log_expit(free) + log_expit(-free)
         return np.logaddexp(free, -free) + np.log(self.unit / 2)
 
+    def prior_slope(self, free: np.ndarray, density: Density, jacobian: bool) -> np.ndarray:
+        """In a constant's `free` values, where `density` is that of each constrained one."""
+
+        def log_prior(at: np.ndarray) -> np.ndarray:
+            return density(self.constrain(at)).sum(axis=1) + jacobian * self.log_jacobian(at)
+
+        return difference_gradient(log_prior, free, 0, together=True)
+
     def coords(self, classes: Sequence[Any]) -> list[str]:
         """The labels along `dim`."""
         return []
@@ -174,6 +185,13 @@ class Constants:
     def log_jacobian(self, free: np.ndarray) -> np.ndarray:
         pairs = zip(self.parameters, self._spans, strict=True)
         return sum((each.log_jacobian(free[:, at]) for each, at in pairs), np.zeros(len(free)))
+
+    def prior_slope(
+        self, free: np.ndarray, densities: Mapping[str, Density], jacobian: bool
+    ) -> np.ndarray:
+        pairs = zip(self.parameters, self._spans, strict=True)
+        slopes = (p.prior_slope(free[:, at], densities[p.name], jacobian) for p, at in pairs)
+        return np.hstack([free[:, :0], *slopes])
 
     def given(self, params: Params) -> dict[str, np.ndarray]:
         return {each.name: params[each.name].reshape(-1, each.size) for each in self.parameters}

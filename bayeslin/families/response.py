@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslin.data.design import Design
-from bayeslin.families.abilities import QuickTotal
+from bayeslin.families.abilities import QuickTotal, SeveralScores
 from bayeslin.families.base import Family, Given, weighted_sum
 from bayeslin.families.conditional import MEMO, ConditionalFamily
 from bayeslin.families.derivatives import Derivatives, SummedDerivatives, differentiate
@@ -109,6 +109,14 @@ class Response:
             main = self.family.curvature(rows.response, *self.arguments(rows, eta, own))
             return main.reshape(self.channels, *eta.shape)
         return self._derivatives(rows, eta, own, self.predicted).matrix(eta.shape[1:])
+
+    def curvature_parts(
+        self, rows: Design, eta: np.ndarray, own: Given
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `SeveralScores` gives them. Of any other family, only the diagonal is to be read."""
+        if self.scores.several:
+            return SeveralScores.of(self.family).curvature_parts(eta)
+        return np.einsum("cc...->c...", self.curvature(rows, eta, own)), None
 
     def curvature_times(
         self, rows: Design, eta: np.ndarray, own: Given, vectors: np.ndarray

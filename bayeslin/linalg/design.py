@@ -18,8 +18,10 @@ from scipy import sparse
 
 from bayeslin.data.design import rows_of
 from bayeslin.limits import require_memory
+from bayeslin.parallel import spans
 
 DENSE_SPEED = 8  # how many dense cells cost as much as a sparse one in a product
+_SLAB_CELLS = 2**17
 
 
 class Sums:
@@ -212,6 +214,23 @@ class ColumnBlock:
             product = as_array(product) - np.outer(sums, other.centre)
         return product
 
+    def gram_of_parts(self, diagonal: np.ndarray, u: np.ndarray | None) -> np.ndarray:
+        """Of dense columns, where a row's curvature is -uuᵀ off its diagonal: (copies, rows) each.
+
+        One large product then serves every pair of copies.
+        """
+        copies, size, _ = self.shape
+        gram, blocks = np.zeros((self.width,) * 2), np.zeros((self.width, size))
+        for rows in spans(len(self.values), max(_SLAB_CELLS // max(self.width, 1), self.width)):
+            columns = np.ascontiguousarray(self.values[rows].T)
+            blocks += _flattened(diagonal[:, None, rows] * columns) @ columns.T
+            if u is not None:
+                scaled = _flattened(u[:, None, rows] * columns)
+                gram -= scaled @ scaled.T
+        at = np.arange(copies)
+        gram.reshape(copies, size, copies, size)[at, :, at] = blocks.reshape(copies, size, size)
+        return gram
+
     # Between copies and channels, along a first axis
 
     @cached_property
@@ -224,6 +243,11 @@ class ColumnBlock:
     def _mixing(self) -> np.ndarray | None:
         loadings = self.loadings[self.entered]
         return None if np.array_equal(loadings, np.eye(len(loadings))) else loadings
+
+    @property
+    def is_unmixed(self) -> bool:
+        """Whether each channel has a copy of its own."""
+        return self._mixing is None and len(self.loadings) == self.shape[0]
 
     def to_channels(self, by_copy: np.ndarray) -> np.ndarray:
         """For the `entered` channels."""

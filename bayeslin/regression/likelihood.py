@@ -70,6 +70,12 @@ class RowLikelihood:
 
     def gram(self, design: DesignOperator, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
         """AᵀWA for one draw, where W is the whole curvature."""
+        block, *others = design.blocks
+        is_plain = not (others or block.is_sparse) and block.codes is None
+        if self.response.scores.several and is_plain and block.is_unmixed:
+            diagonal, u = self.response.curvature_parts(*self._arguments(eta, own))
+            u = None if u is None else u[:, 0] * np.sqrt(self.rows.frequencies)
+            return block.gram_of_parts(self._weighted(diagonal[:, 0]), u)
         if STRATA not in self.rows.extras:
             return design.gram(self.curvature(eta, own)[:, :, 0])
         parts, identity = [], np.eye(design.size)

@@ -7,7 +7,6 @@ come the family's constants, unconstrained. The other terms' effects and scales 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -94,12 +93,12 @@ class Coefficients:
 
     def _in_theta_twice(self, curvatures: np.ndarray) -> np.ndarray:
         within = self.fixed.as_priors_see(np.diag(self.fixed.units))
-        parts = (
-            np.kron(np.outer(across, across), (within * curvature) @ within.T)
-            for across, curvature in zip(self.scores.to_classes, curvatures, strict=True)
-            if curvature.any()
-        )
-        return sum(parts, np.zeros((self.span.stop - self.span.start,) * 2))
+        classes, size = self.scores.to_classes, self.span.stop - self.span.start
+        if not curvatures.any():
+            return np.zeros((size, size))
+        across = (classes.T * curvatures.T[:, None]) @ classes  # (width, scores, scores)
+        whole = np.tensordot(across.transpose(1, 2, 0)[:, None] * within[:, None], within, (3, 1))
+        return whole.reshape(size, size)
 
     def l1_penalty(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """The fields of `L1Penalty`, over this part of θ: one for each class and Laplace prior."""
@@ -218,9 +217,10 @@ class Standardised:
 
     def prior_gradient(self, thetas: np.ndarray, *, with_l1: bool = True) -> np.ndarray:
         parts = [part.prior_gradient(thetas, with_l1) for part in self.parts]
-        if self.size > self.split:
-            parts.append(difference_gradient(self._of_own, thetas, self.split, together=True))
-        return np.hstack(parts)
+        return np.hstack([*parts, self._own_gradient(thetas)])
+
+    def _own_gradient(self, thetas: np.ndarray) -> np.ndarray:
+        return self.constants.prior_slope(thetas[:, self.split :], self._densities, self.jacobian)
 
     def prior_diagonal(self) -> np.ndarray:
         """Roughly the prior's curvature along each coefficient."""
@@ -232,8 +232,9 @@ class Standardised:
         for part in self.parts:
             precision[part.span, part.span] = part.prior_precision(theta)
         if self.size > self.split:
-            slope = partial(difference_gradient, self._of_own, first=self.split, together=True)
-            own = difference_gradient(slope, thetas, self.split, step=1e-3)[0]
+            own = difference_gradient(self._own_gradient, thetas, self.split, 1e-3, together=True)[
+                0
+            ]
             precision[self.split :, self.split :] = -own
         value = self.log_prior(thetas, with_l1=False)[0]
         return Expansion(value, self.prior_gradient(thetas, with_l1=False)[0], precision)

@@ -179,7 +179,7 @@ def inverse_root(precision: np.ndarray) -> np.ndarray:
         scale = np.sqrt(np.abs(np.diag(precision)) + 1e-300)
         values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
         return vectors / scale[:, None] / np.sqrt(np.maximum(np.abs(values), 1e-14))
-    return scipy.linalg.solve_triangular(upper, np.eye(len(upper)), check_finite=False)
+    return scipy.linalg.lapack.dtrtri(upper)[0] if len(upper) else upper
 
 
 def _conjugate_gradient_step(target: Target, theta: np.ndarray, near: Expansion) -> np.ndarray:
