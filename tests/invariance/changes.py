@@ -118,7 +118,8 @@ def reference_level(q):
 def sum_coding(q):
     if "tree" not in q.formula:
         return None
-    return replace(q, formula=q.formula.replace("tree", "C(tree, Sum)"))
+    # A column of visits has no contrasts to change.
+    return replace(q, formula=re.sub(r"(?<!unstructured\()tree", "C(tree, Sum)", q.formula))
 
 
 def no_intercept(q):
