@@ -79,12 +79,27 @@ class Unsupported(Exception):
 
 
 def warn(message: str, category: type[BayeslinWarning] = BayeslinWarning) -> None:
-    """Warn from the user's own line, however deep the call."""
+    """Warn from the user's own line, however deep the call.
+
+    The message's first sentence says what to do, and the rest what was found.
+    """
     recorders = _recorders.get()
     for messages, _ in recorders:
         messages.append(message)
     if all(show for _, show in recorders):
         warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+
+
+def remedy_first(message: str) -> str:
+    """As a warning, sentences that end on their remedy, as an error's do."""
+    found, _, remedy = message.rpartition(". ")
+    return f"{remedy} {found}." if found else message
+
+
+def prefaced(warning: str, context: str) -> str:
+    """Say which fit a warning is about, after its remedy."""
+    remedy, _, found = warning.partition(". ")
+    return f"{remedy}. {context}: {found}" if found else f"{context}: {warning}"
 
 
 @contextmanager

@@ -81,7 +81,7 @@ def _relearn(
     with recording(show=False) as messages:
         read = learn(recipe, *table, keep=keep)
     for message in messages:
-        if message not in said and not message.startswith("Dropped"):
+        if message not in said and ". Dropped " not in message:
             warn(message, DataWarning)
     return read
 

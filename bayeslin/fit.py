@@ -143,9 +143,10 @@ def fit_model(model: Model, rows: Rows, settings: Settings) -> Fit:
                 posterior = with_errors(model, rows, posterior, errors)
     if why_shrunk:
         shrunk = (
-            f"With {why_shrunk}, the default prior is 'adaptive'. It shrinks the slopes of "
+            "Pass prior='adaptive' to accept shrunken slopes, or use fewer predictors. With "
+            f"{why_shrunk}, the default prior is 'adaptive'. It shrinks the slopes of "
             f"{listing(model.encoding.columns, 3)} towards zero, and supplies much of their "
-            "precision. Pass prior='adaptive' to accept that, or use fewer predictors."
+            "precision."
         )
         warn(shrunk)
         data_warnings.insert(0, shrunk)

@@ -84,7 +84,7 @@ class Target(ABC):
     modes_meaning: str = ""
     # How many of the last coordinates are logs or the like. The density may level off along those.
     transformed_count: int = 0
-    # For some of those, whole sentences on what an estimate at the edge means, and what to do.
+    # For some of those, whole sentences on what an estimate at the edge means; the remedy last.
     edge_meanings: Mapping[int, str] = MappingProxyType({})
     # Why it is fit only for finding a mode, and not to be evaluated at every draw.
     why_slow: str | None = None

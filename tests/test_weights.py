@@ -19,7 +19,7 @@ def test_survey_weights_are_not_taken_silently_as_frequencies(tmp_path):
     model.save(tmp_path / "fit.nc", include_data=False)
     for each in model, bl.load(tmp_path / "fit.nc"):
         assert "26,005, taken as 12,133,532 by their fractional weights" in str(each)
-        assert each.diagnose().problems[0].startswith(FRACTIONAL)
+        assert FRACTIONAL in each.diagnose().problems[0]
 
 
 @pytest.mark.parametrize("kind", [bl.LogisticRegression, bl.NaiveBayes])

@@ -23,7 +23,7 @@ from bayeslin.data.design import NoRows, within_strata
 from bayeslin.engines.optimise.constrained import Constrained
 from bayeslin.engines.optimise.search import search
 from bayeslin.engines.problem import Problem
-from bayeslin.errors import ConvergenceError, Unsupported, listing, warn
+from bayeslin.errors import ConvergenceError, Unsupported, listing, prefaced, warn
 from bayeslin.fit import Fit
 from bayeslin.regression.least_squares import least_squares_of
 from bayeslin.regression.record import Regression
@@ -140,7 +140,7 @@ def _mle(fit: Fit, *, by_ml: bool) -> Fit:
         mle = mle.unrestricted()
     for doubt in mle.warnings:
         if doubt not in fit.warnings:
-            warn(f"Of the MLE: {doubt}")
+            warn(prefaced(doubt, "Of the MLE"))
     return mle
 
 

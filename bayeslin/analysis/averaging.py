@@ -245,7 +245,7 @@ def _warn_if_modes_mislead(found: Linearised, averaged: np.ndarray) -> None:
     real = (gaps > 1e-9 * (1 + np.abs(found.estimate))) & (found.sd > 0)
     if (gap := np.max(gaps[real] / found.sd[real], initial=0)) > _NOTABLE_GAP:
         warn(
-            "This point estimate predicts at the modes of its groups' or smooths' effects. "
-            f"Averaging over their uncertainty would move a result by about {gap:.1f} of its sds. "
-            "method='sample' does that."
+            "Use method='sample'. This point estimate predicts at the modes of its groups' or "
+            "smooths' effects. Averaging over their uncertainty would move a result by about "
+            f"{gap:.1f} of its sds."
         )

@@ -54,7 +54,7 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
     stats = {name: _flat(known[name]) for name in _STATS if name in known}
     failed = divergences(stats) or judge(fit.model, params, shape).failures
     advice = (
-        f"The draws may not represent the posterior: {' and '.join(failed)}. Sample for longer."
+        f"Sample for longer. The draws may not represent the posterior: {' and '.join(failed)}."
     )
     posterior = Posterior(
         "sample",
@@ -72,8 +72,8 @@ def with_draws(fit: Fit, tree: Any, model: Any) -> Fit:
         warn(warning, ConvergenceWarning)
     if edited == "likelihood":
         warn(
-            "This model's likelihood is not that of the fit, so the copy can only describe the "
-            "draws. Predict and score in PyMC. If you meant to change only priors, check your "
+            "Predict and score in PyMC. This model's likelihood is not that of the fit, so the "
+            "copy can only describe the draws. If you meant to change only priors, check your "
             "columns, rows and distribution of the response."
         )
     if fit.calibration is not None:

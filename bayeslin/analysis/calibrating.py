@@ -85,7 +85,7 @@ def calibrated(fit: Fit, other: Design | None = None) -> Fit:
 
 def warn_of_lost_calibration(why: str) -> None:
     warn(
-        f"The calibration was dropped, since {why}. Call with_calibration again.",
+        f"Call with_calibration again. The calibration was dropped, since {why}.",
         CalibrationWarning,
     )
 

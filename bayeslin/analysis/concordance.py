@@ -24,7 +24,7 @@ def concordance(fit: Fit, data: Any, leniency: Leniency, prob: float = 0.95) -> 
     else:
         rows = (sample := followed_rows(fit)).rows
         if not sample.is_all:
-            warn(f"The concordance is that of {sample.note}.")
+            warn(f"Read the result as an estimate. The concordance is that of {sample.note}.")
     sets = FollowUp.of(fit, rows).risk_sets()
     ranks, weights, events = _ranks(log_risks(fit, rows)), sets.weights, sets.event_rows
     # An event is compared with the rows that outlast its set, which its own ties do not.

@@ -158,9 +158,10 @@ def _misses(fit: Fit, prob: float) -> str | None:
     worst = int((rates * bad).argmax())
     places = found.places[fifths == worst]
     return (
-        f"The model's {100 * prob:g}% prediction intervals hold only {1 - rates[worst]:.0%} of "
-        f"left-out rows in the {_ORDINALS[worst]} fifth of the predictions, from "
-        f"{places.min():,.6g} to {places.max():,.6g}. {_remedy(fit)}"
+        f"{_remedy(fit)} The model's {100 * prob:g}% prediction intervals hold only "
+        f"{1 - rates[worst]:.0%} of left-out rows in the {_ORDINALS[worst]} fifth of the "
+        f"predictions, from {places.min():,.6g} to {places.max():,.6g}. coverage() shows each "
+        "fifth, and diagnose() the misfit."
     )
 
 
@@ -171,6 +172,6 @@ def _remedy(fit: Fit) -> str:
     free = [name for name in spread if name not in {p.name for p in model.response.predicted}]
     formula = "".join(f"a formula for {name}, as in 'y ~ x; {name} ~ x', or " for name in free)
     return (
-        "Use with_calibration(), whose intervals follow those errors, or mend the model with "
-        f"{formula}another family. coverage() shows each fifth, and diagnose() the misfit."
+        "Use with_calibration(), whose intervals follow the errors made, or mend the model with "
+        f"{formula}another family."
     )

@@ -117,8 +117,9 @@ def linearise(fit: Fit, quantities: Quantities, of_effects: bool = False) -> Lin
     }
     if of_effects and isinstance(fit.rows, NoRows):
         warn(
-            "The effects of groups and smooths are taken as known, so standard errors that depend "
-            f"on them are wrong. Their uncertainty needs the training rows, and {fit.rows.why}."
+            "Ask this of a fit that has its training rows. The effects of groups and smooths are "
+            "taken as known, so standard errors that depend on them are wrong. Their uncertainty "
+            f"needs the training rows, and {fit.rows.why}."
         )
     elif of_effects:
         params = fit.with_effects(params, None)

@@ -106,7 +106,7 @@ def _with_correction(fit: Fit, problems: list[str]) -> list[str]:
     for cause, (at, problem) in product(causes, enumerate(problems)):
         if problem.startswith(f"{cause}:"):
             return [*problems[:at], f"{problem} {correction.remedy}", *problems[at + 1 :]]
-    return [correction.warning, *problems]
+    return [f"{correction.cause} {correction.remedy}", *problems]  # findings lead with a title
 
 
 def _width(fit: Fit) -> Finding:

@@ -93,7 +93,7 @@ def extend(tree: xr.DataTree, fit: Fit, names: Sequence[str]) -> None:
                 raise
             lacking.setdefault(str(why), []).append(name)
     for reason, groups in lacking.items():
-        warn(f"idata_ has no {listing(groups)}: {reason}.")
+        warn(f"Name the groups that you need. idata_ has no {listing(groups)}: {reason}.")
     for group, dataset in made:
         if group in ("posterior", "log_likelihood") and group in tree.children:
             dataset = tree[group].to_dataset().assign(dataset)
@@ -145,9 +145,9 @@ class _Additions:
     def posterior_predictive(self) -> Groups:
         if self._rows.design.censored.any():
             warn(
-                "The posterior predictive draws are not censored, and the observed y holds a bound "
-                "for each censored row, so the two should differ. Use plot('survival'), or for "
-                "right-censored rows az.plot_ppc_censored."
+                "Use plot('survival'), or for right-censored rows az.plot_ppc_censored. The "
+                "posterior predictive draws are not censored, and the observed y holds a bound "
+                "for each censored row, so the two should differ."
             )
         return {"posterior_predictive": self._rows.simulated(self.fit)} | self._rows.data
 

@@ -25,6 +25,7 @@ from bayeslin.errors import (
     DataError,
     OptionError,
     Unsupported,
+    prefaced,
     suggestion,
     warn,
 )
@@ -117,9 +118,9 @@ def warn_if_flattered(fit: Fit, what: str) -> None:
     if series := fit.model.encoding.series:
         time = fit.model.encoding.parsed.series[0].time
         warn(
-            f"{what} flatters a model of time: under {series[0].label}, each row is predicted with "
-            "the help of its neighbours, which a forecast of several steps lacks. To judge "
-            f"forecasts, pass time={time!r} to kfold() or bl.compare()."
+            f"To judge forecasts, pass time={time!r} to kfold() or bl.compare(). {what} flatters a "
+            f"model of time: under {series[0].label}, each row is predicted with the help of its "
+            "neighbours, which a forecast of several steps lacks."
         )
 
 
@@ -225,7 +226,7 @@ def _within_folds(fit: Fit, folds: np.ndarray) -> np.ndarray:
 
 def _warn_of(unconverged: list[str]) -> None:
     if unconverged:
-        warn(f"In {len(unconverged):,} of the refits: {unconverged[0]}", ConvergenceWarning)
+        warn(prefaced(unconverged[0], f"In {len(unconverged):,} of the refits"), ConvergenceWarning)
 
 
 def with_new_groups(refit: Fit, rows: Design) -> Design:

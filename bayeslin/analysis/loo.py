@@ -113,12 +113,12 @@ def checked_pointwise(
         kept[most, nodes, True] = _refitted(fit, found, sample.positions, nodes), sample
     found, sample = kept[most, nodes, refit]
     if fit.posterior.method != "sample":
-        warn(f"LOO for {name} takes a normal approximation as exact. Use method='sample'.")
+        warn(f"Use method='sample'. LOO for {name} takes a normal approximation as exact.")
     if bad := int(found.unreliable.sum()):
         warn(
-            f"LOO for {name} may be too optimistic: {bad:,} of {len(found.elpd):,} "
-            f"{sample.rows.units.plural} have a Pareto k above {found.good_k:.2g}. "
-            + refit_offer(fit, bad)
+            f"{refit_offer(fit, bad)} LOO for {name} may be too optimistic: {bad:,} of "
+            f"{len(found.elpd):,} {sample.rows.units.plural} sway the fit too much for its "
+            f"shortcut, with a Pareto k above {found.good_k:.2g}."
         )
     return found, sample
 

@@ -89,7 +89,7 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
         notes += [note, *sampled.data_warnings, *(f"Of the MLE alone: {each}" for each in own)]
         explained = [repr(label) for label in theirs.index[edge]]
         reasons += [
-            f"Of the MLE alone: {_cause(each)}"
+            f"Of the MLE alone: {each.partition('. ')[2] or each}"
             for each in mle.posterior.convergence_warnings
             if not any(label in each for label in explained)
         ]

@@ -20,6 +20,7 @@ from bayeslin.errors import (
     OptionError,
     Unsupported,
     listing,
+    prefaced,
     silenced,
     warn,
 )
@@ -75,7 +76,7 @@ def _pooled_correction(fits: Sequence[Fit]) -> Correction | None:
     found = next((fit.correction for fit in fits if fit.correction), None)
     if found is None or found.errors is None:
         return found
-    remedy = f"The intervals are too narrow. Fit each imputation with errors={found.errors!r}."
+    remedy = f"Fit each imputation with errors={found.errors!r}: the intervals are too narrow."
     return Correction(found.cause, remedy)
 
 
@@ -143,7 +144,7 @@ def _refitted(fit: Fit, states: dict, number: int) -> Fit:
         ).design
     refit = fit.redone(rows, encoding)
     for doubt in set(refit.posterior.convergence_warnings) - set(posterior.convergence_warnings):
-        warn(f"In the refit of imputation {number}: {doubt}", ConvergenceWarning)
+        warn(prefaced(doubt, f"In the refit of imputation {number}"), ConvergenceWarning)
     return replace(
         fit, model=refit.model, posterior=refit.posterior, rows=rows, extent=Extent.of(rows)
     )

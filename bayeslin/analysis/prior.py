@@ -107,8 +107,8 @@ def _by_nuts(declared: Any, names: list[str], count: int, seed: int) -> list[np.
     diverged = trace["sample_stats"]["diverging"].mean().item()
     if diverged > _MOST_DIVERGED or not ess > _LEAST_ESS:
         warn(
-            f"The draws may not represent the prior: {diverged:.1%} of the transitions diverged, "
-            f"and the least effective sample size is {ess:.0f}. Use priors with lighter tails.",
+            f"Use priors with lighter tails. The draws may not represent the prior: {diverged:.1%} "
+            f"of the transitions diverged, and the least effective sample size is {ess:.0f}.",
             ConvergenceWarning,
         )
     return draws

@@ -176,8 +176,8 @@ def warn_of_boundary(fit: Fit) -> None:
     said = " ".join(fit.posterior.convergence_warnings)
     if labels := [each for each in edge if repr(each) not in said]:
         warn(
-            f"The estimate of {listing(labels)} is near the boundary of its range, where it has "
-            "no standard error or interval. Use method='sample' for one."
+            f"Use method='sample' for an interval. The estimate of {listing(labels)} is near the "
+            "boundary of its range, where it has no standard error or interval."
         )
 
 

@@ -42,7 +42,7 @@ def table(
     if mle:
         best, reasons = find_mle(fit)
         if best is None:
-            warn(f"The table has no MLE. {reasons[0]}")
+            warn(f"Report the posterior alone. The table has no MLE. {reasons[0]}")
             columns["MLE"] = ["none"] * len(model.labels)
         else:
             columns |= _cells(best, "MLE", prob, exponentiate, digits, "MLE ")

@@ -67,7 +67,10 @@ def predictors_in(fitted: Any, batch: pd.DataFrame, kept: list[str]) -> Any:
             f"The fit has {encoding.n_features} unnamed columns, and the file has {rest.shape[1]}. "
             "Remove the others, or pass them to --keep."
         )
-    warn(f"The fit has no column names, so {listing(rest.columns)} are matched by position.")
+    warn(
+        f"Check the columns' order. The fit has no column names, so {listing(rest.columns)} are "
+        "matched by position."
+    )
     return rest.to_numpy()
 
 
@@ -100,7 +103,10 @@ def predictions(fitted: Any, X: Any, options: Predictions) -> pd.DataFrame:
             )
         except OptionError as error:
             table = predictions(fitted, X, replace(options, no_intervals=True))
-            warn(f"The predictions have no intervals. {error}")
+            warn(
+                "Pass --no-intervals to ask for the predictions alone. The predictions have no "
+                f"intervals. {error}"
+            )
             return table
         if not fit.is_classifier:
             return intervals.reset_index(drop=True)

@@ -97,12 +97,13 @@ class Extent:
         row, column = far_rows[0], far_columns[0]
         of_blocks = [f"{e} in {block.label}" for block in encoding.blocks for e in block.effects]
         warn(
-            f"{len(np.unique(far_rows)):,} of {len(rows.index):,} rows lie far outside the "
-            f"training data. In {row_name(rows.index[rows.complete], row)}, "
+            f"Check the new values and their units. {len(np.unique(far_rows)):,} of "
+            f"{len(rows.index):,} rows lie far outside the training data. In "
+            f"{row_name(rows.index[rows.complete], row)}, "
             f"{[*encoding.columns, *of_blocks][column]!r} is {columns[row, column]:,.6g}, and in "
-            f"training it ran from about {self.lowest[column]:,.4g} to {self.highest[column]:,.4g}"
-            ". The predictions and their uncertainty assume that the model still holds there. "
-            "Check those values and their units.",
+            f"training it ran from about {self.lowest[column]:,.4g} to "
+            f"{self.highest[column]:,.4g}. The predictions and their uncertainty assume that the "
+            "model still holds there.",
             DataWarning,
         )
 

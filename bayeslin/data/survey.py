@@ -30,8 +30,9 @@ def survey(
     classes = set(() if learnt.classes is None else learnt.classes.tolist())
     if lost := [label for label in selection.tally.unused_classes if label not in classes]:
         warn(
-            f"Every row where {learnt.response!r} is {listing(lost)} has a weight of 0 or a "
-            "missing value, so the model has no such class and will never predict it.",
+            f"Check the weights and the missing values. Every row where {learnt.response!r} is "
+            f"{listing(lost)} has a weight of 0 or a missing value, so the model has no such class "
+            "and will never predict it.",
             DataWarning,
         )
     return _build(recipe, learnt), selection

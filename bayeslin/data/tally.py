@@ -63,7 +63,7 @@ class Tally:
     def warn_of_dropped(self) -> None:
         if self.dropped:
             warn(
-                f"Dropped {self.dropped:,} of {self.dropped + self.used:,} rows with missing "
-                f"values in {listing(self.gaps)}.",
+                f"Fill in the missing values to use every row. Dropped {self.dropped:,} of "
+                f"{self.dropped + self.used:,} rows with missing values in {listing(self.gaps)}.",
                 DataWarning,
             )

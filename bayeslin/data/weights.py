@@ -63,11 +63,11 @@ def warn_of_fractional(kind: str | None, statistics: Statistics) -> None:
     fractional = statistics.get("fractional_rows", 0)
     if kind is None and (fractional or _unlike_counts(statistics)):
         warn(
-            f"{'Fractional' if fractional else 'Large'} weights were taken as frequencies, so the "
-            f"{int(statistics['rows']):,} rows count as {rounded(statistics['count'])} independent "
-            "observations. For other weights that makes the intervals wrong. Set weight_kind to "
-            "'sampling' for survey or class-balancing weights, 'precision' for inverse variances, "
-            "or else 'frequency'.",
+            "Set weight_kind to 'sampling' for survey or class-balancing weights, 'precision' for "
+            f"inverse variances, or else 'frequency'. {'Fractional' if fractional else 'Large'} "
+            f"weights were taken as frequencies, so the {int(statistics['rows']):,} rows count as "
+            f"{rounded(statistics['count'])} independent observations. For other weights that "
+            "makes the intervals wrong.",
             DataWarning,
         )
 

@@ -115,12 +115,12 @@ def _warnings(posterior: Posterior, engine: object) -> tuple[str, ...]:
         )
         found = " and ".join(posterior.failed_checks)
         convergence_warnings += (
-            f"The draws may not represent the posterior: {found}. {remedy}, or more draws.",
+            f"{remedy}, or more draws. The draws may not represent the posterior: {found}.",
         )
     elif posterior.sample_stats and posterior.size < LEAST_ESS:
         convergence_warnings += (
-            f"{posterior.size} draws cannot give the effective sample size of {LEAST_ESS} that "
-            "intervals need. Raise draws= or chains=.",
+            f"Raise draws= or chains=. {posterior.size} draws cannot give the effective sample "
+            f"size of {LEAST_ESS} that intervals need.",
         )
     return convergence_warnings
 

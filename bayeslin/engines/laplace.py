@@ -43,7 +43,7 @@ class Laplace(Engine):
             log_weights = target.log_density(thetas) + (z**2).sum(axis=1) / 2
             params = target.constrain(thetas)
             fault = _fault(thetas, np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf))
-        advice = f"The Laplace approximation is poor: {fault}. Use method='sample'."
+        advice = f"Use method='sample'. The Laplace approximation is poor: {fault}."
         return Posterior(
             "laplace",
             self.name,

@@ -35,9 +35,9 @@ def laplace_warnings(problem: Problem) -> tuple[str, ...]:
     shifts = np.abs(better - estimate) / (np.linalg.norm(near - estimate, axis=0) / _STEP + 1e-300)
     at = int(shifts.argmax())
     return (
-        "The group effects are integrated out by the Laplace approximation, which is poor here: "
-        f"a better integral would {'raise' if better[at] > estimate[at] else 'lower'} the "
-        f"estimate of {model.labels[at]!r} by roughly {shifts[at]:.1f} standard errors. That "
-        "happens when each group holds little information, as with a few binary rows. Use "
-        "method='sample', which is exact.",
+        "Use method='sample', which is exact. The group effects are integrated out by the Laplace "
+        "approximation, which is poor here: a better integral would "
+        f"{'raise' if better[at] > estimate[at] else 'lower'} the estimate of {model.labels[at]!r} "
+        f"by roughly {shifts[at]:.1f} standard errors. That happens when each group holds little "
+        "information, as with a few binary rows.",
     )

@@ -32,6 +32,7 @@ from bayeslin.posterior import Params
 _CLOSE_HEIGHT = 0.125
 _STRAYED = 4  # sds of the draws, between their mean and the mode
 _MOST_TRUSTED = 4  # with more modes than this, others have probably gone unseen
+_ONE_MODE = "Simplify the model, or use a prior that favours one mode"
 
 
 def mode_note(problem: Problem) -> str:
@@ -47,30 +48,33 @@ def mode_warnings(problem: Problem, draws: Params, *, covered: bool) -> tuple[st
     meaning = modes.target.modes_meaning
     if modes.unbounded:
         return (
-            "Some rows can be fitted exactly, and there the density grows without limit as a "
-            "scale shrinks to zero. The fit leaves that region out. Look for repeated or "
-            "rounded responses, or use a prior that keeps the scale from zero.",
+            "Look for repeated or rounded responses, or use a prior that keeps the scale from "
+            "zero. Some rows can be fitted exactly, and there the density grows without limit as "
+            "a scale shrinks to zero. The fit leaves that region out.",
         )
     if problem.method == "map":
         if len(modes.shares) == 1 or modes.shares[1] < _CLOSE_HEIGHT * modes.shares[0]:
             return ()
         gap = modes.best.height - modes.found[1].height
         return (
-            f"A second mode is only {gap:.1f} log units lower{_contrast(problem, modes)}, and the "
-            f"standard errors ignore it. {meaning} method='sample' weighs both.",
+            "Use method='sample', which weighs every mode that it finds. A second mode is only "
+            f"{gap:.1f} log units lower{_contrast(problem, modes)}, and the standard errors ignore "
+            f"it. {meaning}",
         )
     if modes.is_multimodal and not covered:
-        remedy = " method='sample' with engine='auto' covers them." * (not problem.why_no_target)
+        remedy = _ONE_MODE if problem.why_no_target else "Use method='sample' with engine='auto'"
         return (
-            f"The posterior has {_described(problem, modes)}, and the draws may cover only the "
-            f"first. {meaning}{remedy}",
+            f"{remedy}. The posterior has {_described(problem, modes)}, and the draws may cover "
+            f"only the first. {meaning}",
         )
     if modes.has_local_modes and not covered and (strayed := _strayed(problem, modes, draws)):
-        return (f"The draws have left the mode that holds the mass: {strayed}. {meaning}",)
+        return (
+            f"{_ONE_MODE}. The draws have left the mode that holds the mass: {strayed}. {meaning}",
+        )
     if modes.major_count > _MOST_TRUSTED:
         return (
-            f"The posterior has at least {modes.major_count} modes, and the draws may miss others. "
-            + meaning,
+            f"{_ONE_MODE}. The posterior has at least {modes.major_count} modes, and the draws may "
+            f"miss others. {meaning}",
         )
     return ()
 

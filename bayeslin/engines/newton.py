@@ -17,10 +17,11 @@ from bayeslin.engines.small_sample import estimate_at
 from bayeslin.engines.targets import complete
 from bayeslin.engines.textbook.descent import Descent, Pass, TextbookEngine
 from bayeslin.engines.textbook.loss import CoefficientLoss, Loss, textbook_loss
+from bayeslin.errors import remedy_first
 from bayeslin.posterior import Posterior
 from bayeslin.priors import is_at_bound, ranges_of
 
-_AT_BOUND = "If that is a bound of its prior, the data point beyond it, so widen the prior."
+_AT_BOUND = "If that is a bound of its prior, the data point beyond it. Widen the prior's bounds."
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,10 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         meaning = target.edge_meanings.get(at, "Use a simpler model, or method='sample'.")
         by_meaning.setdefault(meaning, []).append(model.labels[change.argmax()])
     return tuple(
-        f"The estimate of {' and of '.join(map(repr, list(dict.fromkeys(labels))[:5]))} is at the "
-        f"edge of its range, where standard errors do not hold. {meaning}"
+        remedy_first(
+            f"The estimate of {' and of '.join(map(repr, list(dict.fromkeys(labels))[:5]))} is at "
+            f"the edge of its range, where standard errors do not hold. {meaning}"
+        )
         for meaning, labels in by_meaning.items()
     )
 

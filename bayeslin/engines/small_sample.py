@@ -33,14 +33,14 @@ _WAYS_BACK = 0, 0.5, 0.7, 0.85, 1, 1.15  # from an edge towards the usual start
 _MOST_ITERATIONS = 50
 _STEP = 1e-3
 _UNBOUNDED = (
-    "Once the coefficients are allowed for, the data put no bound on the variances, so the "
-    "standard errors rest on their ML estimates and may be too small. That happens when few "
-    "groups vary in their outcomes. Use method='sample'."
+    "Use method='sample'. Once the coefficients are allowed for, the data put no bound on the "
+    "variances, so the standard errors rest on their ML estimates and may be too small. That "
+    "happens when few groups vary in their outcomes."
 )
 _WALK = (
-    "Once the coefficients are allowed for, the data cannot tell the series from a random walk, "
-    "which has no level to return to. The standard errors are a walk's, and the intercept's has no "
-    "bound. Use method='sample', which averages over the correlation."
+    "Use method='sample', which averages over the correlation. Once the coefficients are allowed "
+    "for, the data cannot tell the series from a random walk, which has no level to return to. "
+    "The standard errors are a walk's, and the intercept's has no bound."
 )
 
 

@@ -136,7 +136,10 @@ class Streaming(Estimator):
         except BayeslinError as error:
             waiting = Waiting(model, str(error), dropped, extent)
             self._replace_fitted(model.encoding, _waiting=waiting)
-            warn(f"{NOT_YET} {error} They are kept for the next partial_fit.", DataWarning)
+            warn(
+                f"Add rows with partial_fit, which keeps those so far. {NOT_YET} {error}",
+                DataWarning,
+            )
 
 
 def _essence(recipe: Recipe) -> Recipe:

@@ -121,11 +121,11 @@ class Cox(ConditionalFamily, QuickTotal, LearnsFromRows):
         others = sets.events * (1 - 1 / sets.ties) / sets.at_risk
         if (share := np.average(others, weights=sets.events)) > _MOST_TIED:
             warn(
-                f"An event ties with {share:.0%} of those at risk, on average. Past "
-                f"{_MOST_TIED:.0%}, Efron's estimate is biased towards a hazard ratio of 1. Fit "
-                "such times as grouped: censored(lower, upper) with family='spline-hazard', or a "
-                "row for each period at risk and 'event ~ C(period) + x' with family='bernoulli', "
-                "link='cloglog'.",
+                "Fit these times as grouped: censored(lower, upper) with family='spline-hazard', "
+                "or a row for each period at risk and 'event ~ C(period) + x' with "
+                f"family='bernoulli', link='cloglog'. An event ties with {share:.0%} of those at "
+                f"risk, on average. Past {_MOST_TIED:.0%}, Efron's estimate is biased towards a "
+                "hazard ratio of 1.",
                 DataWarning,
             )
 

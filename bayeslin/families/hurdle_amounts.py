@@ -31,7 +31,10 @@ class HurdleAmounts(PointMasses):
         return f"Hurdle {self.between.name} regression ({self.link} link)"
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        no_zeros = f"No amount is 0, so this is a {self.between.name} model. Its estimates hold."
+        no_zeros = (
+            f"No amount is 0, so this is a {self.between.name} model, whose estimates hold. Use "
+            f"family={self.between.name!r}."
+        )
         return [*self.between.parameters(scale), replace(CHANCE_OF_ZERO, edge_meaning=no_zeros)]
 
     def _log_shares(self, eta: Any, given: Given, xp: Any = np) -> tuple[Any, Any, Any]:

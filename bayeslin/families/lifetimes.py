@@ -130,8 +130,8 @@ class LogLogistic(AcceleratedTime):
     def mean(self, eta: np.ndarray, given: Given) -> np.ndarray:
         if (given["sigma"] >= 1).any():
             warn(
-                "A log-logistic's mean is infinite where sigma is 1 or more, as it may be here. "
-                "Use predict_survival, or scale='link', which gives the log of the median time."
+                "Use predict_survival, or scale='link', which gives the log of the median time. A "
+                "log-logistic's mean is infinite where sigma is 1 or more, as it may be here."
             )
         return np.exp(eta) * _logistic_moment(given["sigma"])
 

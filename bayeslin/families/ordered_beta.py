@@ -46,7 +46,9 @@ class OrderedBeta(PointMasses):
                 CHANCE_OF_ZERO,
                 name=name,
                 start=0.1,
-                edge_meaning=f"No response is exactly {atom}. The other estimates hold.",
+                edge_meaning=(
+                    f"No response is exactly {atom}. Rely on the other estimates, which hold."
+                ),
             )
             for name, atom in _ATOMS.items()
         )

@@ -53,7 +53,7 @@ class Parameter:
     can_vanish
         True if it leaves a simpler family at 0, where the likelihood levels off.
     edge_meaning
-        Whole sentences on what an estimate at the edge of its range means, and what to do.
+        Whole sentences on what an estimate at the edge of its range means. The last is the remedy.
 
     Examples
     --------

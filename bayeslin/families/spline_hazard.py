@@ -32,8 +32,8 @@ from bayeslin.priors import Prior
 _MOST_KNOTS = 10
 _BEFORE_DATA = Baseline(np.array([-1.0, 0.0, 1.0]))
 _NO_HAZARD = (
-    "The best hazard near that time is 0, as the rows hold no sign of an event there. The "
-    "coefficients still hold."
+    "The best hazard near that time is 0, as the rows hold no sign of an event there. Rely on the "
+    "coefficients, which still hold, or use method='sample'."
 )
 
 

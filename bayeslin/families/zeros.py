@@ -180,7 +180,7 @@ class ZeroInflated(_ZeroModified, LearnsFromRows):
     def parameters(self, scale: float) -> Sequence[Parameter]:
         no_excess = (
             "There are no more zeros than the counts alone would give. Use "
-            f"family={self.counts.name!r}, or 'hurdle-{self.counts.name}' if there are fewer."
+            f"family={self.counts.name!r}, or 'hurdle-{self.counts.name}' for too few zeros."
         )
         no_spread = (
             "The extra zeros account for all the spread. Use family='zero-inflated-poisson'."
@@ -254,11 +254,15 @@ class Hurdle(_ZeroModified):
         return declare_custom(self, self._declare_density, eta, own, dtype="int64")
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
-        no_zeros = "No count is 0, so this is a zero-truncated model. The other estimates hold."
+        no_zeros = (
+            "No count is 0, so this is a zero-truncated model. Rely on the other estimates, which "
+            "hold."
+        )
         either_end = (
-            "If it is near 0, the positive counts vary no more than a Poisson's: use "
-            "family='hurdle-poisson'. If it is huge, their tail is longer than any negative "
-            "binomial's, and the intercept has no finite estimate either: use method='sample'."
+            "If it is near 0, the positive counts vary no more than a Poisson's. If it is huge, "
+            "their tail is longer than any negative binomial's, and the intercept has no finite "
+            "estimate either. Use family='hurdle-poisson' for a dispersion near 0, and otherwise "
+            "method='sample'."
         )
         # As the dispersion grows, the positive counts settle on a logarithmic series.
         own = [

@@ -98,9 +98,10 @@ class BernoulliColumns(ColumnShares):
         declared = other & ~self.guessed[columns]
         refuse_non_binary(cells.with_values(X, np.where(declared, values, 0)), self.names)
         warn(
-            f"In training, {listing(self.names[j] for j in np.unique(columns[other]))} held only 0 "
-            "and 1, so 'auto' chose Bernoulli, and other values now count as missing. To use them, "
-            "set distribution= to 'gaussian', 'poisson' or, for counts of words, 'multinomial'.",
+            "To use values other than 0 and 1, set distribution= to 'gaussian', 'poisson' or, for "
+            "counts of words, 'multinomial'. In training, "
+            f"{listing(self.names[j] for j in np.unique(columns[other]))} held only 0 and 1, so "
+            "'auto' chose Bernoulli, and other values now count as missing.",
             DataWarning,
         )
         return cells.with_values(X, np.where(other, np.nan, values))

@@ -67,9 +67,9 @@ class GaussianClasses(GenerativeModel):
             warn_of_overconfidence(
                 self,
                 rows,
-                "The columns are many, and too far from normal within the classes. Transform "
-                "skewed ones, wrap the model in scikit-learn's CalibratedClassifierCV, or use "
-                "LogisticRegression.",
+                "Transform skewed columns, wrap the model in scikit-learn's "
+                "CalibratedClassifierCV, or use LogisticRegression.",
+                "The columns are many, and too far from normal within the classes.",
             )
 
     @property

@@ -58,9 +58,9 @@ class Multinomial(ColumnShares):
         super().check(method)
         if len(self.fractional):
             warn(
-                f"Column {quoted(self.names[self.fractional[0]])} holds fractions, which the "
-                "multinomial model weighs as counts, so its uncertainty depends on their scale. "
-                "Pass whole counts if the uncertainty matters.",
+                "Pass whole counts if the uncertainty matters. Column "
+                f"{quoted(self.names[self.fractional[0]])} holds fractions, which the multinomial "
+                "model weighs as counts, so its uncertainty depends on their scale.",
                 DataWarning,
             )
 

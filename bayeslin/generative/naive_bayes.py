@@ -204,12 +204,14 @@ class NaiveBayesModel(GenerativeModel):
             return
         cause = (
             "Naive Bayes counts correlated columns as separate evidence, and takes each one's "
-            "distribution on trust. Its ranking may still serve. For probabilities, wrap it in "
-            "scikit-learn's CalibratedClassifierCV, or use LogisticRegression."
+            "distribution on trust. Its ranking may still serve."
         )
         if len(self.columns.counted):
-            cause += " If most counts are rare, a Dirichlet prior with a larger a may help too."
-        warn_of_overconfidence(self, rows, cause)
+            cause += " If most counts are rare, a Dirichlet prior with a larger a may help."
+        remedy = (
+            "Use LogisticRegression, or wrap the model in scikit-learn's CalibratedClassifierCV."
+        )
+        warn_of_overconfidence(self, rows, remedy, cause)
 
     def _cumulants(self, rows: Design, seen: int) -> np.ndarray:
         shares = self.class_shares

@@ -148,8 +148,8 @@ class NormalFeatures(Features):
 
     def warn_of_infinite_mean(self, what: str) -> None:
         warn(
-            f"With so few rows the posterior of {what} has no finite mean, so its estimate and "
-            "sd mean nothing, though its intervals hold. Use prior='weak'."
+            f"Use prior='weak'. With so few rows the posterior of {what} has no finite mean, so "
+            "its estimate and sd mean nothing, though its intervals hold."
         )
 
     def mean_labels(self) -> list[str]:

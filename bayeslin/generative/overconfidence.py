@@ -25,7 +25,7 @@ _CERTAINTIES = 0.99, 0.9, 0
 _TIMES, _SHARE, _BY_CHANCE = 2, 0.02, 1e-3
 
 
-def warn_of_overconfidence(model: GenerativeModel, rows: Rows, cause: str) -> None:
+def warn_of_overconfidence(model: GenerativeModel, rows: Rows, remedy: str, cause: str) -> None:
     counts = model.statistics["class_counts"]
     if isinstance(rows, NoRows) or len(counts) < 2:
         return
@@ -48,9 +48,9 @@ def warn_of_overconfidence(model: GenerativeModel, rows: Rows, cause: str) -> No
         if too_many and special.gammainc(errors, expected) < _BY_CHANCE:
             sure = f" that it is {certainty:.0%} sure of" * bool(certainty)
             warn(
-                f"The probabilities are overconfident: the model is wrong on {errors:,.0f} of "
-                f"{among.sum():,.0f} {'left-out' if left_out else 'training'} rows{sure}, where "
-                f"they imply {expected:,.1f}. {cause}"
+                f"{remedy} The probabilities are overconfident: the model is wrong on "
+                f"{errors:,.0f} of {among.sum():,.0f} {'left-out' if left_out else 'training'} "
+                f"rows{sure}, where they imply {expected:,.1f}. {cause}"
             )
             return
 

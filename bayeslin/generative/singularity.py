@@ -23,8 +23,8 @@ def check_covariances(normal: JointNormal, method: str) -> None:
         normal, normal.total.root[:, normal.active] / normal.scale, normal.counts
     ):
         warn(
-            f"The columns {listing(names)} are linearly dependent over these rows, so the "
-            "prior decides how they split their effect. Drop a column, or add rows."
+            f"Drop a column, or add rows. The columns {listing(names)} are linearly dependent over "
+            "these rows, so the prior decides how they split their effect."
         )
 
 
@@ -35,10 +35,11 @@ def check_narrowing(normal: JointNormal) -> None:
     if (shares := normal.weak.narrowing).max() > _MOST_NARROWING:
         k = int(shares.argmax())
         warn(
-            f"Class {quoted(normal.setting.classes[k])} has too few rows ({normal.counts[k]:g}) "
-            f"for a covariance of its own among {normal.width:,} columns. The prior supplies "
-            f"{shares[k]:.0%} of its variances' precision, so their intervals are too narrow, and "
-            "the probabilities may be overconfident. Use covariance='shared', or fewer columns."
+            f"Use covariance='shared', or fewer columns. Class {quoted(normal.setting.classes[k])} "
+            f"has too few rows ({normal.counts[k]:g}) for a covariance of its own among "
+            f"{normal.width:,} columns. The prior supplies {shares[k]:.0%} of its variances' "
+            "precision, so their intervals are too narrow, and the probabilities may be "
+            "overconfident."
         )
 
 

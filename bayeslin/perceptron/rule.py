@@ -122,9 +122,9 @@ def pocket_planes(
         planes = np.vstack([planes[: is_short * len(planes)], separating])
         return planes, np.array([*history, 0.0]), ()
     doubt = (
-        f"No plane separates the classes, so the perceptron stopped after {len(history):,} epochs "
-        f"with the best plane it had met, which misclassifies {fewest:g} of {weights.sum():g} "
-        "rows. Use method='sample' or LogisticRegression for overlapping classes."
+        "Use method='sample' or LogisticRegression for overlapping classes. No plane separates "
+        f"the classes, so the perceptron stopped after {len(history):,} epochs with the best plane "
+        f"it had met, which misclassifies {fewest:g} of {weights.sum():g} rows."
     )
     return planes, np.array(history), (doubt,)
 

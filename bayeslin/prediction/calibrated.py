@@ -96,8 +96,8 @@ def warn_if_beyond(calibration: Calibration, prob: float, tails: int, outcome: s
     needed = int(np.ceil(tails / (1 - prob) - 1 - 1e-9))
     if calibration.count < needed:
         warn(
-            f"prob={prob:g} takes {needed:,} errors to calibrate, and this fit has those of "
-            f"{calibration.source}. So {outcome}. Lower prob, or calibrate on more rows.",
+            f"Lower prob, or calibrate on more rows. prob={prob:g} takes {needed:,} errors to "
+            f"calibrate, and this fit has those of {calibration.source}. So {outcome}.",
             CalibrationWarning,
         )
 

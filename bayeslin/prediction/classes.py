@@ -171,10 +171,10 @@ def over_draws(
         among = np.ones(len(rows), bool) if among is None else among
         first = np.flatnonzero(among)[thin[0]]
         warn(
-            f"For {len(thin):,} of {len(among):,} rows (the first is row {first}, counting from "
-            "0), too few draws explain the row, because it is unlike the training data or has "
-            "many columns. Their draws, intervals, entropies and confidences are unreliable; "
-            "predict_proba is unaffected."
+            f"Rely on predict_proba alone for unusual rows. For {len(thin):,} of {len(among):,} "
+            f"rows (the first is row {first}, counting from 0), too few draws explain the row, "
+            "because it is unlike the training data or has many columns. Their draws, intervals, "
+            "entropies and confidences are unreliable."
         )
     return result
 

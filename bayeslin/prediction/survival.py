@@ -47,18 +47,18 @@ def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
     if has_step_baseline(fit.model):
         if (baseline := fit.step_baseline).unfinished > _NOTABLY_UNFINISHED:
             warn(
-                f"These are means of the time lived up to {baseline.horizon:.6g}, where follow-up "
-                f"ends, and {baseline.unfinished:.0%} of the rows are expected to outlast that. "
-                "Use predict_survival, scale='link', or family='spline-hazard', which extrapolates."
+                "Use predict_survival, scale='link', or family='spline-hazard', which "
+                f"extrapolates. These are means of the time lived up to {baseline.horizon:.6g}, "
+                f"where follow-up ends, and {baseline.unfinished:.0%} of the rows are expected to "
+                "outlast that."
             )
         return
     counts = fit.model.outcome_counts
     unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
     if (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
         warn(
-            f"{share:.0%} of the rows are right-censored. {MEAN_TIMES} Use scale='link', "
-            "predict_survival, or at_time= or up_to= in effects and means, which need no such "
-            "guess."
+            "Use scale='link', predict_survival, or at_time= or up_to= in effects and means. "
+            f"{share:.0%} of the rows are right-censored. {MEAN_TIMES}"
         )
 
 
@@ -71,17 +71,18 @@ def follow_up(fit: Fit) -> float:
 def warn_if_late(fit: Fit, times: np.ndarray) -> None:
     if len(late := times[np.isfinite(times) & (times > follow_up(fit))]):
         warn(
-            f"Follow-up ends at {follow_up(fit):.6g}, so the result for {late.max():.6g} rests on "
-            f"the {fit.regression.family.name} family's shape, which no row can check there."
+            "Ask about earlier times, or compare families. Follow-up ends at "
+            f"{follow_up(fit):.6g}, so the result for {late.max():.6g} rests on the "
+            f"{fit.regression.family.name} family's shape, which no row can check there."
         )
 
 
 def warn_if_clustered(fit: Fit) -> None:
     if (errors := fit.model.encoding.recipe.jackknife).by:
         warn(
-            f"errors={str(errors)!r} corrects the coefficients' part in these intervals, but the "
-            "baseline's part takes the rows as independent, so they may be too narrow. A frailty, "
-            "as in (1 | g), or family='spline-hazard' counts the dependence in both."
+            f"Add a frailty, as in (1 | g), or use family='spline-hazard'. errors={str(errors)!r} "
+            "corrects the coefficients' part in these intervals, but the baseline's part takes "
+            "the rows as independent, so they may be too narrow."
         )
 
 
@@ -131,14 +132,15 @@ def _within_follow_up(fit: Fit, rows: Design, times: np.ndarray, found: np.ndarr
     warn_if_clustered(fit)
     if (sizes == 1).any():
         warn(
-            f"There is no event{stratum_name(fit, strata[sizes.argmin()])}, so its curve stays at "
-            "1, with no interval. Merge that stratum with another."
+            "Merge any stratum that has no events with another. There is no "
+            f"event{stratum_name(fit, strata[sizes.argmin()])}, so its curve stays at 1, with no "
+            "interval."
         )
     if (late := times > ends[:, None]).any():
         found[late] = np.nan
         warn(
+            "Ask about earlier times, or use family='spline-hazard', which extrapolates. "
             f"Follow-up ends at {ends.min():.6g}{stratum_name(fit, strata[ends.argmin()])}, and "
-            "Cox's baseline says nothing of later times, so their results are missing. "
-            "family='spline-hazard' extrapolates."
+            "Cox's baseline says nothing of later times, so their results are missing."
         )
     return found

@@ -120,8 +120,8 @@ def _warn_of_cut(parameter: Parameter) -> None:
     draws = pm.draw(variable, random_seed=0, mode=interpreter())
     if (share := np.mean((draws < lower) | (draws > upper))) > _MOST_CUT:
         warn(
-            f"{parameter.name!r} is held between {lower:g} and {upper:g}, although about "
-            f"{share:.0%} of its weak prior, {weak}, lies outside. If it can take any value, give "
-            "its Parameter support='real'. If not, give it a weak prior within that range.",
+            "Give the Parameter support='real' if it can take any value, or else a weak prior "
+            f"within its range. {parameter.name!r} is held between {lower:g} and {upper:g}, "
+            f"although about {share:.0%} of its weak prior, {weak}, lies outside.",
             DataWarning,
         )

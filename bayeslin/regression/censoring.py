@@ -26,16 +26,15 @@ def warn_of_tied_times(model: Regression) -> None:
     if (share := heavy.max() / so_far[-1]) < _NOTABLE_TIE:
         return
     remedy = (
-        "That form has no delayed entry, so give each row one period, and use family='bernoulli' "
-        "with link='cloglog' and a term for the period."
+        "Give each row one period, and use family='bernoulli' with link='cloglog' and a term for "
+        "the period, since censored() has no delayed entry."
         if ENTRY in model.encoding.extras
-        else "Leave upper missing for a censored row."
+        else "Write rounded times as intervals, in censored(lower, upper): 2 and 3 for an event "
+        "in the third year, and upper missing for a censored row."
     )
     warn(
-        f"{share:.0%} of the events are tied at {events.values[heavy.argmax()]:.6g}, but the "
-        f"{model.family.name} family takes times as exact, so its curves may be wrong. Rounded "
-        f"times are intervals: write censored(lower, upper), such as 2 and 3 for an event in the "
-        f"third year. {remedy}",
+        f"{remedy} {share:.0%} of the events are tied at {events.values[heavy.argmax()]:.6g}, but "
+        f"the {model.family.name} family takes times as exact, so its curves may be wrong.",
         DataWarning,
     )
 

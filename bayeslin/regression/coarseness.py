@@ -42,8 +42,8 @@ def warn_of_coarse_curves(model: Regression, source: Rows, draws: Params) -> Non
         squares = totals[variance > 0] ** 2 / variance[variance > 0]
         if chdtrc(len(squares), squares.sum()) < _LEVEL:
             warn(
-                f"The residuals still rise and fall along {term.schema.label!r}, so its basis is "
-                "too coarse and its band too narrow. Raise k, or transform the column. If "
+                "Raise k, or transform the column. The residuals still rise and fall along "
+                f"{term.schema.label!r}, so its basis is too coarse and its band too narrow. If "
                 "neighbouring rows share their noise, as in a time series, that is the cause.",
                 DataWarning,
             )

@@ -15,6 +15,7 @@ from bayeslin.errors import (
     OptionError,
     PriorError,
     listing,
+    remedy_first,
     warn,
 )
 from bayeslin.families.abilities import LearnsFromRows
@@ -105,7 +106,7 @@ def _check_parameters(model: Regression, method: str) -> None:
     for name, why in LearnsFromRows.of(model.family).why_undetermined(model.statistics).items():
         if flat[name]:
             raise DataError(why)
-        warn(why, DataWarning)
+        warn(remedy_first(why), DataWarning)
     for each in [*constant, *predicted] if method != "map" else ():
         few = model.count <= model.main.flat.sum() + 1 and not model.is_normal
         if each.name in (NOISE, "dispersion") and flat[each.name] and few:
@@ -140,9 +141,9 @@ def _check_crowding(model: Regression) -> None:
     if model.prior == "weak" and crowded and (fixed.is_wide or fixed.width <= model.count):
         which = "rows" if outcomes.events == model.count else "events"
         warn(
-            f"With {size:,} coefficients for {outcomes.events:,.0f} {which}, the weak prior is "
-            f"likely to overfit{'' if model.is_normal else ' and to be slow'}. prior='adaptive' "
-            "learns how far to shrink them.",
+            f"Use prior='adaptive', which learns how far to shrink the coefficients. With {size:,} "
+            f"coefficients for {outcomes.events:,.0f} {which}, the weak prior is likely to "
+            f"overfit{'' if model.is_normal else ' and to be slow'}.",
             DataWarning,
         )
 
@@ -193,16 +194,18 @@ def _check_columns(fixed: Fixed, rows: float, cutpoints_are_flat: bool | None, w
         return
     if len(unbounded := dependent_columns(root[:, flat], sizes[flat])):
         refuse_dependent(fixed, rows, [names[at] for at in np.flatnonzero(flat)[unbounded]], where)
+    remedy = "Drop what is redundant."
     outcome = "Predictions for rows like these are sound, but the separate coefficients are not."
     if rows < fixed.width:
         if any(map(is_hierarchical, fixed.coefficient_priors)):
             return  # a learnt scale, such as the horseshoe's, is the remedy
-        outcome = (
-            "It also sets the spread of predictions for new rows, which may be far too wide. "
-            "prior='adaptive' learns its scale from the data."
-        )
+        remedy = "Use prior='adaptive', which learns its scale from the data."
+        outcome = "It also sets the spread of predictions for new rows, which may be far too wide."
     dependence = _dependence(fixed, rows, [names[at] for at in tied], where)
-    warn(f"{dependence}, so the prior decides how the effect is split. {outcome}", DataWarning)
+    warn(
+        f"{remedy} {dependence}, so the prior decides how the effect is split. {outcome}",
+        DataWarning,
+    )
 
 
 def refuse_dependent(fixed: Fixed, rows: float, names: list[str], where: str = "") -> None:
@@ -241,14 +244,14 @@ def check_copies(model: Regression, rows: Rows) -> None:
     is_allowed_for = model.is_normal and fixed.shared is not None and fixed.shared.label
     if is_given:
         warn(
-            f"{facts}, so only its prior keeps {spreads[0]!r} from implying no noise. {remedy}",
+            f"{remedy} {facts}, so only its prior keeps {spreads[0]!r} from implying no noise.",
             DataWarning,
         )
     elif is_allowed_for and model.count <= _MOST_COPIES * distinct:
         warn(
-            f"{facts}. So a copy is taken to make its row more precise, and to say nothing more "
-            f"of the noise: {NOISE} is that of a row with no copies. If they are mere duplicates, "
-            "drop them.",
+            f"Drop any rows that are mere duplicates. {facts}. So a copy is taken to make its row "
+            f"more precise, and to say nothing more of the noise: {NOISE} is that of a row with no "
+            "copies.",
             DataWarning,
         )
     else:

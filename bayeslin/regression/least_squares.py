@@ -79,8 +79,8 @@ class LeastSquares(ExactPosterior):
         # Directions that no row spans keep the prior's spread.
         which = "intervals" if system.rank == self.fixed.width else "intervals for these rows"
         warn(
-            f"{problem}, so sigma is zero to rounding and {which} have no width. Check whether "
-            "the response is among the predictors, or whether there are too few rows.",
+            "Check whether the response is among the predictors, or whether there are too few "
+            f"rows. {problem}, so sigma is zero to rounding and {which} have no width.",
             DataWarning,
         )
 
@@ -112,7 +112,10 @@ class LeastSquares(ExactPosterior):
         after, before = (y - A.apply(np.array([coefficients, prior.mu]))) ** 2 @ weights
         if after > 1e-16 * before:
             raise Unsupported("the mode has a closed form only at an exact fit")
-        exact = "The columns outnumber the rows and fit them exactly, so sigma is zero."
+        exact = (
+            "Use prior='adaptive', or fewer columns. The columns outnumber the rows and fit them "
+            "exactly, so sigma is zero."
+        )
         return Point(self._params(coefficients[None], np.zeros(1)), convergence_warnings=(exact,))
 
     def closed_form(self, rows: Rows) -> Point:

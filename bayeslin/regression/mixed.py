@@ -40,8 +40,8 @@ _SD_AT_ZERO = (
 )
 _PENALTY_SD_AT_ZERO = (
     "The data show no need for the term's penalised part, so a smooth is a straight line in that "
-    "column, or level if it is cyclic. The other estimates are those without it. method='sample' "
-    "allows for a slight curve."
+    "column, or level if it is cyclic. The other estimates are those without it. Use "
+    "method='sample' to allow for a slight curve."
 )
 _CORRELATION_AT_ONE = (
     "This is a singular fit: the data cannot tell the term's effects apart, which is common with "

@@ -18,10 +18,11 @@ def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
     shares = {k: v for fixed in model.fixed for k, v in _real_shares(fixed, posterior).items()}
     if held := sorted(shares, key=lambda name: -shares[name]):
         warn(
-            f"The data say little about {listing(held)}: the default prior supplies "
+            "Simplify the model, or state what you know in prior=. The data say little about "
+            f"{listing(held)}: the default prior supplies "
             f"{'up to ' * (len(held) > 1)}{min(shares[held[0]], 1):.0%} of the precision, so the "
-            "estimate and its interval depend on it. Too few rows or events, or separated classes, "
-            "are the usual causes. Simplify the model, or state what you know in prior=.",
+            "estimate and its interval depend on it. Too few rows or events, or separated "
+            "classes, are the usual causes.",
         )
 
 

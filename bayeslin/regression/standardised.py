@@ -190,7 +190,7 @@ class Standardised:
             meanings |= dict.fromkeys(
                 range(part.span.start, part.span.stop),
                 f"For some rows the best {each.name!r} is at the end of its own range, so the "
-                "coefficient runs to infinity. Simplify that formula, or use method='sample'.",
+                "coefficient runs to infinity. Simplify the formula, or use method='sample'.",
             )
         for each in self.constants.parameters:
             meanings |= {at: each.edge_meaning} if each.edge_meaning else {}

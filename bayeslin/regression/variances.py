@@ -54,7 +54,7 @@ def check(model: Regression, rows: Design) -> None:
         remedy = "Drop a term or a slope, or use || if only a correlation is named."
         if all(tied.values()):
             raise DataError(f"{problem}. {remedy}")
-        warn(f"{problem}. The prior decides what the data cannot. {remedy}", DataWarning)
+        warn(f"{remedy} {problem}. The prior decides what the data cannot.", DataWarning)
 
 
 def _noise(model: Regression, rows: Design) -> str | None:

@@ -152,10 +152,10 @@ class AR1(Term):
         if 0 < len(repeated) < len(seen) / 2 and (has_noise or series > 1):
             outcome = ", and so sigma is fitted beside the term" * has_noise
             warn(
-                f"{label} has a repeated time: [{self.schema.levels[repeated[0]]}] has "
+                "Drop any duplicates, or name the column that tells the series apart, as in ar1(t "
+                f"| g). {label} has a repeated time: [{self.schema.levels[repeated[0]]}] has "
                 f"{counts[repeated[0]]:g} rows, as {len(repeated):,} of its {len(seen):,} times "
-                f"have more than one. Such rows share one effect{outcome}. Drop any duplicates, or "
-                "name the column that tells the series apart, as in ar1(t | g).",
+                f"have more than one. Such rows share one effect{outcome}.",
                 DataWarning,
             )
 

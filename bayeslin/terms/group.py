@@ -116,9 +116,10 @@ class Group(Term):
         has_level = any(t.schema.label == factor and not t.changes_with for t in others)
         if self.changes_with and has_level and (far := self._further_than(_FAR)):
             warn(
-                f"The slope of {far[0]!r} is uncorrelated with the intercept of {factor!r}, so the "
-                f"groups are taken to differ least where {far[0]!r} is zero, which is far outside "
-                "the data. Centre the column, or put both in one term with a single |.",
+                "Centre the column, or put its slope and the intercept in one term with a single "
+                f"|. The slope of {far[0]!r} is uncorrelated with the intercept of {factor!r}, so "
+                f"the groups are taken to differ least where {far[0]!r} is zero, which is far "
+                "outside the data.",
                 DataWarning,
             )
 

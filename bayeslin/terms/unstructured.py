@@ -81,10 +81,10 @@ class Unstructured(Group):
         if 0 < len(repeated := np.argwhere(counts > 1)) < seen.sum() / 2:
             (level, visit), outcome = repeated[0], ", and so sigma is fitted beside the term"
             warn(
-                f"{self.title} has a repeated visit: {self.schema.levels[level]!r} has "
-                f"{counts[level, visit]:g} rows at {self.visits[visit]!r}, as {len(repeated):,} of "
-                f"the {seen.sum():,.0f} visits have more than one. Such rows share one "
-                f"effect{outcome * has_noise}. Drop any duplicates.",
+                f"Drop any duplicates. {self.title} has a repeated visit: "
+                f"{self.schema.levels[level]!r} has {counts[level, visit]:g} rows at "
+                f"{self.visits[visit]!r}, as {len(repeated):,} of the {seen.sum():,.0f} visits "
+                f"have more than one. Such rows share one effect{outcome * has_noise}.",
                 DataWarning,
             )
 

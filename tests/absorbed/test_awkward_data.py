@@ -37,7 +37,7 @@ def test_levels_with_no_variation_are_left_out_with_what_only_they_have():
     table.loc[table.index[table.firm == 5][0], "firm"] = np.nan
     with pytest.warns(bl.DataWarning) as said:
         fit = model("event", "kind | firm").fit(table)
-    assert [str(each.message)[:11] for each in said] == [
+    assert [str(each.message).split(". ")[1][:11] for each in said] == [
         "Dropped 1 o",
         "Left out " + str((table.firm < 2).sum()),
     ]
@@ -69,7 +69,7 @@ def test_short_binary_panels_are_said_to_be_biased():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"id": np.arange(2000) // 2, "x": rng.normal(size=2000)})
     table["event"] = 1 * (table.x > rng.logistic(size=2000))
-    with pytest.warns(bl.DataWarning), pytest.warns(match=r"roughly 100%.*strata\(id\)"):
+    with pytest.warns(bl.DataWarning), pytest.warns(match=r"strata\(id\).*roughly 100%"):
         fit = model("event", "x | id").fit(table)
     conditional = quietly(bl.LogisticRegression("event ~ x + strata(id)", method="map").fit, table)
     assert_allclose(fit.coef_, 2 * conditional.coef_, rtol=1e-6)  # Andersen (1973)

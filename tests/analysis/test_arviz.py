@@ -15,7 +15,7 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::FutureWarning"),  # ArviZ's use of xarray
     pytest.mark.filterwarnings("ignore::UserWarning:arviz"),
-    pytest.mark.filterwarnings("ignore:LOO for this fit may be too optimistic"),
+    pytest.mark.filterwarnings("ignore:.*LOO for this fit may be too optimistic"),
 ]
 
 # The model, its formula, its engine, and a parameter that has a few elements.
@@ -149,7 +149,7 @@ NOT_CALLED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The posterior predictive draws are not censored")
+@pytest.mark.filterwarnings("ignore:.*The posterior predictive draws are not censored")
 @pytest.mark.parametrize(
     ("kind", "function"),
     [(kind, name) for kind in FITS for name, (kinds, _) in CALLS.items() if kind in kinds],

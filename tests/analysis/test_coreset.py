@@ -36,7 +36,7 @@ def assert_close(quick, exact):
     assert np.sqrt((error**2).mean(draws)).max() < TOLERANCE
 
 
-@pytest.mark.filterwarnings("ignore:The Laplace approximation")
+@pytest.mark.filterwarnings("ignore:.*The Laplace approximation")
 @pytest.mark.parametrize("name", ["logistic", "ordinal", "softmax", "poisson-log", "naive-bayes"])
 @pytest.mark.parametrize("arguments", [("u", "ratio"), ("tree",)])
 def test_effects_keep_their_draws(both_ways, name, arguments):

@@ -135,7 +135,7 @@ def test_what_cannot_be_folded_is_refused():
         streamed(model).kfold()
 
 
-@pytest.mark.filterwarnings("ignore:LOO for")
+@pytest.mark.filterwarnings("ignore:.*LOO for")
 @pytest.mark.parametrize("how", ["loo", "folds", "data"])
 def test_a_density_becomes_a_probability_beside_a_model_of_counts(how):
     table, rng = predictors(300)

@@ -32,7 +32,7 @@ def close_figures():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:The posterior predictive draws are not censored")
+@pytest.mark.filterwarnings("ignore:.*The posterior predictive draws are not censored")
 @each()
 def test_arviz_reads_every_model(case):
     model = case.make().fit(case.data(100))

@@ -41,7 +41,7 @@ def test_linear_loo_matches_least_squares_refits():
 @pytest.mark.parametrize(
     "name", ["logistic", "gda-shared", "naive-bayes", pytest.param("ovr", marks=pytest.mark.slow)]
 )
-@pytest.mark.filterwarnings("ignore:LOO for this fit may be too optimistic")
+@pytest.mark.filterwarnings("ignore:.*LOO for this fit may be too optimistic")
 def test_classifiers_match_brute_force_refits(name):
     case = CASES[name]
     data, formula = case.data(60), "y ~ u + v"
@@ -54,7 +54,7 @@ def test_classifiers_match_brute_force_refits(name):
 
 @pytest.mark.slow
 @each(without=("perceptron",))
-@pytest.mark.filterwarnings("ignore:LOO for this fit may be too optimistic")
+@pytest.mark.filterwarnings("ignore:.*LOO for this fit may be too optimistic")
 def test_every_model_has_loo(case):
     model = case.make().fit(case.data())
     found = model.loo()

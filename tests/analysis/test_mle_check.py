@@ -97,7 +97,7 @@ def rare(seed, count=2):
     return table.drop(table.index[table.y == 1][count:])
 
 
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize(("cause", "fit"), CAUSES.values(), ids=list(CAUSES))
 def test_the_reason_is_the_cause_and_no_other(cause, fit, seed):

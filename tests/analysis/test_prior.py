@@ -26,7 +26,7 @@ def test_prior_responses_have_the_distribution_that_the_priors_imply():
 
 
 @pytest.mark.parametrize("columns", [2, 60], ids=["weak", "adaptive"])
-@pytest.mark.filterwarnings("ignore:With .* the default prior is 'adaptive'")
+@pytest.mark.filterwarnings("ignore:.*With .* the default prior is 'adaptive'")
 def test_the_priors_are_those_that_a_fit_gets(columns):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, columns)), rng.normal(size=40)

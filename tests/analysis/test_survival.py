@@ -137,7 +137,7 @@ def test_splitting_rows_in_time_changes_no_estimate_and_fails_no_check():
 
 def test_rounded_times_and_strata_get_the_right_advice():
     spells = data("Ecdat", "UnempDur")
-    with pytest.warns(bl.DataWarning, match=r"27% of the events are tied at 1,.*censored\(lower"):
+    with pytest.warns(bl.DataWarning, match=r"censored\(lower.*27% of the events are tied at 1,"):
         mle(spells, formula="Surv(spell, censor1) ~ ui")
     with pytest.raises(bl.FormulaError, match=r"'cox'.*'\+ C\(arm\); sigma ~ C\(arm\)'"):
         mle(trial(), formula="Surv(time, died) ~ x + strata(arm)")

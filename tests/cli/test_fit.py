@@ -89,7 +89,10 @@ def test_warnings_are_plain_lines_on_stderr(cli):
     Path("data.txt").write_bytes("标题\n\n身高;y\n1,5;1\n2,5;3\n;2\n4,5;2\n".encode("gbk"))
     outcome = cli("fit", "data.txt", "y ~ 身高", "--encoding", "gbk", "--model", "linear", *MLE)
     assert outcome.table()["term"].tolist() == ["Intercept", "身高", "sigma"]
-    assert outcome.err == "Warning: Dropped 1 of 4 rows with missing values in '身高'.\n"
+    assert outcome.err == (
+        "Warning: Fill in the missing values to use every row. "
+        "Dropped 1 of 4 rows with missing values in '身高'.\n"
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_a_line_that_gets_no_result_is_named(cli, text, line):
     saved()
     Path("new.csv").write_text(text)
     warning = cli("predict", "fit.nc", "new.csv").err
-    assert warning.startswith(f"Warning: Line {line} is not a row") if line else not warning
+    assert f"Line {line} is not a row" in warning if line else not warning
 
 
 def test_kept_cells_stay_as_written_but_never_become_formulas(cli):

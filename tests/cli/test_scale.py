@@ -104,4 +104,4 @@ def test_a_cluster(cli):
     with LocalCluster(n_workers=2, **options) as cluster:
         outcome = cli("fit", "parts", FORMULA, *MLE, "--scheduler", cluster.scheduler_address)
     assert_matches(outcome, expected)
-    assert "Warning: Column 'v' has '#REF!'" in outcome.err
+    assert "Column 'v' has '#REF!'" in outcome.err

@@ -66,7 +66,7 @@ def test_a_level_that_may_be_all_zeros_or_has_none(name, bounds):
     ],
     ids=str,
 )
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 def test_a_level_that_is_bounded_on_one_side_at_most(name, bounds):
     with pytest.raises(bl.SeparationError, match=r"'tree\[T.oak\]'"):
         look_for_separation(name, "tree", bounds)

@@ -204,7 +204,7 @@ def test_the_columns_are_natural_splines_and_straight_beyond_the_knots(count):
     assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:A second mode")
+@pytest.mark.filterwarnings("ignore:.*A second mode")
 @pytest.mark.parametrize("by", ["", ", by=g"])
 def test_a_basis_that_is_too_coarse_is_named(by):
     rng = np.random.default_rng(0)

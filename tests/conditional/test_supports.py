@@ -115,7 +115,7 @@ def test_a_prior_for_positive_values_holds_a_real_parameter(family):
 
 
 def test_a_cut_is_never_hidden(family):
-    with pytest.warns(bl.DataWarning, match=r"about (49|50|51)%.*support='real'"):
+    with pytest.warns(bl.DataWarning, match=r"support='real'.*about (49|50|51)%"):
         fit = family(P("Normal", mu=0, sigma=4))().fit(centred_at(5))
     assert str(fit.prior_["a"]) == "Normal(mu=0, sigma=4) cut to (0, inf)"
     assert family(P("Normal", mu=5, sigma=1))(method="map").fit(centred_at(5)).a_ > 0
@@ -200,7 +200,7 @@ def uniform(lower, upper):
     ],
 )
 def test_a_mode_at_a_priors_bound(prior, bound):
-    with pytest.warns(bl.ConvergenceWarning, match="'sigma' is at the edge.*widen the prior"):
+    with pytest.warns(bl.ConvergenceWarning, match="Widen the prior.*'sigma' is at the edge"):
         fit = bl.LinearRegression("y ~ x", prior=flat_but(sigma=prior), method="map").fit(DATA)
     table = fit.summary()
     assert_allclose(table["estimate"], [*OLS.params, bound], rtol=1e-4)

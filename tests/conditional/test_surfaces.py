@@ -79,7 +79,7 @@ def test_a_cycle_repeats_and_may_start_anywhere(term):
         pytest.param("s(x, z, k=9, by=g, period=[12, None])", marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The Laplace approximation")
+@pytest.mark.filterwarnings("ignore:.*The Laplace approximation")
 def test_it_is_the_declaration_and_is_saved(term, tmp_path):
     rows = waves(80)
     fit = bl.LinearRegression(f"y ~ {term}", method="laplace", draws=20, random_state=0).fit(rows)

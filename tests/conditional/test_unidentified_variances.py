@@ -52,7 +52,7 @@ def test_so_in_other_families_and_formulas(model):
         model.set_params(method="map").fit(trial())
 
 
-@pytest.mark.filterwarnings("ignore:.*edge of its range", "ignore:A second mode")
+@pytest.mark.filterwarnings("ignore:.*edge of its range", "ignore:.*A second mode")
 def test_what_tells_them_apart_is_seen():
     model = bl.LinearRegression("y ~ t + (t | id)", method="map")
     assert model.fit(pd.concat([trial(), trial()[:9].assign(y=0.0)])).sigma_ > 0

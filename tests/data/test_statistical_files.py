@@ -27,7 +27,7 @@ def estimates(table):
         return bl.LinearRegression("y ~ .", method="map").fit(table).summary()
 
 
-@pytest.mark.filterwarnings("ignore:Column 'arm' has 'NA'")
+@pytest.mark.filterwarnings("ignore:.*Column 'arm' has 'NA'")
 @pytest.mark.parametrize("name", TRIALS)
 def test_what_r_writes_gives_the_table_and_the_fit_of_the_csv(name):
     table, plain = bl.read_table(SAMPLES / name), bl.read_table(SAMPLES / "trial.csv")

@@ -75,7 +75,7 @@ def test_no_header(separator, read):
 
 def test_a_header_that_recurs_in_its_columns_gets_a_warning(read):
     text = "p,x,s\ne,x,y\np,b,s\n"
-    with pytest.warns(bl.DataWarning, match="recur.*--no-header"):
+    with pytest.warns(bl.DataWarning, match="--no-header.*recur"):
         read(text)
     assert (len(read(text, header=False)), len(read(text, header_row=1))) == (3, 2)
     assert len(read("smoker,age\nsmoker,31\nnever,40\n")) == 2
@@ -120,7 +120,7 @@ def test_times_and_a_workbooks_dates(read, tmp_path):
 
 
 def test_day_and_month_are_never_guessed(read, tmp_path):
-    with pytest.warns(bl.DataWarning, match="'01/02/2024' on line 2.*YYYY-MM-DD"):
+    with pytest.warns(bl.DataWarning, match="YYYY-MM-DD.*'01/02/2024' on line 2"):
         assert read("d,n\n01/02/2024,1\n01/03/2024,2\n")["d"][0] == "01/02/2024"
     read("d,n\n15/01/2024,1\n01/02/2024,2\n")
     _, later = read_chunks(tmp_path / "table", rows=1)

@@ -30,7 +30,7 @@ LOGISTIC = CASES["logistic"]
         ("softmax", 25, "hmc", "not metropolis"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 def test_auto_chooses_and_says_why(name, rows, engine, reason):
     fit = CASES[name].make().fit(CASES[name].data(rows))
     assert fit.engine_ == engine
@@ -50,10 +50,10 @@ def test_too_few_draws_warn():
         LOGISTIC.make(draws=10).fit(LOGISTIC.data())
 
 
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 def test_a_chosen_engine_that_mixes_badly_warns():
     data = pd.DataFrame({"x": np.r_[-3:0, 1:4], "y": [0, 0, 0, 1, 1, 1]})
-    with pytest.warns(bl.ConvergenceWarning, match="tail may be missed.*engine='auto'"):
+    with pytest.warns(bl.ConvergenceWarning, match="engine='auto'.*tail may be missed"):
         bl.LogisticRegression(
             "y ~ x", engine=bl.engines.Metropolis(dof=500, adapt=False), random_state=0
         ).fit(data)
@@ -174,7 +174,7 @@ def test_laplace_is_close_with_many_rows(case):
     assert_allclose(rough["sd"], exact["sd"], rtol=0.15)
 
 
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 def test_laplace_warns_when_it_is_poor():
     data = pd.DataFrame({"x": np.r_[-3:0, 1:4], "y": [0, 0, 0, 1, 1, 1]})
     with pytest.warns(bl.ConvergenceWarning, match="Laplace approximation is poor"):

@@ -162,7 +162,7 @@ def test_a_row_on_the_plane_is_a_mistake():
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("first", [0, 50])
-@pytest.mark.filterwarnings("ignore:No plane separates")
+@pytest.mark.filterwarnings("ignore:.*No plane separates")
 def test_the_pockets_path_adds_one_misclassified_row_at_each_step(intercept, first):
     X, y = (each[first : first + 100] for each in load_iris(return_X_y=True))
     fit = bl.Perceptron(method="map", fit_intercept=intercept).fit(X, y)

@@ -29,7 +29,7 @@ def test_medical_costs():
     costs = data("sampleSelection", "RandHIE").query("meddol > 0")
     formula = "meddol ~ logc + idp + physlm + disea + xage + female"
     model = bl.GeneralizedLinearModel(formula, family="gamma", method="laplace", random_state=0)
-    found = warned(model, costs, "too narrow.*errors='robust'").summary().loc["physlm"]
+    found = warned(model, costs, "^Pass errors='robust'.*too narrow").summary().loc["physlm"]
     assert found.sd == pytest.approx(0.033, rel=0.1)
     assert found.corrected_sd == pytest.approx(0.100, rel=0.1)
 

@@ -42,7 +42,7 @@ def test_estimates_and_their_spread_are_kept(case, tmp_path):
         full.compact().loo()
 
 
-@pytest.mark.filterwarnings("ignore:The probabilities are overconfident")
+@pytest.mark.filterwarnings("ignore:.*The probabilities are overconfident")
 def test_fits_with_few_or_no_stored_draws():
     rng = np.random.default_rng(0)
     counts, y = rng.poisson(1, (40, 4000)), np.arange(40) % 2

@@ -43,7 +43,7 @@ def test_the_check_warns_once_and_names_the_remedies():
     fit = line(data)
     assert not warnings_of(fit, data, kind="mean")
     with pytest.warns(
-        bl.CalibrationWarning, match=r"highest fifth.*with_calibration.*sigma ~.*family"
+        bl.CalibrationWarning, match=r"with_calibration.*sigma ~.*family.*highest fifth"
     ):
         fit.predict_interval(data[:2])
     assert not warnings_of(fit, data) + warnings_of(fit, data, prob=0.8)

@@ -29,7 +29,7 @@ def stream(model, batches, **arguments):
 
 @each(STREAMED)
 @pytest.mark.parametrize("method", ["map", "sample"])
-@pytest.mark.filterwarnings("ignore:With .* the default prior is 'adaptive'")
+@pytest.mark.filterwarnings("ignore:.*With .* the default prior is 'adaptive'")
 def test_any_split_gives_the_one_fit_and_its_draws(case, method):
     table = awkward(case).astype({"tree": "category"})
     whole = case.make(method=method).fit(table, sample_weight="trials")

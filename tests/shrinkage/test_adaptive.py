@@ -153,7 +153,7 @@ def test_the_default_follows_the_shape_and_not_the_storage():
     assert "sd(coef)" not in bl.LinearRegression().fit(sparse.csr_array(X[:, :3]), y).prior_
 
 
-@pytest.mark.filterwarnings("ignore:The data say little about")
+@pytest.mark.filterwarnings("ignore:.*The data say little about")
 def test_the_weak_prior_names_the_remedy():
     with pytest.warns(bl.DataWarning, match="prior='adaptive'"):
         bl.LinearRegression(prior="weak").fit(*wide())

@@ -13,7 +13,7 @@ from tests.agreement import assert_same_draws, by_label
 from tests.shrinkage.test_adaptive import NESTED, wide
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:LOO for"),
+    pytest.mark.filterwarnings("ignore:.*LOO for"),
     pytest.mark.filterwarnings("ignore:.*the default prior is 'adaptive'"),
 ]
 X, Y = wide(30, 210)

@@ -111,7 +111,7 @@ def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monke
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.filterwarnings("ignore:The data say little")
+@pytest.mark.filterwarnings("ignore:.*The data say little")
 def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
     assert spectral_kernel.suits(mixed_model_of(model, rows, jacobian=True))

@@ -20,7 +20,7 @@ RELEASED = Path(__file__).with_name("released")
 @pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
-@pytest.mark.filterwarnings("ignore:These are means of the time lived")
+@pytest.mark.filterwarnings("ignore:.*These are means of the time lived")
 def test_a_released_file_gives_its_results(path, monkeypatch):
     expected = json.loads(path.with_name("expected.json").read_text())
     fit, rows, then = bl.load(path), pd.DataFrame(expected["rows"]), expected["fits"][path.stem]

@@ -133,7 +133,7 @@ def test_array_fits(wrap, tmp_path):
     assert loaded._fit.index.equals(fit._fit.index)
 
 
-@pytest.mark.filterwarnings("ignore:The probabilities are overconfident")
+@pytest.mark.filterwarnings("ignore:.*The probabilities are overconfident")
 def test_deferred_draws_stay_deferred(tmp_path):
     X = sparse.random_array((200, 20_000), density=0.002, rng=0, format="csr").ceil()
     fit = bl.NaiveBayes(distribution="multinomial").fit(X, np.arange(200) % 2)

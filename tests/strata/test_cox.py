@@ -303,7 +303,7 @@ def test_cross_validation_does_not_favour_noise(veteran):
 
 
 def test_heavy_ties_are_reported(veteran):
-    with pytest.warns(bl.DataWarning, match="biased.*spline-hazard.*cloglog"):
+    with pytest.warns(bl.DataWarning, match="spline-hazard.*cloglog.*biased"):
         cox(VETERAN).fit(veteran.assign(time=np.ceil(veteran["time"] / 60)))
 
 

@@ -22,7 +22,7 @@ from bayeslin.regression import step_baseline
 from tests.analysis.test_survival import trial
 from tests.strata.public_tables import MODELS, NUMBERS, rows_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:Dropped")
+pytestmark = pytest.mark.filterwarnings("ignore:.*Dropped")
 
 
 def fitted(formula, table, family="cox", method="map", weights=None, **options):
@@ -262,7 +262,7 @@ def test_intervals_own_up_to_what_the_baseline_cannot_know():
             ask()
 
 
-@pytest.mark.filterwarnings("ignore:Follow-up ends")
+@pytest.mark.filterwarnings("ignore:.*Follow-up ends")
 @pytest.mark.parametrize("family", ["weibull", "lognormal", "log-logistic", "spline-hazard"])
 def test_a_parametric_restricted_mean_is_the_area_under_the_curve(family):
     fit = fitted("Surv(time, died) ~ x + arm", table := trial(100), family)

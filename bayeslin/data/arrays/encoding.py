@@ -146,7 +146,10 @@ class ArrayEncoding(Encoding):
                 if selection.named
                 else "X does not have valid feature names, but the model was fitted with them"
             )
-            warn(f"{mismatch}, so columns are matched by position.", DataWarning)
+            warn(
+                f"Check the columns' order. {mismatch}, so columns are matched by position.",
+                DataWarning,
+            )
 
 
 def _describe_mismatch(fitted: tuple[str, ...], header: tuple[str, ...]) -> str:

@@ -37,8 +37,8 @@ def group_codes(group: GroupTerm, values: Values, known: tuple[tuple, ...]) -> n
     by_spelling = {_folded(key): key for key in known} if new else {}
     if mistyped := next((key for key in new if _folded(key) in by_spelling), None):
         warn(
-            f"{listing(mistyped)} in {group.key!r} is treated as a new group, but differs from "
-            f"{listing(by_spelling[_folded(mistyped)])} only by case or padding.",
+            f"Check the spelling. {listing(mistyped)} in {group.key!r} is treated as a new group, "
+            f"but differs from {listing(by_spelling[_folded(mistyped)])} only by case or padding.",
             DataWarning,
         )
     return codes

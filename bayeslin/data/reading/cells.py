@@ -14,7 +14,7 @@ from bayeslin.data.reading.layout import ROW_NAMES, TOTAL, TextRows
 from bayeslin.data.reading.options import Options
 from bayeslin.data.reading.spellings import SAMPLE, Cells
 from bayeslin.data.variables.columns import as_series, require_columns
-from bayeslin.errors import DataError, DataWarning, listing, warn
+from bayeslin.errors import DataError, DataWarning, listing, remedy_first, warn
 from bayeslin.parallel import parallel_map
 
 # Missing among labels. "None", "-" and the like are common levels, so they stay.
@@ -68,7 +68,7 @@ class CellReader:
             if found and pa.types.is_primitive(columns[name].type):
                 self._check_merging(name, column, columns[name])
             if found and columns[name].null_count:
-                advice = "which was read as missing. Write the value if it has one."
+                advice = "which was read as missing. Write the value if the cell has one."
                 self._warn(name, column, pc.is_in(column, pa.array(DOUBTFUL)), advice)
         return to_frame(columns).set_axis(self.lines)
 
@@ -80,7 +80,8 @@ class CellReader:
             if self.kept and name not in self.kept and pc.any(filled).as_py():
                 where = self._cell(name, cells[name], filled)
                 raise DataError(f"{where}, but has no name. Name it, or delete the cell.")
-            self._warn(name, cells[name], filled, "but no name in the file, so it got that one.")
+            advice = "but no name in the file, so it got that one. Name the column."
+            self._warn(name, cells[name], filled, advice)
             if name not in self.kept and not pc.any(filled).as_py():
                 del cells[name]
         self.kept = list(cells)
@@ -111,10 +112,12 @@ class CellReader:
     def _warn_of_text(self, name: str, values: Cells) -> None:
         sample = set(spellings.first_cells(values))
         if all(map(spellings.DATE.fullmatch, sample)):
-            advice = "but not every cell is a date, so it was kept as text. Write YYYY-MM-DD."
+            advice = (
+                "but not every cell is a date, so it was kept as text. Write dates as YYYY-MM-DD."
+            )
             self._warn(name, values, pc.is_valid(values), advice)
         elif len(sample) > SAMPLE // 2 and all(map(spellings.WITH_UNIT.fullmatch, sample)):
-            advice = "so it was kept as text. Remove units and signs to use it as numbers."
+            advice = "so it was kept as text. Remove units and signs to read numbers."
             self._warn(name, values, pc.match_substring_regex(values, r"[^\d.+-]"), advice)
 
     def _choose(self, name: str, cells: Cells, found: dict[str, Cells], shown: set[str]) -> dict:
@@ -156,12 +159,12 @@ class CellReader:
                 if seen.setdefault(number, text) != text:
                     flagged = pc.equal(cells, text)
                     advice = (
-                        f"which is the same number as its {seen[number]!r}. If they are different "
-                        f"labels, pass text=[{name!r}] (--text)"
+                        f"which is the same number as its {seen[number]!r}. For labels that "
+                        f"differ, pass text=[{name!r}] (--text)"
                     )
                     if is_label:
                         where = self._cell(name, cells, flagged)
-                        raise DataError(f"{where}, {advice}. If not, write them alike.")
+                        raise DataError(f"{where}, {advice}. Otherwise write them alike.")
                     if (name, "merged") not in self.warned:
                         self.warned.add((name, "merged"))
                         self._warn(name, cells, flagged, f"{advice}.")
@@ -170,10 +173,12 @@ class CellReader:
 
     def _labels(self, name: str, cells: Cells) -> Cells:
         if name not in self.text:
-            advice = f"which was read as missing. If it is a level, pass text=[{name!r}] (--text)."
+            advice = (
+                f"which was read as missing. To keep every level, pass text=[{name!r}] (--text)."
+            )
             self._warn(name, cells, pc.is_in(cells, pa.array(MISSING_LABELS)), advice)
         if name == self.kept[0]:
-            advice = "which was read as data. Delete such rows if they add up other rows."
+            advice = "which was read as data. Delete any rows that add up other rows."
             self._warn(name, cells, pc.match_substring_regex(cells, TOTAL), advice)
         if not pc.all(pc.string_is_ascii(cells)).as_py():
             # Text that looks the same is one level, however its accents and spaces are coded.
@@ -185,9 +190,10 @@ class CellReader:
         return f"Column {name!r} has {str(cells[at])[:60]!r} on line {self.lines[at]}"
 
     def _warn(self, name: str, cells: Cells, flagged: Cells, advice: str) -> None:
+        """`advice` ends the sentence about the first flagged cell, and adds one of remedy."""
         if (name, advice) not in self.warned and pc.any(flagged).as_py():
             self.warned.add((name, advice))
-            warn(f"{self._cell(name, cells, flagged)}, {advice}", DataWarning)
+            warn(remedy_first(f"{self._cell(name, cells, flagged)}, {advice}"), DataWarning)
 
 
 def _may_be_labels(cells: Cells, numbers: Cells) -> bool:
@@ -205,7 +211,11 @@ def spelt_as(expected: Iterable[str], names: list[str]) -> list[str]:
     for wanted in sorted(expected.difference(names)):
         alike = [at for at, name in enumerate(names) if name.casefold() == wanted.casefold()]
         if len(alike) == 1 and names[alike[0]] not in expected:
-            warn(f"Read the column {names[alike[0]]!r} as {wanted!r}.", DataWarning)
+            warn(
+                f"Check that the names mean the same. Read the column {names[alike[0]]!r} as "
+                f"{wanted!r}.",
+                DataWarning,
+            )
             names[alike[0]] = wanted
     return names
 
@@ -232,7 +242,11 @@ def _distinct(header: list[str]) -> list[str]:
                 name += "_"
         names.append(name)
     if renamed := [new for old, new in zip(header, names, strict=True) if old and old != new]:
-        warn(f"Renamed by position the columns that share a name: {listing(renamed)}.", DataWarning)
+        warn(
+            "Give each column its own name. Renamed by position the columns that share a name: "
+            f"{listing(renamed)}.",
+            DataWarning,
+        )
     return names
 
 

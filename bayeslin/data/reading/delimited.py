@@ -39,7 +39,11 @@ def split_text(text: TextIO, options: Options) -> tuple[Record, Iterator[TextRow
     if options.header and layout.has_row_names(records):
         records[0][1].insert(0, layout.ROW_NAMES)
         if not head[(first := records[1][0]) - 1].startswith('"'):
-            warn(f"Line {first} has a cell more than the header: took it as a name.", DataWarning)
+            warn(
+                f"Name the first column if it holds data. Line {first} has a cell more than the "
+                "header: took it as a name.",
+                DataWarning,
+            )
     line, names = layout.find_header(records, options)
     end = line + sum(cell.count("\n") for cell in dict(records)[line]) if line else above
     rows = _split_body([r for r in records if r[0] > line], text, separator, names, following)

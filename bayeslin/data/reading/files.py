@@ -212,7 +212,7 @@ def _written_frames(
         (line, names), blocks, separator = split_text(text, options)
     chunks = layout.tidy(blocks, names, rows, keep_empty=aligned)
     if aligned or not names[1:]:
-        moved = "The results below it move up, so match them to the rows by an ID (--keep)."
+        moved = "Match the results to the rows by an ID (--keep), since later ones move up."
         advice = moved if aligned else "Write NA if a value is missing."
         chunks = layout.warn_of_gaps(chunks, line + 1, advice)
     return layout.warn_of_sums(map(CellReader(names, options, separator, stored).frame, chunks))
@@ -284,7 +284,11 @@ def _split_sheet(stream: Any, options: Options) -> tuple[layout.Record, Any, set
     offered = book.sheet_names if options.sheet else [each.name for each in tables]
     sheet = layout.choose_table(offered, options.sheet)
     if filled[1:] and not options.sheet:
-        warn(f"Read the sheet {sheet!r}, since the others look like notes.", DataWarning)
+        warn(
+            f"Pass sheet (--sheet) to choose. Read the sheet {sheet!r}, since the others look like "
+            "notes.",
+            DataWarning,
+        )
     grid = sheet_named(sheet).to_python(skip_empty_area=False)
     records = [(line, [_written(cell) for cell in row]) for line, row in enumerate(grid, 1)]
     line, names = layout.find_header(records, options)

@@ -104,11 +104,13 @@ def _guess_header(records: list[Record]) -> int:
     recur = sum((position, name) in below for position, name in enumerate(names) if name)
     took = f"Took line {line} ({listing(names, 4)}) as the header"
     if 2 * recur >= len(names) and len(numbers) >= len(numeric):
-        fix = f"Pass header=False (--no-header) if it is data, or header_row={line}."
-        warn(f"{took}, but its cells recur in their columns. {fix}", DataWarning)
+        fix = f"Pass header=False (--no-header) if there is no header, or header_row={line}."
+        warn(f"{fix} {took}, but its cells recur in their columns.", DataWarning)
     if at and (numbers or not numeric or max(filled[:at]) > 1):
-        fix = f"Pass header_row={line} (--header-row {line}) to confirm, or another line."
-        warn(f"{took} and skipped the lines above. {fix}", DataWarning)
+        fix = (
+            f"Pass header_row={line} (--header-row {line}) to confirm the header, or another line."
+        )
+        warn(f"{fix} {took} and skipped the lines above.", DataWarning)
     return line
 
 
@@ -144,7 +146,7 @@ def warn_of_gaps(chunks: Iterator[TextRows], expected: int, advice: str) -> Iter
         breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in rows.columns[:-1])
         *due, expected = np.r_[expected, rows["line"].to_numpy() + 1 + breaks]
         if (late := rows["line"].to_numpy() > due).any():
-            warn(f"Line {due[late.argmax()]} is not a row of data. {advice}", DataWarning)
+            warn(f"{advice} Line {due[late.argmax()]} is not a row of data.", DataWarning)
             yield from chunks
 
 
@@ -224,8 +226,9 @@ def warn_of_sums(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     if count > 5:
         last = numbers.iloc[-1].loc[lambda row: row.abs().between(1, np.inf, "neither")]
         if np.isclose(sums[last.index] - last, last, rtol=1e-4).sum() >= max(2, len(last) / 2):
-            warn("The last row sums the rows above. Delete it if it is a total.", DataWarning)
+            warn("Delete any row of totals. The last row sums the rows above.", DataWarning)
 
 
 def warn_of_skipped(line: int, cells: list[str], why: str) -> None:
-    warn(f"Skipped line {line} ({listing((c[:60] for c in cells), 4)}), which {why}.", DataWarning)
+    skipped = f"Skipped line {line} ({listing((c[:60] for c in cells), 4)}), which {why}."
+    warn(f"Check that no data were lost. {skipped}", DataWarning)

@@ -32,7 +32,7 @@ def labelled_frame(columns: Sequence[Coded]) -> pd.DataFrame:
         series.append(values.rename(column.name))
     if partly:
         kept = f"Only some values have labels in {listing(partly)}, so the codes were kept."
-        warn(f"{kept} If a labelled code stands for a missing value, make it missing.", DataWarning)
+        warn(f"Make missing any labelled code that stands for a missing value. {kept}", DataWarning)
     return pd.concat(series, axis="columns")
 
 

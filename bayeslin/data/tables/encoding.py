@@ -75,8 +75,9 @@ class TableEncoding(Encoding):
         marks = [coder.is_left_out(values) for coder in self.absorbers]
         if (lost := np.any(marks, axis=0)).any():
             warn(
-                f"{lost.sum():,} of {len(lost):,} rows are in absorbed levels that the fit left "
-                f"out, as their outcomes never varied, so {outcome}.",
+                f"Leave out such rows, or use group effects, as in (1 | g). {lost.sum():,} of "
+                f"{len(lost):,} rows are in absorbed levels that the fit left out, as their "
+                f"outcomes never varied, so {outcome}.",
                 DataWarning,
             )
         return ~lost
@@ -158,8 +159,8 @@ class TableEncoding(Encoding):
         if count:
             outcome = "use their other columns" if self.recipe.generative else "are missing too"
             warn(
-                f"{count:,} of {len(frame):,} rows have missing values in {listing(gaps)}, so "
-                f"their predictions {outcome}.",
+                f"Fill in the missing values if you can. {count:,} of {len(frame):,} rows have "
+                f"missing values in {listing(gaps)}, so their predictions {outcome}.",
                 DataWarning,
             )
         return Encoded(design, frame.index, complete)

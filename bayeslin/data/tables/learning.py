@@ -57,9 +57,9 @@ def _warn_of_flat_rows(side: RightSide, values: Values, levels: dict[str, tuple]
             continue
         if len(np.unique(values.numbers(basis.by))) == 2:
             warn(
+                f"Write by=C({basis.by.key}) for a curve for each of its two values. "
                 f"{basis.label!r} is one curve times the number {basis.by.label!r}, so rows where "
-                f"that is 0 or false get none. For a curve for each of its two values, write "
-                f"by=C({basis.by.key}).",
+                "that is 0 or false get none.",
                 DataWarning,
             )
 
@@ -105,8 +105,8 @@ def _variables(
         found = as_fitted(match.column, known[match.column], match.labels)
         if absent := [label for label in match.labels if label not in found]:
             warn(
-                f"The formula looks for {listing(absent)} in column {match.column!r}, but no row "
-                f"has it.{suggestion(absent[0], known[match.column])}",
+                f"Check the spelling. The formula looks for {listing(absent)} in column "
+                f"{match.column!r}, but no row has it.{suggestion(absent[0], known[match.column])}",
                 DataWarning,
             )
     for factor in formula.factors:

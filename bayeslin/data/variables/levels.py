@@ -36,14 +36,15 @@ def learn_levels(column: Column, observations: float, partial: bool) -> tuple[La
         )
     if not column.declared and len(levels) > _NUMERIC_TEXT_LEVELS and not column.words().any():
         warn(
-            f"Column {column.name!r} holds numbers stored as text, so it becomes a factor with "
-            f"{len(levels):,} levels. Convert it to numbers, or wrap it in C() if that is meant.",
+            "Convert the column to numbers, or wrap it in C() if a factor is meant. Column "
+            f"{column.name!r} holds numbers stored as text, so it becomes a factor with "
+            f"{len(levels):,} levels.",
             DataWarning,
         )
     if len(levels) == 1:
         warn(
-            f"Column {column.name!r} has only one level, {levels[0]!r}, so its effect cannot be "
-            "estimated. Leave it out, or add rows with another level.",
+            f"Leave the column out, or add rows with another level. Column {column.name!r} has "
+            f"only one level, {levels[0]!r}, so its effect cannot be estimated.",
             DataWarning,
         )
     warn_of_lookalikes(column.name, levels)
@@ -97,8 +98,8 @@ def refuse_stray_words(column: Column) -> None:
 def warn_of_lookalikes(name: str, levels: Sequence[Label]) -> None:
     if huge := [x for x in levels if isinstance(x, float) and abs(x) >= EXACT_INTEGERS]:
         warn(
-            f"Column {name!r} holds labels such as {huge[0]:.0f} as floats, which round them, so "
-            "different ones may have merged. Read the column as text, or with dtype='Int64'.",
+            f"Read the column as text, or with dtype='Int64'. Column {name!r} holds labels such as "
+            f"{huge[0]:.0f} as floats, which round them, so different ones may have merged.",
             DataWarning,
         )
     spellings: dict[str, list[str]] = {}
@@ -108,9 +109,9 @@ def warn_of_lookalikes(name: str, levels: Sequence[Label]) -> None:
             spellings.setdefault(bare.casefold(), []).append(level)
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         warn(
-            f"Column {name!r} has values that differ only by case or padding, or by a stop or "
-            f"their letters' width, and they count as different: {listing(alike)}. Make them the "
-            "same if they mean the same.",
+            f"Spell alike the values that mean the same. Column {name!r} has values that differ "
+            "only by case or padding, or by a stop or their letters' width, and they count as "
+            f"different: {listing(alike)}.",
             DataWarning,
         )
 

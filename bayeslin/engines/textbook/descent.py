@@ -202,9 +202,9 @@ class Descent:
             gap = problem.mode().height - target.log_density(theta[None])[0]
             if gap > 0.1 + self.engine.tolerance**2:
                 warning = (
-                    f"The {self.engine.name!r} engine stopped at a mode that is {gap:.1f} log "
-                    f"units below the highest. {target.modes_meaning} engine='newton' finds the "
-                    "highest."
+                    f"Use engine='newton' to find the highest mode. The {self.engine.name!r} "
+                    f"engine stopped at a mode that is {gap:.1f} log units below the highest. "
+                    f"{target.modes_meaning}"
                 )
                 found = replace(found, convergence_warnings=(warning,))
         return self._posterior(found, taken)
@@ -216,15 +216,15 @@ class Descent:
         left = self._left(point, np.ones(1), 0)
         if target.mistakes:
             warning = (
-                f"The {self.engine.name!r} engine met no plane that separates the classes in "
-                f"{total:,} steps, and kept the best, which misclassifies {left:g} rows. "
-                "engine='auto' settles whether there is one."
+                "Use engine='auto' to settle whether the classes can be separated. The "
+                f"{self.engine.name!r} engine met no plane that separates the classes in {total:,} "
+                f"steps, and kept the best, which misclassifies {left:g} rows."
             )
         else:
             warning = (
-                f"At rate={self.rate:g}, SGD had not settled after {total:,} steps. Its best epoch "
-                f"was kept, about {left:.2g} standard errors from the optimum. Leave rate= out "
-                "to converge, or give steps=."
+                f"Leave rate= out to converge, or give steps=. At rate={self.rate:g}, SGD had not "
+                f"settled after {total:,} steps. Its best epoch was kept, about {left:.2g} "
+                "standard errors from the optimum."
             )
         return self._posterior(self._plain(point, warning), taken, short=True)
 

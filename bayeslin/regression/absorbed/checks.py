@@ -93,9 +93,9 @@ def warn_of_bias(model: Regression, posterior: Posterior) -> None:
     if model.absorbed and (names := biased_slopes(model, posterior)):
         columns = model.encoding.parsed.absorbed[model.absorbed.factors.first].columns
         warn(
-            f"With {model.main.moments.count / model.absorbed.rank:.3g} binary outcomes for each "
+            "Use the conditional logit: in LogisticRegression, add "
+            f"{' + '.join(f'strata({name})' for name in columns)} in place of absorbing it. With "
+            f"{model.main.moments.count / model.absorbed.rank:.3g} binary outcomes for each "
             f"absorbed effect, the slopes of {listing(names, 3)} are biased away from zero, by "
-            f"roughly {_bias(model, posterior):.0%}, and more levels would not help. The "
-            "conditional logit has no such bias: in LogisticRegression, add "
-            f"{' + '.join(f'strata({name})' for name in columns)} in place of absorbing it."
+            f"roughly {_bias(model, posterior):.0%}, and more levels would not help."
         )

@@ -31,9 +31,10 @@ def without_infinite_effects(
             "rows are left. Only factors belong after '|', and their levels need several rows."
         )
     warn(
-        f"Left out {np.count_nonzero(~keep):,} of {len(keep):,} rows whose {response!r} the "
-        f"absorbed effects of {names} predict perfectly, as in a level with only zeros. They say "
-        "nothing about the slopes, and effects and means are for the other rows.",
+        "To keep every row, use group effects, as in (1 | g). Left out "
+        f"{np.count_nonzero(~keep):,} of {len(keep):,} rows whose {response!r} the absorbed "
+        f"effects of {names} predict perfectly, as in a level with only zeros. They say nothing "
+        "about the slopes, and effects and means are for the other rows.",
         DataWarning,
     )
     left_out = {}
@@ -53,9 +54,9 @@ def without_redundant_columns(
         return None
     names = tuple(compress(encoding.columns, is_redundant))
     warn(
-        f"Left out {listing(names)}, which the absorbed effects of "
-        f"{listing(block.label for block in encoding.absorbed)} make redundant: nothing of "
-        f"{'them' if names[1:] else 'it'} varies apart from those and the other columns.",
+        f"Drop what is redundant from the formula. Left out {listing(names)}, which the absorbed "
+        f"effects of {listing(block.label for block in encoding.absorbed)} make redundant: nothing "
+        f"of {'them' if names[1:] else 'it'} varies apart from those and the other columns.",
         DataWarning,
     )
     rows = replace(training.design, X=training.design.X[:, ~is_redundant])

@@ -37,10 +37,9 @@ _SHARE_READ, _LEAST_READ = 1 / 32, KEPT_ROWS // 2  # by each test, of more rows 
 _LEAST_READ_CLUSTERS = 100
 _MOST_CHANNELS = 12
 _ROW_ORDER = Correction(
-    "Neighbouring rows have like residuals.",
-    "If the rows are in the order of time, or come in groups, the intervals are too narrow: pass "
-    "errors='serial(t)' or errors='cluster(g)', with a column t of times or g of groups. "
-    "Or model the dependence, with ar1(t) or (1 | g).",
+    "Neighbouring rows have like residuals, so the intervals may be too narrow.",
+    "If the rows are in the order of time or come in groups, pass errors='serial(t)' or "
+    "errors='cluster(g)', or add ar1(t) or (1 | g), with a column t of times or g of groups.",
 )
 
 
@@ -85,10 +84,13 @@ def why_unchecked(model: Regression, posterior: Posterior) -> str | None:
     return None if has_noise(model, posterior) else "the fit leaves no noise"
 
 
-def _correction(cause: str, errors: Errors, clusters: np.ndarray | None = None) -> Correction:
+def _correction(
+    cause: str, errors: Errors, clusters: np.ndarray | None = None, term: str = ""
+) -> Correction:
+    other = f", or model the dependence with {term}" * bool(term)
     remedy = (
-        "The coefficients' intervals are too narrow. The summary shows corrected ones beside "
-        f"them, and errors={str(errors)!r} adopts those."
+        f"Pass errors={str(errors)!r}{other}: the coefficients' intervals are too narrow, and the "
+        "summary shows corrected ones beside them."
     )
     return Correction(cause, remedy, str(errors), clusters=clusters)
 
@@ -126,11 +128,10 @@ class _Search:
             return None
         name, times = self._time
         cause = f"Dependence: rows that are near in {name!r} have like residuals."
-        found = _correction(cause, Errors("serial", (name,)), times[:, None])
         term = f"ar1({quote(name)})"
         if len(np.unique(times)) < len(times):
             term += f", or ar1({quote(name)} | g) if a column g tells several series apart"
-        return replace(found, remedy=f"{found.remedy} To model the dependence, add {term}.")
+        return _correction(cause, Errors("serial", (name,)), times[:, None], term)
 
     def spread(self) -> Correction | None:
         pulls = self._evenly_weighted()
@@ -168,7 +169,7 @@ class _Search:
                 found[schema.label] = block.codes
         for name, variable in self.encoding.variables.items():
             if len(variable.values) >= LEAST_CLUSTERS and name not in found:
-                found[name] = pd.factorize(table[name].values, sort=not self.is_small)[0]
+                found[name] = pd.factorize(table[name].array, sort=not self.is_small)[0]
         return {name: codes for name, codes in found.items() if codes.max() >= LEAST_CLUSTERS - 1}
 
     @cached_property

@@ -25,7 +25,7 @@ class Correction:
 
     @property
     def warning(self) -> str:
-        return f"{self.cause} {self.remedy}"
+        return f"{self.remedy} {self.cause}"
 
     def completed(self, model: Regression, rows: Rows, posterior: Posterior) -> Correction:
         """With its spread, which can cost more than the fit did, and so waits until it is read."""
@@ -36,7 +36,7 @@ class Correction:
         try:
             found = jackknife(model, rows, posterior, read_errors(self.errors))
         except LimitError as why:
-            remedy = f"The intervals are too narrow, and need errors={self.errors!r}. {why}"
+            remedy = f"Pass errors={self.errors!r}: the intervals are too narrow. {why}"
             return Correction(self.cause, remedy)
         moves, spread = found.deviations(), np.full((2, len(model.labels)), np.nan)
         deviations = np.hstack([fixed.tabulate(moves) for fixed in model.fixed])

@@ -115,13 +115,14 @@ def _warn_of_few(model: Regression, found: Jackknife, errors: Errors) -> None:
     few = (judged & (carriers < _FEW[errors.kind])).ravel()
     if few.any():
         fewest = float(carriers.ravel()[few].min())
-        remedy = {"robust": "Merge rare levels, or check those rows."}.get(
-            errors.kind, f"Only more {errors.noun}s that differ in it can mend that."
+        remedy = {"robust": "Merge rare levels, or check the rows that stand out."}.get(
+            errors.kind,
+            f"Add {errors.noun}s that differ in the predictor, or take the interval as rough.",
         )
         labels = listing(np.array(main.fixed.labels)[few])
         warn(
-            f"Few {errors.noun}s carry the estimate of {labels}: "
-            f"in effect {fewest:.2g} of the {found.count:,.0f}. The interval allows for that, but "
-            f"is rough, and may still be too narrow. {remedy}",
+            f"{remedy} Few {errors.noun}s carry the estimate of {labels}: in effect {fewest:.2g} "
+            f"of the {found.count:,.0f}. The interval allows for that, but may still be too "
+            "narrow.",
             DataWarning,
         )

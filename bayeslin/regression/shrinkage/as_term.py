@@ -22,7 +22,7 @@ from bayeslin.terms.shared_scale import standardised
 _THETA, _SPANNED = "_theta", "_spanned"
 _SD_AT_ZERO = (
     "The predictors explain no more than chance would, so the slopes are shrunk to zero. Use "
-    "method='sample' to see how large they could be."
+    "method='sample' to see how large the slopes could be."
 )
 
 

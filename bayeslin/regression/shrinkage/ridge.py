@@ -109,8 +109,8 @@ class Ridge(ExactPosterior):
     def closed_form(self, rows: Rows) -> Point:
         point, at_zero = self.scales.mode()
         warnings = tuple(
-            f"The estimate of {name!r} is at the edge of its range, zero, although the data may "
-            "allow larger values. Use method='sample'."
+            f"Use method='sample'. The estimate of {name!r} is at the edge of its range, zero, "
+            "although the data may allow larger values."
             for name, is_zero in zip(("sd(coef)", NOISE), at_zero, strict=True)
             if is_zero
         )
