@@ -58,7 +58,7 @@ def passes(counts: pd.DataFrame) -> bool:
 
 def _gist(warning: str) -> str:
     """Without the names and numbers that differ from fit to fit."""
-    return re.sub(r"'[^']*'(, '[^']*')*|\d[\d.,e+-]*", "_", warning)[:100]
+    return re.sub(r"(?<![\w=])'[^']*'(, '[^']*')*|(?<=\()\w+|\d[\d.,e+-]*", "_", warning)[:240]
 
 
 def _list(title: str, verdicts: pd.DataFrame) -> None:
@@ -78,10 +78,17 @@ def show(verdicts: pd.DataFrame, counts: pd.DataFrame) -> None:
     print("\nNo answer:")
     for reason, count in verdicts.loc[counts["no answer"], "reason"].value_counts().items():
         print(f"  {count:4d}  {reason}")
-    sound = verdicts[verdicts["outcome"].isin(["sound", "skewed"])]
-    print(f"\nWarnings on the {len(sound):,} sound fits:")
-    gists = Counter(gist for warned in sound["warnings"] for gist in set(map(_gist, warned)))
-    for gist, count in gists.most_common():
+    _show_warnings(verdicts.loc[verdicts["outcome"].isin(["sound", "skewed"]), "warnings"])
+
+
+def _show_warnings(by_fit: pd.Series) -> None:
+    each, said = by_fit.map(len), [warning for warned in by_fit for warning in warned]
+    print(
+        f"\nOf the {len(each):,} sound fits, {sum(each == 0):,} give no warning, "
+        f"{sum(each == 1):,} give one and {sum(each > 1):,} give more. By class, then by cause:"
+    )
+    classes, gists = Counter(w.partition(":")[0] for w in said), Counter(map(_gist, said))
+    for gist, count in [*classes.most_common(), *gists.most_common()]:
         print(f"  {count:4d}  {gist}")
 
 

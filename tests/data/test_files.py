@@ -178,7 +178,7 @@ def test_only_local_files_are_read(tmp_path, save):
 )
 def test_thousands_or_decimals(cell, point, comma, save):
     path = save(f"a;b\n{cell};1\n")
-    with pytest.warns(DataWarning, match=f"'{cell}' on line 2.*--decimal"):
+    with pytest.warns(DataWarning, match=f"--decimal.*'{cell}' on line 2"):
         assert read_table(path)["a"][0] == cell
     assert read_table(path, decimal=".")["a"][0] == point
     assert read_table(path, decimal=",")["a"][0] == comma

@@ -64,7 +64,7 @@ def test_padding(row, above, tmp_path):
 @pytest.mark.parametrize("gap", ["", '""'])
 def test_a_gap_in_a_single_column_gets_a_warning(gap, above, tmp_path):
     (tmp_path / "t").write_text("n\n" + "1\n" * above + f"{gap}\n2\n")
-    with pytest.warns(bl.DataWarning, match=f"Line {above + 2} .*Write NA"):
+    with pytest.warns(bl.DataWarning, match=f"Write NA.*Line {above + 2} "):
         assert len(bl.read_table(tmp_path / "t")) == above + 1
 
 

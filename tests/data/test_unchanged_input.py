@@ -117,7 +117,7 @@ def test_ids_that_floats_have_already_rounded_are_named():
 def test_labels_that_read_as_one_number(labels, tmp_path, capsys):
     path = tmp_path / "t.csv"
     pd.DataFrame({"y": Y, "g": np.take(labels, GROUP % 3)}).to_csv(path, index=False)
-    with pytest.warns(bl.DataWarning, match=rf"'{labels[1]}' on line 3.*text=\['g'\]"):
+    with pytest.warns(bl.DataWarning, match=rf"text=\['g'\].*'{labels[1]}' on line 3"):
         bl.read_table(path)
     assert bl.read_table(path, text=["g"])["g"].nunique() == 3
     for formula in ("y ~ C(g)", "y ~ (1 | g)"):

@@ -188,13 +188,13 @@ def test_few_binary_rows_a_group_warn_and_say_which_way():
 
 def test_singular_fits_are_explained():
     alike = pd.DataFrame({"g": np.arange(8).repeat(6), "y": np.tile([0, 1, 1, 2, 3, 5], 8)})
-    with pytest.warns(bl.ConvergenceWarning, match=r"'sd\(1\|g\)'.*singular.*drop the term"):
+    with pytest.warns(bl.ConvergenceWarning, match=r"drop the term.*'sd\(1\|g\)'.*singular"):
         fit = GLM("y ~ (1 | g)", family="poisson").fit(alike)
     assert fit.intercept_ == pytest.approx(np.log(2), abs=1e-4)
 
     x, effect = np.tile(np.linspace(-1, 1, 6), 8), np.linspace(-1, 1, 8).repeat(6)
     tied = alike.assign(x=x, y=np.round(np.exp(3 + effect * (1 + x / 2))))
-    with pytest.warns(bl.ConvergenceWarning, match=r"'cor\(1,x\|g\)'.*singular.*\|\|"):
+    with pytest.warns(bl.ConvergenceWarning, match=r"\|\|.*'cor\(1,x\|g\)'.*singular"):
         GLM("y ~ x + (x | g)", family="poisson").fit(tied)
 
 

@@ -269,12 +269,12 @@ def test_a_posterior_explains_its_gap_to_the_mle_and_its_loo():
     fit = bl.LinearRegression("value ~ time + ar1(time)", random_state=0).fit(lake())
     assert fit.compare_mle().reasons[0].startswith("Short series")
     assert fit.diagnose().ok and abs(fit.residuals("quantile").std() - 1) < 0.05
-    with pytest.warns(bl.BayeslinWarning, match="one row flatters a model of time.*time='time'"):
+    with pytest.warns(bl.BayeslinWarning, match="time='time'.*one row flatters a model of time"):
         fit.loo()
 
 
 def test_the_unasked_check_names_the_term():
-    assert "add ar1(time)" in mle("value ~ time", lake())._fit.correction.warning
+    assert "with ar1(time)" in mle("value ~ time", lake())._fit.correction.warning
     assert not mle("value ~ time + ar1(time)", lake())._fit.warnings
 
 

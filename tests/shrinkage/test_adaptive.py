@@ -157,7 +157,7 @@ def test_the_default_follows_the_shape_and_not_the_storage():
 def test_the_weak_prior_names_the_remedy():
     with pytest.warns(bl.DataWarning, match="prior='adaptive'"):
         bl.LinearRegression(prior="weak").fit(*wide())
-    with pytest.warns(bl.DataWarning, match="overfit. prior='adaptive'"):
+    with pytest.warns(bl.DataWarning, match="prior='adaptive'.*overfit"):
         bl.LinearRegression().fit(*wide(100))
     with pytest.raises(bl.PriorError, match="prior='adaptive'"):
         bl.LinearRegression(prior="weak").fit(*words(columns=2500))
