@@ -25,6 +25,7 @@ from bayeslin.analysis.scenarios import ByRow, Scenario, average
 from bayeslin.analysis.survey_error import with_sampling
 from bayeslin.data.design import Design, NoRows
 from bayeslin.errors import Unsupported, require_choice, warn
+from bayeslin.families.base import ClassFamily
 from bayeslin.fit import Fit, effect_names
 from bayeslin.posterior import Params, count_draws
 from bayeslin.prediction.groups import averaged_params, has_heavy_tail
@@ -93,7 +94,10 @@ class Outcome:
             return fit.regression.mean(params, rows)[:, None]
         if fit.model.generative:
             return probabilities(fit.model, params, rows).mT[:, first:]
-        return np.exp(fit.classifier.log_scores(params, rows).mT[:, first:])
+        family = fit.regression.family
+        assert isinstance(family, ClassFamily)
+        proba = fit.regression.expected(params, rows, partial(family.proba, first=first))
+        return proba.swapaxes(0, 1)
 
     def _without_new_groups(self, rows: Design) -> Design:
         blocks = []

@@ -23,7 +23,7 @@ from bayeslin.streams import stream
 
 TOLERANCE = 0.02  # posterior sds, in each quantity under each checking draw
 _CHECKS = 9
-_LEAST_DRAWS, _MOST_DRAWS = 32, 600
+_LEAST_DRAWS, _FEW_DRAWS, _MOST_DRAWS = 32, 250, 600
 _SAMPLED_ROWS = 2**17
 
 
@@ -38,7 +38,8 @@ class CoresetSearch:
     ) -> np.ndarray:
         """Weights that are mostly zero, or the rows' own if none pass within `most` draws."""
         rows = len(self.weights)
-        most = min(most, rows // 4, _MOST_DRAWS)
+        # A small search costs so little that halving the rows pays for it.
+        most = min(most, max(rows // 4, min(rows // 2, _FEW_DRAWS)), _MOST_DRAWS)
         count = _LEAST_DRAWS + 3 * parameters // 2
         if count > most:  # the quantities may still depend on few of the parameters
             count = _LEAST_DRAWS

@@ -151,9 +151,13 @@ class ClassFamily(Family):
     def check_classes(self, response: str, classes: Sequence[Any]) -> None:
         """Refuse a number of classes that the family cannot describe."""
 
+    def proba(self, eta: np.ndarray, given: Given, first: int = 0) -> np.ndarray:
+        """(classes, draws, rows), from the class `first` on."""
+        return np.exp(np.moveaxis(self.log_proba(eta, given), -1, 0)[first:])
+
     def average_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
         """(rows, classes), over the draws. It may underflow, and may overwrite `eta`."""
-        return np.exp(self.log_proba(eta, given)).mean(axis=0)
+        return self.proba(eta, given).mean(axis=1).T
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         raise NotImplementedError("classes are described by `log_proba`")

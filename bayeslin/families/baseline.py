@@ -26,14 +26,19 @@ class Baseline:
 
     def _bases(self, log_time: Any, xp: Any) -> tuple[Any, Any]:
         """(rows, knots): each knot's share in the shape, and that share's integral."""
-        knots, column = self.knots, log_time[:, None]
-        widths, to_hats = np.diff(knots), np.eye(len(knots)) - np.eye(len(knots), k=-1)
-        ramps = xp.clip((column - knots[:-1]) / widths, 0, 1)
-        areas = widths / 2 * ramps**2 + xp.maximum(column - knots[1:], 0)
+        # A row of each array for each knot, since NumPy is slow along a short axis.
+        knots, line = self.knots[:, None], log_time[None]
+        widths = knots[1:] - knots[:-1]
+        ramps = xp.clip((line - knots[:-1]) / widths, 0, 1)
+        areas = widths / 2 * ramps**2 + xp.maximum(line - knots[1:], 0)
         return (
-            xp.concatenate([xp.ones_like(column), ramps], axis=1) @ to_hats,
-            xp.concatenate([column - knots[0], areas], axis=1) @ to_hats,
+            (self._to_hats @ xp.concatenate([xp.ones_like(line), ramps])).T,
+            (self._to_hats @ xp.concatenate([line - knots[0], areas])).T,
         )
+
+    @cached_property
+    def _to_hats(self) -> np.ndarray:
+        return np.eye(len(self.knots)) - np.eye(len(self.knots), k=1)
 
     @cached_property
     def _middle(self) -> tuple[float, np.ndarray]:
@@ -45,6 +50,11 @@ class Baseline:
         """(draws, rows): the log cumulative hazard, and the log hazard."""
         within, hats, _, cumulative, later = self._parts(time, shapes, xp)
         return cumulative + xp.log1p(later), cumulative + xp.log(shapes @ hats.T) - within
+
+    def log_cumulative(self, time: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+        """The first of `logs`."""
+        *_, cumulative, later = self._parts(time, shapes, np)
+        return cumulative + np.log1p(later)
 
     def _parts(self, time: Any, shapes: Any, xp: Any) -> tuple[Any, ...]:
         """Up to the last knot: the log time, `_bases` and the log cumulative hazard. Then the

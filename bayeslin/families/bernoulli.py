@@ -58,6 +58,9 @@ class Bernoulli(ClassFamily):
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
         return np.stack([self.noise.log_tail(eta, above) for above in (True, False)], axis=-1)
 
+    def proba(self, eta: np.ndarray, given: Given, first: int = 0) -> np.ndarray:
+        return np.array([self.noise.tail(eta, above) for above in (True, False)[first:]])
+
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return self.noise.log_tail(eta, above=y == 0)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy
-from scipy.special import betaln, expit, ndtr
+from scipy.special import betaln
 
 from bayeslin.data.moments import Statistics
 from bayeslin.families.abilities import LearnsFromRows, QuickTotal, Subsampled
@@ -29,7 +29,7 @@ class Binomial(Family, LearnsFromRows, TailsFromDensity):
         return pm.Binomial, {"n": trials, "logit_p": self.noise.declare_log_odds(eta)}
 
     def probability(self, eta: np.ndarray) -> np.ndarray:
-        return expit(eta)
+        return self.noise.tail(eta, above=False)
 
     def distribution(self, eta: np.ndarray, given: Given) -> Any:
         return scipy.stats.binom(given["trials"].astype(int), self.probability(eta))
@@ -98,15 +98,9 @@ class BinomialLogit(Binomial, QuickTotal, Subsampled):
 class BinomialProbit(Binomial):
     link, noise = "probit", Normal()
 
-    def probability(self, eta: np.ndarray) -> np.ndarray:
-        return ndtr(eta)
-
 
 class BinomialCloglog(Binomial):
     link, noise = "cloglog", LogExponential()
 
     def working_response(self, y: np.ndarray, given: Given) -> np.ndarray:
         return np.log(-np.log1p(-(y + 0.5) / (given["trials"] + 1)))
-
-    def probability(self, eta: np.ndarray) -> np.ndarray:
-        return -np.expm1(self.noise.log_tail(eta, above=True))

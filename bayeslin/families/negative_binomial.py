@@ -86,7 +86,7 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
         own_slope = slope - y + spread - _by_count(rising_slope, y, size)
         return Derivatives([slope, own_slope], curvatures)
 
-    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[..., Any]]:
         dispersion = given["dispersion"]
         return 1 / (np.exp(-eta) + dispersion), lambda n: (1 + n * dispersion) / (n + 1)
 

@@ -48,6 +48,9 @@ class Noise(ABC):
     @abstractmethod
     def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives: ...
 
+    def tail(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return np.exp(self.log_tail(z, above))
+
     def tail_slope(self, z: np.ndarray, above: Side) -> np.ndarray:
         return self.tail_derivatives(z, above).slopes[0]
 
@@ -75,6 +78,9 @@ class Normal(Noise):
 
     def curvature(self, z: np.ndarray) -> np.ndarray:
         return np.ones_like(z)
+
+    def tail(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return ndtr(-z if above else z)
 
     def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
         margin = _sign(above) * z  # ndtr is twice as fast as the forms that its far tails need
@@ -106,6 +112,9 @@ class Logistic(Noise):
 
     def curvature(self, z: np.ndarray) -> np.ndarray:
         return 2 * logistic_curvature(z)
+
+    def tail(self, z: np.ndarray, above: bool) -> np.ndarray:
+        return sigmoid(-z if above else z)
 
     def log_tail(self, z: np.ndarray, above: Side) -> np.ndarray:
         margin = _sign(above) * z  # SciPy's log_expit of this takes three times as long

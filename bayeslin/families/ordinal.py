@@ -128,6 +128,12 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, QuickTotal, Summed
         each = [self.log_density(np.array([k]), eta, given) for k in range(self.classes)]
         return np.stack(each, axis=-1)
 
+    def proba(self, eta: np.ndarray, given: Given, first: int = 0) -> np.ndarray:
+        edges = _edges(given).T[first:, :, None]
+        return (
+            sigmoid(edges[1:] - eta) * sigmoid(eta - edges[:-1]) * -np.expm1(edges[:-1] - edges[1:])
+        )
+
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         # sigmoid(b) - sigmoid(a), as a product whose factors cannot cancel
         edges = _edges(given)

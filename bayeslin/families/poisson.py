@@ -13,6 +13,7 @@ from bayeslin.families.abilities import LearnsFromRows, QuickTotal
 from bayeslin.families.base import Family, Given, not_counts, weighted_sum
 from bayeslin.families.special import tail_from
 from bayeslin.families.tails import TailsFromDensity, log_of
+from bayeslin.parallel import spans
 
 _MOST_SUMMED = 200  # counts, for a tail
 _FEWEST_CELLS = 10  # for each of them, or Python's overhead outweighs the saving
@@ -48,15 +49,18 @@ class Counts(Family, LearnsFromRows, QuickTotal, TailsFromDensity):
         (base, ratio), log_zero = self._ratios(eta, given), self.log_zero(eta, given)
         total = np.zeros(np.broadcast_shapes(count.shape, base.shape))
         is_summed = count <= min(_MOST_SUMMED, total.size / _FEWEST_CELLS)
-        for n in reversed(range(int(count.max(where=is_summed, initial=0)))):
-            total *= base
-            total *= ratio(n)
-            total += 1.0 * (n < count)
+        falling = np.arange(count.max(where=is_summed, initial=0))[::-1]
+        falling = falling.reshape(-1, *[1] * total.ndim)
+        for some in spans(len(falling), 16):
+            for factor, starts in zip(ratio(n := falling[some]), 1.0 * (n < count), strict=True):
+                total *= base
+                total *= factor
+                total += starts
         total[~(is_summed & (log_zero > -700))] = np.nan
         return total * np.exp(log_zero)
 
     @abstractmethod
-    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[..., Any]]:
         """P(y = n + 1) / P(y = n), as a factor that is free of n and one that is free of eta."""
 
     def _crossing(self, y: np.ndarray, eta: np.ndarray, given: Given) -> tuple[Any, Any]:
@@ -119,7 +123,7 @@ class Poisson(Counts):
     def simulate(self, eta: np.ndarray, given: Given, rng: np.random.Generator) -> np.ndarray:
         return poisson_draws(np.exp(eta), rng)
 
-    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[[int], Any]]:
+    def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[..., Any]]:
         return np.exp(eta), lambda n: 1 / (n + 1)
 
     def _tail(self, count: np.ndarray, eta: np.ndarray, given: Given, above: bool) -> np.ndarray:

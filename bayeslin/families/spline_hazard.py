@@ -134,7 +134,7 @@ class SplineHazard(Lifetime, Differentiable, Tails, LearnsFromRows):
         return eta + log_hazard + self.noise.log_tail(eta + log_cumulative, above=True)
 
     def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
-        return eta + self.baseline.logs(y, given["baseline"])[0]
+        return eta + self.baseline.log_cumulative(y, given["baseline"])
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return self.noise.slope(self._z(y, eta, given))

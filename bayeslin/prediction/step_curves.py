@@ -14,6 +14,7 @@ from bayeslin.data.schema import STRATA_KEY
 from bayeslin.errors import DataError, OptionError, listing
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
+from bayeslin.parallel import spans
 from bayeslin.posterior import Params, count_draws, take_draws
 from bayeslin.prediction.blocks import by_blocks, equal_tails
 from bayeslin.prediction.groups import averaged_params, spread_for, with_groups
@@ -27,6 +28,7 @@ _DIRECTIONS = 8  # of the baseline's noise that hold nearly all of a restricted 
 _KEPT_DRAWS = 1000
 _EXACT_CELLS = 2**24  # draws × rows × times; with more, three cumulants stand for the draws
 _MOST_SKEW = 1.2  # for which they do
+_CACHED_CELLS = 2**15
 _LEAST_LOG = -300  # of a chance; exp is far slower where it underflows
 
 
@@ -83,7 +85,7 @@ class StepCurve:
     # (strata, nodes, outputs), if the outputs are weighted sums of the survival at the nodes.
     weights: np.ndarray | None = None
     needed: float = -np.inf  # the time to which a row's stratum must have been followed
-    _recent: list[tuple[Params, np.ndarray]] = field(default_factory=list, init=False)
+    _recent: list[tuple[Params, Any]] = field(default_factory=list, init=False)
 
     @classmethod
     def at(cls, fit: Fit, times: np.ndarray, strata: np.ndarray | None = None) -> StepCurve:
@@ -159,13 +161,22 @@ class StepCurve:
             yield root[:, None] * (np.arange(len(roots)) == at)[:, None]
 
     def log_hazards(self, params: Params) -> np.ndarray:
-        """(draws, strata, nodes), where eta is 0. Block after block of rows asks for the same."""
+        """(draws, strata, nodes), where eta is 0."""
+        baseline = self.fit.step_baseline
+        moves = moving(self.fit.regression, params) - baseline.centre
+        return self.logs + baseline.shifts(moves, self.steps) + params.get(NOISE, 0)
+
+    def _falls(self, params: Params) -> tuple[np.ndarray, np.ndarray]:
+        """The last node's log hazard, and (nodes, strata, draws): minus each one's share of it.
+
+        Block after block of rows asks for the same.
+        """
         for known, found in (recent := self._recent[:]):
             if known is params:
                 return found
-        baseline = self.fit.step_baseline
-        moves = moving(self.fit.regression, params) - baseline.centre
-        found = self.logs + baseline.shifts(moves, self.steps) + params.get(NOISE, 0)
+        logs = self.log_hazards(params)
+        last = np.nan_to_num(logs[..., -1], neginf=0)
+        found = last, -np.exp(logs - last[..., None]).T.copy()
         self._recent[:] = [(params, found), *recent[:1]]
         return found
 
@@ -173,24 +184,28 @@ class StepCurve:
         """(draws, outputs, rows)"""
         strata = strata_of(self.fit, rows) if len(self.strata) > 1 else self.strata
         self._require_followed(strata)
-        used, at = np.unique(np.searchsorted(self.strata, strata), return_inverse=True)
-        at, logs = at if len(used) > 1 else at[:1], self.log_hazards(params)
-
-        last = np.nan_to_num(logs[..., -1], neginf=0)
-        falls = -np.exp(logs[:, used] - last[:, used, None]).transpose(2, 0, 1)
+        at, (last, falls) = np.searchsorted(self.strata, strata), self._falls(params)
+        at = at[:1] if (at == at[:1]).all() else at
 
         def outputs(eta: np.ndarray, _: object) -> np.ndarray:
-            hazard = np.exp(np.minimum(eta + last[:, used[at]], 100))
+            # Draws run along the last axis, where NumPy's loops are long, and rows go a few at a
+            # time, so that the passes over them stay in the cache.
+            hazards = np.exp(np.minimum(eta + last[:, at], 100)).T.copy()
             size = self.cost if self.weights is None else self.weights.shape[2]
-            found = np.zeros((size, *eta.shape))
-            for node, fall in enumerate(falls):
-                survival = hazard * fall[:, at]
-                np.exp(np.maximum(survival, _LEAST_LOG, out=survival), out=survival)
-                if self.weights is None:
-                    found[node] = survival
-                else:
-                    found += survival * self.weights[used[at], node].T[:, None]
-            return found.swapaxes(0, 1)
+            found = np.zeros((size, *hazards.shape))
+            for some in spans(len(hazards), _CACHED_CELLS // len(eta)):
+                hazard, own = hazards[some], at if len(at) == 1 else at[some]
+                underflows, survival = hazard.max(initial=0) > -_LEAST_LOG, np.empty_like(hazard)
+                for node, fall in enumerate(falls):
+                    np.multiply(hazard, fall[own], out=survival)
+                    if underflows:
+                        np.maximum(survival, _LEAST_LOG, out=survival)
+                    np.exp(survival, out=survival)
+                    if self.weights is None:
+                        found[node, some] = survival
+                    else:
+                        found[:, some] += survival * self.weights[own, node].T[..., None]
+            return found.transpose(2, 0, 1)
 
         return self.fit.regression.expected(params, rows, outputs)
 

@@ -70,6 +70,14 @@ def test_row_and_summed_densities_are_pymcs(kind, rows, spread):
         np.testing.assert_allclose(np.diff(found), np.diff(total), atol=1e-8 * abs(total).max())
 
 
+@pytest.mark.parametrize("kind", [k for k in KINDS if k.response != "number"])
+def test_probabilities_are_those_of_their_logs(kind):
+    family, _, eta, given = inputs(kind, 30, 20, np.random.default_rng(0))
+    expected = np.exp(np.moveaxis(family.log_proba(eta, given), -1, 0))
+    for first in 0, 1:
+        np.testing.assert_allclose(family.proba(eta, given, first), expected[first:], 1e-10)
+
+
 def test_softmax_is_pymcs_where_its_odds_would_overflow():
     for spread in 12, 100:
         family, y, eta, given = inputs(Softmax, 203, spread, np.random.default_rng(0))
