@@ -23,6 +23,7 @@ from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
 from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.shrinkage import as_term as shrunk
+from bayeslin.regression.shrinkage.local_scales import HorseshoeRegression
 
 NO_EFFECTS = "the model has no normal effects"
 _MANY_SCALES = 12
@@ -80,6 +81,8 @@ def is_profiled(model: Model) -> bool:
 
 
 def mixed_model_of(model: Model, rows: Rows, *, jacobian: bool) -> MixedRegression:
+    if isinstance(model, Regression) and model.has_horseshoe:
+        return HorseshoeRegression(model, rows, jacobian=jacobian)
     if not (isinstance(model, Regression) and has_normal_effects(model)):
         raise Unsupported(NO_EFFECTS)
     kind = shrunk.ShrunkRegression if model.has_shrunk_slopes else MixedRegression

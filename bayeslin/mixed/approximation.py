@@ -138,6 +138,16 @@ class Transport:
         vectors[:, self.wide.span] = wide
         return vectors
 
+    def locate(self, vectors: np.ndarray) -> np.ndarray:
+        """The inverse of `coefficients`. T's inverse is Tᵀ times the precision."""
+        pull, dense = self.normals.pull(vectors), self.joint.arrangement.dense_span
+        pull[:, dense] += vectors[:, dense] @ self.approximation.dense_prior
+        z = self.cholesky.whiten(self.approximation.times(vectors) + self.spread**2 * pull)
+        z -= self.shift
+        if self.wide:
+            z[:, self.wide.span] = self.wide_map.locate(vectors[:, self.wide.span])
+        return z / self.spread
+
     def evaluate(self, z: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The log density of z and the hyperparameters, and the `coefficients`."""
         vectors = self.coefficients(z)

@@ -50,6 +50,7 @@ class MixedModel(ABC):
     couples_rows: bool = False  # so the likelihood's `curvature` is only a diagonal
     # There is one term, with no levels, and the one hyperparameter is the log of its effects' sd.
     has_one_sd: bool = False
+    local_count: int = 0  # of the last scales, which are drawn given the effects and not proposed
     log_sds: np.ndarray = np.zeros(0, dtype=int)  # the places in θ that a `Profile` runs over
     # As a `Target`'s.
     l1_penalty: L1Penalty | None = None

@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from bayeslin.linalg.cholesky import inverse_root, log_determinant, times
+from bayeslin.linalg.cholesky import inverse_root, log_determinant, product, times
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.gram import CrossProducts, Panels, positive_part
 from bayeslin.linalg.normals import Normals
@@ -158,6 +158,14 @@ class WideMap:
     def coefficients(self, z: np.ndarray | None) -> np.ndarray:
         white = self.shift if z is None else self.shift + self.wide.stretch(z)
         return self.wide.apply(self.roots, white)
+
+    def locate(self, coefficients: np.ndarray) -> np.ndarray:
+        """The inverse of `coefficients`."""
+        directions, excess = self.wide.correction
+        halves = (inverse_root(product(root, root.swapaxes(1, 2))) for root in self.roots)
+        precisions = [product(each, each.swapaxes(1, 2)) for each in halves]
+        white = self.wide.whiten(self.roots, self.wide.apply(precisions, coefficients)) - self.shift
+        return white - (white @ directions.T * excess / (1 + excess)) @ directions
 
     def whiten(self, slope: np.ndarray) -> np.ndarray:
         return self.wide.stretch(self.wide.whiten(self.roots, slope))

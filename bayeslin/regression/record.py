@@ -145,6 +145,13 @@ class Regression(Model, PredictsClasses, WaldIntervals):
             return False
         return not self.unshrunk.why_no_derivatives
 
+    @property
+    def has_horseshoe(self) -> bool:
+        """Whether some slopes are under one, and no other prior needs PyMC."""
+        if self.main.shared or self.noise or not len(self.main.shrunk_positions):
+            return False
+        return not self.unshrunk.why_no_derivatives
+
     @cached_property
     def unshrunk(self) -> Regression:
         """The same model, less the slopes that share a learnt scale."""

@@ -157,10 +157,17 @@ class Fixed:
         return shared_scale(slopes, f"{self.coef}_sd", self.scale.prefix, book)
 
     @cached_property
+    def shrunk_positions(self) -> np.ndarray:
+        """Of the slopes that share a scale, or else of those under the first horseshoe."""
+        if self.shared:
+            return self.shared.positions
+        priors = self.coefficient_priors[self.first :]
+        blocks = (at for at in self.slope_blocks if priors[at[0]].distribution == "Horseshoe")
+        return np.array(next(blocks, []), dtype=int)
+
+    @cached_property
     def unshrunk_positions(self) -> np.ndarray:
-        """Of the slopes that have no part in the shared scale."""
-        shrunk = self.shared.positions if self.shared else np.zeros(0, dtype=int)
-        return np.delete(np.arange(len(self.columns.names)), shrunk)
+        return np.delete(np.arange(len(self.columns.names)), self.shrunk_positions)
 
     def unshrunk(self, book: PriorBook) -> Fixed:
         """The intercept and those slopes alone."""

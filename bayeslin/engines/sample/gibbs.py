@@ -8,18 +8,20 @@ import numpy as np
 
 from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.driver import Chains, Kernel, chain_count, sample
+from bayeslin.engines.sample.mixed.local import LocalKernel
+from bayeslin.engines.sample.mixed.start import highest_peak
 from bayeslin.posterior import Params, Posterior
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage import horseshoe
 from bayeslin.regression.shrinkage.horseshoe import HorseshoeSweeps
 
-_CHAINS = 16
+_CHAINS, _LOCAL_CHAINS = 16, 32
 _SWEEPS = 4  # in one step
 
 
 @dataclass(frozen=True)
 class Gibbs(Engine):
-    """Gibbs sampling, for a linear model with a horseshoe on all its slopes.
+    """Gibbs sampling, for slopes under the horseshoe, in any family.
 
     Examples
     --------
@@ -33,12 +35,16 @@ class Gibbs(Engine):
 
     def obstacle(self, problem: Problem) -> str | None:
         model = problem.model
-        applies = isinstance(model, Regression) and horseshoe.applies_to(model)
+        applies = isinstance(model, Regression) and model.has_horseshoe
         return None if applies else "the model has no Gibbs sampler"
 
     @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:
         assert isinstance(problem.model, Regression)
+        if not horseshoe.applies_to(problem.model):
+            count = chain_count(problem, _LOCAL_CHAINS)
+            kernel = LocalKernel(highest_peak(problem), count, problem.rng)
+            return sample(self.name, problem, Chains(problem, kernel))
         sweeps = HorseshoeSweeps(problem.model, chain_count(problem, _CHAINS), problem.rng)
         chains = Chains(problem, _Kernel(sweeps))
         chains.retunings = 0

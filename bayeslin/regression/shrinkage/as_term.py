@@ -39,37 +39,22 @@ def complete(
     return mixed.lifted(params, rng) if _SPANNED in params else params
 
 
-class ShrunkRegression(MixedRegression):
-    """θ is that of the regression without these slopes, and then the log of their sd."""
+class SlopesApart(MixedRegression):
+    """The regression without its shrunk slopes, whose columns a subclass adds as terms."""
 
-    def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
+    def __init__(self, model: Regression, rows: Rows, units: np.ndarray, *, jacobian: bool) -> None:
         fixed, every = model.main, rows.in_memory()
         if model.absorbed:  # before the columns are split
             every = replace(profiled(model, every), blocks=every.blocks)
-        assert fixed.shared is not None
-        self.whole, self.shared = model, fixed.shared
-        shrunk, others = every.X[:, self.shared.positions], every.X[:, fixed.unshrunk_positions]
+        self.whole, self.units = model, units
+        shrunk, others = every.X[:, fixed.shrunk_positions], every.X[:, fixed.unshrunk_positions]
         others = others.toarray() if sparse.issparse(others) else others
         super().__init__(model.unshrunk, replace(every, X=others), jacobian=jacobian)
 
         # A prior on the intercept at zero would tie it to the slopes, were they centred.
-        self.centre = fixed.centre[self.shared.positions] * fixed.prior_is_centred
-        (count, width), is_sparse = shrunk.shape, sparse.issparse(shrunk)
-        values = standardised(shrunk, self.centre, self.shared.units)
-        # The sampler needs only products, which may cost less as they are.
-        stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * values.nnz
-        self.space: RowSpace | None = None
-        if width > count and not stays_sparse:
-            U, space = decompose(values)
-            if len(space.singular):  # or else every column is constant
-                values, self.space = U * space.singular, space
-        channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
-        self.terms = [*self.terms, ColumnBlock(values, channels @ fixed.scores.loadings)]
-        self.has_one_sd = len(self.terms) == 1 and not self.own_count
-
-        self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
-        self.start = np.r_[self.start, -np.log(2)]
-        self._sd_density = log_density_function(self.shared.prior)
+        self.centre = fixed.centre[fixed.shrunk_positions] * fixed.prior_is_centred
+        self.values = standardised(shrunk, self.centre, units)
+        self.main_channels = np.eye(model.response.channels)[:, model.predictors[0].channels]
 
     def _within(self, model: Regression, rows: Rows) -> Design:
         return rows.in_memory()
@@ -77,6 +62,51 @@ class ShrunkRegression(MixedRegression):
     def with_whole_absorbed(self, params: Params) -> Params:
         """That waits for all the slopes."""
         return params
+
+    def without_slopes(self, params: Params) -> dict[str, np.ndarray]:
+        """Those that the shrunk slopes do not change."""
+        level = self.whole.constants.level
+        moved = {*self.whole.main.dims, level and level.name}
+        return {name: params[name] for name in params if name not in moved}
+
+    def with_slopes(self, params: Params, copies: np.ndarray) -> Params:
+        """`copies` are the standardised slopes, as (draws, copies, columns)."""
+        fixed, params = self.whole.main, dict(params)
+        slopes = fixed.scores.copies_to_classes @ copies if fixed.scores.several else copies[:, 0]
+        slopes = slopes / self.units
+        shift = slopes @ self.centre
+        if fixed.first:
+            params[fixed.intercept] = params[fixed.intercept] - shift
+        if (level := self.whole.constants.level) is not None:
+            params[level.name] = params[level.name] + shift[:, None]
+        if len(fixed.unshrunk_positions):
+            order = np.argsort(np.r_[fixed.shrunk_positions, fixed.unshrunk_positions])
+            slopes = np.concatenate([slopes, params[fixed.coef]], axis=-1)[..., order]
+        return super().with_whole_absorbed(params | {fixed.coef: slopes})
+
+
+class ShrunkRegression(SlopesApart):
+    """θ is that of the regression without these slopes, and then the log of their sd."""
+
+    def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
+        assert model.main.shared is not None
+        self.shared = model.main.shared
+        super().__init__(model, rows, self.shared.units, jacobian=jacobian)
+        (count, width), is_sparse = self.values.shape, sparse.issparse(self.values)
+        # The sampler needs only products, which may cost less as they are.
+        stays_sparse = is_sparse and jacobian and count**2 > DENSE_SPEED * self.values.nnz
+        self.space: RowSpace | None = None
+        if width > count and not stays_sparse:
+            U, space = decompose(self.values)
+            if len(space.singular):  # or else every column is constant
+                self.values, self.space = U * space.singular, space
+        loadings = self.main_channels @ model.main.scores.loadings
+        self.terms = [*self.terms, ColumnBlock(self.values, loadings)]
+        self.has_one_sd = len(self.terms) == 1 and not self.own_count
+
+        self.edge_meanings = {**self.edge_meanings, len(self.start): _SD_AT_ZERO}
+        self.start = np.r_[self.start, -np.log(2)]
+        self._sd_density = log_density_function(self.shared.prior)
 
     def _sd(self, thetas: np.ndarray) -> np.ndarray:
         return self.shared.typical * np.exp(thetas[:, -1])
@@ -94,11 +124,9 @@ class ShrunkRegression(MixedRegression):
         others = None if effects is None else effects[:-1]
         params = {**super().constrain(thetas, others), **self.shared.report(self._sd(thetas))}
         if effects is None:
-            level = self.whole.constants.level
-            moved = {*self.whole.main.dims, level and level.name}
-            return {name: params[name] for name in params if name not in moved} | {_THETA: thetas}
+            return self.without_slopes(params) | {_THETA: thetas}
         if self.space is None:
-            return self._with_slopes(params, effects[-1][..., 0])
+            return self.with_slopes(params, effects[-1][..., 0])
         return params | {_THETA: thetas, _SPANNED: effects[-1][..., 0]}
 
     def lifted(self, params: Params, rng: np.random.Generator | None) -> Params:
@@ -108,19 +136,4 @@ class ShrunkRegression(MixedRegression):
         sd = self._sd(params[_THETA]).repeat(copies)
         slopes = self.space.lift(params[_SPANNED].reshape(-1, size), sd, rng)
         known = {name: params[name] for name in self.whole.dims}
-        return self._with_slopes(known, slopes.reshape(draws, copies, -1))
-
-    def _with_slopes(self, params: Params, copies: np.ndarray) -> Params:
-        """`copies` are the standardised slopes, as (draws, copies, columns)."""
-        fixed, params = self.whole.main, dict(params)
-        slopes = fixed.scores.copies_to_classes @ copies if fixed.scores.several else copies[:, 0]
-        slopes = slopes / self.shared.units
-        shift = slopes @ self.centre
-        if fixed.first:
-            params[fixed.intercept] = params[fixed.intercept] - shift
-        if (level := self.whole.constants.level) is not None:
-            params[level.name] = params[level.name] + shift[:, None]
-        if len(fixed.unshrunk_positions):
-            order = np.argsort(np.r_[self.shared.positions, fixed.unshrunk_positions])
-            slopes = np.concatenate([slopes, params[fixed.coef]], axis=-1)[..., order]
-        return super().with_whole_absorbed(params | {fixed.coef: slopes})
+        return self.with_slopes(known, slopes.reshape(draws, copies, -1))

@@ -11,14 +11,14 @@ import numpy as np
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.posterior import Params
-from bayeslin.priors import horseshoe_arguments
 from bayeslin.regression.record import Regression
 from bayeslin.regression.shrinkage.centred import CentredRegression
+from bayeslin.terms.priors.horseshoe import Horseshoe, moved_reach, of_slopes, precision_of
 
 _GLOBAL, _SIGMA, _SLAB = range(3)  # the columns of `scales`, which are logs of sds
 # Each move's scale, and whether every reach follows it.
 _MOVES = ((_GLOBAL, True), (_SIGMA, False), (_SLAB, False), (_GLOBAL, False), (_GLOBAL, True))
-_LOCAL_STEPS, _ACCEPTANCE = 3, 0.44
+_ACCEPTANCE = 0.44
 
 
 def applies_to(model: Regression) -> bool:
@@ -32,15 +32,12 @@ class HorseshoeSweeps:
 
     def __init__(self, model: Regression, chains: int, rng: np.random.Generator) -> None:
         self.centred, self.rng, fixed = CentredRegression(model), rng, model.main
-        given = horseshoe_arguments(fixed.coefficient_priors[-1])
         self.units = fixed.moments.scale[:-1]
         self.X, self.y = self.centred.rows(self.units)
         width, unit = self.X.shape[1], fixed.scale.unit
-        odds = given["expected_nonzero"] / (width - given["expected_nonzero"])
-        self.log_guess = np.log(odds / np.sqrt(self.centred.weight))
-        self.log_slab, self.slab_df = np.log(given["slab_scale"] * unit), given["slab_df"]
+        self.prior = Horseshoe.of(fixed.coefficient_priors[-1], width, self.centred.weight, unit)
         log_noise = np.log(model.noise_scale)
-        start = [self.log_guess + log_noise, log_noise - np.log(2), self.log_slab]
+        start = [self.prior.log_guess + log_noise, log_noise - np.log(2), self.prior.log_slab]
         self.scales = start + rng.normal(0, [1, 0.1, 0.2], (chains, 3))
         self.reach = self.scales[:, [_GLOBAL]] + rng.normal(1, 1, (chains, width))
         self.slopes = np.zeros((chains, width))
@@ -54,52 +51,32 @@ class HorseshoeSweeps:
 
     def sweep(self, gain: float) -> None:
         self._draw_slopes()
-        self._move_locals()
+        overall, _, slab = self.scales.T[..., None]
+        self.reach = moved_reach(self.reach, overall, slab, self.slopes, self.rng)
         self._move_scales(gain)
-
-    @staticmethod
-    def _precision(reach: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        return np.exp(-2 * reach) + np.exp(-2 * scales[:, [_SLAB]])
 
     def _draw_slopes(self) -> None:
         """As the mode, with the prior's mean and the responses perturbed by their own noise."""
         sigma, sds = (
             np.exp(self.scales[:, [_SIGMA]]),
-            self._precision(self.reach, self.scales) ** -0.5,
+            precision_of(self.reach, self.scales[:, [_SLAB]]) ** -0.5,
         )
         means = sds * self.rng.standard_normal(sds.shape)
         y = self.y + sigma * self.rng.standard_normal((len(sds), len(self.y)))
         self.slopes = solve_ridge(ColumnBlock(self.X), y, sds / sigma, means)
 
-    def _of_slopes(self, reach: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """The log prior of each slope and of its reach."""
-        precision, local = self._precision(reach, scales), np.exp(reach - scales[:, [_GLOBAL]])
-        return np.log(np.sqrt(precision) / (local + 1 / local)) - precision * slopes**2 / 2
-
-    def _move_locals(self) -> None:
-        value = self._of_slopes(self.reach, self.scales, self.slopes)
-        for _ in range(_LOCAL_STEPS):
-            reach = self.reach + self.rng.uniform(-3, 3, value.shape)
-            new = self._of_slopes(reach, self.scales, self.slopes)
-            accepted = new - value > -self.rng.standard_exponential(value.shape)
-            self.reach, value = (
-                np.where(accepted, reach, self.reach),
-                np.where(accepted, new, value),
-            )
-
     def log_density(self, reach: np.ndarray, scales: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """Up to a constant, with the Jacobians of the logs."""
         overall, log_sigma, slab = scales.T
-        overall, slab = overall - log_sigma - self.log_guess, slab - self.log_slab
         squares = ((self.y - slopes @ self.X.T) ** 2).sum(axis=1)
         total = self.centred.log_noise(log_sigma) + log_sigma - squares * np.exp(-2 * log_sigma) / 2
-        total -= np.logaddexp(overall, -overall) + self.slab_df * (slab + np.exp(-2 * slab) / 2)
-        return total + self._of_slopes(reach, scales, slopes).sum(axis=1)
+        total += self.prior.of_shared(overall, slab, log_sigma)
+        return total + of_slopes(reach, overall[:, None], slab[:, None], slopes).sum(axis=1)
 
     def _spread(self, reach: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """Roughly each slope's posterior sd given the others."""
         information = self.centred.weight * np.exp(-2 * scales[:, [_SIGMA]])
-        return (self._precision(reach, scales) + information) ** -0.5
+        return (precision_of(reach, scales[:, [_SLAB]]) + information) ** -0.5
 
     def _move_scales(self, gain: float) -> None:
         value = self.log_density(self.reach, self.scales, self.slopes)

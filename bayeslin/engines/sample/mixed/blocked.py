@@ -71,7 +71,7 @@ class BlockedKernel(SplitHMC[Transport]):
             peak = step_hyper(approximation, hyper[:1], z[:1])
             self.proposal = Proposal.normal(peak.hyper[0], peak.root)
             self.climbs += 1
-            if peak.distance < 2 + np.sqrt(peak.hyper.size) or self.climbs == _MOST_CLIMBS:
+            if peak.distance < 2 + np.sqrt(len(peak.root)) or self.climbs == _MOST_CLIMBS:
                 self.hyper_moves = 2
             else:
                 hyper = peak.hyper.repeat(len(z), axis=0)

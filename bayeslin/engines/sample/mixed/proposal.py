@@ -25,10 +25,12 @@ class Proposal:
 
     @classmethod
     def normal(cls, centre: np.ndarray, root: np.ndarray) -> Proposal:
+        """It moves only as many of the first hyperparameters as `root` has rows."""
+        centre = centre[: len(root)]
         return cls(centre, np.full(len(centre), _POWERS[0]), 0 * centre, root, np.linalg.inv(root))
 
     def refitted(self, draws: np.ndarray) -> Proposal:
-        count, size = draws.shape
+        count, size = (draws := draws[:, : len(self.centre)]).shape
         origin = np.median(draws, axis=0)
         offsets = draws - origin
         changed = offsets * exprel(_POWERS[:, None, None] * offsets)
@@ -54,6 +56,7 @@ class Proposal:
 
         The move turns by `angle` towards a fresh draw, and leaves the Student-t as it is.
         """
+        hyper, held = hyper[:, : len(self.centre)], hyper[:, len(self.centre) :]
         old, (count, size) = self.whiten(hyper), hyper.shape
         before = _DOF + np.vecdot(old, old)
         noise = rng.standard_normal(old.shape)
@@ -66,4 +69,5 @@ class Proposal:
         odds = (_DOF + size) / 2 * np.log((_DOF + np.vecdot(new, new)) / before)
         odds += (hyper - moved) @ self.power
         valid = np.isfinite(odds)
-        return np.where(valid[:, None], moved, hyper), np.where(valid, odds, -np.inf)
+        moved = np.concatenate([np.where(valid[:, None], moved, hyper), held], axis=1)
+        return moved, np.where(valid, odds, -np.inf)

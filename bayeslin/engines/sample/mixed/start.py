@@ -35,7 +35,7 @@ class Peak:
 
     approximation: Approximation
     hyper: np.ndarray  # (1, hyperparameters)
-    root: np.ndarray  # of their covariance
+    root: np.ndarray  # of their covariance, but for any local scales
     height: float
     distance: float  # from where the last step began, in sds
 
@@ -49,7 +49,7 @@ class Peak:
         return self.height + np.linalg.slogdet(self.root)[1]
 
     def is_apart_from(self, other: Peak) -> bool:
-        gap = np.linalg.solve(self.root, (other.hyper - self.hyper)[0])
+        gap = np.linalg.solve(self.root, (other.hyper - self.hyper)[0, : len(self.root)])
         return float(gap @ gap) > 4
 
     def as_mode(self) -> Mode:
@@ -59,14 +59,16 @@ class Peak:
         spread = joint.thetas(Transport(self.approximation, hyper).coefficients(z), hyper).std(
             axis=0
         )
-        root = scipy.linalg.block_diag(np.diag(spread[: len(joint.fixed)]), self.root)
+        root = scipy.linalg.block_diag(
+            np.diag(spread[: len(joint.fixed)]), self.root, np.eye(joint.model.local_count)
+        )
         return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
 
 
 def highest_peak(problem: Problem) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
     model = problem.mixed_model
-    require_scales(len(model.start) - model.fixed_count)
+    require_scales(len(model.start) - model.fixed_count - model.local_count)
     joint = Joint(model)
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes
@@ -97,7 +99,8 @@ def _search(problem: Problem, joint: Joint) -> Peak:
             each.is_apart_from(peak) for each in modes
         ):
             modes.append(peak)
-    if len(modes) > 1 and joint.arrangement.wide:  # the marginal is too dear, so these must do
+    # Where the marginal is too dear, these must do.
+    if len(modes) > 1 and (joint.arrangement.wide or joint.model.local_count):
         found, shares = tuple(map(Peak.as_mode, modes)), softmax([each.mass for each in modes])
         problem.modes = Modes(joint.model, found, shares, has_local_modes=True)
     elif len(modes) > 1:
@@ -140,9 +143,9 @@ def near_mode(joint: Joint, vector: np.ndarray, hyper: np.ndarray) -> Approximat
 
 def step_hyper(approximation: Approximation, hyper: np.ndarray, z: np.ndarray | None) -> Peak:
     """One step of Newton's method with z held, by differences."""
-    if not (size := hyper.shape[1]):
+    if not (size := hyper.shape[1] - approximation.joint.model.local_count):
         return Peak(approximation, hyper, np.eye(0), heights(approximation, hyper, z)[1][0], 0)
-    axes, (down, across) = _STEP * np.eye(size), np.triu_indices(size, 1)
+    axes, (down, across) = _STEP * np.eye(size, hyper.shape[1]), np.triu_indices(size, 1)
     moves = np.vstack([axes, -axes, axes[down] + axes[across]])
 
     def solve(hyper: np.ndarray, at: Evaluation) -> Step:
@@ -156,9 +159,10 @@ def step_hyper(approximation: Approximation, hyper: np.ndarray, z: np.ndarray | 
             precision, gradient = np.eye(size) / _STEP, np.sign(np.nan_to_num(gradient)) / _STEP
         root = inverse_root(precision + np.eye(size) / _WIDEST**2)
         move = gradient[None] @ root @ root.T
-        return Step(move, move @ gradient, root, 1 / max(1.0, np.abs(move).max() / _LONGEST_LEAP))
+        length = 1 / max(1.0, np.abs(move).max() / _LONGEST_LEAP)
+        return Step(move @ np.eye(*axes.shape), move @ gradient, root, length)
 
     found = maximise(hyper, lambda at: Evaluation(heights(approximation, at, z)[1]), solve, 0, 1)
     root = found.step.kept
-    distance = float(np.linalg.norm(np.linalg.solve(root, (found.points - hyper)[0])))
+    distance = float(np.linalg.norm(np.linalg.solve(root, (found.points - hyper)[0, :size])))
     return Peak(approximation, found.points, root, found.here.value[0], distance)
