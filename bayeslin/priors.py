@@ -28,6 +28,10 @@ def _gamma(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
     return (alpha - 1) * np.log(x) - beta * x
 
 
+def _within(x: np.ndarray, lower: float, upper: float) -> np.ndarray:
+    return np.where((x >= lower) & (x <= upper), 0, -np.inf)
+
+
 def _beta(x: np.ndarray, alpha: float, beta: float) -> np.ndarray:
     return np.where((x >= 0) & (x <= 1), xlogy(alpha - 1, x) + xlog1py(beta - 1, -x), -np.inf)
 
@@ -55,6 +59,11 @@ _QUICK: dict[str, tuple[dict[str, float | None], Callable[..., np.ndarray]]] = {
         {"alpha": None, "beta": None},
         lambda x, alpha, beta: _gamma(1 / x, alpha + 2, beta),
     ),
+    "Uniform": ({"lower": 0, "upper": 1}, _within),
+    "TruncatedNormal": (
+        {"mu": 0, "sigma": 1, "lower": -np.inf, "upper": np.inf},
+        lambda x, mu, sigma, lower, upper: _within(x, lower, upper) - 0.5 * ((x - mu) / sigma) ** 2,
+    ),
     "Reciprocal": ({}, lambda x: -np.log(x)),
 }
 SUPPORTS: dict[str, Range] = {"positive": (0, np.inf), "real": (-np.inf, np.inf), "unit": (0, 1)}
@@ -74,7 +83,7 @@ _RANGES: dict[str, Range] = {
     "VonMises": (-np.pi, np.pi),
 }
 _LOWER_BOUNDS = {"Pareto": "m", "Wald": "alpha"}  # the arguments that are not called "lower"
-_LOCATIONS = {"mu", "Cauchy.alpha"}
+_LOCATIONS = {"mu", "lower", "upper", "Cauchy.alpha"}
 _HORSESHOE = {"expected_nonzero": None, "slab_scale": 2.0, "slab_df": 4.0}
 
 
@@ -367,7 +376,14 @@ def check_scalar_prior(key: str, prior: Prior) -> None:
     if name := _FOR_SLOPES.get(prior.distribution):
         raise PriorError(f"{name} is a prior for slopes, so it cannot apply to {key!r}.")
     if (arguments := quick_arguments(prior)) is not None:
+        lower, upper = range_of(prior)
+        if not lower < upper:
+            raise PriorError(
+                f"The prior {prior} for {key!r} is not valid: lower must be below upper."
+            )
         for name, value in arguments.items():
+            if name in ("lower", "upper") and prior.distribution == "TruncatedNormal":
+                continue
             located = {name, f"{prior.distribution}.{name}"} & _LOCATIONS
             if not np.isfinite(value) or not (located or value > 0):
                 wanted = "finite" if located else "positive and finite"

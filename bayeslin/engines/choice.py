@@ -133,7 +133,7 @@ def _completed(problem: Problem, posterior: Posterior) -> Posterior:
     if (posterior.sample_stats and not posterior.failed_checks) or not posterior.draws:
         return posterior
     rng = None if posterior.is_point else problem.rng
-    draws = complete(problem.model, posterior.draws, problem.rows, rng)
+    draws = complete(problem.loose, posterior.draws, problem.rows, rng)
 
     def padded(known: Params | None) -> Params | None:
         if not known:

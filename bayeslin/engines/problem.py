@@ -32,6 +32,10 @@ from bayeslin.model import Model
 from bayeslin.posterior import Params, Posterior
 from bayeslin.protocols import Target
 from bayeslin.regression.absorbed.profile import ProfileTarget
+from bayeslin.regression.bent.bend import loosened
+from bayeslin.regression.bent.mixed import BentRegression
+from bayeslin.regression.bent.target import BentTarget
+from bayeslin.regression.mixed import MixedRegression
 from bayeslin.regression.record import Regression
 from bayeslin.regression.restricted import restricted
 from bayeslin.regression.separation import refuse_separation
@@ -63,18 +67,35 @@ class Problem:
         return np.random.default_rng(self.seed)
 
     @cached_property
+    def loose(self) -> Model:
+        """Whose structure the samplers use. They bring back the priors that it leaves out."""
+        return loosened(self.model) if self.method == "sample" else self.model
+
+    @cached_property
     def target(self) -> Target:
         """The model's batched log density. A MAP takes no Jacobian."""
-        return target_of(self.model, self.rows, jacobian=self.method != "map")
+        model, target = self.model, target_of(self.loose, self.rows, jacobian=self.method != "map")
+        if self.method != "sample" or isinstance(model.prior, str):
+            return target
+        if not isinstance(model, Regression):
+            return target
+        if isinstance(self.loose, Regression) and self.loose is not model:
+            if self.loose.noise:  # whose own target bends the coefficients another way
+                target = MixedRegression(self.loose, self.rows, jacobian=True).marginal()
+            target = BentTarget(model, target)
+        return within_bounds(target, model, jacobian=True)
 
     @cached_property
     def mixed_model(self) -> MixedModel:
+        if isinstance(self.loose, Regression) and self.loose is not self.model:
+            assert isinstance(self.model, Regression)
+            return BentRegression(self.model, self.loose, self.rows)
         return mixed_model_of(self.model, self.rows, jacobian=self.method != "map")
 
     @property
     def _needs_laplace(self) -> bool:
         """Whether there are effects that must be integrated out, and cannot be exactly."""
-        return has_normal_effects(self.model) and bool(why_no_target(self.model))
+        return has_normal_effects(self.loose) and bool(why_no_target(self.loose))
 
     @property
     def is_restricted(self) -> bool:
@@ -113,9 +134,9 @@ class Problem:
 
     @property
     def why_no_target(self) -> str | None:
-        if why := why_no_target(self.model):
+        if why := why_no_target(self.loose):
             return why
-        is_marginal = has_normal_effects(self.model) and self.method != "map"
+        is_marginal = has_normal_effects(self.loose) and self.method != "map"
         return self.target.why_slow if is_marginal else None
 
     @property

@@ -26,6 +26,7 @@ from bayeslin.priors import (
     check_scalar_prior,
     check_slopes_prior,
     is_flat,
+    is_hierarchical,
     log_density_function,
 )
 from bayeslin.terms.base import PredictorScale
@@ -210,6 +211,16 @@ class Fixed:
     def why_no_quick_prior(self) -> str:
         other = next(each for each in self._seen_priors if LocationScalePrior.of([each]) is None)
         return f"the prior {other} is not flat, normal, Student-t or Laplace"
+
+    @property
+    def bent_keys(self) -> dict[int, str]:
+        """By position, of the user's priors that learn no scale but are no `quick_prior`."""
+        described = enumerate(zip(self._keys, self.coefficient_priors, strict=True))
+        return {
+            at: key
+            for at, (key, prior) in described
+            if key and not is_hierarchical(prior) and LocationScalePrior.of([prior]) is None
+        }
 
     @property
     def has_normal_prior(self) -> bool:

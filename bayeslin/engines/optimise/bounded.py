@@ -73,7 +73,7 @@ class Bounded(Target):
         self.width = np.where(self.is_closed, self.upper - self.lower, 1.0)
         self.start = self._near(inner.start[None])[0]
         inner.start = self.inner_thetas(self.start[None])[0]  # where it measures its resolution
-        self.edge_meanings = inner.edge_meanings
+        self.edge_meanings, self.why_slow = inner.edge_meanings, inner.why_slow
         self.l1_penalty, self.modes_meaning = inner.l1_penalty, inner.modes_meaning
         self.transformed_count, self.resolution = inner.transformed_count, inner.resolution
         self.why_no_convergence, self.error_scale = inner.why_no_convergence, inner.error_scale

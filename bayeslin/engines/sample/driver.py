@@ -65,7 +65,7 @@ def sample(engine: str, problem: Problem, sampler: Sampler, thin: int | None = N
         if faults := [*faults, *divergences(stats)]:
             verdict = Verdict(faults)
         else:
-            params = complete(model, params, problem.rows, problem.rng)
+            params = complete(problem.loose, params, problem.rows, problem.rng)
             verdict = judge(model, params, shape, sampler.least_ess)
         if thin or (not verdict.failures and verdict.ess > wanted):
             break

@@ -60,7 +60,7 @@ class Latent(Engine):
             return "its chains could stay in one of several modes"
         if isinstance(problem.model, Regression) and problem.model.noise:
             return "it needs rows that are independent given the effects"
-        return None if has_normal_effects(problem.model) else NO_EFFECTS
+        return None if has_normal_effects(problem.loose) else NO_EFFECTS
 
     @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:

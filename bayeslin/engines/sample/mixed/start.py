@@ -18,6 +18,7 @@ from bayeslin.linalg.newton import Evaluation, Step, maximise
 from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel
 from bayeslin.mixed.normal_joint import NormalJoint, saves_time
 from bayeslin.mixed.profile import BATCH, heights, other_starts
@@ -72,7 +73,10 @@ def highest_peak(problem: Problem) -> Peak:
     joint = Joint(model)
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes
-    best = _search(problem, joint) if known is None else _climb(joint, known.best.theta)
+    if known is not None and isinstance(known.target, Marginal):  # and so has the same θ
+        best = _climb(joint, known.best.theta)
+    else:
+        best = _search(problem, joint)
     if not saves_time(model):
         return best
     centre = best.approximation.centre

@@ -1,0 +1,1 @@
+"""Coefficients under any fixed prior, with or without bounds, sampled without a compile."""
