@@ -36,7 +36,8 @@ def test_each_quick_density_is_pymcs(name, defaults):
         getattr(pm, name), PositiveContinuous
     )
     values = POSITIVE if positive else np.r_[POSITIVE, -POSITIVE]
-    values = POSITIVE / 20 if name == "Beta" else values
+    lower, upper = priors.range_of(prior)
+    values = lower + (upper - lower) * POSITIVE / 20 if np.isfinite(upper) else values
     constant = log_density_function(prior)(values) - declared_density(prior, values)
     assert np.isfinite(constant).all()
     assert_allclose(constant, constant[0], atol=1e-9)

@@ -76,10 +76,10 @@ def test_refits_reuse_the_compiled_model(monkeypatch):
     assert_same_posterior(fit, case.make(prior=prior).fit(data))
 
 
-def test_any_prior_goes_to_nuts_and_matches_quadrature(binary):
+@pytest.mark.parametrize("engine", ["nuts", "metropolis", "hmc"])
+def test_any_prior_matches_quadrature(binary, engine):
     prior = {"x": P("Gamma", alpha=2, beta=1), "Intercept": P("Uniform", lower=-3, upper=0.5)}
-    fit = bl.LogisticRegression("y ~ x", prior=prior, random_state=0).fit(binary)
-    assert fit.engine_ == "nuts"
+    fit = bl.LogisticRegression("y ~ x", prior=prior, engine=engine, random_state=0).fit(binary)
     a, b = np.meshgrid(np.linspace(-3, 0.5, 400), np.linspace(1e-3, 15, 600))
     eta = a[..., None] + b[..., None] * binary["x"].to_numpy()
     density = b * np.exp(-b + (binary["y"].to_numpy() * eta - np.logaddexp(0, eta)).sum(axis=-1))

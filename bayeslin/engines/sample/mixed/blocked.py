@@ -14,11 +14,12 @@ from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
-_ACCEPTED_MOVES = 0.65  # that a step needs, for each pair of hyperparameters
 _MOST_CLIMBS = 20
 
 
 class BlockedKernel(SplitHMC[Transport]):
+    accepted_moves = 0.65  # that a step needs, for each pair of hyperparameters
+
     def __init__(self, peak: Peak, count: int, rng: np.random.Generator) -> None:
         self.joint, self.proposal = (
             peak.approximation.joint,
@@ -43,7 +44,7 @@ class BlockedKernel(SplitHMC[Transport]):
             share = sum(shares) / len(shares)
             self.turn = min(self.turn * np.exp(gain * (share - _ACCEPTANCE)), QUARTER_TURN)
             self.acceptance += gain / 2 * (share - self.acceptance)
-            needed = _ACCEPTED_MOVES * max(len(self.proposal.centre) / 2, 1)
+            needed = self.accepted_moves * max(len(self.proposal.centre) / 2, 1)
             self.hyper_moves = int(np.ceil(needed / max(self.acceptance, _ACCEPTANCE)))
         return super().step(gain)
 

@@ -41,8 +41,8 @@ class Latent(Engine):
     usually moves the slopes and their sd together.
 
     The whitening is exact for the largest grouping factor, those nested with it, and about 150
-    other columns, and approximate beyond those. Fixed coefficients need flat, normal, Student-t or
-    Laplace priors.
+    other columns, and approximate beyond those. A coefficient whose prior is not flat, normal,
+    Student-t or Laplace is moved with the scales.
 
     Examples
     --------

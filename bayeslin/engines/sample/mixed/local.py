@@ -9,6 +9,8 @@ from bayeslin.regression.shrinkage.local_scales import HorseshoeRegression
 
 
 class LocalKernel(BlockedKernel):
+    accepted_moves = 0.33  # the local scales are the slowest to mix
+
     def step(self, gain: float) -> Params:
         joint, model = self.joint, self.joint.model
         assert isinstance(model, HorseshoeRegression)
