@@ -7,6 +7,7 @@ such map is valid, so a poor approximation costs only speed.
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +16,12 @@ from scipy import sparse
 from bayeslin.linalg.gram import positive_part
 from bayeslin.linalg.tiles import Tile
 from bayeslin.mixed.joint import Joint
+from bayeslin.mixed.level_slopes import LevelSlopes
+from bayeslin.mixed.normal_joint import NormalJoint
 from bayeslin.mixed.wide import Wide
 
 _OWN_STEP = 1e-3
+_LARGEST_ERROR = 0.1  # squared, of a force. It is about the variance that it adds to the energy
 _VAGUE = 1e-6  # times the priors' precision, to see whether the curvature is positive without them
 
 
@@ -28,11 +32,14 @@ class Approximation:
     response that is exact.
     """
 
+    level_slopes: LevelSlopes | None = None
+
     def __init__(self, joint: Joint, vectors: np.ndarray, hyper: np.ndarray) -> None:
         self.joint, self.hyper = joint, hyper.mean(axis=0, keepdims=True)
         self.centre = vectors.mean(axis=0, keepdims=True)
         # At their mean, or a few draws of a small sigma would set the curvature for all.
-        own = joint.own(self.hyper).repeat(len(vectors), axis=0)
+        seen = self.centre if joint.model.normal_count else vectors  # its slope is linear
+        own = joint.own(self.hyper).repeat(len(seen), axis=0)
         moved = own + _OWN_STEP * np.eye(own.shape[1] + 1, own.shape[1], -1)[:, None]
 
         def means(tile: Tile, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -41,7 +48,7 @@ class Approximation:
             sizes = np.array([np.abs(each[0, 0]).sum() for each in curves])
             return np.stack(slopes, axis=1), curves[0][:, :, None], sizes
 
-        slopes, curvatures, sizes = zip(*joint.tiles.map(vectors, means), strict=True)
+        slopes, curvatures, sizes = zip(*joint.tiles.map(seen, means), strict=True)
         size = np.sum(sizes, axis=0)
         self.rates = np.nan_to_num(np.log(size[1:] / size[0])) / _OWN_STEP
         self._place_fixed_prior(vectors, hyper)
@@ -63,6 +70,15 @@ class Approximation:
         self.linear = joint.tiles.adjoint(self.centre, working)  # h, then its derivatives
         if joint.pins is not None:
             self.linear[:1] -= joint.pull(self.centre)
+
+    def shorten_gradient(self, seen: np.ndarray, vectors: np.ndarray, hyper: np.ndarray) -> None:
+        """Fit `level_slopes` where draws were `seen`, if it steers well at these others."""
+        own = self.joint.own(hyper)
+        exact = self.joint.likelihood_gradient(vectors, own)
+        (slopes := LevelSlopes(self.joint, self.gram, seen, own)).match(vectors, exact)
+        errors = Transport(self, hyper).whiten(slopes(vectors) - exact)
+        if np.vecdot(errors, errors).mean() < _LARGEST_ERROR:
+            self.level_slopes = slopes
 
     @cached_property
     def wide(self) -> Wide | None:
@@ -98,6 +114,8 @@ class Approximation:
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """G times each of (draws, size)."""
+        if isinstance(self.joint, NormalJoint):
+            return self.joint.times(vectors) * np.exp(-2 * self.joint.own(self.hyper))
         return self.joint.tiles.adjoint(vectors, self._weighted)
 
 
@@ -156,8 +174,8 @@ class Transport:
 
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient in z, less a standard normal's."""
-        slope = self.joint.gradient(self.coefficients(z), self.hyper, self.normals)
-        white = self.whiten(slope)
+        vectors, shortcut = self.coefficients(z), self.approximation.level_slopes
+        white = self.whiten(self.joint.gradient(vectors, self.hyper, self.normals, shortcut))
         white += z
         return white
 
@@ -173,6 +191,13 @@ class Transport:
         own = [self.hyper, self.spread, self.shift, self.log_jacobian]
         wide = self.wide_map.arrays() if self.wide else []
         return [*own, *self.normals.arrays(), *self.cholesky.arrays(), *wide]
+
+    def view(self, draws: slice) -> Transport:
+        """Of some draws. What it adopts, this one gets too."""
+        arrangement = self.joint.arrangement
+        shared = self.approximation, self.joint, self.wide, arrangement, arrangement.band
+        known = {id(each): each[draws] for each in self._arrays()}
+        return deepcopy(self, known | {id(each): each for each in shared})
 
     def adopt(self, other: Transport, draws: np.ndarray) -> None:
         """Take these draws from a transport of the same approximation."""

@@ -9,12 +9,14 @@ holds its mean eta near zero. That makes the diagonal true, and the two integrat
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.limits import require_curvature
-from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.design import ColumnBlock, DesignOperator
 from bayeslin.linalg.gram import Gram
 from bayeslin.linalg.normals import Normals
 from bayeslin.linalg.tiles import Tile, Tiles
@@ -22,6 +24,7 @@ from bayeslin.mixed.model import MixedModel
 from bayeslin.posterior import Params
 
 _DENSE_WORK = 1e7  # operations for one factorisation, beyond which a block counts as wide
+_LONG_RUN = 4
 
 
 class Joint:
@@ -38,7 +41,8 @@ class Joint:
         spans = arrangement.spans[len(model.terms) :][: len(model.fixed)]
         places = [np.arange(at.start, at.stop) for at in spans]
         self.fixed = np.concatenate([np.zeros(0, dtype=int), *places])
-        self.tiles = Tiles(arrangement.design, model.likelihood(arrangement.order))
+        self.tiles = Tiles(_joined(arrangement.design), model.likelihood(arrangement.order))
+        self.pass_cells = arrangement.rows * arrangement.predictors  # for each draw
         self.pins = None  # (levels, size): each mean eta, in sds
         if unseen is not None:
             scaled = unseen / np.sqrt(unseen.sum(axis=1, keepdims=True))
@@ -94,9 +98,16 @@ class Joint:
         prior = normals.log_density(vectors) + self.model.log_prior(self.thetas(vectors, hyper))
         return prior + self.log_likelihood(vectors, self.own(hyper))
 
-    def gradient(self, vectors: np.ndarray, hyper: np.ndarray, normals: Normals) -> np.ndarray:
-        """In the coefficients."""
-        total = self.likelihood_gradient(vectors, self.own(hyper))
+    def gradient(
+        self,
+        vectors: np.ndarray,
+        hyper: np.ndarray,
+        normals: Normals,
+        shortcut: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """In the coefficients. A `shortcut` stands in for the likelihood's part."""
+        own = self.own(hyper)
+        total = shortcut(vectors) if shortcut else self.likelihood_gradient(vectors, own)
         total -= normals.pull(vectors)
         total[:, self.fixed] += self.model.prior_slope(self.thetas(vectors, hyper))
         return total
@@ -104,3 +115,26 @@ class Joint:
     def constrain(self, vectors: np.ndarray, hyper: np.ndarray) -> Params:
         effects = [self.arrangement.part(vectors, at) for at in range(len(self.model.terms))]
         return self.model.constrain(self.thetas(vectors, hyper), effects)
+
+
+def _joined(design: DesignOperator) -> DesignOperator:
+    """With each long run of plain blocks as one, which is sparse for a smooth by a factor."""
+
+    def kind(at: int) -> object:
+        block = design.blocks[at]
+        is_plain = block.codes is None and block.shape[0] == 1 and not block.is_sparse
+        return block.loadings.tobytes() if is_plain and block.centre is None else at
+
+    blocks, spans = list[ColumnBlock](), list[slice]()
+    in_place = sorted(range(len(design.blocks)), key=lambda at: design.spans[at].start)
+    for run in ([*each] for _, each in groupby(in_place, kind)):
+        if len(run) < _LONG_RUN:
+            blocks += [design.blocks[at] for at in run]
+            spans += [design.spans[at] for at in run]
+            continue
+        values = sparse.hstack([sparse.csr_array(design.blocks[at].values) for at in run])
+        blocks.append(
+            ColumnBlock(ColumnBlock.fastest(values).values, design.blocks[run[0]].loadings)
+        )
+        spans.append(slice(design.spans[run[0]].start, design.spans[run[-1]].stop))
+    return DesignOperator(blocks, spans)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 import numpy as np
+from scipy import sparse
 
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.mixed.joint import Joint
@@ -39,11 +40,13 @@ class NormalJoint(Joint):
         slope, weights, self.squares = self.normal_residuals(origin)
         self.linear = self.arrangement.design.adjoint(slope[None])[0]
         gram = self.arrangement.design.sparse_gram(weights[None])
-        self.times = ColumnBlock.fastest(gram).apply
+        self.times, self.pass_cells = ColumnBlock.fastest(gram).apply, 0
+        # It has the same quadratic form, in half the entries.
+        self.folded = ColumnBlock.fastest(sparse.triu(gram) + sparse.triu(gram, 1)).apply
 
     def log_likelihood(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
         change, log_sigma = vectors - self.origin, own[:, 0]
-        squares = self.squares + np.vecdot(change, self.times(change) - 2 * self.linear)
+        squares = self.squares + np.vecdot(change, self.folded(change) - 2 * self.linear)
         return -self.count * log_sigma - squares * np.exp(-2 * log_sigma) / 2
 
     def likelihood_gradient(

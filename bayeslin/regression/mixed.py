@@ -17,6 +17,7 @@ from bayeslin.mixed.coupled import laplace_marginal
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel, Noise, Profile
+from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 from bayeslin.protocols import Target, difference_gradient
 from bayeslin.regression.absorbed.profile import profiled
@@ -28,6 +29,7 @@ from bayeslin.terms.absorbed import ABSORBED
 from bayeslin.terms.base import Term
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
+_BATCH_CELLS = 2**18
 _FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
 _MOST_UNSEEN_LEVELS = 20  # more strata share one
 _OF_OTHER_ROWS = 1e-6  # against an event's curvature
@@ -75,8 +77,22 @@ def complete_effects(
     if params.keys() >= model.dims.keys() or not model.effects.terms:
         return params
     mixed = MixedRegression(model, rows, jacobian=False)
-    effects = mixed.marginal().effects(mixed.unconstrain(params), rng)
-    return mixed.with_whole_absorbed({**params, **mixed.report(effects)})
+    marginal, thetas = mixed.marginal(), mixed.unconstrain(params)
+    is_large = len(thetas) * marginal.arrangement.size > 16 * _BATCH_CELLS
+    if rng is None or not (is_large and isinstance(marginal, ExactMarginal)):
+        return mixed.with_whole_absorbed({**params, **mixed.report(marginal.effects(thetas, rng))})
+
+    # A few draws at a time, so that only the result takes fresh memory.
+    first = mixed.report(marginal.effects(thetas[:1], None))
+    found = {name: np.empty((len(thetas), *each.shape[1:])) for name, each in first.items()}
+
+    def fill(job: tuple[slice, np.random.Generator]) -> None:
+        for name, values in mixed.report(marginal.effects(thetas[job[0]], job[1])).items():
+            found[name][job[0]] = values
+
+    batches = spans(len(thetas), _BATCH_CELLS // marginal.arrangement.size)
+    list(parallel_map(fill, [*zip(batches, rng.spawn(len(batches)), strict=True)]))
+    return mixed.with_whole_absorbed({**params, **found})
 
 
 def effect_means(model: Regression, params: Params, rows: Rows) -> Params:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from bayeslin.engines.sample.driver import Kernel
+from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 
 QUARTER_TURN = np.pi / 2  # after which a standard normal is independent of where it began
@@ -45,6 +46,7 @@ class SplitHMC[Density: WhiteDensity](Kernel):
         self.rng, self.least_steps = rng, least_steps
         self.steps = max(least_steps, 2.5)  # in a quarter turn, on average
         self.recent = deque[np.ndarray](maxlen=-(-_REFIT_DRAWS // len(z)))
+        self.parts = [(slice(None), rng)]
         self.place(density, z)
 
     def place(self, density: Density, z: np.ndarray) -> None:
@@ -71,13 +73,24 @@ class SplitHMC[Density: WhiteDensity](Kernel):
         return stats
 
     def move(self, angle: float, steps: int) -> Params:
-        return self.transition(slice(None), self.rng, angle, steps)
+        if len(self.parts) == 1:
+            return self.transition(*self.parts[0], angle, steps)
+        stats = [*parallel_map(lambda part: self.transition(*part, angle, steps), self.parts)]
+        return {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
+
+    def halve(self) -> None:
+        """Give each half of the chains a thread, and a generator of its own."""
+        halves = spans(len(self.z), -(-len(self.z) // 2))
+        self.parts = [*zip(halves, self.rng.spawn(2), strict=True)]
+
+    def density_of(self, chains: slice) -> Density:
+        return self.density
 
     def transition(
         self, chains: slice, rng: np.random.Generator, angle: float, steps: int
     ) -> Params:
         """Follow one trajectory in each of these chains, and accept or reject its end."""
-        z = self.z[chains].copy()
+        z, density = self.z[chains].copy(), self.density_of(chains)
         momentum = rng.standard_normal(z.shape)
         before = np.vecdot(momentum, momentum) / 2 - self.value[chains]
 
@@ -87,11 +100,11 @@ class SplitHMC[Density: WhiteDensity](Kernel):
 
         turn(angle / 2)
         for step in range(steps):
-            kick = self.density.force(z)
+            kick = density.force(z)
             kick *= angle
             momentum += kick
             turn(angle if step < steps - 1 else angle / 2)
-        value, coefficients = self.density.evaluate(z)
+        value, coefficients = density.evaluate(z)
         after = np.vecdot(momentum, momentum) / 2 - value
         error = np.where(np.isnan(after - before), np.inf, after - before)
         accepted = error < rng.standard_exponential(len(z))

@@ -10,11 +10,13 @@ import numpy as np
 from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
 from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.sample.mixed.start import Peak, step_hyper
+from bayeslin.mixed import level_slopes
 from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
 _MOST_CLIMBS = 20
+_CELLS_FOR_THREADS, _LONG_PASS = 6e4, 2e6
 
 
 class BlockedKernel(SplitHMC[Transport]):
@@ -30,6 +32,10 @@ class BlockedKernel(SplitHMC[Transport]):
         self.acceptance, self.climbs = _ACCEPTANCE, 0
         z = rng.standard_normal((count, self.joint.arrangement.size))
         super().__init__(Transport(peak.approximation, peak.hyper.repeat(count, axis=0)), z, rng)
+        # Threads share the rows of a long pass already.
+        cells = z.size + count * self.joint.pass_cells
+        if cells > _CELLS_FOR_THREADS and (cells < _LONG_PASS or level_slopes.suits(self.joint)):
+            self.halve()
 
     @property
     def position(self) -> np.ndarray:
@@ -38,31 +44,55 @@ class BlockedKernel(SplitHMC[Transport]):
     def draw(self) -> Params:
         return self.joint.constrain(self.coefficients, self.density.hyper)
 
+    def place(self, density: Transport, z: np.ndarray) -> None:
+        super().place(density, z)
+        self._halves: dict[int, Transport] = {}
+
+    def density_of(self, chains: slice) -> Transport:
+        if len(self.parts) == 1:
+            return self.density
+        if chains.start not in self._halves:
+            self._halves[chains.start] = self.density.view(chains)
+        return self._halves[chains.start]
+
     def step(self, gain: float) -> Params:
-        shares = [self._move_hyper() for _ in range(self.hyper_moves)]
-        if shares and gain:
-            share = sum(shares) / len(shares)
+        stats = dict(super().step(gain))
+        accepted = stats.pop("hyper_moves")
+        if self.hyper_moves and gain:
+            share = accepted.mean() / self.hyper_moves
             self.turn = min(self.turn * np.exp(gain * (share - _ACCEPTANCE)), QUARTER_TURN)
             self.acceptance += gain / 2 * (share - self.acceptance)
             needed = self.accepted_moves * max(len(self.proposal.centre) / 2, 1)
             self.hyper_moves = int(np.ceil(needed / max(self.acceptance, _ACCEPTANCE)))
-        return super().step(gain)
+        return stats
 
-    def _move_hyper(self) -> float:
-        """With z held, so the coefficients follow. Returns the share accepted."""
-        hyper, odds = self.proposal.propose(self.density.hyper, self.turn, self.rng)
-        other = Transport(self.density.approximation, hyper)
-        value, coefficients = other.evaluate(self.z)
-        allowed_drop = self.rng.standard_exponential(len(odds))
-        accepted = np.flatnonzero(value - self.value + odds > -allowed_drop)
-        self.value[accepted], self.coefficients[accepted] = value[accepted], coefficients[accepted]
-        self.density.adopt(other, accepted)
-        return len(accepted) / len(hyper)
+    def transition(
+        self, chains: slice, rng: np.random.Generator, angle: float, steps: int
+    ) -> Params:
+        accepted = np.zeros(len(self.z[chains]))
+        for _ in range(self.hyper_moves):
+            accepted[self._move_hyper(chains, rng)] += 1
+        return {**super().transition(chains, rng, angle, steps), "hyper_moves": accepted}
+
+    def _move_hyper(self, chains: slice, rng: np.random.Generator) -> np.ndarray:
+        """With z held, so the coefficients follow. Returns which of the chains accepted."""
+        density = self.density_of(chains)
+        hyper, odds = self.proposal.propose(density.hyper, self.turn, rng)
+        other = Transport(density.approximation, hyper)
+        value, coefficients = other.evaluate(self.z[chains])
+        allowed_drop = rng.standard_exponential(len(odds))
+        accepted = np.flatnonzero(value - self.value[chains] + odds > -allowed_drop)
+        self.value[chains][accepted] = value[accepted]
+        self.coefficients[chains][accepted] = coefficients[accepted]
+        density.adopt(other, accepted)
+        return accepted
 
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
         visited = thetas[:, len(self.joint.fixed) :]
         approximation = Approximation(self.joint, coefficients, visited[-len(coefficients) :])
         hyper, z = self.density.hyper[restarts], self.z[restarts]
+        if level_slopes.suits(self.joint):
+            approximation.shorten_gradient(coefficients, self.coefficients[restarts], hyper)
         if not hyper.size:  # as with absorbed effects alone
             self.place(Transport(approximation, hyper), z)
             return True

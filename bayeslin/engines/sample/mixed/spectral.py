@@ -8,10 +8,9 @@ from __future__ import annotations
 import numpy as np
 
 from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
-from bayeslin.engines.sample.mixed.start import Peak
+from bayeslin.engines.sample.mixed.start import Peak, is_bounded
 from bayeslin.mixed.model import MixedModel
 from bayeslin.mixed.spectral import SpectralMap, Spectrum, has_every_direction
-from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 
 _ROWS_PER_SLOPE = 10
@@ -21,20 +20,12 @@ _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
 
 
 def suits(model: MixedModel) -> bool:
-    if not model.has_one_sd or _is_bounded(model):
+    if not model.has_one_sd or is_bounded(model):
         return False
     (term,), rows = model.terms, model.terms[0].values.shape[0]
     # In a tall matrix, common columns need scales of their own, which a few directions lack.
     is_covered = has_every_direction(term) or rows < 2 * term.shape[1]
     return is_covered and rows < _ROWS_PER_SLOPE * term.count
-
-
-def _is_bounded(model: MixedModel) -> bool:
-    """Whether the sd's prior has a wall. HMC diverges there, where Metropolis just stays put."""
-    ends = np.tile(model.start, (2, 1))
-    ends[:, -1] += -30, 30
-    with np.errstate(all="ignore"):
-        return not np.isfinite(model.log_prior(ends)).all()
 
 
 class SpectralKernel(SplitHMC[SpectralMap]):
@@ -44,9 +35,9 @@ class SpectralKernel(SplitHMC[SpectralMap]):
         density = SpectralMap(Spectrum(self.joint, centre, peak.hyper), unit=1e-3)
         z = density.whiten(centre.repeat(count, axis=0), peak.hyper.repeat(count, axis=0), rng)
         super().__init__(density, z + rng.standard_normal(z.shape), rng, least_steps=2)
-        self.steps, work = 6, self.joint.model.terms[0].work
-        halves = spans(count, -(-count // 2) if work > _WORK_FOR_THREADS else count)
-        self.parts = [*zip(halves, rng.spawn(len(halves)), strict=True)]
+        self.steps = 6
+        if self.joint.model.terms[0].work > _WORK_FOR_THREADS:
+            self.halve()
 
     @property
     def position(self) -> np.ndarray:
@@ -54,10 +45,6 @@ class SpectralKernel(SplitHMC[SpectralMap]):
 
     def draw(self) -> Params:
         return self.joint.constrain(self.coefficients, self.density.log_sd(self.z))
-
-    def move(self, angle: float, steps: int) -> Params:
-        stats = [*parallel_map(lambda part: self.transition(*part, angle, steps), self.parts)]
-        return {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
 
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
         log_sd = thetas[-len(coefficients) :, -1:]
