@@ -85,7 +85,8 @@ def test_a_walk_with_no_noise_has_the_sd_of_its_steps():
         found = bl.LinearRegression("y ~ rw(t)", method="map").fit(data).summary()
     sd = np.sqrt((np.diff(data.y) ** 2).sum() / 300)  # the intercept takes the first step
     assert_allclose(found.loc["sd(rw(t))", ["estimate", "sd"]], [sd, sd / np.sqrt(600)], rtol=1e-4)
-    assert_allclose(found.loc["Intercept", ["estimate", "sd"]], [data.y[0], sd], rtol=1e-3)
+    restricted = sd * np.sqrt(300 / 299)  # which coefficients' standard errors use
+    assert_allclose(found.loc["Intercept", ["estimate", "sd"]], [data.y[0], restricted], rtol=1e-3)
 
 
 @pytest.mark.parametrize("engine", ["metropolis", "latent"])
