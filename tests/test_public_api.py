@@ -58,7 +58,8 @@ def python_lines():
         elif thing is FitsTable:
             yield name
         elif name.endswith("()"):
-            yield f"{name}: {', '.join(field.name for field in dataclasses.fields(thing))}"
+            names = (field.name for field in dataclasses.fields(thing))
+            yield f"{name}: {', '.join(each for each in names if not each.startswith('_'))}"
         else:
             yield name + signature(thing)
         inherits = inspect.isclass(thing) and bl.Estimator in thing.__mro__[1:]

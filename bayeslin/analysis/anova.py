@@ -16,9 +16,9 @@ from bayeslin import progress
 from bayeslin.analysis.answer import CaptionedFrame
 from bayeslin.analysis.covariance import covariance_root
 from bayeslin.analysis.criteria import criteria_to_show
+from bayeslin.analysis.labels import trend_columns
 from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.nesting import Nesting, nesting
-from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows, within_strata
 from bayeslin.engines.optimise.constrained import Constrained
 from bayeslin.engines.optimise.search import search

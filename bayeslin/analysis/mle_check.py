@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from bayeslin.analysis.labels import Label, by_label, wording
 from bayeslin.analysis.mle_reasons import (
     SHIFT_LIMIT,
     WIDTH_LIMIT,
@@ -36,6 +38,7 @@ class MleFindings:
     reasons: list[str]
     predictions: pd.Series  # the `mean` and `max` absolute difference; NaN if there is none
     notes: list[str]
+    _labels: Mapping[str, Label]  # the table's labels as a plot shows them
 
     @property
     def verdict(self) -> str:
@@ -95,9 +98,12 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
         ]
     reasons += sampled.posterior.convergence_warnings
     notes += _of_errors(fit)
+    labels = by_label(sampled.model)
     if reasons:
-        return MleFindings(table, False, reasons, predictions, notes)
-    return MleFindings(table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes)
+        return MleFindings(table, False, reasons, predictions, notes, labels)
+    return MleFindings(
+        table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes, labels
+    )
 
 
 def _of_errors(fit: Fit) -> list[str]:
@@ -191,7 +197,7 @@ def _prediction_gap(sampled: Fit, mle: Fit) -> tuple[list[float], str]:
     gap = np.abs(rule.estimate(sampled, rows) - rule.estimate(mle, rows))
     gap = gap.reshape(len(rows), -1).max(axis=1)
     mean, largest = float(np.average(gap, weights=rows.weights)), float(gap.max())
-    what = "probabilities" if mle.is_classifier else f"means of {mle.model.encoding.response!r}"
+    what = "probabilities" if mle.is_classifier else f"means of {wording(mle.model).response!r}"
     usual, most = (f"{float(f'{each:.2g}'):,g}" for each in (mean, largest))  # 200, not 2e+02
     note = f"Predicted {what} differ by {usual} on average and {most} at most"
     return [mean, largest], f"{note}, over {sample.note}."

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from bayeslin.analysis.criteria import TITLES, criteria_to_show
-from bayeslin.analysis.table import SECTIONS, as_text, named_lines, totals
+from bayeslin.analysis.labels import wording
+from bayeslin.analysis.table import FOLDED, SECTIONS, as_text, named_lines, totals
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
 from bayeslin.regression.least_squares import least_squares_of
@@ -26,10 +27,13 @@ def side_by_side(
     spread: str,
     stars: bool,
     digits: int,
+    max_levels: int,
 ) -> tuple[list[pd.DataFrame], list[str]]:
     """The table's parts, each with a column for every fit, and the notes to go beneath them."""
     pairs = list(zip(fits.values(), exponentiated, strict=True))
-    sections = [_estimates(fit, prob, ratios, spread, stars, digits) for fit, ratios in pairs]
+    sections = [
+        _estimates(fit, prob, ratios, spread, stars, digits, max_levels) for fit, ratios in pairs
+    ]
     parts = [list(part) for part in zip(*sections, strict=True)]
     parts.append([_cells(_described(fit, ratios, any(exponentiated))) for fit, ratios in pairs])
     parts.append([_cells(totals(fit)) for fit in fits.values()])
@@ -39,12 +43,18 @@ def side_by_side(
 
 
 def _estimates(
-    fit: Fit, prob: float, exponentiate: bool, spread: str, stars: bool, digits: int
+    fit: Fit,
+    prob: float,
+    exponentiate: bool,
+    spread: str,
+    stars: bool,
+    digits: int,
+    max_levels: int,
 ) -> list[_Column]:
     text, seen = as_text(fit, prob, exponentiate, digits), Counter[str]()
     sections: dict[str, _Column] = {section: {} for section in SECTIONS}
-    for line in named_lines(fit):
-        cells: tuple[str, ...] = ("reference",)
+    for line in named_lines(fit, max_levels):
+        cells: tuple[str, ...] = (FOLDED if line.column is None else "reference",)
         if line.row is not None:
             own = text.iloc[line.row]
             marks = sum(stars and own.get("p_value", 1) < level for level in _STARS)
@@ -56,7 +66,7 @@ def _estimates(
 
 def _described(fit: Fit, exponentiate: bool, any_ratios: bool) -> dict[str, str]:
     model, method = fit.model, "posterior mode" if fit.posterior.is_point else "posterior"
-    found = {"Response": model.encoding.response, "Model": model.title}
+    found = {"Response": wording(model).response, "Model": model.title}
     mle = "REML" if model.is_restricted else "MLE"
     found["Method"] = mle if fit.is_mle else method if model.probabilistic else "no likelihood"
     if fit.posterior.imputations > 1:

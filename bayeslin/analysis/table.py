@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import add
@@ -12,27 +11,28 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
+from bayeslin.analysis.labels import readable, wording
 from bayeslin.analysis.mle_check import find_mle
 from bayeslin.analysis.summary import COLUMNS, at_boundary, summarise
 from bayeslin.data.design import Design
-from bayeslin.data.encoding import Encoding
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 
 SECTIONS = "main", "further", "other"  # coefficients, those of further formulas, and the rest
+FOLDED = "included"
 
 
 @dataclass(frozen=True)
 class Line:
     label: str
     section: str
-    row: int | None  # of the summary; None for a reference level
+    row: int | None  # of the summary; None for a reference level or a folded factor
     column: int | None = None  # of the design; for a reference level, ~ its factor's first
 
 
 def table(
-    fit: Fit, prob: float = 0.95, exponentiate: bool = False, mle: bool = False, digits: int = 2
+    fit: Fit, prob: float, exponentiate: bool, mle: bool, digits: int, max_levels: int
 ) -> pd.DataFrame:
     model = fit.model
     if mle and (fit.is_mle or not model.probabilistic):
@@ -47,17 +47,17 @@ def table(
         else:
             columns |= _cells(best, "MLE", prob, exponentiate, digits, "MLE ")
 
-    counts = _level_counts(fit, _factors(model.encoding))
+    counts = _level_counts(fit, _factors(model, max_levels))
     # Exponentiated, neither a further formula's coefficients nor a scale is what the heading says.
     subheadings = {
         "further": ("Other formulas", {heading: Model.ratio_name}),
         "other": ("Not exponentiated", {heading: "Estimate"}),
     }
     lines: list[tuple[str, dict[str, str]]] = []
-    for line in named_lines(fit):
+    for line in named_lines(fit, max_levels):
         if exponentiate and line.section in subheadings:
             lines.append(subheadings.pop(line.section))
-        cells = {heading: f"{int(exponentiate)} (reference)"}
+        cells = {heading: FOLDED if line.column is None else f"{int(exponentiate)} (reference)"}
         if line.row is not None:
             cells = {title: values[line.row] for title, values in columns.items()}
         own_counts = {} if line.column is None else counts.get(line.column, {})
@@ -68,25 +68,21 @@ def table(
     return pd.DataFrame([cells for _, cells in lines], index, order).fillna("")
 
 
-def named_lines(fit: Fit) -> Iterator[Line]:
-    """The summary's rows under labels that a reader can follow, and the reference levels."""
-    model, encoding = fit.model, fit.model.encoding
-    factors, clean, trends = _factors(encoding), _cleaner(encoding), trend_columns(encoding)
-    position = {name: at for at, name in enumerate(model.coords.get("term", ()))}
-    prefixes = tuple(f"{block.parameter}: " for block in encoding.blocks if block.parameter)
-    is_coefficient = model.coefficient_rows
-    for row, label in enumerate(model.labels):
-        name = label if label in position else label.partition(": ")[2]
-        if label.startswith(prefixes) and label not in position:
-            section = "further" if is_coefficient[row] else "other"
-            yield Line(label.removesuffix(name) + clean(name), section, row)
-        elif not is_coefficient[row] or name not in position:
-            yield Line(label, "main" if is_coefficient[row] else "other", row)
-        else:
-            prefix, at = label.removesuffix(name), position[name]
-            if at in factors:
-                yield Line(prefix + clean(factors[at][0]), "main", None, ~at)
-            yield Line(prefix + clean(name) + " (trend)" * (at in trends), "main", row, at)
+def named_lines(fit: Fit, max_levels: int) -> Iterator[Line]:
+    """The summary's rows and the reference levels. A factor with more levels has one line."""
+    model, factors, folds = fit.model, _factors(fit.model, max_levels), set[str]()
+    prefixes = tuple(f"{block.parameter}: " for block in model.encoding.blocks if block.parameter)
+    rows = zip(readable(model), model.labels, model.coefficient_rows, strict=True)
+    for row, (label, raw, is_coefficient) in enumerate(rows):
+        is_further = label.column is None and raw.startswith(prefixes)
+        section = "other" if not is_coefficient else "further" if is_further else "main"
+        if not (fold := label.fold(max_levels)):
+            if is_coefficient and label.column is not None and label.column in factors:
+                yield Line(label.reference, section, None, ~label.column)
+            yield Line(label.text, section, row, label.column)
+        elif fold not in folds:
+            folds.add(fold)
+            yield Line(fold, section, None)
 
 
 def as_text(fit: Fit, prob: float, exponentiate: bool, digits: int) -> pd.DataFrame:
@@ -125,61 +121,36 @@ def _cells(
     return cells
 
 
-def trend_columns(encoding: Encoding) -> set[int]:
-    """Those that are only the straight part of a curve, such as `x` is of `s(x)`."""
-    if encoding.formula is None:
-        return set()
-    side = encoding.parsed.sides[0]
-    straight = {each.key for basis in side.bases for term in basis.unpenalised for each in term}
-    terms = zip(side.fixed.terms, encoding.terms.values(), strict=True)
-    return {at for term, columns in terms for at in columns if straight & {f.key for f in term}}
+def _factors(model: Model, max_levels: int) -> dict[int, tuple[int, ...]]:
+    """The columns of each unfolded factor that has a reference level, by the first of them."""
+    encoding, found = model.encoding, {}
+    for own in filter(None, encoding.terms.values()):
+        first = wording(model).column(encoding.columns[own[0]])
+        if first.reference and len(own) + 1 == first.levels <= max_levels:
+            found[own[0]] = own
+    return found
 
 
-def _factors(encoding: Encoding) -> dict[int, tuple[str, tuple[int, ...]]]:
-    """By the first column of each treatment-coded factor: its missing dummy, and its columns."""
-    factors = {}
-    for term, positions in encoding.terms.items():
-        levels = encoding.learnt.levels.get(term) or encoding.learnt.levels.get(f"`{term}`", ())
-        present = {encoding.columns[at] for at in positions}
-        absent = [name for level in levels if (name := f"{term}[T.{level}]") not in present]
-        if positions and len(absent) == 1:
-            factors[positions[0]] = absent[0], positions
-    return factors
-
-
-def _cleaner(encoding: Encoding) -> Callable[[str], str]:
-    """Turns `C(race)[T.2]:age` into `race: 2 × age`."""
-    pieces = {":": " × "} | {name: name for name in encoding.variables if ":" in name}
-    for key, levels in encoding.learnt.levels.items():
-        label = key.strip("`")
-        wrapped = re.fullmatch(r"C\(`?(.+?)`?(,.*)?\)", key)
-        name = wrapped[1] if wrapped and wrapped[1] in encoding.variables else label
-        for level in levels:
-            pieces[f"{label}[T.{level}]"] = pieces[f"{label}[{level}]"] = f"{name}: {level}"
-            pieces[f"{label}[S.{level}]"] = f"{name}: {level} vs the mean"
-    pattern = re.compile("|".join(map(re.escape, sorted(pieces, key=len, reverse=True))))
-    return lambda name: pattern.sub(lambda found: pieces[found[0]], name)
-
-
-def _level_counts(
-    fit: Fit, factors: dict[int, tuple[str, tuple[int, ...]]]
-) -> dict[int, dict[str, str]]:
+def _level_counts(fit: Fit, factors: dict[int, tuple[int, ...]]) -> dict[int, dict[str, str]]:
     """Rows and events of each dummy by its position, and of a reference by `~first dummy`."""
     labels = fit.model.encoding.classes
     timed = "events" in fit.model.outcome_counts
     titles = ["n", "Events"] if timed or (labels is not None and len(labels) == 2) else ["n"]
+    has_trials = bool(trial_counts(fit.model))
+    titles += ["Trials", "Successes"][: len(trial_counts(fit.model))]
     titles = [title + " (weighted)" * fit.is_design_based for title in titles]
 
     def sums(rows: Design) -> np.ndarray:
         events = ~rows.censored if timed else rows.response
-        weights = np.array([rows.frequencies, rows.frequencies * events])[: len(titles)]
+        counted = [rows.extras["trials"], rows.response] if has_trials else [events]
+        weights = np.array([rows.frequencies * each for each in [1, *counted][: len(titles)]])
         return np.column_stack([weights @ rows.X, weights.sum(axis=1)])
 
     counts: dict[int, np.ndarray] = {}
     if factors and fit.model.coefficient_rows.any():
         with suppress(Unsupported):  # the rows were streamed
             totals = fit.rows.reduce(sums, add)
-            for first, (_, positions) in factors.items():
+            for first, positions in factors.items():
                 counts |= {at: totals[:, at] for at in positions}
                 counts[~first] = totals[:, -1] - totals[:, list(positions)].sum(axis=1)
     return {at: dict(zip(titles, map(_count, each), strict=True)) for at, each in counts.items()}
@@ -189,16 +160,27 @@ def _count(value: float) -> str:
     return f"{round(float(value), 2):z,.15g}"
 
 
+def trial_counts(model: Model) -> dict[str, float]:
+    """Of a binomial fit. Censored rows have no count of successes."""
+    if "trials" not in model.encoding.extras or "failures" not in model.statistics:
+        return {}
+    successes, failures = (float(model.statistics[each]) for each in ("successes", "failures"))
+    known = {} if model.outcome_counts else {"Successes": successes}
+    return {"Trials": successes + failures} | known
+
+
 def totals(fit: Fit) -> dict[str, str]:
     encoding, statistics = fit.model.encoding, fit.model.statistics
+    words, weighted = wording(fit.model), ", weighted" * fit.is_design_based
     found = {"Observations": statistics["count"]}
+    found |= {title + weighted: count for title, count in trial_counts(fit.model).items()}
     if encoding.classes is not None:
         by_class = list(zip(encoding.classes.tolist(), statistics["class_counts"], strict=True))
         title, shown = ("Events", by_class[1:]) if len(by_class) == 2 else ("Rows", by_class)
-        title += ", weighted" * fit.is_design_based
-        found |= {f"{title} ({encoding.response} = {label})": count for label, count in shown}
+        title += weighted
+        found |= {f"{title} ({words.response} = {label})": count for label, count in shown}
     found |= {kind.capitalize(): count for kind, count in fit.model.outcome_counts.items()}
-    found |= {f"Groups ({term.label})": len(term.levels) for term in encoding.groups}
-    found |= {f"Absorbed ({term.label})": len(term.levels) for term in encoding.absorbed}
+    found |= {f"Groups ({words.block(term)})": len(term.levels) for term in encoding.groups}
+    found |= {f"Absorbed ({words.block(term)})": len(term.levels) for term in encoding.absorbed}
     found["Rows dropped"] = fit.dropped
     return {title: _count(value) for title, value in found.items()}

@@ -190,12 +190,13 @@ def table(
     ] = "interval",
     stars: Annotated[bool, Option("--stars", help="Mark an MLE's small p-values.")] = False,
     digits: Annotated[int, Option(metavar="N", help="The least number of decimals.")] = 2,
+    max_levels: Annotated[int, Option(metavar="N", help="Fold a factor with more levels.")] = 12,
 ) -> None:
     """Set saved fits side by side, for a paper."""
     from bayeslin.cli import classical
 
     options = {"exponentiate": exponentiate, "spread": spread, "stars": stars, "digits": digits}
-    classical.print_table(saved, name, format, prob=prob, **options)
+    classical.print_table(saved, name, format, prob=prob, max_levels=max_levels, **options)
 
 
 @app.command()

@@ -197,7 +197,8 @@ class Encoding(ABC):
         return write_json(self.recipe, self.learnt) | {"columns": list(self.columns)}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Encoding) and self.to_json() == other.to_json()
+        bare: dict[str, Any] = {"labels": {}}  # they change no number
+        return isinstance(other, Encoding) and self.to_json() | bare == other.to_json() | bare
 
     def __reduce__(self) -> tuple:
         return type(self), (self.recipe, self.learnt)

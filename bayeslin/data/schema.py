@@ -137,6 +137,7 @@ class Learnt:
     # Beside absorbed effects: the levels whose effects are infinite, as `groups` has the others,
     left_out: dict[str, tuple[tuple, ...]] = field(default_factory=dict)
     redundant: tuple[str, ...] = ()  # and the formula's columns that the effects replace
+    labels: dict[str, str] = field(default_factory=dict)  # of the used columns that have one
 
 
 @dataclass(frozen=True)
@@ -183,11 +184,13 @@ def read_json(state: dict[str, Any]) -> tuple[Recipe, Learnt]:
         "sorts_classes": True,
         "left_out": {},
         "redundant": (),
+        "labels": {},
         **_with_sequences(tuple, state),
     }
     found["recipe"].setdefault("conditional", False)
     found["recipe"].setdefault("errors", None)
     found["states"] = dict(state["states"])
+    found["labels"] = {name: str(text) for name, text in found["labels"].items()}
     found["variables"] = {name: Variable(kind, seen) for name, kind, seen in found["variables"]}
     if state["classes"] is not None:
         dtype = np.dtype(state["class_dtype"])

@@ -1,5 +1,6 @@
 """Make an encoding: from the training rows, wherever they are, or from a saved one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.partitions.source import Chunk, Source
 from bayeslin.data.schema import Learnt, Recipe, Training, read_json
 from bayeslin.data.selection import Selection
+from bayeslin.data.variables.labels import labels_of
 from bayeslin.errors import BayeslinError, DataError, DataWarning, StorageError, listing, warn
 
 
@@ -35,7 +37,9 @@ def survey(
             "and will never predict it.",
             DataWarning,
         )
-    return _build(recipe, learnt), selection
+    used = [*learnt.variables, *selection.columns, learnt.response]
+    labels = labels_of(part.X, used)
+    return _build(recipe, replace(learnt, labels=labels)), selection
 
 
 def learn(

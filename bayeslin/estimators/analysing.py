@@ -15,6 +15,7 @@ from bayeslin.analysis.hypothesis import hypothesis
 from bayeslin.analysis.icc import icc
 from bayeslin.analysis.inference_data import extend, kept_datatree
 from bayeslin.analysis.kfold import kfold
+from bayeslin.analysis.labels import MOST_LEVELS
 from bayeslin.analysis.loo import MOST_ROWS, loo
 from bayeslin.analysis.mle_check import compare_mle
 from bayeslin.analysis.r_squared import bayes_r2
@@ -58,11 +59,18 @@ class Analysing(Fitted):
             return captioned(found, naming.ratios(fit)) if exponentiate else found
 
     def table(
-        self, prob: float = 0.95, exponentiate: bool = False, *, mle: bool = False, digits: int = 2
+        self,
+        prob: float = 0.95,
+        exponentiate: bool = False,
+        *,
+        mle: bool = False,
+        digits: int = 2,
+        max_levels: int = MOST_LEVELS,
     ) -> pd.DataFrame:
         """The estimates as text for a paper, with reference levels, counts and rows dropped.
 
         `mle` adds the MLE beside the posterior. `digits` is the least number of decimals.
+        A factor with more than `max_levels` levels is folded into one line.
 
         It is a DataFrame, ready for `to_latex(escape=True)`, `to_html()` or `to_csv()`.
         `exponentiate` changes only coefficients, and lists cutpoints and scales apart.
@@ -74,7 +82,9 @@ class Analysing(Fitted):
         """
         prob, digits = probability("prob", prob), positive_integer("digits", digits)
         with self._using_fit("table") as fit:
-            return table(fit, prob, exponentiate, mle, digits)
+            return table(
+                fit, prob, exponentiate, mle, digits, positive_integer("max_levels", max_levels)
+            )
 
     def effects(
         self,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayeslin.analysis import comparison, pooling
 from bayeslin.analysis.anova import TESTS, anova_of_nested
+from bayeslin.analysis.labels import MOST_LEVELS
 from bayeslin.analysis.loo import MOST_ROWS
 from bayeslin.analysis.side_by_side import side_by_side
 from bayeslin.decision import probability
@@ -141,6 +142,7 @@ def table(
     spread: str = "interval",
     stars: bool = False,
     digits: int = 2,
+    max_levels: int = MOST_LEVELS,
 ) -> FitsTable:
     """Several fits side by side, for a paper: `to_text`, `to_markdown`, `to_html`, `to_latex`.
 
@@ -156,6 +158,8 @@ def table(
         Whether to mark an MLE's p-values below 0.05, 0.01 and 0.001.
     digits
         The least number of decimals.
+    max_levels
+        A factor with more levels is folded into one line.
 
     Examples
     --------
@@ -163,6 +167,7 @@ def table(
     ['18.5', '']
     """
     prob, digits = probability("prob", prob), positive_integer("digits", digits)
+    max_levels = positive_integer("max_levels", max_levels)
     require_choice("spread", spread, ("interval", "sd"))
     if not (named := _by_name(fits)):
         raise OptionError("Pass one or more fits, as in bl.table([small, large]).")
@@ -174,7 +179,7 @@ def table(
         )
     inner, each = _fits_of(named), np.broadcast_to(ratios, len(named)).tolist()
     with working(next(iter(named.values())), "table"):
-        return FitsTable(*side_by_side(inner, prob, each, spread, bool(stars), digits))
+        return FitsTable(*side_by_side(inner, prob, each, spread, bool(stars), digits, max_levels))
 
 
 def _by_name(fits: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayeslin.analysis.labels import wording
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.data.design import Design
 from bayeslin.errors import Unsupported
@@ -28,7 +29,7 @@ def simulated_responses(fit: Fit, count: int) -> tuple[Design, np.ndarray, np.nd
     """Rows, their responses, (count, rows) more, and a title. Any exposure is divided out."""
     found = Replicates.of(fit, count)
     rows, simulated = found.rows, found.responses[1]
-    observed, title = rows.response, fit.model.encoding.response
+    observed, title = rows.response, wording(fit.model).outcome
     if exposure := Exposure.of(fit):
         sizes, title = exposure.sizes(rows), exposure.title(title, observed=True)
         kept = sizes > 0
@@ -49,7 +50,12 @@ def plot_predictive(fit: Fit, prob: float = 0.95) -> Figure:
         note = f"The observed curve should look like one of the {CURVES} simulated ones."
     axes.set_xlabel(canvas.label(title, 60))
     canvas.colour_legend(figure, ["Observed", "Simulated by the model"], [ORANGE, BLUE])
-    return canvas.finish(figure, note, f"Based on {len(rows):,} rows.")
+    return canvas.finish(
+        figure,
+        f"Observed and simulated {wording(fit.model).outcome}",
+        note,
+        f"Based on {len(rows):,} rows.",
+    )
 
 
 def _counts(axes: Axes, fit: Fit, observed: np.ndarray, replicates: np.ndarray, prob: float) -> str:
@@ -72,9 +78,10 @@ def _counts(axes: Axes, fit: Fit, observed: np.ndarray, replicates: np.ndarray, 
 
 
 def level_ticks(axes: Axes, names: list[str], room: int = 60) -> None:
-    """Label positions 0, 1, ..., slanted if more than `room` characters stand side by side."""
+    """Label positions 0, 1, ..., slanted and thinned if they need more than `room` characters."""
     crowded = len(names) * (1 + max(map(len, names))) > room
-    axes.set_xticks(range(len(names)), [canvas.label(name, 20) for name in names])
+    named = range(0, len(names), -(-2 * len(names) // room) if crowded else 1)
+    axes.set_xticks(named, [canvas.label(names[at], 20) for at in named])
     if crowded:
         axes.tick_params(axis="x", labelrotation=40, labelrotation_mode="xtick")
 
@@ -99,4 +106,5 @@ def draw_distributions(
     else:
         margin = 0.04 * (high - low) or 1
         axes.set_xlim(low - margin, high + margin)
+        axes.locator_params(axis="x", nbins=6)
     axes.set(ylim=(-0.03, 1.03), ylabel="Share of rows at or below")

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy.stats import beta, binom
 
 from bayeslin.analysis.coverage import MOST_SCORED, coverage, left_out_coverage
+from bayeslin.analysis.labels import wording
 from bayeslin.analysis.left_out import Classes, left_out, require_errors
 from bayeslin.analysis.misfit.replicates import Replicates
 from bayeslin.errors import OptionError, Unsupported
@@ -35,16 +36,18 @@ def plot_calibration(fit: Fit, prob: float = 0.95, *, held_out: bool = False) ->
     if not fit.is_classifier:
         return _plot_coverage(fit, prob, held_out)
     names, (proba, y, basis) = class_names(fit), _probabilities(fit, held_out)
+    response = wording(fit.model).response
     shown = [1] if len(names) == 2 else list(range(len(names)))[:_MOST_CLASSES]
     figure, axes = canvas.panels(len(shown), 3.6 if len(shown) == 1 else 2.1, columns=3)
     for each, k in zip(axes, shown, strict=True):
         _reliability(each, proba[:, k], y == k, prob)
-        each.set_title(canvas.label(f"{fit.model.encoding.response} = {names[k]}", 22), size=10)
+        each.set_title(canvas.label(names[k], 22) * (len(shown) > 1), size=10)
         each.set_xlabel("Predicted probability")
     for each in axes[::3]:
         each.set_ylabel("Observed share")
     return canvas.finish(
         figure,
+        f"Calibration of the probabilities of {response}" + f" = {names[1]}" * (len(shown) == 1),
         f"Rows are grouped by prediction; bars are {canvas.percent(prob)} intervals for each "
         "group's share. A calibrated model follows the diagonal.",
         canvas.capped(len(shown), len(names), "classes") if len(names) > 2 else "",
@@ -86,18 +89,20 @@ def _reliability(axes: Axes, predicted: np.ndarray, happened: np.ndarray, prob: 
 
 
 def _plot_coverage(fit: Fit, prob: float, held_out: bool) -> Figure:
+    title = f"Calibration of the prediction intervals for {wording(fit.model).outcome}"
     try:
         require_errors(fit, rows := Sample(fit, MOST_SCORED).rows)
         table = coverage(fit, rows, prob) if held_out else coverage_without_refits(fit, prob)
     except (Unsupported, OptionError):  # the rows have no errors, or the fit no intervals
         figure, (axes,) = canvas.panels(1, 3.6)
-        return canvas.finish(figure, _by_probability(axes, fit, prob))
+        return canvas.finish(figure, title, _by_probability(axes, fit, prob, held_out))
     figure, (levels, shares, widths) = canvas.panels(3, 2.3, columns=3)
-    note = _by_probability(levels, fit, prob)
+    note = _by_probability(levels, fit, prob, held_out)
     _by_fifth(shares, widths, table.drop(index="all"), prob)
     whose = "model's" if fit.calibration is None else "calibrated"
     return canvas.finish(
         figure,
+        title,
         f"Left, the model's own intervals. {note} Middle and right: the {whose} "
         f"{canvas.percent(prob)} intervals of {'held' if held_out else 'left'}-out rows.",
     )
@@ -115,10 +120,11 @@ def _by_fifth(shares: Axes, widths: Axes, table: pd.DataFrame, prob: float) -> N
         axes.set(xlabel="Fifth of predictions", ylabel=name, xticks=range(1, 6))
 
 
-def _by_probability(axes: Axes, fit: Fit, prob: float) -> str:
+def _by_probability(axes: Axes, fit: Fit, prob: float, held_out: bool) -> str:
     found = Replicates.of(fit, _REPLICATES)
     rows, replicates = found.rows, found.responses[1]
-    basis = f"Based on {len(rows):,} rows."
+    which = "held-out rows" if held_out else "training rows, which flatter a flexible model"
+    basis = f"Based on {len(rows):,} {which}."
     # The observation's rank among the replicates, at random within its bounds or ties, is uniform.
     (lower, upper), count = rows.bounds, len(rows)
     below, within = (replicates < lower).sum(axis=0), (replicates <= upper).sum(axis=0)

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
 from bayeslin.analysis.derived import conditional_draws
+from bayeslin.analysis.labels import group_effects, wording
 from bayeslin.data.design import NoRows
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params
@@ -29,6 +30,7 @@ _CONDITIONAL_CELLS = 4_000_000
 class _Effect:
     """One varying coefficient of one grouping factor."""
 
+    name: str  # as in the summary
     title: str
     factor: str
     levels: tuple
@@ -38,9 +40,9 @@ class _Effect:
 
 def plot_groups(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
     every = list(_effects(fit, _draws(fit)))
-    known = list(dict.fromkeys(name for each in every for name in (each.factor, each.title)))
+    known = list(dict.fromkeys(name for each in every for name in (each.factor, each.name)))
     wanted = {known[at] for at in positions(names, known, "grouping factor or group effect")}
-    asked = [each for each in every if wanted & {each.factor, each.title}]
+    asked = [each for each in every if wanted & {each.factor, each.name}]
     shown = asked[: _MOST_PANELS * (1 if names is None else 3)]
     labelled = [len(each.levels) for each in shown if len(each.levels) <= _MOST_LABELLED]
     height = max(0.7 + 0.15 * max(labelled, default=0), 1.6 if len(labelled) == len(shown) else 2.6)
@@ -57,6 +59,7 @@ def plot_groups(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
     thinned = f"Of more than {_MOST_LEVELS} levels, that many are drawn, at evenly spaced ranks."
     return canvas.finish(
         figure,
+        f"Group effects on {wording(fit.model).response}",
         "How far each group lies from the average one, on the linear predictor's scale.",
         kind,
         thinned * (most > _MOST_LEVELS),
@@ -78,18 +81,19 @@ def _effects(fit: Fit, params: Params) -> Iterator[_Effect]:
     for term in model.effects.terms:
         if term.schema not in model.encoding.groups:
             continue
-        prefixes = [f"{each}: " for each in class_names(fit)] if term.scores.several else [""]
-        shape = -1, len(prefixes), term.levels, term.size
+        owners = class_names(fit) if term.scores.several else [term.schema.parameter or ""]
+        shape = -1, len(owners), term.levels, term.size
         point, draws = (
             model.effects.share(term, each)["effects"].reshape(shape)
             for each in (fit.point, params)
         )
-        for at, name in enumerate(term.prior.sd_names):
-            for k, prefix in enumerate(prefixes):
-                title, schema = term.prefix + prefix + name, term.schema
-                yield _Effect(
-                    title, schema.label, schema.levels, point[0, k, :, at], draws[:, k, :, at]
-                )
+        schema, block = term.schema, wording(model).block(term.schema)
+        for at, effect in enumerate(group_effects(model, term)):
+            for k, owner in enumerate(owners):
+                name = f"{owner}: " * bool(owner) + term.prior.sd_names[at]
+                mark = f" ({owner}{' part' * bool(schema.parameter)})" * bool(owner)
+                own = point[0, k, :, at], draws[:, k, :, at]
+                yield _Effect(name, f"{effect} by {block}{mark}", schema.label, schema.levels, *own)
 
 
 def _panel(axes: Axes, effect: _Effect, prob: float, is_point: bool) -> None:
@@ -111,7 +115,7 @@ def _panel(axes: Axes, effect: _Effect, prob: float, is_point: bool) -> None:
     axes.tick_params(axis="y", length=0, labelsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.margins(y=max(0.5 / count, 0.02))
-    axes.set_title(canvas.label(effect.title, 24), size=10)
+    axes.set_title(canvas.label(effect.title, 28, 3), size=10)
     if not few:
         middle = f"{count:,} levels"
         text = axes.text(-0.03, 0.5, middle, transform=axes.transAxes, size=9, color=GREY)

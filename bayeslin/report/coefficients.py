@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayeslin.analysis.labels import by_label, readable, wording
 from bayeslin.analysis.summary import ENDS, summarise
 from bayeslin.fit import Fit
 from bayeslin.model import Model
@@ -16,7 +17,7 @@ from bayeslin.regression.record import Regression
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY
 from bayeslin.report.estimates import draw_interval, style_axis, write_beside
-from bayeslin.report.material import Names, positions
+from bayeslin.report.material import Names, label_positions
 
 _MOST_ROWS, _MOST_OTHERS = 20, 8
 # Rows share an axis unless that would shrink one to less than this part of the widest.
@@ -38,6 +39,8 @@ class _Layout:
         count = len(model.labels)
         kinds = np.full(count, "real", object)
         spreads, indicators = np.full(count, np.nan), np.zeros(count, bool)
+        if model.generative:
+            kinds[:] = [label.partition("[")[0] for label in model.labels]
         if not isinstance(model, Regression):
             return cls(kinds, spreads, indicators)
         kinds[:], start = model.supports, 0
@@ -60,12 +63,16 @@ class _Layout:
 
 
 def plot_coefficients(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
-    labels, layout = fit.model.labels, _Layout.of(fit.model)
-    asked = np.array(positions(names, labels, "parameter"))
-    shown = _strongest(fit, layout) if names is None else asked[: 3 * _MOST_ROWS]
+    labels, layout = readable(fit.model), _Layout.of(fit.model)
+    asked = np.array(label_positions(names, by_label(fit.model)))
+    folds = _folds(fit) if names is None else {}
+    shown = _strongest(fit, layout, folds) if names is None else asked[: 3 * _MOST_ROWS]
     table = summarise(fit, prob, rows=shown, diagnostics=False)
     values = np.full((len(labels), 3), np.nan)
     values[shown] = table[ENDS]
+    dots = {row: fit.model.tabulate(fit.point)[0, folds[row]] for row in shown if row in folds}
+    for row, estimates in dots.items():
+        values[row] = np.nan, estimates.min(), estimates.max()
     steps = np.ones(len(values))
     panels: list[np.ndarray] = []
     slopes_first = shown[np.argsort(np.isnan(layout.spreads[shown]), kind="stable")]
@@ -74,24 +81,49 @@ def plot_coefficients(fit: Fit, names: Names = None, prob: float = 0.95) -> Figu
         steps[rows] = layout.steps(rows)
         values[rows] *= steps[rows, None]
         panels += _comparable(rows, values) if np.isnan(layout.spreads[rows[0]]) else [rows]
-    heights = [len(rows) for rows in panels]
-    tall = 0.27 * len(shown) / len(panels) + 0.25
+    titles = {}
+    for row in shown:
+        text = labels[row].fold() if row in dots else labels[row].text
+        titles[row] = canvas.label(text + f", per {steps[row]:,.12g}" * int(steps[row] != 1), 32, 3)
+    line = 0.11 + 0.14 * max(len(text.splitlines()) for text in titles.values())
+    heights, tall = [len(rows) for rows in panels], line * len(shown) / len(panels) + 0.27
     figure, axes = canvas.panels(len(panels), tall, height_ratios=heights)
     for each, rows in zip(axes, panels, strict=True):
-        titles = [labels[row] + f", per {steps[row]:,.12g}" * int(steps[row] != 1) for row in rows]
-        _panel(each, titles, values[rows])
+        strips = {at: dots[row] * steps[row] for at, row in enumerate(rows) if row in dots}
+        _panel(each, [titles[row] for row in rows], values[rows], strips)
     _align_zeros(axes, [values[rows] for rows in panels])
     kind = "Point estimates" if fit.posterior.is_point else "Posterior means"
-    bare = np.isnan(values[shown, 1]).all()
-    chosen = names is None and np.isfinite(np.delete(layout.spreads, shown)).any()
+    bare = table["lower"].isna().all()
+    drawn = np.concatenate([folds.get(row, [row]) for row in shown])
+    words = wording(fit.model)
+    subject = "survival" if words.response.startswith("Surv(") else words.outcome
+    chosen = names is None and np.isfinite(np.delete(layout.spreads, drawn)).any()
     which = ", with the slopes that are largest per sd of their column" if chosen else ""
     return canvas.finish(
         figure,
+        f"{fit.model.title}: estimates for {subject}",
         f"{kind}." if bare else f"{kind} with {canvas.percent(prob)} intervals.",
+        _scale_note(fit.model),
         "Each axis has its own scale." * (len(panels) > 1),
         "A slope marked 'per' is for that step in its column." * bool((steps != 1).any()),
-        canvas.capped(len(shown), len(asked), "parameters", f"{which}; choose others with names="),
+        "A factor with many levels has a tick for each coefficient, and their range." * bool(dots),
+        canvas.capped(len(drawn), len(asked), "parameters", f"{which}; choose others with names="),
     )
+
+
+def _scale_note(model: Model) -> str:
+    if model.ratio_name == Model.ratio_name or not model.encoding.columns:
+        return ""
+    which = " of the main formula" * any(block.parameter for block in model.encoding.blocks)
+    return f"Each slope{which} is the log of the {model.ratio_name.lower()}."
+
+
+def _folds(fit: Fit) -> dict[int, list[int]]:
+    """The labels of each folded factor, by the first of them."""
+    found: dict[str, list[int]] = {}
+    for row, label in enumerate(readable(fit.model)):
+        found.setdefault(label.fold(), []).append(row)
+    return {rows[0]: rows for fold, rows in found.items() if fold}
 
 
 def slope_sizes(fit: Fit) -> np.ndarray:
@@ -99,13 +131,15 @@ def slope_sizes(fit: Fit) -> np.ndarray:
     return np.abs(fit.model.tabulate(fit.point)[0] * _Layout.of(fit.model).spreads)
 
 
-def _strongest(fit: Fit, layout: _Layout) -> np.ndarray:
+def _strongest(fit: Fit, layout: _Layout, folds: dict[int, list[int]]) -> np.ndarray:
     """The labels to show by default, in their own order."""
-    is_slope = np.isfinite(layout.spreads)
-    slopes, others = np.flatnonzero(is_slope), np.flatnonzero(~is_slope)
+    is_slope, sizes = np.isfinite(layout.spreads), slope_sizes(fit)
+    has_row = np.ones(len(sizes), bool)
+    for first, rows in folds.items():
+        has_row[rows[1:]], sizes[first] = False, sizes[rows].max()
+    slopes, others = np.flatnonzero(is_slope & has_row), np.flatnonzero(~is_slope & has_row)
     others = others[: max(_MOST_ROWS - len(slopes), _MOST_OTHERS)]
-    size = slope_sizes(fit)[slopes]
-    largest = slopes[np.argsort(-size, kind="stable")[: _MOST_ROWS - len(others)]]
+    largest = slopes[np.argsort(-sizes[slopes], kind="stable")[: _MOST_ROWS - len(others)]]
     return np.sort(np.r_[largest, others])
 
 
@@ -122,13 +156,19 @@ def _comparable(rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
     return runs
 
 
-def _panel(axes: Axes, titles: list[str], values: np.ndarray) -> None:
+def _panel(
+    axes: Axes, titles: list[str], values: np.ndarray, strips: dict[int, np.ndarray]
+) -> None:
     axes.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
     for height, row in enumerate(values):
-        draw_interval(axes, row, height, BLUE)
-        write_beside(axes, figures(*row), height)
+        if height in strips:
+            axes.vlines(strips[height], height - 0.22, height + 0.22, color=BLUE, lw=1, alpha=0.6)
+            write_beside(axes, f"{row[1]:.3g} to {row[2]:.3g}", height)
+        else:
+            draw_interval(axes, row, height, BLUE)
+            write_beside(axes, figures(*row), height)
     axes.set_ylim(len(titles) - 0.5, -0.5)
-    axes.set_yticks(range(len(titles)), [canvas.label(title, 32) for title in titles])
+    axes.set_yticks(range(len(titles)), titles)
     style_axis(axes)
 
 

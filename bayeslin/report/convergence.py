@@ -13,11 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayeslin.analysis.labels import by_label, readable
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.limits import require_memory
 from bayeslin.report import canvas
-from bayeslin.report.material import Names, positions
+from bayeslin.report.material import Names, label_positions
 
 _MOST_PANELS = 8
 
@@ -27,7 +28,9 @@ def plot_trace(fit: Fit, names: Names = None) -> Figure:
 
     note = "One colour for each chain. Healthy chains overlap and show no trend."
     visuals = {"trace": {"linewidth": 0.5, "alpha": 0.7, "rasterized": True}}
-    return _by_chain(fit, names, arviz_plots.plot_trace, visuals, "Draw", note)
+    return _by_chain(
+        fit, names, arviz_plots.plot_trace, visuals, "Draw", "Trace of the chains", note
+    )
 
 
 def plot_rank(fit: Fit, names: Names = None) -> Figure:
@@ -39,16 +42,22 @@ def plot_rank(fit: Fit, names: Names = None) -> Figure:
     )
     visuals = {"ecdf_lines": {"linewidth": 1, "rasterized": True}}
     thinned = partial(arviz_plots.plot_rank, thin=True)  # or autocorrelation raises false alarms
-    return _by_chain(fit, names, thinned, visuals, "Fractional rank", note)
+    return _by_chain(fit, names, thinned, visuals, "Fractional rank", "Ranks of the chains", note)
 
 
 def _by_chain(
-    fit: Fit, names: Names, draw: Callable[..., Any], visuals: dict, across: str, note: str
+    fit: Fit,
+    names: Names,
+    draw: Callable[..., Any],
+    visuals: dict,
+    across: str,
+    title: str,
+    note: str,
 ) -> Figure:
     import xarray as xr
 
-    posterior, labels = fit.posterior, fit.model.labels
-    asked = positions(names, labels, "parameter")
+    posterior, labels = fit.posterior, readable(fit.model)
+    asked = label_positions(names, by_label(fit.model))
     shown = asked[:_MOST_PANELS] if names is None else asked[: 3 * _MOST_PANELS]
     if not posterior.draws:
         size = posterior.size * len(labels)
@@ -70,14 +79,16 @@ def _by_chain(
         visuals = visuals | {"title": False, "xlabel": False}
         draw(xr.DataTree.from_dict(groups), plot_collection=on, visuals=visuals)
     for each, at in zip(axes, shown, strict=True):
-        each.set_title(canvas.label(labels[at]), fontsize=10)
+        each.set_title(canvas.label(labels[at].text, 34), fontsize=10)
         each.tick_params(labelsize=8)
         for p_value in list(each.texts):  # ArviZ writes it across the curves
             p_value.remove()
     for each in axes[-2:]:
         each.set_xlabel(across)
+    if chains <= len(canvas.COLOURS):
+        canvas.colour_legend(figure, [f"Chain {at + 1}" for at in range(chains)], colours)
     cap = canvas.capped(len(shown), len(asked), "parameters", "; choose others with names=")
-    return canvas.finish(figure, note, cap)
+    return canvas.finish(figure, title, note, cap)
 
 
 def _arviz_canvas(data: Any, figure: Figure, axes: list[Axes], colours: list[str]) -> Any:
@@ -102,4 +113,6 @@ def plot_loss(fit: Fit) -> Figure:
     loss = "the misclassified rows' total distance from the plane, in standard units"
     if fit.model.probabilistic:
         loss = f"minus the log {'likelihood' if fit.is_mle else 'posterior'}, up to a constant"
-    return canvas.finish(figure, f"Engine: {fit.posterior.engine}. The loss is {loss}.")
+    return canvas.finish(
+        figure, "Loss at each iteration", f"Engine: {fit.posterior.engine}. The loss is {loss}."
+    )

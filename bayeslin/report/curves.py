@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayeslin.analysis import naming
+from bayeslin.analysis.labels import wording
 from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction.groups import factors_asked_about, only_grouping
@@ -26,7 +27,7 @@ from bayeslin.report.observed import Observed
 from bayeslin.report.roles import Exposure, explanatory_columns
 
 _MOST_PANELS = 6
-_MOST_LEVELS = 20
+_MOST_LEVELS = 100
 _MOST_HEADROOM = 2  # times the highest point or curve
 
 
@@ -39,7 +40,7 @@ class _Curve:
 
 def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: float = 0.95) -> Figure:
     encoding, sample = fit.model.encoding, Sample(fit, 2000)
-    asked = _predictors(fit, names, by)
+    asked, words = _predictors(fit, names, by), sample.words
     # Against the exposure itself a rate would be flat, so that plot is of the counts.
     sizing = set(encoding.variables) - set(explanatory_columns(fit)) - encoding.grouping
     exposure = Exposure() if sizing & {*asked, by} else Exposure.of(fit)
@@ -64,21 +65,25 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
             lines = [(c, p, k) for c, p in zip(curves, predicted, strict=True) for k in facet]
             _panel(each, observed, name, axis, lines, 60 // columns)
             cap = f" (first {len(axis.values)} of {len(whole.values):,})" * cut
-            each.set_xlabel(canvas.label(name) + cap)
+            each.set_xlabel(canvas.label(words.variable(name), 70 // min(count, columns)) + cap)
             if len(facets) > 1:
-                each.set_title(canvas.label(f"{encoding.response} = {labels[facet[0]]}"), size=10)
+                each.set_title(canvas.label(f"{words.response} = {labels[facet[0]]}"), size=10)
     title, steps = response_title(fit, exposure), has_step_baseline(fit.model)
     for each in axes[::columns]:
-        each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24))
+        each.set_ylabel(canvas.label("Probability" if len(labels) > 2 else title, 24, 3))
     keys = [curve.key for curve in curves] if by is not None else labels[: len(outputs)]
     if len(keys) > 1:
-        canvas.colour_legend(figure, keys, COLOURS, encoding.response if by is None else "")
+        canvas.colour_legend(
+            figure, keys, COLOURS, words.response if by is None else words.variable(by)
+        )
     ends = np.vstack(drawn)
     varied = [*(shown if len(shown) == 1 else ()), *filter(None, [by])]
     held = sample.held([*varied, *(sizing if exposure else ()), *only_grouping(encoding)])
+    across = words.variable(shown[0]) if len(shown) == 1 else "each predictor"
     banded = not np.isnan(ends[:, 1]).all()
     return canvas.finish(
         figure,
+        f"Predicted {words.outcome} by {across}",
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
         groups_note(sample, [*shown, *filter(None, [by])]),
         MEAN_TIMES * (is_waiting_time(fit) and not steps),
@@ -93,7 +98,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
 
 
 def response_title(fit: Fit, exposure: Exposure) -> str:
-    response = "time to the event" if is_waiting_time(fit) else fit.model.encoding.response
+    response = "time to the event" if is_waiting_time(fit) else wording(fit.model).outcome
     if has_step_baseline(fit.model):
         response = f"time up to {value_text(fit.step_baseline.horizon)}"
     if fit.is_classifier:
@@ -117,7 +122,8 @@ def _limit_axis(axes: Axes, observed: Observed, curves: np.ndarray) -> str:
 
 def groups_note(sample: Sample, varied: list[str]) -> str:
     own = factors_asked_about(sample.encoding, varied)
-    factors = {term.label: "average" for term in sample.encoding.groups if term.label not in own}
+    others = (term for term in sample.encoding.groups if term.label not in own)
+    factors = dict.fromkeys(map(sample.words.block, others), "average")
     return "".join(f"Averaged {phrase}." for phrase in naming.groups(factors))
 
 
@@ -148,10 +154,7 @@ def curves_by(observed: Observed, by: str | None) -> list[_Curve]:
         seen = sample.numbers(by)
         marks = np.unique(np.quantile(seen, [0.1, 0.5, 0.9], method="nearest")).tolist()
         nearest = np.abs(seen[:, None] - marks).argmin(axis=1)
-    return [
-        _Curve(f"{by} = {value_text(value)}", {by: value}, nearest == at)
-        for at, value in enumerate(marks)
-    ]
+    return [_Curve(value_text(value), {by: value}, nearest == at) for at, value in enumerate(marks)]
 
 
 def _panel(

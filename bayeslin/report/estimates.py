@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,24 +11,29 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from bayeslin.analysis.labels import Label
 from bayeslin.report import canvas
 from bayeslin.report.canvas import BLUE, GREY, ORANGE
-from bayeslin.report.material import Names, positions
+from bayeslin.report.material import Names, label_positions
 
 _MOST_ROWS = 20
 _MLE = ["mle", "mle_lower", "mle_upper"]
 _POSTERIOR = ["posterior", "posterior_lower", "posterior_upper"]
 
 
-def plot_mle_check(table: pd.DataFrame, names: Names = None) -> Figure:
+def plot_mle_check(table: pd.DataFrame, labels: Mapping[str, Label], names: Names = None) -> Figure:
     """Draw the table of `compare_mle`. If it is long, the rows that differ most are kept."""
-    table = table.iloc[positions(names, list(table.index), "parameter")]
-    largest = np.argsort(-table["shift"].abs().fillna(0).to_numpy(), kind="stable")[:_MOST_ROWS]
-    shown = table.iloc[np.sort(largest)]
+    labels = {name: labels.get(name, Label(name)) for name in table.index}
+    table = table if names is None else table.iloc[label_positions(names, labels)]
+    largest = np.argsort(-table["shift"].abs().fillna(0).to_numpy(), kind="stable")
+    if names is None:  # a folded factor gets one row
+        keys = pd.Index([labels[name].fold() or name for name in table.index[largest]])
+        largest = largest[~keys.duplicated()]
+    shown = table.iloc[np.sort(largest[:_MOST_ROWS])]
     figure, axes = canvas.panels(len(shown), 0.56)
     for each, (name, row) in zip(axes, shown.iterrows(), strict=True):
-        draw_pair(each, name, row[_MLE], row[_POSTERIOR], ORANGE)
-        lines = [f"shift {row['shift']:+.2f} sd"] if np.isfinite(row["shift"]) else []
+        draw_pair(each, labels[str(name)].text, row[_MLE], row[_POSTERIOR], ORANGE)
+        lines = [f"shift {row['shift']:+z.2f} sd"] if np.isfinite(row["shift"]) else []
         lines += [f"width ×{row['width_ratio']:.2f}"] if np.isfinite(row["width_ratio"]) else []
         write_beside(each, "no MLE" if np.isnan(row["mle"]) else "\n".join(lines))
     keys = [Line2D([], [], color=ORANGE, marker="s"), Line2D([], [], color=BLUE, marker="o")]
@@ -34,6 +41,7 @@ def plot_mle_check(table: pd.DataFrame, names: Names = None) -> Figure:
     which = ", those that shift most" if table["shift"].notna().any() else ""
     return canvas.finish(
         figure,
+        "Maximum likelihood against the posterior",
         "Estimates with their intervals. Each row has its own scale.",
         canvas.capped(len(shown), len(table), "parameters", which),
     )
@@ -42,7 +50,7 @@ def plot_mle_check(table: pd.DataFrame, names: Names = None) -> Figure:
 def draw_pair(axes: Axes, name: object, other: pd.Series, own: pd.Series, colour: str) -> None:
     """A posterior's estimate and interval, beneath another of this colour."""
     axes.set_ylim(-1, 1)
-    axes.set_yticks([0], [canvas.label(name, 26)])
+    axes.set_yticks([0], [canvas.label(name, 26, 3)])
     style_axis(axes)
     draw_interval(axes, other.to_numpy(float), 0.4, colour, "s")
     draw_interval(axes, own.to_numpy(float), -0.4, BLUE)

@@ -18,6 +18,7 @@ _LATEX = str.maketrans(
     | {each: f"${each}$" for each in "<>|"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "×": r"$\times$", "²": "$^2$"}
+    | {"³": "$^3$"}
 )
 
 

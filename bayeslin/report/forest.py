@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.special import ndtri
 
+from bayeslin.analysis.labels import wording
 from bayeslin.analysis.subsample import row_labels
 from bayeslin.analysis.summary import ENDS, describe_draws
 from bayeslin.data.design import Design
@@ -47,7 +48,7 @@ def plot_forest(fit: Fit, prob: float = 0.95) -> Figure:
     places = [*at, foot, foot + 1]
     names = [canvas.label(name, 26) for name in _names(fit, every)[:count]]
     axes.set_yticks(places, [*names, "Pooled", "A new study"])
-    axes.set(ylim=(foot + 1.7, -0.8), xlabel=canvas.label(fit.model.encoding.response))
+    axes.set(ylim=(foot + 1.7, -0.8), xlabel=canvas.label(wording(fit.model).response))
     axes.locator_params(axis="x", nbins=5)  # the names and figures leave the axis narrow
     beside = axes.secondary_yaxis("right")
     texts = [figures(*each).replace("-", "−") for each in [*reported.T, pooled, new]]
@@ -59,6 +60,7 @@ def plot_forest(fit: Fit, prob: float = 0.95) -> Figure:
     canvas.legend(figure, keys, ["Reported", "Shrunken by the model"])
     return canvas.finish(
         figure,
+        f"Each study's estimate of {wording(fit.model).response}, and the pooled one",
         f"Estimates with {canvas.percent(prob)} intervals. Each row's figures are as reported.",
         "The last two rows average over the predictors." if explanatory_columns(fit) else "",
         canvas.capped(count, len(every), "rows"),

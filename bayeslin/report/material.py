@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeslin.analysis.labels import Label, wording
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import raw_predictors, repeated, sample_rows
 from bayeslin.data.design import STRATA, Design
@@ -41,6 +42,22 @@ def positions(names: Names, known: Sequence[str], what: str) -> list[int]:
     return [where[str(name)] for name in dict.fromkeys(wanted)]
 
 
+def label_positions(names: Names, labels: Mapping[str, Label]) -> list[int]:
+    """A name is the summary's label, the one that is shown, or a term's. Folded ones come last."""
+    if names is None:
+        folded = [bool(each.fold()) for each in labels.values()]
+        return sorted(range(len(labels)), key=folded.__getitem__)
+
+    def meant(name: Any) -> list[Any]:
+        if not isinstance(name, str) or name in labels:
+            return [name]
+        found = [raw for raw, each in labels.items() if name in (each.text, *each.term_names)]
+        return found or [name]
+
+    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    return positions([raw for name in wanted for raw in meant(name)], list(labels), "parameter")
+
+
 def with_few_draws(fit: Fit, most: int) -> Fit:
     """The fit on some of its draws. A point estimate stays as it is."""
     if fit.posterior.size <= most:
@@ -55,7 +72,7 @@ class Sample:
     """At most `most` unweighted rows, in which a row of weight 2 counts twice."""
 
     def __init__(self, fit: Fit, most: int) -> None:
-        self.fit, self.encoding = fit, fit.model.encoding
+        self.fit, self.encoding, self.words = fit, fit.model.encoding, wording(fit.model)
         if isinstance(fit.rows, Design):  # plots take rows one by one, whatever their strata
             extras = {name: each for name, each in fit.rows.extras.items() if name != STRATA}
             fit = replace(fit, rows=replace(fit.rows, extras=extras))
@@ -127,7 +144,7 @@ class Sample:
         """The note on the predictors that stay fixed, if any do."""
         typical = self._typical | dict.fromkeys(only_grouping(self.encoding), "typical")
         rest = [
-            f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value_text(value)}"
+            f"{self.words.variable(name)}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value_text(value)}"
             for name, value in typical.items()
             if name not in varied
         ]

@@ -48,7 +48,7 @@ class MleCheck(MleFindings):
         """
         from bayeslin.report.estimates import plot_mle_check
 
-        return plot_mle_check(self.table)
+        return plot_mle_check(self.table, self._labels)
 
     def _footnotes(self) -> list[str]:
         hidden = len(self.table) - _MOST_ROWS

@@ -7,11 +7,13 @@ for a user's words to enter it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
+from bayeslin.analysis.labels import MOST_LEVELS, prior_text, wording
 from bayeslin.data.design import ENTRY, PRECISION
 from bayeslin.families.abilities import Atoms
 from bayeslin.families.parameters import NOISE
@@ -103,6 +105,10 @@ def _word(name: str, index: str = "") -> str:
     return escaped(name) + f"<sub><i>{index}</i></sub>" * bool(index)
 
 
+def _summand(model: Model, column: str) -> str:
+    return _word(wording(model).column(column).summand, "i")
+
+
 def _call(distribution: str, arguments: Iterable[str]) -> str:
     return f"{escaped(distribution)}({', '.join(arguments)})"
 
@@ -119,7 +125,7 @@ def _squared(base: str) -> str:
 
 def _response(model: Model) -> str:
     """What y stands for."""
-    name, classes = escaped(model.encoding.response), model.encoding.classes
+    name, classes = escaped(wording(model).response), model.encoding.classes
     if classes is not None and len(classes) == 2 and isinstance(model, Regression):
         return f"<i>y</i> is 1 if {name} = {escaped(classes[1])}"
     return "" if name == "y" else f"<i>y</i> is {name}"
@@ -137,13 +143,15 @@ def _priors(model: Model, symbols: Mapping[str, str]) -> Iterator[_Line]:
     """Slopes beyond those that the equations name are only counted."""
     columns, hidden = set(model.encoding.columns[_MOST_COLUMNS:]), 0
     for fixed in model.fixed if isinstance(model, Regression) else ():
-        columns.update(fixed.names[fixed.first + _MOST_COLUMNS :])
+        slopes, written = fixed.names[fixed.first :], _written(model, fixed.columns.names)
+        columns.update(name for at, name in enumerate(slopes) if at not in written)
     for label, prior in model.priors.items():
         if label in columns:
             hidden += 1
         elif prior != BY_DESIGN:
-            symbol = symbols.get(label, _named(label))
-            remark = escaped(label) if label in symbols else ""
+            text = escaped(prior_text(model, label))
+            symbol = symbols.get(label, _named(label) if label.isidentifier() else text)
+            remark = text if label in symbols else ""
             yield _Line(symbol, "~", _distribution(prior), remark)
     if hidden:
         yield _Line("", "⋮", "", f"{hidden:,} more in prior_")
@@ -190,13 +198,13 @@ def _regression(model: Regression) -> _Likelihood:
         link = {"positive": "log ", "unit": "logit ", "real": ""}[each.support]
         sides.append((link + _named(each.name, "i"), f"({_named(each.name)})"))
     for predictor, (left, above) in zip(model.predictors, sides, strict=True):
-        parts, own = _fixed_part(predictor, above)
+        parts, own = _fixed_part(model, predictor, above)
         symbols |= own
         for term in predictor.terms:
-            part, prior = _term(term, f"({terms.index(term) + 1})" * (len(terms) > 1))
+            part, prior = _term(model, term, f"({terms.index(term) + 1})" * (len(terms) > 1))
             parts.append(part)
             effects.append(prior)
-        for label in (escaped(block.label) for block in model.encoding.absorbed):
+        for label in (escaped(wording(model).block(block)) for block in model.encoding.absorbed):
             parts.append(f"<i>α</i><sub>{label}[<i>i</i>]</sub>")
         parts += [_word("offset", "i")] * (model.encoding.has_offset and not above)
         lines.append(_Line(left, "=", " + ".join(parts) or "0"))
@@ -220,7 +228,7 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     family, extras, scores = model.family, model.encoding.extras, model.main.scores
     y, eta, remark = _symbol("y", "i"), _symbol("η", "i"), _response(model)
     link = escaped(getattr(family, "link", "logit"))
-    strata = ", ".join(map(escaped, model.encoding.strata))
+    strata = ", ".join(escaped(wording(model).variable(name)) for name in model.encoding.strata)
     if model.encoding.recipe.conditional and not scales_hazard(model):
         name = "".join(word.capitalize() for word in family.name.split("-"))
         remark = ", ".join(filter(None, [remark, strata and f"jointly within each {strata}"]))
@@ -236,7 +244,7 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
         return _Line(f"[{y} = <i>k</i>]", "~", _call("Bernoulli", [p]), remark), f"{link} {p}"
     if scales_hazard(model):
         hazard = f"{_symbol('h', '0')}(<i>t</i>) exp({eta})"
-        remark = f"the hazard of {escaped(model.encoding.response)}"
+        remark = f"the hazard of {escaped(wording(model).response)}"
         remark += f", with a baseline for each {strata}" * bool(strata)
         return _Line(f"{_symbol('h', 'i')}(<i>t</i>)", "=", hazard, remark), eta
 
@@ -259,7 +267,7 @@ def _distribution_of_y(model: Regression) -> tuple[_Line, str]:
     return _Line(y, "~", _call(name, [*trials, mean, *own]), remark), linked
 
 
-def _fixed_part(predictor: Predictor, above: str) -> tuple[list[str], dict[str, str]]:
+def _fixed_part(model: Model, predictor: Predictor, above: str) -> tuple[list[str], dict[str, str]]:
     """The summands, and the symbols of their coefficients by label."""
     fixed = predictor.fixed
     by_class, prefix = "k" * fixed.scores.several, fixed.scale.prefix
@@ -268,29 +276,35 @@ def _fixed_part(predictor: Predictor, above: str) -> tuple[list[str], dict[str, 
         return _symbol("β", f"{by_class}{index}", above)
 
     names = fixed.columns.names
-    symbols = {prefix + name: beta(at) for at, name in enumerate(names[:_MOST_COLUMNS], 1)}
+    symbols = {prefix + names[at]: beta(at + 1) for at in _written(model, names)}
     at_means = f" + ∑ {beta('j')}{_symbol('x̄', 'j')}" * bool(names)
     symbols |= {f"{prefix}Intercept": beta(0), f"{prefix}coef": beta("j")}
     symbols[f"{prefix}Intercept at the means"] = beta(0) + at_means
-    return _linear_sum(names, [beta(at) for at in range(_MOST_COLUMNS + 1)], fixed.first), symbols
+    return _linear_sum(model, names, beta, fixed.first), symbols
 
 
-def _linear_sum(names: Sequence[str], coefficients: Sequence[str], intercept: int) -> list[str]:
-    """The intercept's coefficient comes first, whether or not there is one."""
-    pairs = zip(coefficients[1:], names, strict=False)
-    parts = [f"{coefficient}&#8239;{_word(name, 'i')}" for coefficient, name in pairs]
+def _written(model: Model, names: Sequence[str]) -> list[int]:
+    """The columns that are written out, which are not those of a factor with many levels."""
+    few = (at for at, name in enumerate(names) if wording(model).column(name).levels <= MOST_LEVELS)
+    return list(islice(few, _MOST_COLUMNS))
+
+
+def _linear_sum(
+    model: Model, names: Sequence[str], beta: Callable[[int], str], intercept: int
+) -> list[str]:
+    parts = [f"{beta(at + 1)}&#8239;{_summand(model, names[at])}" for at in _written(model, names)]
     more = len(names) - len(parts)
-    return [*coefficients[:intercept], *parts, *[f"… ({more:,} more columns)"] * (more > 0)]
+    return [*[beta(0)] * intercept, *parts, *[f"… ({more:,} more columns)"] * (more > 0)]
 
 
-def _term(term: Term, number: str) -> tuple[str, _Line]:
+def _term(model: Model, term: Term, number: str) -> tuple[str, _Line]:
     """Its summand, and the distribution of its effects."""
     schema, prior, by_class = term.schema, term.prior, "k" * term.scores.several
-    label = escaped(schema.label)
+    label = escaped(wording(model).block(schema))
     if schema.levels:
         own = f"<i>u</i><sub>{f'<i>{by_class}</i>,' * bool(by_class)}{label}[<i>i</i>]</sub>"
         own += f"<sup>{number}</sup>" * bool(number)
-        columns = ["1" if name == "Intercept" else _word(name, "i") for name in schema.effects]
+        columns = ["1" if name == "Intercept" else _summand(model, name) for name in schema.effects]
         columns = [*columns[:_MOST_COLUMNS], *["…"] * (len(columns) > _MOST_COLUMNS)]
         part = own if columns == ["1"] else f"({', '.join(columns)})&#8239;·&#8239;{own}"
         effect = _symbol("u", f"{by_class}l", number)
@@ -299,9 +313,9 @@ def _term(term: Term, number: str) -> tuple[str, _Line]:
         effect = _symbol("u", f"{by_class}j", number)
         part = f"∑ {effect}{_symbol('b', 'ij', number)}"
         remark = f"for the {term.size:,} columns <i>b</i> of {label}"
-    sds = [escaped(each) for each in prior.sd_labels]
     if _is_independent(term):
-        return part, _Line(effect, "~", _call("Normal", ["0", f"{sds[0]}<sup>2</sup>"]), remark)
+        sd = escaped(prior_text(model, prior.sd_labels[0]))
+        return part, _Line(effect, "~", _call("Normal", ["0", f"({sd})<sup>2</sup>"]), remark)
     covariance = _symbol("Σ", above=number)
     if term.is_linked or not schema.levels:
         effect = _symbol("u", by_class, number)
@@ -329,7 +343,8 @@ def _generative(model: GenerativeModel) -> _Likelihood:
         for name, dims in part.dims.items():
             index = "k" * ("class" in dims) + "j" * part.by_column
             arguments.append(_named(name, index) + "<sup>2</sup>" * (name == "sigma"))
-        names = [escaped(model.encoding.columns[at]) for at in part.positions[:_MOST_COLUMNS]]
+        names = [model.encoding.columns[at] for at in part.positions[:_MOST_COLUMNS]]
+        names = [escaped(wording(model).column(name).text) for name in names]
         more = len(part.positions) - len(names)
         columns = ", ".join(names) + f" and {more:,} more" * (more > 0)
         each = "each of " * (part.by_column and len(names) > 1)
@@ -342,9 +357,13 @@ def _generative(model: GenerativeModel) -> _Likelihood:
 def _plane(model: Model) -> _Likelihood:
     assert model.encoding.classes is not None
     distance, y = _symbol("d", "i"), _symbol("y", "i")
-    coefficients = [_symbol("β", str(at)) for at in range(_MOST_COLUMNS + 1)]
-    parts = _linear_sum(model.encoding.columns, coefficients, int(model.encoding.intercept))
-    event = f"{escaped(model.encoding.response)} = {escaped(model.encoding.classes[1])}"
+    parts = _linear_sum(
+        model,
+        model.encoding.columns,
+        lambda at: _symbol("β", str(at)),
+        int(model.encoding.intercept),
+    )
+    event = f"{escaped(wording(model).response)} = {escaped(model.encoding.classes[1])}"
     lines = [
         _Line("loss", "=", f"∑ max(0, −{y}{distance})", f"<i>y</i> is 1 if {event}, and else −1"),
         _Line(distance, "∝", " + ".join(parts), "the distance to the plane, in standard units"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,10 +23,10 @@ from bayeslin import progress
 from bayeslin.analysis.anova import anova
 from bayeslin.analysis.concordance import concordance
 from bayeslin.analysis.diagnosis import diagnose
+from bayeslin.analysis.labels import Label, by_label, in_sentence, term_texts, trend_columns
 from bayeslin.analysis.misfit.proportional_hazards import drift_tests
 from bayeslin.analysis.mle_check import MleFindings, compare_mle
 from bayeslin.analysis.summary import CORRECTED, ENDS, summarise
-from bayeslin.analysis.table import trend_columns
 from bayeslin.data.design import NoRows
 from bayeslin.data.schema import STRICT
 from bayeslin.errors import BayeslinError, Unsupported, recording
@@ -35,9 +36,10 @@ from bayeslin.prediction.survival import is_waiting_time
 from bayeslin.regression.record import Regression
 from bayeslin.report import plots
 from bayeslin.report.calibration import coverage_without_refits
-from bayeslin.report.canvas import shared_settings, take_note
+from bayeslin.report.canvas import shared_settings, take_caption
 from bayeslin.report.estimates import plot_mle_check
 from bayeslin.report.material import Sample
+from bayeslin.report.methods import methods
 from bayeslin.report.notation import notation
 from bayeslin.report.regions import plane
 from bayeslin.report.roles import explanatory_columns
@@ -64,11 +66,22 @@ _PICTURES = {
 }
 _MLE_COLUMNS = {
     "mle": "MLE",
-    "mle_se": "se",
-    "posterior": "posterior",
-    "posterior_sd": "sd",
-    "shift": "shift",
-    "width_ratio": "width ratio",
+    "mle_se": "SE",
+    "posterior": "Posterior",
+    "posterior_sd": "SD",
+    "shift": "Shift",
+    "width_ratio": "Width ratio",
+}
+_HEADINGS = {
+    "r_hat": "R\N{NON-BREAKING HYPHEN}hat",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "p_value": "p",
+    "df": "df",
+    "dof": "df",
+    "df_denominator": "Denominator df",
+    "sum_sq": "Sum of squares",
+    "chi_squared": "χ²",
 }
 # Text stays text, so the reader's browser supplies fonts for any script.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "bayeslin"}
@@ -78,16 +91,31 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "bayeslin"}
 class _Table:
     cells: pd.DataFrame
     hidden: int
+    folds: dict[str, pd.DataFrame]  # the rows of factors with many levels
 
     @classmethod
-    def of(cls, table: pd.DataFrame, total: int) -> _Table:
-        shown = table[:_MOST_ROWS].dropna(axis="columns", how="all")
-        return cls(format_table(shown), total - len(shown))
+    def of(cls, fit: Fit, table: pd.DataFrame, hidden: int = 0, tests: bool = False) -> _Table:
+        """The index has the summary's labels, or with `tests` those of terms."""
+        labels = by_label(fit.model)
+        if tests:
+            labels = {term: Label(text) for term, text in term_texts(fit.regression).items()}
+        own = [labels.get(name, Label(str(name))) for name in table.index]
+        folds = np.array([each.fold() for each in own], dtype=object)
+        kept = np.sort(np.argsort(folds != "", kind="stable")[:_MOST_ROWS])
+        shown = table.set_axis([each.text for each in own]).iloc[kept]
+        cells = format_table(shown.dropna(axis="columns", how="all"))
+        spread = "SE" if fit.is_mle else "SD"
+        headings = {name: name[0].upper() + name[1:].replace("_", " ") for name in cells.columns}
+        headings |= _HEADINGS | {"sd": spread, "corrected_sd": "Corrected SE"}
+        cells = cells.rename(columns=headings)
+        parts = {fold: cells[folds[kept] == fold] for fold in dict.fromkeys(["", *folds[kept]])}
+        return cls(parts.pop(""), hidden + len(table) - len(kept), parts)
 
 
 @dataclass(frozen=True)
 class _Image:
     address: str
+    title: str
     note: str
 
 
@@ -116,35 +144,47 @@ def render(fit: Fit) -> str:
     with shared_settings, recording(show=False) as warned:
         diagnosis = attempt("Diagnosis", partial(diagnose, fit))
         check = attempt("MLE check", partial(compare_mle, fit), plots.obstacle(fit, "mle"))
-        summary = _Table.of(leading_rows(fit, _MOST_ROWS), len(fit.model.labels))
+        estimates = leading_rows(fit, _MOST_ROWS)
+        # Independent draws have no mixing to judge.
+        shown = (
+            estimates.filter(regex="^(?!r_hat|ess_)") if fit.posterior.independent else estimates
+        )
+        summary = _Table.of(fit, shown, len(fit.model.labels) - len(estimates))
         parts: dict[str, Any] = {"estimates": picture("Plot of the estimates", "coefficients")}
         parts["pictures"] = {title: picture(title, kind) for kind, title in _PICTURES.items()}
         if not (fit.is_classifier or plots.mismatch(fit, "predictive")):
             fifths = attempt("Coverage by fifths", partial(coverage_without_refits, fit))
-            parts["fifths"] = None if fifths is None else _Table.of(fifths, len(fifths))
+            parts["fifths"] = None if fifths is None else _Table.of(fit, fifths)
         if fit.model.ratio_name != Model.ratio_name:  # the exponentials have a meaning
-            rows = np.flatnonzero(fit.model.coefficient_rows)[:_MOST_ROWS]
+            rows = np.flatnonzero(
+                fit.model.coefficient_rows & pd.Index(fit.model.labels).isin(estimates.index)
+            )
             ratios = summarise(fit, exponentiate=True, rows=rows, diagnostics=False, corrected=True)
             ratios = ratios.filter([*ENDS, *CORRECTED[1:]])
             # Another parameter's formula has its own link, so the heading is not true of it.
             others = tuple(f"{each.parameter}: " for each in blocks if each.parameter)
             names = ratios.index.str
             ratios = ratios[~(names.fullmatch("(.*: )?Intercept") | names.startswith(others))]
-            parts["ratios"] = _Table.of(ratios, len(ratios)) if len(ratios) else None
+            parts["ratios"] = _Table.of(fit, ratios) if len(ratios) else None
         if is_waiting_time(fit) and explanatory_columns(fit):
             parts["concordance"] = attempt("Concordance", lambda: concordance(fit, None, STRICT))
             if fit.regression.has_proportional_hazards:
                 drifts = attempt("Proportional hazards", partial(drift_tests, fit))
-                parts["drifts"] = None if drifts is None else _Table.of(drifts, len(drifts))
+                parts["drifts"] = None if drifts is None else _Table.of(fit, drifts, tests=True)
         if fit.is_mle and isinstance(fit.model, Regression) and fit.model.encoding.columns:
             is_long = len(fit.model.encoding.terms) > _MOST_TESTS
             why = "there are many, so ask for anova()" if is_long else None
             if (tests := attempt("Tests of the terms", partial(anova, fit, None), why)) is not None:
-                parts |= {"tests": _Table.of(tests, len(tests)), "tested": tests.attrs["caption"]}
+                parts |= {
+                    "tests": _Table.of(fit, tests, tests=True),
+                    "tested": tests.attrs["caption"],
+                }
         if check is not None and check.table["mle"].notna().any():
             compared = check.table[list(_MLE_COLUMNS)].rename(columns=_MLE_COLUMNS)
-            parts["compared"] = _Table.of(compared, len(compared))
-            parts["comparison"] = _image(plot_mle_check, check.table)
+            parts["compared"] = _Table.of(fit, compared)
+            parts["comparison"] = _image(
+                partial(plot_mle_check, labels=by_label(fit.model)), check.table
+            )
     found = fit.warnings if diagnosis is None else diagnosis.problems
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayeslin.report", ""),
@@ -153,12 +193,14 @@ def render(fit: Fit) -> str:
         trim_blocks=True,
     )
     environment.filters["printable"] = printable
+    environment.filters["worded"] = lambda text: printable(in_sentence(fit.model, text))
     return environment.get_template("page.html").render(
         parts,
         title=fit.model.title,
         formula=fit.model.encoding.formula,
         facts=facts(fit),
         notation=notation(fit),
+        methods=methods(fit, estimates, diagnosis, check),
         verdict=_verdict(found, diagnosis is not None, check),
         problems=found,
         warned=[note for note in dict.fromkeys(warned) if note not in found],
@@ -209,6 +251,7 @@ def _image(draw: Callable[[Any], Figure], subject: Any) -> _Image:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure = draw(subject)
-        note = take_note(figure)
+        title, note = take_caption(figure)
         figure.savefig(image, format="svg", dpi=130, metadata=blank)
-    return _Image("data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode(), note)
+    address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    return _Image(address, title, re.sub(r"; choose( others)? with names=", "", note))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.figure import Figure
 
+from bayeslin.analysis.labels import wording
 from bayeslin.engines.optimise.search import search
 from bayeslin.engines.targets import target_of
 from bayeslin.engines.textbook.loss import CoefficientLoss, textbook_loss
@@ -18,7 +19,7 @@ _GRID, _LEVELS, _MOST_MARKED = 101, 12, 60
 
 def plot_path(fit: Fit, names: Names = None) -> Figure:
     assert fit.posterior.path is not None
-    path, labels = fit.posterior.path.reshape(len(fit.posterior.path), -1), _labels(fit)
+    path, (labels, titles) = fit.posterior.path.reshape(len(fit.posterior.path), -1), _labels(fit)
     shown = positions(names, labels, "coefficient")
     if names is not None and len(shown) > 2:
         raise OptionError(f"The 'path' plot shows one or two coefficients, not {len(shown)}.")
@@ -34,7 +35,7 @@ def plot_path(fit: Fit, names: Names = None) -> Figure:
         axes.set_ylabel("Loss")
     else:
         x, y = path[:, shown].T
-        axes.set_ylabel(canvas.label(labels[shown[1]]))
+        axes.set_ylabel(canvas.label(titles[shown[1]]))
         # Contours at quantiles show the floor of a valley as well as its walls.
         shares = np.linspace(0.12, 0.95, _LEVELS) ** 2
         levels = np.unique(np.quantile(loss[np.isfinite(loss)], shares))
@@ -51,19 +52,28 @@ def plot_path(fit: Fit, names: Names = None) -> Figure:
         *axes.plot(x[0], y[0], "s", color=canvas.GREY),
         *axes.plot(x[-1], y[-1], "*", color=canvas.ORANGE, markersize=11),
     ]
-    axes.set_xlabel(canvas.label(labels[shown[0]]))
+    axes.set_xlabel(canvas.label(titles[shown[0]], 60))
     canvas.legend(figure, handles, ["Path", "Start", f"Step {len(path) - 1:,}"])
     others = len(labels) > len(shown)
     held = "The other coefficients are held at their last values; choose with names=." * others
-    return canvas.finish(figure, f"Engine: {fit.posterior.engine}. Grey lines show the loss.", held)
+    return canvas.finish(
+        figure,
+        "The optimiser's path",
+        f"Engine: {fit.posterior.engine}. Grey lines show the loss.",
+        held,
+    )
 
 
-def _labels(fit: Fit) -> list[str]:
+def _labels(fit: Fit) -> tuple[list[str], list[str]]:
+    """The names that choose the coefficients, and those that are shown."""
     model = fit.model
     names = ["Intercept"] * ("intercept" in model.dims) + list(model.coords["term"])
+    titles = [wording(model).column(name).text for name in names]
     if "class" not in model.dims["coef"]:
-        return names
-    return [f"{each}: {name}" for each in model.coords["class"] for name in names]
+        return names, titles
+    classes = model.coords["class"]
+    names = [f"{each}: {name}" for each in classes for name in names]
+    return names, [f"{title} ({each})" for each in classes for title in titles]
 
 
 def _span(values: np.ndarray) -> np.ndarray:

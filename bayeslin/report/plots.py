@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from bayeslin.analysis.labels import by_label
 from bayeslin.analysis.mle_check import compare_mle
 from bayeslin.analysis.prior import why_improper
 from bayeslin.data.design import Design, NoRows
@@ -37,7 +38,7 @@ from bayeslin.report.survival import plot_survival
 
 
 def _plot_mle(fit: Fit, names: Names = None) -> Figure:
-    return plot_mle_check(compare_mle(fit).table, names)
+    return plot_mle_check(compare_mle(fit).table, by_label(fit.model), names)
 
 
 KINDS: dict[str, Callable[..., Figure]] = {

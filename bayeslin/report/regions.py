@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from scipy.ndimage import zoom
 
+from bayeslin.analysis.labels import wording
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, recording
 from bayeslin.fit import Fit
@@ -64,12 +65,15 @@ def plot_boundary(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
         axes.contour(chosen == k, [0.5], extent=box, colors="#222222", linewidths=1.1)
     note = _shade_doubt(axes, few, grid, x, y, prob)
     _points(figure, axes, fit, sample, *map(sample.numbers, pair))
-    axes.set(xlabel=canvas.label(pair[0], 60), ylabel=canvas.label(pair[1], 40))
+    across, up = map(sample.words.variable, pair)
+    axes.set(xlabel=canvas.label(across, 60), ylabel=canvas.label(up, 40))
     if np.ptp(chosen) == 0:
         note = f"No boundary is in view: the decision is {class_names(fit)[chosen[0, 0]]}. {note}"
     held = sample.held(pair)
     apart = "The points have their own values of these." if held else ""
-    return canvas.finish(figure, note, held, apart, sample.note)
+    return canvas.finish(
+        figure, f"Decision boundary for {sample.words.response}", note, held, apart, sample.note
+    )
 
 
 def _shade_doubt(axes: Axes, fit: Fit, grid: Design, x: Any, y: Any, prob: float) -> str:
@@ -113,7 +117,9 @@ def plot_projection(fit: Fit) -> Figure:
         _legend(figure, fit, bars)
         axes.set(xlabel=titles[0], ylabel="Rows")
     note = "The rows along Fisher's directions, in standard deviations within a class."
-    return canvas.finish(figure, note, sample.note)
+    return canvas.finish(
+        figure, f"Fisher's projection of {sample.words.response}", note, sample.note
+    )
 
 
 def _colour(position: int) -> str:
@@ -132,4 +138,4 @@ def _points(figure: Figure, axes: Axes, fit: Fit, sample: Sample, x: Any, y: Any
 def _legend(figure: Figure, fit: Fit, handles: list[Any]) -> None:
     names = class_names(fit)[:_MOST_KEYS]
     cap = f" (first {len(names)} of {len(handles)} classes)" if len(handles) > len(names) else ""
-    canvas.legend(figure, handles[:_MOST_KEYS], names, f"{fit.model.encoding.response}{cap}")
+    canvas.legend(figure, handles[:_MOST_KEYS], names, f"{wording(fit.model).response}{cap}")

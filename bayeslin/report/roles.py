@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayeslin.analysis.labels import wording
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
 from bayeslin.prediction.survival import is_waiting_time
@@ -36,16 +37,15 @@ class Exposure:
         # An offset to a waiting time is no exposure.
         if link != "log" or not encoding.has_offset or is_waiting_time(fit):
             return cls(_TRIALS in encoding.extras)
-        offsets = encoding.parsed.offsets
-        return cls(unit=" × ".join(_exponential(each.label) for each in offsets))
+        offsets = map(wording(fit.model).factor, encoding.parsed.offsets)
+        return cls(unit=" × ".join(map(_exponential, offsets)))
 
     def __bool__(self) -> bool:
         return self.trials or bool(self.unit)
 
     def title(self, response: str, observed: bool = False) -> str:
         if self.trials:
-            counted = re.sub(r"^\w+\((.+?),.*\)$", r"\1", response)  # the first of a pair
-            return f"{'Share' if observed else 'Probability'} of {counted}"
+            return f"{'Share' if observed else 'Probability'} of {response}"
         return f"{response} per unit of {self.unit}" if self.unit else f"Mean {response}"
 
     def sizes(self, rows: Design) -> np.ndarray:
@@ -60,6 +60,5 @@ class Exposure:
 
 
 def _exponential(offset: str) -> str:
-    inner = offset.removeprefix("offset(").removesuffix(")")
-    logged = re.fullmatch(r"(?:np\.)?log\(([^()]+)\)", inner)
-    return logged[1].strip("`") if logged else f"exp({inner})"
+    logged = re.fullmatch(r"log\(((?:[^()]|\([^()]*\))+)\)", offset)
+    return logged[1] if logged else f"exp({offset})"

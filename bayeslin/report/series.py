@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
+from bayeslin.analysis.labels import wording
 from bayeslin.analysis.residuals import residuals
 from bayeslin.data.clusters import times_of
 from bayeslin.data.design import Design
@@ -38,7 +39,7 @@ def plot_series(fit: Fit, names: Names = None, prob: float = 0.95, data: Any = N
     """`names` are of series, and `data` holds rows to forecast."""
     encoding, fit = fit.model.encoding, with_few_draws(fit, 2000)
     term, rows, table = encoding.parsed.series[0], fit.rows.in_memory(), _table(fit)
-    keys = encoding.learnt.groups[term.label]
+    keys, words = encoding.learnt.groups[term.label], wording(fit.model)
     known = [str(each) for each in level_labels(keys)] if term.group else [encoding.response]
     wanted, (series, times) = positions(names, known, "series"), _places(fit, rows)
     shown, notes = wanted[:_MOST_SERIES], list[str]()
@@ -65,7 +66,9 @@ def plot_series(fit: Fit, names: Names = None, prob: float = 0.95, data: Any = N
             _draw_forecast(axes, fit, _axis(data[term.time].iloc[own]), later[own], prob)
         if x.dtype.kind == "M":
             axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
-        axes.set(xlabel=canvas.label(term.time), ylabel=canvas.label(encoding.response))
+        axes.set(
+            xlabel=canvas.label(words.variable(term.time)), ylabel=canvas.label(words.outcome, 22)
+        )
         axes.set_title(canvas.label(known[code]) if term.group else "", fontsize=9)
 
     is_noise = fit.regression.noise is not None
@@ -80,7 +83,8 @@ def plot_series(fit: Fit, names: Names = None, prob: float = 0.95, data: Any = N
     notes += [canvas.capped(len(shown), len(wanted), "series", "; choose others with names=")]
     if any(len(at) < (series == code).sum() for code, at in zip(shown, pasts, strict=True)):
         notes += [f"Only the last {_MOST_TIMES} rows of a series are shown."]
-    return canvas.finish(figure, *notes)
+    title = f"{words.outcome} over {words.block(encoding.series[0])}"
+    return canvas.finish(figure, title + ", with a forecast" * (data is not None), *notes)
 
 
 def _draw_forecast(axes: Axes, fit: Fit, x: np.ndarray, rows: Design, prob: float) -> None:
@@ -150,7 +154,7 @@ def plot_autocorrelation(fit: Fit, names: Names = None, prob: float = 0.95) -> F
         (series, times), unit = _places(fit, rows), f"steps of {schema.timing.step}"
         others = grouping_columns(encoding).keys() - {schema.label}
         without = with_groups(encoding, rows, "zero", others)
-        versions = {f"Without {schema.label}": without, "With it": rows}
+        versions = {"Without the model's series": without, "With it": rows}
     else:
         series, (times, unit) = np.zeros(len(rows), int), _order_of_time(fit, names)
 
@@ -172,6 +176,7 @@ def plot_autocorrelation(fit: Fit, names: Names = None, prob: float = 0.95) -> F
     is_latent = bool(encoding.series) and not fit.regression.noise
     return canvas.finish(
         figure,
+        f"Autocorrelation of the residuals of {wording(fit.model).outcome}",
         f"Of quantile residuals. Were they independent, {canvas.percent(prob)} of the bars would "
         "end in the band.",
         "Fitted effects follow their rows, which pulls short lags below zero." * is_latent,
@@ -189,7 +194,9 @@ def _order_of_time(fit: Fit, names: Names) -> tuple[np.ndarray, str]:
         found = find_time(table, table.index, fit.model.encoding.parsed.response.columns)
     if found is None:
         return np.arange(len(fit.rows.in_memory())), "rows"
-    return np.unique_inverse(found[1])[1], f"distinct values of {found[0]!r}"
+    return np.unique_inverse(found[1])[
+        1
+    ], f"distinct values of {wording(fit.model).variable(found[0])}"
 
 
 def autocorrelation(

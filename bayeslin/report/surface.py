@@ -37,7 +37,8 @@ def plot_surface(
 ) -> Figure:
     # A step baseline's draws are tied to the posterior's.
     sample = Sample(fit if has_step_baseline(fit.model) else with_few_draws(fit, _DRAWS), 2000)
-    pair = _pair(sample, names, by)
+    pair, words = _pair(sample, names, by), sample.words
+    across, up = map(words.variable, pair)
     observed = Observed(sample, Exposure.of(fit), small=True)
     labels = class_names(fit) if fit.is_classifier else []
     outputs = range(len(labels)) if len(labels) > 2 else [-1]
@@ -67,17 +68,21 @@ def plot_surface(
             )
             if at == len(kinds) - 1:
                 _dots(each, seen[curve.rows])
-            keys = [curve.key, labels[output] if len(labels) > 2 else ""]
+            keys = [
+                by and f"{words.variable(by)} = {curve.key}",
+                labels[output] if len(labels) > 2 else "",
+            ]
             each.set_title(canvas.label(", ".join(filter(None, keys))), size=10)
         bar = figure.colorbar(filled, ax=column, location="top", aspect=25, ticks=MaxNLocator(5))
         bar.set_label(canvas.label(name))
         bar.ax.tick_params(labelsize=9)
-        column[-1].set_xlabel(canvas.label(pair[0]))
+        column[-1].set_xlabel(canvas.label(across))
     for each in axes[:: len(kinds)]:
-        each.set_ylabel(canvas.label(pair[1], 24))
+        each.set_ylabel(canvas.label(up, 24, 3))
     varied = [*pair, *filter(None, [by])]
     return canvas.finish(
         figure,
+        f"Predicted {words.outcome} by {across} and {up}",
         "Dots are the rows, and places far from them are blank.",
         groups_note(sample, varied),
         sample.held([*varied, *_left_unsaid(sample, observed.exposure)]),

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from bayeslin.analysis.censoring import turnbull
 from bayeslin.analysis.follow_up import FollowUp, followed_rows, log_risks
+from bayeslin.analysis.labels import wording
 from bayeslin.analysis.predictive_check import some_draws
 from bayeslin.analysis.subsample import raw_predictors, repeated
 from bayeslin.data.design import ENTRY, Design
+from bayeslin.data.schema import plain
 from bayeslin.errors import Unsupported
 from bayeslin.fit import Fit
 from bayeslin.posterior import Params
@@ -35,6 +38,7 @@ _LINE = 0.2  # inches, for each group's numbers at risk
 
 def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure:
     sample, model = followed_rows(fit), survival_model(fit)
+    words = wording(model)
     rows, every = sample.rows, {"All": np.arange(len(sample.rows))}
     if by is not None:
         positions([by], list(model.encoding.variables), "predictor")
@@ -73,16 +77,22 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
     low, high = axes[0].get_ylim()
     axes[0].set_ylim(max(low, -0.02), min(high, 1.02))
     axes[0].set_ylabel("Survival" if model.is_time_to_event else "Share of rows above")
-    axes[0].set_xlabel(canvas.label(_time_label(fit), 60))
+    axes[0].set_xlabel(canvas.label(words.outcome, 60))
     if followed:
         axes[1].get_gridspec().set_height_ratios([3.0, table - 0.3])  # type: ignore[union-attr]
         _numbers_at_risk(fit, axes, {name: followed[at] for name, at in groups.items()}, start)
+    estimate = "Kaplan–Meier" if followed else "Turnbull"
     if by is not None:
-        canvas.colour_legend(figure, list(groups), COLOURS, by)
+        canvas.colour_legend(figure, list(groups), COLOURS, words.variable(by))
+    else:
+        keys = [Line2D([], [], color=COLOURS[0], linewidth=width) for width in (1, 2.5)]
+        canvas.legend(figure, keys, [estimate, "Model"])
+    title = "Survival" if model.is_time_to_event else f"Distribution of {words.outcome}"
     band = f", with {canvas.percent(prob)} intervals" * fit.has_spread
     return canvas.finish(
         figure,
-        f"Thin steps are the {'Kaplan–Meier' if followed else 'Turnbull'} estimate, and ticks are "
+        title + (f", by {words.variable(by)}" if by else ""),
+        f"Thin steps are the {estimate} estimate, and ticks are "
         "right-censored rows. Thick lines are the model's, averaged over the same rows"
         f"{' while they are at risk' * bool(among)}{band}.",
         canvas.capped(len(groups), len(every), "levels"),
@@ -98,25 +108,19 @@ def plot_survival_by_arm(fit: Fit) -> Figure:
     return plot_survival(fit, next(few, None))
 
 
-def _time_label(fit: Fit) -> str:
-    encoding = fit.model.encoding
-    response = encoding.formula and encoding.parsed.response
-    if response and response.call and response.call.name == "Surv":
-        return response.arguments[0].label
-    return encoding.response
-
-
 def _groups(fit: Fit, column: pd.Series) -> dict[str, np.ndarray]:
     """The rows at each level, or in each third of them if the column has many numbers."""
     values = column.reset_index(drop=True)
-    is_number = fit.model.encoding.variables[str(column.name)].kind == "number"
-    if not is_number or values.nunique() <= _MOST_LEVELS:
+    variable = fit.model.encoding.variables[str(column.name)]
+    if variable.kind != "number" or values.nunique() <= _MOST_LEVELS:
         by_level = values.groupby(values, observed=True).indices
-        return {value_text(level): at for level, at in by_level.items()}
+        rank = {level: at for at, level in enumerate(variable.values or sorted(by_level))}
+        order = sorted(by_level, key=lambda level: rank.get(plain(level), len(rank)))
+        return {value_text(level): by_level[level] for level in order}
     thirds = pd.Series(values.rank(pct=True) * 3).clip(upper=2.5).astype(int)
     return {
         f"{value_text(values[at].min())} to {value_text(values[at].max())}": at
-        for at in values.groupby(thirds).indices.values()
+        for _, at in sorted(values.groupby(thirds).indices.items())
     }
 
 

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.analysis.criteria import TITLES, criteria_to_show
+from bayeslin.analysis.labels import readable, wording
 from bayeslin.analysis.summary import effective_sizes, summarise
+from bayeslin.analysis.table import trial_counts
 from bayeslin.data.weights import describe_rows, rounded
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
@@ -41,12 +43,16 @@ def facts(fit: Fit) -> dict[str, str]:
     dropped = f" ({fit.dropped:,} dropped for missing values)" if fit.dropped else ""
     lines = {"Formula": encoding.formula} if encoding.formula else {}
     lines["Rows"] = describe_rows(encoding.recipe.weight_kind, model.statistics) + dropped
+    if trials := trial_counts(model):
+        lines["Trials"] = ", with ".join(map(rounded, trials.values()))
+        lines["Trials"] += " successes" * (len(trials) > 1)
+        lines["Trials"] += ", by weight" * fit.is_design_based
     if encoding.classes is not None:
         classes, counts = encoding.classes.tolist(), model.statistics["class_counts"]
         if len(classes) == 2:
             share = f"{counts[1] / counts.sum():.2%} by weight"
             events = share if fit.is_design_based else f"{rounded(counts[1])} rows"
-            lines["Event"] = f"{encoding.response} = {classes[1]} ({events})"
+            lines["Event"] = f"{wording(model).response} = {classes[1]} ({events})"
         else:
             lines["Classes"] = listing(classes, 12)
     if outcomes := model.outcome_counts:
@@ -56,7 +62,7 @@ def facts(fit: Fit) -> dict[str, str]:
             for kind, count in outcomes.items()
         )
     if encoding.groups:
-        sizes = {term.label: len(term.levels) for term in encoding.groups}
+        sizes = {wording(model).block(term): len(term.levels) for term in encoding.groups}
         lines["Groups"] = ", ".join(f"{name} ({size:,})" for name, size in sizes.items())
     if steps := [f"{each.timing.step} for {each.label}" for each in encoding.blocks if each.timing]:
         lines["Time step"] = ", ".join(steps)
@@ -85,7 +91,7 @@ def _absorbed(fit: Fit) -> str:
     for factor, block in zip(encoding.parsed.absorbed, encoding.absorbed, strict=True):
         count = len(encoding.learnt.left_out.get(factor.key, ()))
         left_out = f"; {count:,} left out, whose outcomes never vary" * bool(count)
-        parts.append(f"{block.label} ({len(block.levels):,}{left_out})")
+        parts.append(f"{wording(fit.model).block(block)} ({len(block.levels):,}{left_out})")
     redundant = encoding.learnt.redundant
     return ", ".join(parts) + f", which replace {listing(redundant)}" * bool(redundant)
 
@@ -153,7 +159,8 @@ def _listed(priors: Mapping[str, Prior]) -> list[str]:
 def leading_rows(fit: Fit, most: int) -> pd.DataFrame:
     """The summary, cut to `most` rows without losing the scales that follow many coefficients."""
     scales = np.flatnonzero(~fit.model.coefficient_rows)[: most // 4]
-    rest = np.delete(np.arange(len(fit.model.labels)), scales)[: most - len(scales)]
+    folded_last = np.argsort([bool(each.fold()) for each in readable(fit.model)], kind="stable")
+    rest = folded_last[~np.isin(folded_last, scales)][: most - len(scales)]
     return summarise(fit, rows=np.union1d(rest, scales), corrected=True)
 
 
@@ -161,7 +168,7 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
     """Numbers as text, with the digits that each kind of column deserves."""
     formats = {"r_hat": "{:.3f}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "p_value": "{:.3g}"}
     formats |= {"df": "{:.0f}", "df_denominator": "{:.1f}"} | dict.fromkeys(TITLES, "{:.2f}")
-    formats["dof"] = "{:.1f}"
+    formats |= {"dof": "{:.1f}", "Shift": "{:z.2f}", "Width ratio": "{:.2f}"}
 
     def cell(value: object, column: object) -> str:
         if not isinstance(value, float | np.floating):

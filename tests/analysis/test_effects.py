@@ -128,13 +128,13 @@ def test_the_table_has_clean_labels_references_and_counts(patients):
     kept = data.dropna()
     theirs = smf.logit("y ~ a * C(g)", kept).fit(disp=0)
     assert list(table.index) == [
-        *("Intercept", "a", "g: p", "g: q", "g: r", "a × g: q", "a × g: r"),
+        *("Intercept", "a", "g: p", "g: q vs p", "g: r vs p", "a × (g: q vs p)", "a × (g: r vs p)"),
         *("Observations", "Events (y = 1)", "Rows dropped"),
     ]
     assert table.loc["g: p", "Odds ratio"] == "1 (reference)"
-    assert table.loc["g: q", "MLE"] == f"{np.exp(theirs.params['C(g)[T.q]']):.2f}"
+    assert table.loc["g: q vs p", "MLE"] == f"{np.exp(theirs.params['C(g)[T.q]']):.2f}"
     counts = kept.groupby("g").y.agg(["size", "sum"]).astype(str)
-    np.testing.assert_array_equal(table.loc["g: p":"g: r", ["n", "Events"]], counts)
+    np.testing.assert_array_equal(table.loc["g: p":"g: r vs p", ["n", "Events"]], counts)
     assert table["Odds ratio"][-3:].tolist() == ["296", str(kept.y.sum()), "4"]
 
 

@@ -38,7 +38,7 @@ def test_a_weibull_with_a_frailty_goes_through_every_analysis(tmp_path):
     assert f"{events} events, {400 - events} censored" in str(fit)
     paper = fit.table(exponentiate=True)
     assert paper.loc["Events", "Time ratio"] == str(events)
-    assert paper.loc["arm: drug", "Events"] == str(table.query("arm == 'drug'").died.sum())
+    assert paper.loc["arm: drug vs control", "Events"] == str(table.died[table.arm == "drug"].sum())
 
     assert fit.compare_mle().table["shift"][["x", "arm[T.drug]"]].abs().max() < 0.5
     diagnosis = fit.diagnose()

@@ -22,8 +22,9 @@ def test_the_table_sets_apart_what_is_not_an_odds_ratio(wine):
     column = wine.table(exponentiate=True)["Odds ratio"]
     ratios, others = column[:"Not exponentiated"], column["Not exponentiated":"Observations"]
     assert ratios.tolist() == ["1 (reference)", "12.22", "1 (reference)", "4.61", "Estimate"]
+    labels = [f"Cutpoint between {k} and {k + 1}" for k in range(1, 5)]
     assert others[1:-1].to_dict() == dict(
-        zip(CUTPOINTS, ["-1.34", "1.25", "3.47", "5.01"], strict=True)
+        zip(labels, ["-1.34", "1.25", "3.47", "5.01"], strict=True)
     )
     assert "Not exponentiated" not in wine.table().index
 
@@ -34,11 +35,11 @@ def test_the_summary_keeps_its_columns_and_its_cutpoints_when_exponentiated(wine
 
 def test_a_group_sd_of_zero_has_no_interval_and_the_table_says_why():
     table = linear(data("lme4", "Dyestuff2"), "Yield ~ (1 | Batch)").table(mle=True)
-    assert table.loc["sd(1|Batch)", ["MLE", "MLE 95% CI"]].tolist() == [
+    assert table.loc["SD across Batch: Intercept", ["MLE", "MLE 95% CI"]].tolist() == [
         "0.00",
         "none: at the boundary",
     ]
-    assert table.loc["sigma", "MLE 95% CI"] == "2.84 to 4.71"  # 3.653 exp(±1.96 / √60)
+    assert table.loc["Residual SD", "MLE 95% CI"] == "2.84 to 4.71"  # 3.653 exp(±1.96 / √60)
 
 
 @pytest.mark.parametrize(
@@ -90,8 +91,8 @@ def test_another_parameter_s_coefficients_are_not_ratios_of_means():
         "Intercept",
         "a",
         "Other formulas",
-        "dispersion: Intercept",
-        "dispersion: b",
+        "Intercept (dispersion part)",
+        "b (dispersion part)",
     ]
     assert column["Other formulas"] == "exp(estimate)"
 
@@ -100,4 +101,4 @@ def test_the_straight_part_of_a_smooth_is_called_a_trend():
     model = bl.LinearRegression("mpg ~ s(hp, k=4, by=C(am)) + s(wt, k=4) + qsec", random_state=0)
     labels = model.fit(data("mtcars")).table().index
     trends = {label.removesuffix(" (trend)") for label in labels if label.endswith(" (trend)")}
-    assert trends == {"wt", "hp × am: 0", "hp × am: 1"} and "qsec" in labels
+    assert trends == {"wt", "hp × (am: 0)", "hp × (am: 1)"} and "qsec" in labels

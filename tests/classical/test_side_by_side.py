@@ -28,7 +28,15 @@ def test_each_number_is_in_its_own_row_and_column():
     rows, formulas = LINEAR.data(), ["y ~ u + v", "y ~ tree + v", "y ~ u + v | site"]
     fits = [LINEAR.make(each, method="map").fit(rows) for each in formulas]
     cells = bl.table(fits, spread="sd", stars=True, digits=3).to_frame()
-    labels = ["Intercept", "u", "tree: ash", "tree: elm", "tree: oak", "v", "sigma"]
+    labels = [
+        "Intercept",
+        "u",
+        "tree: ash",
+        "tree: elm vs ash",
+        "tree: oak vs ash",
+        "v",
+        "Residual SD",
+    ]
     assert [label for label in cells.index if label][:7] == labels
     for column, formula in zip(cells, formulas, strict=True):
         peer, at = smf.ols(formula.replace("|", "+"), rows).fit(), cells.index.tolist().index("v")
@@ -57,7 +65,7 @@ def test_users_text_stays_text():
     for html in table.to_html(), markdown.render(table.to_markdown()):
         page = Cells(html)
         assert page.tags <= {"table", "thead", "tbody", "tfoot", "tr", "th", "td", "p"}
-        assert {ODD, f"tree: {ODD}", r"tree: oak\n\x1b[2J"} <= set(page.texts)
+        assert {ODD, f"tree: {ODD}", rf"tree: oak\n\x1b[2J vs {ODD}"} <= set(page.texts)
     assert "\x1b" not in table.to_text() + table.to_latex()
     assert table.to_latex().splitlines()[2] == (
         r" & $<$b$>$a$|$b$<$/b$>$ {*}c{*} \_d\_ {[}e{]}(f) \textasciigrave{}g\textasciigrave{} "

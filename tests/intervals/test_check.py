@@ -66,7 +66,7 @@ def test_one_problem_is_told_once_wherever_the_fit_goes(tmp_path):
     for other in bl.load(tmp_path / "fit.nc"), fit.compact():
         assert_allclose(other.summary()["corrected_sd"], fit.summary()["corrected_sd"])
     bl.load(tmp_path / "fit.nc").report(tmp_path / "fit.html")
-    assert "corrected_lower" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert "Corrected lower" in (tmp_path / "fit.html").read_text(encoding="utf-8")
     pooled = bl.pool([fit, fit])
     assert "each imputation" in str(pooled)
     assert "corrected_sd" not in pooled.summary()

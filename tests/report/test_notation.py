@@ -61,7 +61,11 @@ def test_a_linear_model_with_its_priors_numbers():
         (
             "mixed",
             "y ~ (1 | site)",
-            ["y_i ~ Normal(μ_i, σ^2)", "μ_i = β_0 + u_site[i]", "u_l ~ Normal(0, sd(1|site)^2)"],
+            [
+                "y_i ~ Normal(μ_i, σ^2)",
+                "μ_i = β_0 + u_site[i]",
+                "u_l ~ Normal(0, (SD across site: Intercept)^2)",
+            ],
         ),
         ("gda-class", None, ["y_i ~ Categorical(π)", "x_i | y_i = k ~ Normal(μ_k, Σ_k)"]),
     ],
@@ -113,7 +117,7 @@ def test_your_own_family_and_term(monkeypatch):
     assert lines[:3] == [
         "y_i ~ LongTailed(μ_i, width)",
         "μ_i = β_0 + ∑ u_jb_ij",
-        "u_j ~ Normal(0, sd(waves(u))^2)",
+        "u_j ~ Normal(0, (SD of waves(u))^2)",
     ]
     assert "width ~ Exponential(lam=0.5)" in lines
 
@@ -133,7 +137,7 @@ def test_names_stay_text():
     formula = "`</table>` ~ `<i>$a$` + sigma + (1 | `<b>&\x1b`)"
     data = CASES["mixed"].data(80).rename(columns=names)
     fit = bl.LinearRegression(formula, method="map", prior="weak").fit(data)
-    assert equations(fit)[1] == r"μ_i = β_0 + β_1 <i>$a$_i + β_2 `sigma`_i + u_<b>&\x1b[i]"
+    assert equations(fit)[1] == r"μ_i = β_0 + β_1 <i>$a$_i + β_2 sigma_i + u_<b>&\x1b[i]"
     page = fit._repr_mimebundle_()["text/html"]
     assert page.count("</table>") == 2 and "<b>&" not in page and "\x1b" not in page
 

@@ -12,6 +12,7 @@ from matplotlib import pyplot
 
 import bayeslin as bl
 from bayeslin.analysis.diagnosis import Diagnosis
+from bayeslin.analysis.labels import readable
 from tests.analysis.support import events, logistic
 from tests.models import CASES, each
 
@@ -88,7 +89,7 @@ def test_every_model_has_a_report(case, method, tmp_path):
         model = case.make(method=method).fit(case.data())
     model.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert all(f">{html.escape(name)}</th>" in page for name in model.summary().index)
+    assert all(f">{each.text}</th>" in html.unescape(page) for each in readable(model._fit.model))
     assert ("<h2>Effect of each predictor</h2>" in page) == case.has_mle
 
 

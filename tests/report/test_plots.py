@@ -106,10 +106,10 @@ def test_the_mle_plot_keeps_the_largest_shifts_and_survives_a_missing_mle():
     columns = {side + end: value for side in ("mle", "posterior") for end, value in ends.items()}
     table = pd.DataFrame(columns | {"width_ratio": 1.0, "shift": -np.arange(30.0)})
     table.index = [f"p{row}" for row in range(30)]
-    shown = [axes.get_yticklabels()[0].get_text() for axes in plot_mle_check(table).axes]
+    shown = [axes.get_yticklabels()[0].get_text() for axes in plot_mle_check(table, {}).axes]
     assert shown == list(table.index[10:])
     table[["mle", "mle_lower", "mle_upper", "shift", "width_ratio"]] = np.nan
-    assert words(plot_mle_check(table[:2])).count("no MLE") == 2
+    assert words(plot_mle_check(table[:2], {})).count("no MLE") == 2
 
 
 def test_effect_curves_match_statsmodels():

@@ -39,7 +39,7 @@ def test_a_wide_fit_shows_its_strongest_slopes_and_its_scales():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 100))
     fit = bl.LinearRegression(method="map").fit(X, X[:, 90] + rng.normal(size=300))
-    assert {"x90", "sigma"} <= {name for axes in fit.plot().axes for name in ticks(axes)}
+    assert {"x90", "Residual SD"} <= {name for axes in fit.plot().axes for name in ticks(axes)}
     assert fit.plot("effect").axes[0].get_xlabel() == "x90"
     assert "\nsigma " in str(fit)
 
@@ -96,7 +96,10 @@ def test_a_far_point_does_not_flatten_the_curve():
 
 def test_an_mles_caterpillar_is_lme4s():
     fit = mle("Reaction ~ Days + (Days | Subject)", data("lme4", "sleepstudy"), random_state=0)
-    assert [axes.get_title() for axes in fit.plot("groups").axes] == ["1|Subject", "Days|Subject"]
+    assert [axes.get_title() for axes in fit.plot("groups").axes] == [
+        "Intercept by Subject",
+        "Days by Subject",
+    ]
     (axes,) = fit.plot("groups", "Days|Subject").axes
     # R: ranef(lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE), condVar = TRUE)
     assert ticks(axes)[-1] == "308"
@@ -127,13 +130,14 @@ def test_a_softmax_has_a_caterpillar_for_each_class():
     table = fit.summary(groups=True)["estimate"]
     axes = fit.plot("groups").axes
     assert len(axes) == 3
-    for each in axes:
-        expected = table[[f"{each.get_title()}[{level}]" for level in ticks(each)]]
+    for k, each in enumerate(axes):
+        assert each.get_title() == f"Intercept by g ({k})"
+        expected = table[[f"{k}: 1|g[{level}]" for level in ticks(each)]]
         np.testing.assert_allclose(each.lines[0].get_xdata(), expected)
 
 
 def test_the_report_has_only_sections_with_something_to_say(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_image", lambda draw, subject: page._Image("", ""))
+    monkeypatch.setattr(page, "_image", lambda draw, subject: page._Image("", "", ""))
 
     def report(fit):
         fit.report(tmp_path / "r.html")
@@ -178,7 +182,7 @@ def test_the_reports_ratios_are_those_of_the_main_formula(monkeypatch):
     text = page.render(fit_of(mle(formula, data("survival", "rotterdam"), "weibull")))
     estimates, ratios = text.split("Time ratio for each term")
     ratios, after = ratios.split("</table>", 1)
-    assert "sigma: age" in estimates and "chemo" in ratios and "sigma" not in ratios
+    assert "age (sigma part)" in estimates and "chemo" in ratios and "sigma" not in ratios
     assert "overall trend" in after
 
 

@@ -25,7 +25,7 @@ _SPARSE_WIDTH, _SPARSE_DENSITY = 1000, 0.1  # from how many columns, and up to w
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """One factor's share of a run of columns."""
 
     factor: Factor
@@ -78,13 +78,13 @@ class ModelMatrix:
         names: list[str] = []
         self.terms: dict[str, tuple[int, ...]] = {_label(term): () for term in terms.terms}
         self.codes: dict[int, tuple] = {}
-        self._runs: list[tuple[str, list[_Part], slice]] = []
+        self.runs: list[tuple[str, list[Part], slice]] = []
         for term, parts in runs:
             start = len(names)
             # As in formulaic and R, the first factor varies fastest.
             names += [":".join(each[::-1]) for each in product(*(p.names for p in parts[::-1]))]
             self.terms[_label(term)] += tuple(range(start, len(names)))
-            self._runs.append((_label(term), parts, slice(start, len(names))))
+            self.runs.append((_label(term), parts, slice(start, len(names))))
             if coded and parts[0].levels is not None:
                 self.codes[start] = parts[0].levels
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -94,14 +94,14 @@ class ModelMatrix:
     def require_memory(self, rows: int) -> None:
         width = len(self.columns)
         what = f"A design of {rows:,} rows and {width:,} columns"
-        widest = max((span.stop - span.start for _, _, span in self._runs), default=0)
+        widest = max((span.stop - span.start for _, _, span in self.runs), default=0)
         limits.require_memory(rows * (width + widest), what, _REMEDY)
 
     def fill(self, values: Values) -> np.ndarray:
         rows = len(values.index)
         self.require_memory(rows)
         X = np.empty((rows, len(self.columns)), order="F")
-        for label, parts, span in self._runs:
+        for label, parts, span in self.runs:
             block, *others = (part.evaluate(values) for part in parts)
             for other in others:
                 with np.errstate(all="ignore"):
@@ -116,13 +116,13 @@ class ModelMatrix:
     @property
     def is_mostly_zero(self) -> bool:
         """Whether factors with many levels make it worth storing sparsely."""
-        runs = (parts for _, parts, _ in self._runs)
+        runs = (parts for _, parts, _ in self.runs)
         filled = sum(prod(1 if p.dummies else len(p.names) for p in parts) for parts in runs)
         return len(self.columns) >= _SPARSE_WIDTH and filled < _SPARSE_DENSITY * len(self.columns)
 
     def fill_sparse(self, values: Values) -> Any:
         blocks = []
-        for label, parts, _ in self._runs:
+        for label, parts, _ in self.runs:
             block, *others = (part.evaluate_sparse(values) for part in parts)
             for other in others:
                 block = _crossed(block, other)
@@ -149,7 +149,7 @@ def _label(term: FormulaTerm) -> str:
 
 def _runs(
     terms: FormulaTerms, levels: dict[str, tuple]
-) -> Iterator[tuple[FormulaTerm, list[_Part]]]:
+) -> Iterator[tuple[FormulaTerm, list[Part]]]:
     factors = list(dict.fromkeys(factor for term in terms.terms for factor in term))
     categorical = frozenset(n for n, factor in enumerate(factors) if factor.key in levels)
     if not categorical:
@@ -157,7 +157,7 @@ def _runs(
         return
     numbers = {factor: number for number, factor in enumerate(factors)}
     numbered = tuple(tuple(numbers[factor] for factor in term) for term in terms.terms)
-    parts: dict[tuple[int, bool], _Part] = {}
+    parts: dict[tuple[int, bool], Part] = {}
     codings = full_rank_codings(numbered, categorical, terms.intercept)
     for term, blocks in zip(terms.terms, codings, strict=True):
         for coding in blocks:
@@ -173,12 +173,12 @@ def _runs(
 
 def _coded_runs(
     terms: FormulaTerms, levels: dict[str, tuple]
-) -> Iterator[tuple[FormulaTerm, list[_Part]]]:
+) -> Iterator[tuple[FormulaTerm, list[Part]]]:
     for term in terms.terms:
         if not any(factor.key in levels for factor in term):
             yield term, list(map(_numeric, term))
         elif len(term) == 1:
-            yield term, [_Part(term[0], (term[0].label,), levels[term[0].key])]
+            yield term, [Part(term[0], (term[0].label,), levels[term[0].key])]
         else:
             raise FormulaError(
                 f"This model takes each categorical column on its own, so the interaction "
@@ -186,16 +186,16 @@ def _coded_runs(
             )
 
 
-def _numeric(factor: Factor) -> _Part:
+def _numeric(factor: Factor) -> Part:
     if factor.expansion is None:
-        return _Part(factor, (factor.label,))
+        return Part(factor, (factor.label,))
     first = factor.expansion.first_name
-    return _Part(
+    return Part(
         factor, tuple(f"{factor.label}[{first + k}]" for k in range(factor.expansion.width))
     )
 
 
-def _dummies(factor: Factor, levels: tuple, reduced: bool) -> _Part:
+def _dummies(factor: Factor, levels: tuple, reduced: bool) -> Part:
     contrast = factor.contrast or Contrast()
     if contrast.reference is not None and contrast.reference not in levels:
         raise DataError(
@@ -210,4 +210,4 @@ def _dummies(factor: Factor, levels: tuple, reduced: bool) -> _Part:
         prefix = "T."
     dummies = tuple(code for code in range(len(levels)) if code != omitted)
     names = tuple(f"{factor.label}[{prefix}{levels[code]}]" for code in dummies)
-    return _Part(factor, names, levels, dummies, omitted if contrast.sum_to_zero else None)
+    return Part(factor, names, levels, dummies, omitted if contrast.sum_to_zero else None)

@@ -3,6 +3,7 @@
 import codecs
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -40,7 +41,8 @@ def read_r(file: BinaryIO, encoding: str | None, name: str | None) -> list[Coded
         columns = [] if automatic else [Coded(ROW_NAMES, pd.Series(_text(rows)).astype(str))]
         for key, stored in zip(_text(names), table.value, strict=True):
             try:
-                columns.append(_column(key, convert(stored), count))
+                column = _column(key, convert(stored), count)
+                columns.append(replace(column, title=_title(stored, convert)))
             except MemoryError:
                 raise
             except Exception as error:  # rdata raises almost anything on a type that it lacks.
@@ -59,6 +61,13 @@ def _named(pairs: RObject | None, convert: Any) -> Iterator[tuple[str, RObject]]
 def _is_table(stored: RObject, convert: Any) -> bool:
     is_list = stored.info.type is RObjectType.VEC
     return is_list and "row.names" in dict(_named(stored.attributes, convert))
+
+
+def _title(stored: RObject, convert: Any) -> str | None:
+    """The label that haven and Hmisc give a column."""
+    label = dict(_named(stored.attributes, convert)).get("label")
+    texts = convert(label).tolist() if label and label.info.type is RObjectType.STR else []
+    return texts[0] if texts and isinstance(texts[0], str) else None
 
 
 def _column(name: str, converted: Any, count: int) -> Coded:

@@ -16,6 +16,7 @@ from bayeslin.data.reading.cells import spelt_as, to_frame
 from bayeslin.data.reading.options import Options
 from bayeslin.data.reading.value_labels import Coded, labelled_frame
 from bayeslin.data.variables.columns import Unreadable, as_series, require_columns
+from bayeslin.data.variables.labels import with_labels
 from bayeslin.errors import DataError
 
 _INTERVAL = "pandas.interval"
@@ -24,6 +25,7 @@ _REGISTRY = threading.Lock()
 
 def stored_frames(kind: str, stream: Any, rows: int, options: Options) -> Iterator[pd.DataFrame]:
     unreadable: dict[str, Unreadable] = {}
+    titles: dict[str, str] = {}
     if kind == "Parquet":
         from pyarrow.parquet import ParquetFile
 
@@ -33,7 +35,7 @@ def stored_frames(kind: str, stream: Any, rows: int, options: Options) -> Iterat
         if kind == "Arrow":
             table = _read_arrow(stream)
         else:
-            table, unreadable = _read(kind, stream, options)
+            table, unreadable, titles = _read(kind, stream, options)
         parts = (table[start : start + rows] for start in range(0, len(table), rows))
     names: list[str] = []
     for part in parts:
@@ -52,7 +54,7 @@ def stored_frames(kind: str, stream: Any, rows: int, options: Options) -> Iterat
         for name, own in renamed.items():
             if own in unreadable:
                 frame[name] = unreadable[own]
-        yield frame
+        yield with_labels(frame, {name: titles.get(own) for name, own in renamed.items()})
 
 
 def _typed(column: Any, as_text: bool, was_categorical: bool) -> Any:
@@ -100,8 +102,10 @@ def _read_arrow(stream: BinaryIO) -> pa.Table:
     return table
 
 
-def _read(kind: str, file: BinaryIO, options: Options) -> tuple[pa.Table, dict[str, Unreadable]]:
-    """The table, in which the columns that could not be read are empty, and why they are."""
+def _read(
+    kind: str, file: BinaryIO, options: Options
+) -> tuple[pa.Table, dict[str, Unreadable], dict[str, str]]:
+    """The table; why its empty columns could not be read; and the variables' labels."""
     # iconv knows an encoding by its standard name, and not as "latin-1". None: as the file says.
     standard = codecs.lookup(options.encoding).name
     encoding = None if standard in ("utf-8", "utf-8-sig") else standard.replace("_", "-")
@@ -119,7 +123,8 @@ def _read(kind: str, file: BinaryIO, options: Options) -> tuple[pa.Table, dict[s
         frame[list(unreadable)] = np.nan
         # As in a CSV, empty text is missing and whole numbers are integers.
         frame = frame.replace("", np.nan).convert_dtypes()
-        return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1), unreadable
+        titles = {each.name: each.title for each in columns if each.title}
+        return pa.Table.from_pandas(frame, preserve_index=False, nthreads=1), unreadable, titles
     except (DataError, MemoryError):
         raise
     except UnicodeError:
@@ -156,7 +161,8 @@ def _read_package(kind: str, file: BinaryIO, encoding: str | None) -> list[Coded
         counts, _ = read(usecols=times, disable_datetime_conversion=True)
         for name in times:
             frame[name] = pd.to_timedelta(counts[name], "ms" if kind == "Stata" else "s")
-    return [Coded(name, frame[name], about.variable_value_labels.get(name, {})) for name in frame]
+    values, titles = about.variable_value_labels, about.column_names_to_labels
+    return [Coded(name, frame[name], values.get(name, {}), titles.get(name)) for name in frame]
 
 
 def _read_decodable(read: Any) -> tuple[pd.DataFrame, Any]:

@@ -15,6 +15,7 @@ class Coded:
     name: str
     values: pd.Series
     labels: Mapping[Any, str] = field(default_factory=dict)  # by code
+    title: str | None = None  # the variable's own label
 
 
 def labelled_frame(columns: Sequence[Coded]) -> pd.DataFrame:
