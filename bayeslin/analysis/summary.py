@@ -171,10 +171,14 @@ def at_boundary(fit: Fit) -> np.ndarray:
 
 
 def warn_of_boundary(fit: Fit) -> None:
-    """Say why intervals are missing, unless the fit has already warned about those labels."""
+    """Say why intervals are missing, unless the fit has already warned of that label or group."""
     edge = compress(fit.model.labels, at_boundary(fit))
     said = " ".join(fit.posterior.convergence_warnings)
-    if labels := [each for each in edge if repr(each) not in said]:
+    if labels := [
+        each
+        for each in edge
+        if repr(each) not in said and not ("|" in each and f"|{each.rpartition('|')[2]}'" in said)
+    ]:
         warn(
             f"Use method='sample' for an interval. The estimate of {listing(labels)} is near the "
             "boundary of its range, where it has no standard error or interval."

@@ -6,12 +6,13 @@ import numpy as np
 
 from bayeslin.data.moments import dependent_columns
 from bayeslin.errors import listing, warn
-from bayeslin.posterior import Posterior
+from bayeslin.posterior import Params, Posterior
 from bayeslin.regression.record import Regression
 from bayeslin.terms.fixed import Fixed
 
 _REAL_SHARE = 0.2  # the interval is then a tenth narrower than the data alone would make it
 _REAL_PULL = 0.5  # in posterior sds; a smaller share counts too if it moves the estimate this far
+_CONFLICT = 3  # in the prior's sds
 
 
 def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
@@ -24,6 +25,29 @@ def warn_of_prior_share(model: Regression, posterior: Posterior) -> None:
             "estimate and its interval depend on it. Too few rows or events, or separated "
             "classes, are the usual causes.",
         )
+    elif not posterior.is_point:
+        _warn_of_conflict(model, posterior.draws)
+
+
+def _warn_of_conflict(model: Regression, draws: Params) -> None:
+    """A family's own default, such as that of a baseline's shapes, can hold the slopes back too."""
+    main = model.main
+    for each in model.constants.parameters if main.coef in draws else ():
+        weak = each.weak
+        if weak.distribution != "LogNormal" or model.constants.priors[each.name] != weak:
+            continue
+        logs = np.log(draws[each.name]).reshape(len(draws[each.name]), -1)
+        z = (logs - weak.parameters["mu"]) / weak.parameters["sigma"]
+        if np.abs(gap := z.mean(axis=0)).max() < _CONFLICT:
+            continue
+        # A prior moves a mean by its covariance with the log prior, which is near linear here.
+        slopes = draws[main.coef].reshape(len(z), -1)
+        pulls = np.abs((z - gap) @ gap @ slopes) / len(z) / slopes.std(axis=0)
+        if (pull := pulls.max(initial=0)) > _REAL_PULL:
+            warn(
+                f"Give {each.name!r} a wider prior in prior=, or use another family. Its default "
+                f"conflicts with the data, and moves a slope by about {pull:.1f} sds."
+            )
 
 
 def _real_shares(fixed: Fixed, posterior: Posterior) -> dict[str, float]:

@@ -250,3 +250,12 @@ def test_steps_that_are_only_rounding_count_as_converged(terms, sd, seed):
     )
     shown = ["x", "sigma"], ["estimate", "sd"]
     assert_allclose(far.loc[shown], near.loc[shown], rtol=5e-3)
+
+
+def test_a_singular_term_gets_one_warning():
+    x, noise = np.random.default_rng(0).normal(size=(2, 120))
+    rows = pd.DataFrame({"x": x, "y": x + noise, "g": np.arange(120) % 12})
+    rows["y"] -= rows.groupby("g")["y"].transform("mean")
+    with pytest.warns(bl.ConvergenceWarning, match="singular fit"):
+        fit = bl.LinearRegression("y ~ x + (x | g)", method="map").fit(rows)
+    assert np.isnan(fit.summary().loc["sd(1|g)", "sd"])  # and a second warning would be an error
