@@ -58,7 +58,7 @@ def passes(counts: pd.DataFrame) -> bool:
 
 def _gist(warning: str) -> str:
     """Without the names and numbers that differ from fit to fit."""
-    return re.sub(r"(?<![\w=])'[^']*'(, '[^']*')*|(?<=\()\w+|\d[\d.,e+-]*", "_", warning)[:240]
+    return re.sub(r"(?<= )'[^']*'(, '[^']*')*|(?<=\()\w+|\d[\d.,e+-]*", "_", warning)[:240]
 
 
 def _list(title: str, verdicts: pd.DataFrame) -> None:
