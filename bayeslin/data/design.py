@@ -19,7 +19,7 @@ BOUNDS = "lower", "upper"  # the extras of a response that can be censored
 ENTRY = "entry"  # the extra of Surv(start, stop, event): a row is at risk only after this time
 PRECISION = "precision"  # the extra that divides the variance of a row's noise
 STRATA = "strata"  # the extra that codes each row's stratum, under a conditional likelihood
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**18
 _SPARSE_BLOCK_CELLS = 2**22
 
 

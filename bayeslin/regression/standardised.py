@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from bayeslin.data.design import Design
+from bayeslin.families.bernoulli import Logit
 from bayeslin.linalg.design import ColumnBlock, DesignOperator
 from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.posterior import Params
@@ -179,6 +180,9 @@ class Standardised:
     def start(self) -> np.ndarray:
         starts, (residual, *_) = zip(*(part.start() for part in self.parts), strict=True)
         statistics, parameters = self.model.statistics, self.constants.parameters
+        if isinstance(self.model.family, Logit) and not self.model.encoding.has_offset:
+            # Least squares falls short by the discriminant's factor, 1 / (1 - R²).
+            starts[0][:] *= np.clip(self.model.main.moments.sd[-1] / residual, 1, 1.5) ** 2
         residual *= noise_unit(self.model.encoding, statistics)
         return np.concatenate([*starts, *(p.first_guess(statistics, residual) for p in parameters)])
 

@@ -30,6 +30,9 @@ from bayeslin.data.variables.columns import (
 from bayeslin.data.variables.record import Record
 from bayeslin.data.variables.vectors import read_extras, read_response
 from bayeslin.errors import DataError, DataWarning, listing, warn
+from bayeslin.parallel import parallel_map, spans
+
+_COPIED_CELLS = 2**22
 
 
 class ArrayEncoding(Encoding):
@@ -95,7 +98,7 @@ class ArrayEncoding(Encoding):
             X.has_canonical_format = tidy  # or it would be worked out again
             X.sum_duplicates()
         else:
-            X = np.array(X, dtype=np.float64, copy=copy or None)
+            X = _copied(X) if copy else np.asarray(X, dtype=np.float64)
         self._require_finite(X, selection.index)
         for position in self.levels if leniency.unseen else ():
             X[X[:, position] == UNSEEN, position] = np.nan
@@ -150,6 +153,14 @@ class ArrayEncoding(Encoding):
                 f"Check the columns' order. {mismatch}, so columns are matched by position.",
                 DataWarning,
             )
+
+
+def _copied(X: np.ndarray) -> np.ndarray:
+    """As floats, on every core: touching fresh memory takes as long as a pass over the rows."""
+    copy = np.empty_like(X, dtype=np.float64, subok=False)
+    runs = spans(len(X), _COPIED_CELLS // max(X.shape[1], 1))
+    list(parallel_map(lambda rows: np.copyto(copy[rows], X[rows]), runs))
+    return copy
 
 
 def _describe_mismatch(fitted: tuple[str, ...], header: tuple[str, ...]) -> str:
