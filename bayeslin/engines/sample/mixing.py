@@ -6,10 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bayeslin.parallel import parallel_map, spans
 
 _BATCHES = 8  # in each chain
+_FEW_LAGS = 32
 
 
 def between_batch_shares(draws: np.ndarray, chains: int) -> np.ndarray:
@@ -107,23 +109,38 @@ def _r_hat(series: np.ndarray) -> np.ndarray:
     return np.sqrt(ratio + (draws - 1) / draws)
 
 
-def _ess(series: np.ndarray) -> np.ndarray:
-    """Geyer's initial monotone sequence."""
-    chains, draws = series.shape[-2:]
-    means = series.mean(axis=-1, keepdims=True)
+def _autocovariances(centred: np.ndarray, lags: int) -> np.ndarray:
+    """(..., lags), averaged over the chains."""
+    *shape, chains, draws = centred.shape
+    is_few = lags <= _FEW_LAGS
     # Padded and scaled like this, NumPy's transform is as quick as SciPy's, which is slow to load.
-    padded = np.zeros((*series.shape[:-1], 2 ** (2 * draws - 1).bit_length()), series.dtype)
-    padded[..., :draws] = series - means
+    length = draws + lags if is_few else 2 ** (2 * draws - 1).bit_length()
+    padded = np.zeros((*shape, chains, length), centred.dtype)
+    padded[..., :draws] = centred
+    if is_few:
+        shifted = sliding_window_view(padded.reshape(*shape, -1), chains * length - lags, axis=-1)
+        return np.vecdot(shifted[..., :1, :], shifted[..., :lags, :]) / (chains * draws)
     spectrum = np.fft.rfft(padded, norm="ortho")
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=-2)
-    covariance = np.fft.irfft(power, norm="forward")[..., : (draws - 2) // 2 * 2] / draws
+    return np.fft.irfft(power, norm="forward")[..., :lags] / draws
+
+
+def _ess(series: np.ndarray, most_lags: float = _FEW_LAGS) -> np.ndarray:
+    """Geyer's initial monotone sequence. It seldom lasts long, so a few lags are tried first."""
+    chains, draws = series.shape[-2:]
+    means, lags = series.mean(axis=-1, keepdims=True), (draws - 2) // 2 * 2
+    covariance = _autocovariances(series - means, int(min(lags, most_lags)))
     pooled = covariance[..., :1] + means.var(axis=-2, ddof=1)
     rho = 1 - (covariance[..., :1] * draws / (draws - 1) - covariance) / pooled
     rho[..., 0] = 1
     pairs = rho[..., 0::2] + rho[..., 1::2]
     positive = np.logical_and.accumulate(pairs > 0, axis=-1)
+    is_cut_short = positive[..., -1] & (most_lags < lags)
     positive[..., -1] = False
     total = (np.minimum.accumulate(pairs, axis=-1) * positive).sum(axis=-1)
     leftover = np.take_along_axis(rho, 2 * positive.sum(axis=-1, keepdims=True), axis=-1)[..., 0]
     time = np.maximum(2 * total - 1 + np.maximum(leftover, 0), 1 / np.log10(chains * draws))
-    return chains * draws / time
+    sizes = chains * draws / time
+    if is_cut_short.any():
+        sizes[is_cut_short] = _ess(series[is_cut_short], np.inf)
+    return sizes
