@@ -172,7 +172,7 @@ def _sampled(fit: Fit) -> tuple[Fit, list[str]]:
 def _apart(fit: Fit, shift: np.ndarray, width_ratio: np.ndarray) -> np.ndarray:
     """Which labels pass the limits by more than chance, among this many, would explain."""
     limit, least = ndtri(1 - 0.005 / len(shift)), effective_sizes(fit)
-    # A mean is known better than a width where the draws come in mirrored pairs.
+    # A mean is known better than a width where the draws are antithetic.
     bulk = np.fmax(least, np.minimum(summarise(fit)["ess_bulk"].to_numpy(), fit.posterior.size))
     # A scale's MLE divides by n and not n - p: a small fraction, but many sds when n is large.
     count, coefficients = fit.model.count, fit.model.coefficient_rows

@@ -66,10 +66,21 @@ def test_the_least_ess_is_that_of_arvizs_three():
     table = by_label(fit)
     bulk, sd = (array_stats.ess(table, method=method) for method in ("bulk", "sd"))
     tail = array_stats.ess(table, method="tail", prob=(0.05, 0.95))
-    assert (sd < np.minimum(bulk / 2, tail)).all()
-    assert_allclose(worst_diagnostics(table)[1], sd, rtol=1e-3)
-    assert_allclose(effective_sizes(fit._fit), sd, rtol=1e-3)
+    least = np.min([bulk, tail, sd], axis=0)
+    assert least.min() > 2500
+    assert_allclose(worst_diagnostics(table)[1], least, rtol=1e-3)
+    assert_allclose(effective_sizes(fit._fit), least, rtol=1e-3)
     assert f"is {effective_sizes(fit._fit).min():,.0f}." in " ".join(str(fit).split())
+
+
+def test_the_ess_is_arvizs_however_long_the_chains_remember():
+    rng = np.random.default_rng(0)
+    draws = np.hstack([autoregressive(rng, ess, 3) for ess in (30, 300, 3000, 9000)])
+    table = draws.T.reshape(-1, 4, 1000)
+    assert_allclose(quick_diagnostics(table)[1], array_stats.ess(table), rtol=1e-3)
+    assert_allclose(
+        worst_diagnostics(table)[1][-3:], array_stats.ess(table[-3:], method="sd"), 1e-3
+    )
 
 
 def test_draws_that_mix_in_all_but_their_size_fail():

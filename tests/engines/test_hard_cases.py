@@ -85,6 +85,8 @@ def outcome(name, seed):
     model = bl.LogisticRegression(prior={"Intercept": normal, "coef": normal}, random_state=seed)
     with recording(show=False) as said:
         found, engine = model.fit(X, y).summary().iloc[:, :4].to_numpy(), model.engine_
+    if narrow := model._fit.correction:  # it doubts the model, and would excuse wrong draws
+        said = [each for each in said if each != narrow.warning]
     if X.shape[1] == 1:
         exact = by_quadrature(x, y, width)
     else:

@@ -26,8 +26,6 @@ _TOO_FAR = "the posterior is too far from normal for independent proposals"
 class Metropolis(Engine):
     """Independence Metropolis from a Student-t near the mode, scaled by the inverse Hessian.
 
-    Every other step offers the current state's mirror image, which makes means more precise.
-
     Parameters
     ----------
     dof
@@ -125,10 +123,9 @@ class _Proposal:
     dof: float
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Draws, each followed by its mirror image in the centre, and their log densities."""
-        z = rng.standard_normal((-(-count // 2), len(self.centre)))
-        z *= np.sqrt(self.dof / rng.chisquare(self.dof, (len(z), 1)))
-        z = np.stack([z, -z], axis=1).reshape(2 * len(z), -1)
+        """Draws, and their log densities."""
+        z = rng.standard_normal((count, len(self.centre)))
+        z *= np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))
         squares = np.einsum("ij,ij->i", z, z)
         log_density = -(self.dof + z.shape[1]) / 2 * np.log1p(squares / self.dof)
         return self.centre + z @ self.root.T, log_density
@@ -152,16 +149,12 @@ def _skew_corrected_centre(
 def _accept(
     log_weights: np.ndarray, starts: np.ndarray, minus_log_uniforms: np.ndarray
 ) -> np.ndarray:
-    """The proposal at which each step of each chain ends.
-
-    Even steps offer a fresh proposal, and odd ones the mirror image of the current state.
-    """
+    """The proposal at which each step of each chain ends."""
     log_weight, allowed_drop = log_weights.tolist(), minus_log_uniforms.tolist()
     length, states = len(minus_log_uniforms) // len(starts), []
     for chain, state in enumerate(starts.tolist()):
         for step in range(chain * length, (chain + 1) * length):
-            offered = state ^ 1 if step & 1 else step
-            if log_weight[offered] + allowed_drop[step] > log_weight[state]:
-                state = offered
+            if log_weight[step] + allowed_drop[step] > log_weight[state]:
+                state = step
             states.append(state)
     return np.array(states)
