@@ -92,6 +92,8 @@ def outcome(name, seed):
     else:
         long = model.set_params(engine=bl.engines.NUTS(target_accept=0.9), draws=5000)
         exact = long.fit(X, y).summary().iloc[:, :4].to_numpy()
+    # That a misfitted model needs robust errors says nothing of its sampler.
+    said = [message for message in said if "errors='robust'" not in message]
     right = (np.abs(found - exact) / exact[:, [1]] < [0.2, 0.15, 0.5, 0.5]).all()
     return "warned" if said else "right" if right else "silently wrong", engine
 
