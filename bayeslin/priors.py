@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -317,6 +318,9 @@ def log_density_function(prior: Prior) -> Callable[[np.ndarray], np.ndarray]:
     return lambda x: evaluate(np.ravel(x)).reshape(np.shape(x))
 
 
+_LINKING = threading.RLock()  # PyTensor's flags are shared by every thread
+
+
 def interpreted(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
     """A graph as a function that is slow to call but takes no time to compile."""
     import pytensor
@@ -326,9 +330,17 @@ def interpreted(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
 
 
 def interpreter() -> Any:
+    from pytensor import config
     from pytensor.compile.mode import Mode
+    from pytensor.link.basic import PerformLinker
 
-    return Mode("py", None)
+    class Uncompiled(PerformLinker):
+        def make_all(self, *args: Any, **options: Any) -> Any:
+            # Otherwise a graph inside an op, as in a mixture, is still compiled to C.
+            with _LINKING, config.change_flags(cxx=""):
+                return super().make_all(*args, **options)
+
+    return Mode(Uncompiled(), None)
 
 
 def pymc_distribution(prior: Prior) -> Any:

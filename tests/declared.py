@@ -3,11 +3,12 @@
 import numpy as np
 import pytensor
 from pymc.initial_point import make_initial_point_expression
-from pytensor.compile.mode import Mode
+
+from bayeslin.priors import interpreter
 
 
 def function(inputs, outputs):
-    return pytensor.function(inputs, outputs, mode=Mode("py", None), on_unused_input="ignore")
+    return pytensor.function(inputs, outputs, mode=interpreter(), on_unused_input="ignore")
 
 
 class Declaration:

@@ -9,15 +9,15 @@ import pytest
 from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from pymc.model.transform.conditioning import remove_value_transforms
-from pytensor.compile.mode import Mode
 from sklearn.base import clone
 
+from bayeslin.priors import interpreter
 from tests.agreement import assert_same_draws
 
 FOLDER = Path(__file__).parents[1] / "models"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.py"))
 NO_JOINT_MODE = "mixed_model", "perceptron"
-INTERPRETED = Mode("py", None)
+INTERPRETED = interpreter()
 # Where a file gives a prior to a function of the library's parameter: its name, the function, and
 # the log of its Jacobian up to a constant.
 FUNCTIONS = {

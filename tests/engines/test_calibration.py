@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pymc as pm
 import pytest
-from pytensor.compile.mode import Mode
 
 import bayeslin as bl
 from bayeslin.declare.model import declare
 from bayeslin.errors import recording
 from bayeslin.families import FAMILIES
+from bayeslin.priors import interpreter
 from tests.calibration import assert_uniform_ranks
 from tests.models import CASES, FAMILY_CASES, FEATURE_CASES
 
@@ -57,7 +57,7 @@ def calibration_ranks(case, engine, replications, rows=80, formula=FORMULA, slop
     template = case.make(formula, prior=priors).fit(data)
     model, declared = template._fit.model, declare(template._fit.model, template._fit.rows)
     variables = [declared[name] for name in (*model.dims, "y")]
-    *truths, responses = pm.draw(variables, replications, random_seed=1, mode=Mode("py", None))
+    *truths, responses = pm.draw(variables, replications, random_seed=1, mode=interpreter())
     truths, ranks = ranked(model, dict(zip(model.dims, truths, strict=True))), []
     for seed, (truth, y) in enumerate(zip(truths, responses, strict=True)):
         if template._fit.is_classifier:

@@ -4,7 +4,6 @@ import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from pytensor.compile.mode import Mode
 from scipy.special import expit, logit
 
 import bayeslin as bl
@@ -13,6 +12,7 @@ from bayeslin.engines.targets import mixed_model_of
 from bayeslin.errors import recording
 from bayeslin.linalg.links import Links
 from bayeslin.mixed.joint import Joint
+from bayeslin.priors import interpreter
 from bayeslin.terms.base import Term
 from bayeslin.terms.priors.penalty import Penalty
 from tests.declared import Declaration
@@ -102,7 +102,7 @@ def test_pymc_draws_a_walk_from_the_prior():
     with recording(show=False):
         declared = bl.LinearRegression("y ~ rw(t)", method="map", prior="weak").fit(data).to_pymc()
     wanted = [declared["rw_effects"], declared["rw_sd"]]
-    effects, sd = pm.draw(wanted, 300, random_seed=0, mode=Mode("py", None))
+    effects, sd = pm.draw(wanted, 300, random_seed=0, mode=interpreter())
     root = np.linalg.cholesky(walk_covariance(np.unique(data.t)))
     # Four standard errors of a variance.
     assert_allclose(np.cov(np.linalg.solve(root, (effects / sd).T)), np.eye(8), atol=0.33)
