@@ -78,8 +78,8 @@ def complete_effects(
         return params
     mixed = MixedRegression(model, rows, jacobian=False)
     marginal, thetas = mixed.marginal(), mixed.unconstrain(params)
-    is_large = len(thetas) * marginal.arrangement.size > 16 * _BATCH_CELLS
-    if rng is None or not (is_large and isinstance(marginal, ExactMarginal)):
+    size = marginal.arrangement.size if isinstance(marginal, ExactMarginal) else 0
+    if rng is None or len(thetas) * size <= 16 * _BATCH_CELLS:
         return mixed.with_whole_absorbed({**params, **mixed.report(marginal.effects(thetas, rng))})
 
     # A few draws at a time, so that only the result takes fresh memory.
@@ -90,7 +90,7 @@ def complete_effects(
         for name, values in mixed.report(marginal.effects(thetas[job[0]], job[1])).items():
             found[name][job[0]] = values
 
-    batches = spans(len(thetas), _BATCH_CELLS // marginal.arrangement.size)
+    batches = spans(len(thetas), _BATCH_CELLS // size)
     list(parallel_map(fill, [*zip(batches, rng.spawn(len(batches)), strict=True)]))
     return mixed.with_whole_absorbed({**params, **found})
 
