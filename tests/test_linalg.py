@@ -7,6 +7,7 @@ from scipy import sparse, stats
 from sklearn.linear_model import Ridge
 
 from bayeslin.linalg.design import ColumnBlock, DesignOperator
+from bayeslin.linalg.intervals import Intervals
 from bayeslin.linalg.ridge import solve_ridge
 from bayeslin.linalg.spectral import SpectralSystem, decompose, krylov_space
 
@@ -98,3 +99,19 @@ def test_a_krylov_space_finds_the_outlying_eigenvalues():
     span, within = krylov_space(lambda vectors: values * vectors, start, 40)
     assert_allclose(span.T @ span, np.eye(40), atol=1e-8)
     assert_allclose(np.linalg.eigvalsh(within)[-3:], [10, 20, 40])
+
+
+def test_long_running_sums_are_the_totals_of_the_intervals_that_cover_each_point(monkeypatch):
+    monkeypatch.setattr("bayeslin.linalg.intervals._LEAST_FOLDED", 20)
+    rng, sizes = np.random.default_rng(0), np.array([70, 3, 45, 33])
+    parts, starts = np.arange(4).repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
+    points = np.arange(len(parts))
+    first, end = rng.integers(starts, points + 1), points + 1
+    logs, covers = (
+        rng.normal(size=(2, len(parts))),
+        (first <= points[:, None]) & (end > points[:, None]),
+    )
+    shares = Intervals(first, end, np.ones(len(parts)), parts).softmax(logs)
+    totals = np.exp(logs) @ covers.T
+    assert_allclose(shares.totals * np.exp(shares.top), totals)
+    assert_allclose(shares.spread(logs), np.exp(logs) * ((logs / totals) @ covers))

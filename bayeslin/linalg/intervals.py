@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 _FACTORS = 8
+_LANES, _LEAST_FOLDED = 16, 2048
 _LEAST_TOTAL = 1e-250
 _LEAST_DIFFERENCE = 1e-8  # of two running sums, as a share of them
 
@@ -94,7 +95,8 @@ class _RunningSums:
     """Sums of `values[order[start:stop]]`, where each start begins a run of equal `parts`.
 
     Each part is summed from zero, so that a small one loses nothing to the others. Those of about
-    the same length are padded to share one call.
+    the same length are padded to share one call. A long one is folded into lanes, since whole lanes
+    add up several times faster than `cumsum` takes one number after another.
     """
 
     def __init__(
@@ -103,22 +105,32 @@ class _RunningSums:
         _, firsts, sizes = np.unique(parts, return_index=True, return_counts=True)
         kinds, places = np.log2(sizes).astype(int), np.zeros(len(order) + 1, dtype=np.intp)
         layout, self.spans, at = [np.zeros(1, dtype=np.intp)], [], 1  # the first place holds 0
+        self.ends = np.zeros(len(starts), dtype=np.intp)
         for kind in np.unique(kinds):
             some, width = firsts[kinds == kind], sizes[kinds == kind].max()
-            layout.append(order.take(some[:, None] + np.arange(width), mode="clip").ravel())
-            places[some] = at + width * np.arange(len(some))
-            self.spans.append((slice(at, at := at + width * len(some)), width))
+            lanes = _LANES if width >= _LEAST_FOLDED else 1
+            depth = -(-width // lanes)
+            folded = np.arange(depth * lanes).reshape(depth, lanes).T.ravel()
+            layout.append(order.take(some[:, None] + folded, mode="clip").ravel())
+            places[some] = at + len(folded) * np.arange(len(some))
+            here = (places[starts] >= at) & (stops > starts)
+            down, lane = np.divmod((stops - starts - 1)[here], lanes)
+            self.ends[here] = places[starts[here]] + lane * depth + down
+            self.spans.append((slice(at, at := at + len(layout[-1])), lanes, depth))
         self.layout = np.concatenate(layout)
-        self.ends = np.where(stops > starts, places[starts] + stops - starts - 1, 0)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if not (self.spans and values.size):
             return np.zeros((*values.shape[:-1], len(self.ends)))
         laid = values.take(self.layout, axis=-1, mode="clip")
         laid[..., 0] = 0
-        for span, width in self.spans:
-            runs = laid[..., span].reshape(*laid.shape[:-1], -1, width)
-            runs.cumsum(axis=-1, out=runs)
+        for span, lanes, depth in self.spans:
+            runs = laid[..., span].reshape(*laid.shape[:-1], -1, lanes, depth)
+            for lane in range(1, lanes):
+                runs[..., lane, :] += runs[..., lane - 1, :]
+            last = runs[..., -1:, :]
+            last.cumsum(axis=-1, out=last)
+            runs[..., :-1, 1:] += last[..., :-1]
         return laid.take(self.ends, axis=-1, mode="clip")
 
 
