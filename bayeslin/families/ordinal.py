@@ -125,14 +125,21 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, QuickTotal, Summed
         return np.r_[under, over], np.vstack([gap[y[under]], -gap[y[over] - 1]])
 
     def log_proba(self, eta: np.ndarray, given: Given) -> np.ndarray:
-        each = [self.log_density(np.array([k]), eta, given) for k in range(self.classes)]
-        return np.stack(each, axis=-1)
+        over, widths = _against_cutpoints(eta, given)
+        shared, logs = np.log1p(np.exp(-np.abs(over))), np.empty((self.classes, *over.shape[1:]))
+        logs[:] = np.log(widths)
+        logs[:-1] -= np.maximum(over, 0) + shared
+        logs[1:] += np.minimum(over, 0) - shared
+        return np.moveaxis(logs, 0, -1)
 
     def proba(self, eta: np.ndarray, given: Given, first: int = 0) -> np.ndarray:
-        edges = _edges(given).T[first:, :, None]
-        return (
-            sigmoid(edges[1:] - eta) * sigmoid(eta - edges[:-1]) * -np.expm1(edges[:-1] - edges[1:])
-        )
+        over, widths = _against_cutpoints(eta, given)
+        odds = np.exp(np.clip(over, -700, 700, out=over), out=over)
+        under, proba = 1 / (1 + odds), np.empty((self.classes, *over.shape[1:]))
+        proba[:] = widths
+        proba[:-1] *= under
+        proba[1:] *= np.multiply(odds, under, out=odds)
+        return proba[first:]
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         # sigmoid(b) - sigmoid(a), as a product whose factors cannot cancel
@@ -183,6 +190,12 @@ class CumulativeLogit(ClassFamily, LearnsFromRows, Separable, QuickTotal, Summed
         of_gaps = np.r_[0, of_widths - self.own_slope(y, eta, given, weights)[0, 1:]]
         crossed = -(moves[y].T * lower + moves[y + 1].T * upper)
         return crossed, moves.T * by_edge @ moves + np.diag(of_gaps)
+
+
+def _against_cutpoints(eta: np.ndarray, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    """By cutpoint, how far eta is over it; and each class's factor for its width."""
+    edges = _edges(given).T[..., None]
+    return eta - edges[1:-1], -np.expm1(-np.diff(edges, axis=0))
 
 
 def _edges(given: Given) -> np.ndarray:
