@@ -58,7 +58,7 @@ def logistic_map(rows: int) -> Result:
     ours, fitted = median_run(partial(bl.LogisticRegression(method="map").fit, X, y), 3)
     assert accurate(fitted.coef_[0])
     best, note = min(peers, key=peers.get), ", ".join(f"{n} {s:.2f} s" for n, s in peers.items())
-    return in_time(f"logistic MAP, {rows:,} x 50", ours, best, peers[best], 1, note)
+    return in_time(f"logistic MAP, {rows:,} x 50", ours, best, peers[best], 0.7, note)
 
 
 def measure(shrink: int = 1) -> Iterator[Result]:

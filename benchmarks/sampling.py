@@ -86,8 +86,8 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     poisson = partial(bl.GeneralizedLinearModel, family="poisson")
     for work, kind, estimator, family, target in [
         ("linear", "linear", bl.LinearRegression, "gaussian", 150),
-        ("logistic", "logistic", bl.LogisticRegression, "bernoulli", 60),
-        ("four-class softmax", "classes", bl.LogisticRegression, "categorical", 100),
+        ("logistic", "logistic", bl.LogisticRegression, "bernoulli", 200),
+        ("four-class softmax", "classes", bl.LogisticRegression, "categorical", 200),
         ("Poisson", "poisson", poisson, "poisson", 50),
     ]:
         X, y = simulate(kind, 1000, 10)
