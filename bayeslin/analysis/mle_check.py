@@ -101,6 +101,11 @@ def compare_mle(fit: Fit, prob: float = 0.95) -> MleFindings:
     labels = by_label(sampled.model)
     if reasons:
         return MleFindings(table, False, reasons, predictions, notes, labels)
+    if (np.abs(shift) > SHIFT_LIMIT).any():
+        notes.append(
+            f"A shift a little over {SHIFT_LIMIT} can be Monte Carlo error. A scale's may be "
+            "larger, since its MLE divides by the rows and not by the degrees of freedom."
+        )
     return MleFindings(
         table, True, hidden_skew(sampled, theirs, ours, prob), predictions, notes, labels
     )

@@ -251,7 +251,8 @@ def _shortage(fit: Fit) -> str:
     model, encoding = fit.model, fit.model.encoding
     count = model.count
     enough = _enough_rows(fit) * (1 if encoding.classes is None else len(encoding.classes))
-    if count < enough:
+    trials = sum(model.statistics.get(each, 0) for each in ("successes", "failures"))
+    if max(count, trials * ("trials" in encoding.extras)) < enough:
         return f"few rows ({count:,.15g}, for {len(model.labels):,} parameters)"
     return _few_groups(fit)
 

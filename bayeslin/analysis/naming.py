@@ -86,4 +86,13 @@ def caveats(fit: Fit, scale: str, ratio: bool, horizon: Horizon | None) -> list[
     if ratio and is_named and (horizon or fit.model.link != "log" or scales_hazard(fit.model)):
         other = fit.model.ratio_name.lower()
         found.insert(0, f"This is not the {other}, which is the exponentiated coefficient.")
-    return found
+    if "trials" in fit.model.encoding.extras and scale != "link" and not horizon:
+        found.append("It counts successes in each row's trials, or in one if a row has no counts.")
+    return found + narrowness(fit)
+
+
+def narrowness(fit: Fit) -> list[str]:
+    """For results that keep the model's intervals, whose reader may not have seen the warning."""
+    if (found := fit.correction) is None or found.errors is None:
+        return []
+    return [f"The data show these intervals to be too narrow: refit with errors={found.errors!r}."]

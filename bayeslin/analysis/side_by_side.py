@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayeslin.analysis.criteria import TITLES, criteria_to_show
 from bayeslin.analysis.labels import wording
+from bayeslin.analysis.naming import narrowness
 from bayeslin.analysis.table import FOLDED, SECTIONS, as_text, named_lines, totals
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
@@ -121,6 +122,8 @@ def _notes(
     if stars:
         levels = ", ".join(f"{'*' * count} p < {level}" for count, level in enumerate(_STARS, 1))
         notes.append(levels + ", in MLEs" * any(not fit.is_mle for fit in fits.values()) + ".")
+    if narrow := [name for name, fit in fits.items() if narrowness(fit)]:
+        notes.append(f"The data show the intervals of {listing(narrow)} to be too narrow.")
     if doubtful := [name for name, fit in fits.items() if fit.warnings]:
         notes.append(f"Fitting {listing(doubtful)} gave warnings.")
     return notes

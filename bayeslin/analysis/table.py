@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from bayeslin import limits
+from bayeslin.analysis.answer import captioned
 from bayeslin.analysis.labels import readable, wording
 from bayeslin.analysis.mle_check import find_mle
+from bayeslin.analysis.naming import narrowness
 from bayeslin.analysis.summary import COLUMNS, at_boundary, summarise
 from bayeslin.data.design import Design
 from bayeslin.errors import LimitError, OptionError, Unsupported, warn
@@ -65,7 +67,8 @@ def table(
     lines += [(title, {heading: text}) for title, text in totals(fit).items()]
     order = [*columns, *next(iter(counts.values()), ())]
     index = pd.Index([label for label, _ in lines])
-    return pd.DataFrame([cells for _, cells in lines], index, order).fillna("")
+    found = pd.DataFrame([cells for _, cells in lines], index, order).fillna("")
+    return captioned(found, *caveat) if (caveat := narrowness(fit)) else found
 
 
 def named_lines(fit: Fit, max_levels: int) -> Iterator[Line]:

@@ -209,6 +209,8 @@ def _notes(fit: Fit) -> list[str]:
     if is_waiting_time(fit) and fit.model.link == "log" and fit.model.encoding.columns:
         ratio = fit.model.ratio_name.lower()
         more += f" Each slope is the log of the {ratio}, which table(exponentiate=True) gives."
+    if fit.is_mle and fit.model.encoding.absorbed and fit.regression.is_normal:
+        more += " The MLE of sigma runs low with absorbed effects. Its interval allows for them."
     return [
         f"Intervals are 95%, equal-tailed.{more}",
         *details * (leading_facts(fit) != facts(fit)),

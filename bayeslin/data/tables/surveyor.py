@@ -21,9 +21,11 @@ from bayeslin.data.tables.selection import read_formula, select_rows, used_colum
 from bayeslin.data.tally import Tally
 from bayeslin.data.variables.columns import Column, require_columns, require_frame
 from bayeslin.data.variables.vectors import weight_name
-from bayeslin.errors import FormulaError
+from bayeslin.errors import DataWarning, FormulaError, warn
 
 type _Call = tuple[Stateful, Factor]
+
+_ROW_NAMES = "rownames", "Unnamed: 0"  # as R and pandas export them
 
 
 def survey_table(
@@ -48,6 +50,13 @@ def survey_table(
         selection = replace(selection, tally=tally)
     learnt = learn_from(recipe, formula, values, selection.tally.observations)
     dot = header if formula.has_dot else None
+    for name in _ROW_NAMES if dot else ():
+        if name in formula.predictors and name not in recipe.formula:
+            warn(
+                f"Drop the column {name!r}, or name it in the formula if you mean it. It holds "
+                "the rows' names, and '.' has made it a predictor.",
+                DataWarning,
+            )
     return replace(learnt, header=dot, weight_column=weight_column), selection
 
 
