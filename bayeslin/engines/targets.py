@@ -6,6 +6,8 @@ they cannot be, the engines work on the mixed model instead.
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 import numpy as np
 
 from bayeslin.data.design import Rows
@@ -66,13 +68,16 @@ def has_normal_effects(model: Model) -> bool:
     return model.has_shrunk_slopes or bool(has_effects and not model.why_no_derivatives)
 
 
-def has_many_scales(model: Model) -> bool:
-    """Whether they are best sampled by their gradient, which `MixedModel.hyper_slope` gives."""
+def has_scale_slopes(model: Model) -> TypeGuard[Regression]:
+    """Whether `MixedModel.hyper_slope` gives the whole gradient in its scales."""
     if not (isinstance(model, Regression) and has_normal_effects(model)):
         return False
-    if model.has_shrunk_slopes or model.noise or any(t.is_linked for t in model.effects.terms):
-        return False
-    return model.effects.free_size >= _MANY_SCALES
+    return not (model.noise or any(term.is_linked for term in model.effects.terms))
+
+
+def has_many_scales(model: Model) -> bool:
+    """Too many to search for modes, or to move without that gradient."""
+    return has_scale_slopes(model) and model.effects.free_size >= _MANY_SCALES
 
 
 def is_profiled(model: Model) -> bool:

@@ -14,10 +14,12 @@ import numpy as np
 
 from bayeslin.linalg.band import invert_lower
 from bayeslin.linalg.cholesky import dense_inverse_root
+from bayeslin.linalg.gram import positive_part
 from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.mixed.wide import unit_gram
 
 _OWN_STEP = 1e-3
+_SOFTNESS = 0.7
 
 
 class _Mapped(NamedTuple):
@@ -109,17 +111,24 @@ class _Correlated:
 
 
 class Rescaled:
-    """z is the coefficients' part, and then the hyperparameters', whose covariance has `root`."""
+    """z is the coefficients' part, and then the hyperparameters', whose covariance has `root`.
 
-    def __init__(self, approximation: Approximation, root: np.ndarray) -> None:
+    A log sd has a long left tail, in which HMC would linger. So its coordinate is about the sd's
+    square root, through a softplus that is as soft as its posterior is wide.
+    """
+
+    def __init__(self, approximation: Approximation, spreads: np.ndarray) -> None:
+        """`spreads` are the hyperparameters' rough sds."""
         self.joint = joint = approximation.joint
-        self.origin, self.root = approximation.hyper, root
+        self.origin, self.root = approximation.hyper, np.eye(len(spreads))
+        self.log_sds = joint.model.log_sds - joint.model.fixed_count
+        self.softness = _SOFTNESS * spreads[self.log_sds].clip(0.1, 1)
         arrangement, fixed, own = joint.arrangement, joint.fixed, joint.model.own_count
         self.frame = Transport(approximation, self.origin)
         self.centre = self.frame.coefficients(None)
         self.with_own = np.zeros((own, arrangement.size))
         if own:
-            moved = self.origin + _OWN_STEP * np.eye(own, len(root))
+            moved = self.origin + _OWN_STEP * np.eye(own, len(spreads))
             self.with_own += Transport(approximation, moved).coefficients(None) - self.centre
             self.with_own /= _OWN_STEP
 
@@ -128,6 +137,7 @@ class Rescaled:
         cross[np.arange(len(fixed)), fixed] = 1
         cross = approximation.times(cross) if len(fixed) else cross
         among = cross[:, fixed] + np.diag(approximation.prior_diagonal[0, fixed])
+        cross, self.centre = self._turn(cross), self._turn(self.centre)
         self.regression = np.linalg.pinv(np.nan_to_num(among), hermitian=True) @ cross
 
         roots, everywhere = self._roots(self.origin), np.arange(arrangement.size)[None]
@@ -136,44 +146,77 @@ class Rescaled:
         for at, each in enumerate(roots):
             block, places = arrangement.blocks[at], arrangement.part(everywhere, at)[0]
             gram = unit_gram(block, approximation.curvature)[0]
+            gram[..., 0] = gram.mean(axis=2) if block.codes is not None else gram[..., 0]
             information[places.ravel()] += np.einsum("iil->il", gram).ravel()
-            places = places.swapaxes(0, 1).reshape(block.shape[1], -1)
+            (copies, size, _), places = block.shape, places.swapaxes(0, 1)
             if each.ndim == 2:
-                independent[at] = places
+                independent[at] = places.reshape(size, -1)
                 continue
-            copies = block.shape[0]
-            mean = np.einsum("cicj->ij", gram.mean(axis=2).reshape(block.shape[:2] * 2)) / copies
-            self.parts.append(_Correlated(at, places, each, self.centre, mean))
+            mean = np.einsum("cicj->ij", gram[..., 0].reshape(copies, size, copies, size)) / copies
+            first, others = places[..., 0], places[..., 1:].reshape(size, -1)
+            taken = np.einsum("fic,fjc->ij", cross[:, first], self.regression[:, first]) / copies
+            for some, matrix in (first, mean - taken), (others, mean):
+                matrix = positive_part(matrix[..., None, None])[..., 0, 0]
+                self.parts.append(_Correlated(at, some, each, self.centre, matrix))
         if independent:
             both = [*independent], [*independent.values()]
             self.parts.append(_Independent(*both, roots, self.centre, information.clip(0)))
+
+    def _turn(self, vectors: np.ndarray) -> np.ndarray:
+        """Reflect each factor's effects in place, so that the first level holds their mean.
+
+        The fixed coefficients may stand in for that, and so the rows say less of it.
+        """
+        for at in range(len(self.joint.model.terms)):
+            effects = self.joint.arrangement.part(vectors, at)
+            if (levels := effects.shape[-1]) > 1:
+                mean = effects.sum(axis=-1, keepdims=True) / np.sqrt(levels)
+                effects -= (mean - effects[..., :1]) / (np.sqrt(levels) - 1)
+                effects[..., :1] = mean
+        return vectors
 
     def _roots(self, hyper: np.ndarray) -> list[np.ndarray]:
         return self.joint.model.roots(hyper[:, self.joint.model.own_count :])
 
     def hyper(self, z: np.ndarray) -> np.ndarray:
-        return self.origin + z[:, self.joint.arrangement.size :] @ self.root.T
+        return self._bend(z)[0]
+
+    def _bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The hyperparameters; each log sd's slope in its coordinate; and that slope's log's."""
+        moves = z[:, self.joint.arrangement.size :] @ self.root.T
+        soft = np.logaddexp(0, (1 + moves[:, self.log_sds] / 2) / self.softness)
+        moves[:, self.log_sds] = 2 * np.log(self.softness * soft)
+        stretch = -np.expm1(-soft) / (self.softness * soft)
+        return self.origin + moves, stretch, (np.exp(-soft) / self.softness - stretch) / 2
 
     def with_hyper(self, z: np.ndarray, hyper: np.ndarray) -> np.ndarray:
         """z, with these hyperparameters in place of any that it has."""
-        white = np.linalg.solve(self.root, (hyper - self.origin).T).T
+        moves = hyper - self.origin
+        soft = np.exp(moves[:, self.log_sds] / 2) / self.softness
+        moves[:, self.log_sds] = 2 * self.softness * (soft + np.log(-np.expm1(-soft))) - 2
+        white = np.linalg.solve(self.root, moves.T).T
         return np.hstack([z[:, : self.joint.arrangement.size], white])
 
     def _map(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[_Mapped]]:
         hyper, first = self.hyper(z), self.frame.coefficients(z[:, : self.joint.arrangement.size])
         first += self.joint.own(hyper - self.origin) @ self.with_own
-        roots, departures, vectors = self._roots(hyper), first - self.centre, first.copy()
+        roots, departures, vectors = (
+            self._roots(hyper),
+            self._turn(first) - self.centre,
+            first.copy(),
+        )
         found = [part.map(departures[:, part.places], roots) for part in self.parts]
         for part, mapped in zip(self.parts, found, strict=True):
             vectors[:, part.places] = mapped.effects
         vectors[:, self.joint.fixed] -= (vectors - first) @ self.regression.T
-        return vectors, hyper, found
+        return self._turn(vectors), hyper, found
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of z, up to a constant, and the coefficients."""
         joint, (vectors, hyper, found) = self.joint, self._map(z)
         value = joint.log_likelihood(vectors, joint.own(hyper))
         value += joint.model.log_prior(joint.thetas(vectors, hyper))
+        value += np.log(self._bend(z)[1]).sum(axis=1)
         return value + sum(mapped.log_density for mapped in found), vectors
 
     def force(self, z: np.ndarray) -> np.ndarray:
@@ -181,14 +224,18 @@ class Rescaled:
         joint, (vectors, hyper, found) = self.joint, self._map(z)
         thetas, size = joint.thetas(vectors, hyper), joint.arrangement.size
         both = joint.likelihood_gradient(vectors, joint.own(hyper), in_own=True)
-        slope, in_roots = both[:, :size], dict[int, np.ndarray]()
+        slope, in_roots = self._turn(both[:, :size].copy()), dict[int, np.ndarray]()
         slope[:, joint.fixed] += joint.model.prior_slope(thetas)
         through_fixed = slope[:, joint.fixed] @ self.regression
         for part, mapped in zip(self.parts, found, strict=True):
             indirect = through_fixed[:, part.places]
             pull, own_roots = mapped.adjoint(slope[:, part.places] - indirect)
             slope[:, part.places] = pull + indirect
-            in_roots.update(zip(part.terms, own_roots, strict=True))
+            for at, each in zip(part.terms, own_roots, strict=True):
+                in_roots[at] = in_roots[at] + each if at in in_roots else each
+        self._turn(slope)
         in_hyper = joint.model.hyper_slope(thetas, in_roots)
         in_hyper[:, : joint.model.own_count] += both[:, size:] + slope @ self.with_own.T
+        _, stretch, of_jacobian = self._bend(z)
+        in_hyper[:, self.log_sds] = in_hyper[:, self.log_sds] * stretch + of_jacobian
         return z + np.hstack([self.frame.whiten(slope), in_hyper @ self.root])

@@ -26,21 +26,24 @@ def mixed_model(estimator, data):
 
 
 @pytest.mark.parametrize(
-    ("name", "formula"),
+    ("name", "formula", "prior"),
     [
-        ("linear", "y ~ u + (u + I(u**2) | site) + s(u, k=4)"),
-        ("ordinal", "y ~ (0 + u + I(u**2) | site) + (1 | tree)"),
-        ("softmax", "y ~ u + (u | site)"),
+        ("linear", "y ~ u + (u + I(u**2) | site) + s(u, k=4)", "weak"),
+        ("ordinal", "y ~ (0 + u + I(u**2) | site) + (1 | tree)", "weak"),
+        ("softmax", "y ~ u + (u | site)", "adaptive"),
     ],
 )
-def test_the_density_is_the_joints_and_the_force_is_its_gradient(name, formula):
+def test_the_density_is_the_joints_and_the_force_is_its_gradient(name, formula, prior):
     case, rng = replace(CASES[name], formula=formula), np.random.default_rng(0)
-    kernel = RescaledKernel(mixed_model(case.make(), case.data(120)), 3, rng)
+    kernel = RescaledKernel(mixed_model(case.make(prior=prior), case.data(120)), 3, rng)
     density, joint, z = kernel.density, kernel.joint, kernel.z + rng.normal(0, 0.5, kernel.z.shape)
     (value, vectors), hyper = density.evaluate(z), density.hyper(z)
 
-    jacobian = difference_gradient(lambda at: density.evaluate(at)[1], z, 0, together=True)
-    volume = np.linalg.slogdet(jacobian[:, : vectors.shape[1]])[1]
+    def mapped(at):
+        return np.hstack([density.evaluate(at)[1], density.hyper(at)])
+
+    np.testing.assert_allclose(density.with_hyper(z, hyper), z, atol=1e-8)
+    volume = np.linalg.slogdet(difference_gradient(mapped, z, 0, together=True))[1]
     assert_constant(joint.log_density(vectors, hyper, joint.normals(hyper)) + volume - value)
     gradient = difference_gradient(lambda at: density.evaluate(at)[0], z, 0, together=True)
     np.testing.assert_allclose(density.force(z) - z, gradient, atol=1e-4)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayeslin.priors import log_density_function
 from bayeslin.regression.absorbed.profile import profiled
 from bayeslin.regression.mixed import MixedRegression, complete_effects
 from bayeslin.regression.record import Regression
+from bayeslin.terms.priors.base import log_slope
 from bayeslin.terms.shared_scale import standardised
 
 # Keys of parameters that `complete` has yet to finish.
@@ -119,6 +120,11 @@ class ShrunkRegression(SlopesApart):
         """A MAP takes the sd of highest marginal likelihood, and so leaves out its prior."""
         rest = super().log_prior(thetas)
         return rest + self._sd_density(self._sd(thetas)) + thetas[:, -1] if self.jacobian else rest
+
+    def hyper_slope(self, thetas: np.ndarray, in_roots: Mapping[int, np.ndarray]) -> np.ndarray:
+        sd = self._sd(thetas)
+        last = log_slope(self._sd_density, sd) + 1 + sd * in_roots[len(self.terms) - 1].sum(axis=1)
+        return np.column_stack([super().hyper_slope(thetas, in_roots), last])
 
     def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
         others = None if effects is None else effects[:-1]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
+from bayeslin.engines.sample.hamiltonian import CELLS_FOR_THREADS, QUARTER_TURN, SplitHMC
 from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.sample.mixed.start import Peak, step_hyper
 from bayeslin.mixed import level_slopes
@@ -16,7 +16,7 @@ from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
 _MOST_CLIMBS = 20
-_CELLS_FOR_THREADS, _LONG_PASS = 6e4, 2e6
+_LONG_PASS = 2e6  # cells
 
 
 class BlockedKernel(SplitHMC[Transport]):
@@ -34,7 +34,7 @@ class BlockedKernel(SplitHMC[Transport]):
         super().__init__(Transport(peak.approximation, peak.hyper.repeat(count, axis=0)), z, rng)
         # Threads share the rows of a long pass already.
         cells = z.size + count * self.joint.pass_cells
-        if cells > _CELLS_FOR_THREADS and (cells < _LONG_PASS or level_slopes.suits(self.joint)):
+        if cells > CELLS_FOR_THREADS and (cells < _LONG_PASS or level_slopes.suits(self.joint)):
             self.halve()
 
     @property

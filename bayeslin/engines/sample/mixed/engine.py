@@ -11,9 +11,14 @@ from bayeslin.engines.problem import Engine, Problem
 from bayeslin.engines.sample.driver import Chains, Kernel, chain_count, sample
 from bayeslin.engines.sample.mixed import spectral
 from bayeslin.engines.sample.mixed.blocked import BlockedKernel
-from bayeslin.engines.sample.mixed.rescaled import RescaledKernel
+from bayeslin.engines.sample.mixed.rescaled import RescaledKernel, saves_factorising
 from bayeslin.engines.sample.mixed.start import highest_peak, is_bounded
-from bayeslin.engines.targets import NO_EFFECTS, has_many_scales, has_normal_effects
+from bayeslin.engines.targets import (
+    NO_EFFECTS,
+    has_many_scales,
+    has_normal_effects,
+    has_scale_slopes,
+)
 from bayeslin.posterior import Posterior
 from bayeslin.regression.record import Regression
 
@@ -38,7 +43,8 @@ class Latent(Engine):
     independent with sd 1. HMC then moves the whitened values, and Metropolis moves the scales. Both
     accept or reject by the true density, so a poor approximation costs only speed. For a normal
     response it is exact. Adaptive slopes with under ten rows each are far from normal, so there HMC
-    usually moves the slopes and their sd together.
+    usually moves the slopes and their sd together. It moves the scales too if there are 12 or more,
+    or if whitening afresh for each value of them would cost more, as with a large surface.
 
     The whitening is exact for the largest grouping factor, those nested with it, and about 150
     other columns, and approximate beyond those. A coefficient whose prior is not flat, normal,
@@ -73,9 +79,13 @@ def _kernel(problem: Problem) -> Kernel:
     if spectral.suits(model):
         count = chain_count(problem, _SPECTRAL_CHAINS)
         return spectral.SpectralKernel(highest_peak(problem), count, problem.rng)
-    if has_many_scales(problem.model) and not is_bounded(model):
+    may_rescale = has_scale_slopes(problem.model) and not is_bounded(model)
+    if may_rescale and has_many_scales(problem.model):
         return RescaledKernel(model, chain_count(problem, _RESCALED_CHAINS), problem.rng)
     predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
     cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])
     count = chain_count(problem, next(n for most, n in _CHAINS_BY_CELLS if cells < most))
-    return BlockedKernel(highest_peak(problem), count, problem.rng)
+    peak = highest_peak(problem)
+    if may_rescale and saves_factorising(peak):
+        return RescaledKernel(model, count, problem.rng, peak)
+    return BlockedKernel(peak, count, problem.rng)

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.engines.sample.hamiltonian import SplitHMC
-from bayeslin.engines.sample.mixed.start import near_mode
+from bayeslin.engines.sample.hamiltonian import CELLS_FOR_THREADS, SplitHMC
+from bayeslin.engines.sample.mixed.start import Peak, near_mode
 from bayeslin.limits import require_scales
 from bayeslin.mixed.approximation import Approximation
 from bayeslin.mixed.joint import Joint
@@ -19,23 +19,38 @@ from bayeslin.posterior import Params
 
 _DENSE_WORK = 2e9  # all the chains share one factorisation
 _SD_SCATTER, _SCATTER = 2.0, 0.1  # at the start, of the log sds and of the other hyperparameters
-_NARROWEST = 1e-5
+_NARROWEST, _LONGEST_LENGTH = 1e-5, 1.25
+_WORK_PER_CELL, _OVERHEAD = 60, 1000  # a step's cost, in cells of a pass
 _DRAWS_PER_CORRELATION = 20  # how many draws a correlation of zero is worth, per coordinate
 
 
+def saves_factorising(peak: Peak) -> bool:
+    """Whether Metropolis would spend most of its time on the precision of large smooths."""
+    joint = peak.approximation.joint
+    if any(block.codes is not None for block in joint.model.terms) or joint.model.has_one_sd:
+        return False
+    return joint.arrangement.dense_width**3 > _WORK_PER_CELL * (joint.pass_cells + _OVERHEAD)
+
+
 class RescaledKernel(SplitHMC[Rescaled]):
-    def __init__(self, model: MixedModel, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: MixedModel, count: int, rng: np.random.Generator, peak: Peak | None = None
+    ) -> None:
+        """With no `peak` the chains start far apart, so that other modes fail the checks."""
         require_scales(len(model.start) - model.fixed_count)
-        joint, hyper = Joint(model, _DENSE_WORK), model.start[None, model.fixed_count :]
-        centre = near_mode(joint, joint.vector(model.start), hyper).centre
+        joint, theta = Joint(model, _DENSE_WORK), model.start if peak is None else peak.theta
+        hyper = theta[None, model.fixed_count :]
+        centre = near_mode(joint, joint.vector(theta), hyper).centre
         self.joint = NormalJoint(model, centre, _DENSE_WORK) if saves_time(model) else joint
-        # No search could cover so many sds. Chains from afar that find other modes fail the checks.
-        scatter = np.full(len(model.start), _SCATTER)
+        scatter = np.full(len(theta), _SCATTER)
         scatter[model.log_sds] = _SD_SCATTER
-        hyper = hyper + rng.uniform(-1, 1, (count, hyper.size)) * scatter[model.fixed_count :]
+        root = np.diag(scatter[model.fixed_count :]) if peak is None else peak.root
+        hyper = hyper + rng.uniform(-1, 1, (count, hyper.size)) @ root.T
         z = rng.standard_normal((count, joint.arrangement.size))
         super().__init__(*self._fitted(hyper, centre.repeat(count, axis=0), z, hyper), rng, 2)
         self.steps = 6
+        if count * (joint.arrangement.size + self.joint.pass_cells) > CELLS_FOR_THREADS:
+            self.halve()
 
     @property
     def position(self) -> np.ndarray:
@@ -47,6 +62,9 @@ class RescaledKernel(SplitHMC[Rescaled]):
     def rewhiten(self, thetas: np.ndarray, coefficients: np.ndarray, restarts: np.ndarray) -> bool:
         visited, hyper = thetas[:, len(self.joint.fixed) :], self.density.hyper(self.z)
         self.place(*self._fitted(visited, coefficients, self.z[restarts], hyper[restarts]))
+        # A trajectory must cross the widest of them.
+        widths = self.density.with_hyper(visited[:, :0], visited).std(axis=0)
+        self.length = np.clip(widths.max(), 1, _LONGEST_LENGTH)
         return True
 
     def _fitted(
@@ -54,7 +72,8 @@ class RescaledKernel(SplitHMC[Rescaled]):
     ) -> tuple[Rescaled, np.ndarray]:
         """A map that suits the points visited, and in it the chains' positions."""
         (count, size), latest = visited.shape, visited[-len(coefficients) :]
-        density = Rescaled(Approximation(self.joint, coefficients, latest), np.eye(size))
+        density = Rescaled(Approximation(self.joint, coefficients, latest), visited.std(axis=0))
+        visited = density.with_hyper(visited[:, :0], visited)
         z = density.with_hyper(z, hyper)
         # Each one's width lies between those that its draws and its gradients suggest.
         sds = np.sqrt(visited.std(axis=0) / np.nanstd(density.force(z) - z, axis=0)[-size:])

@@ -86,8 +86,8 @@ def highest_peak(problem: Problem) -> Peak:
 
 
 def is_bounded(model: MixedModel) -> bool:
-    """Whether an sd's prior has a wall. HMC diverges there, and Metropolis stays put."""
-    moves = 30 * np.eye(len(model.start))[[-1] if model.has_one_sd else model.log_sds]
+    """Whether a hyperparameter's prior has a wall, where HMC diverges and Metropolis stays put."""
+    moves = 15 * np.eye(len(model.start))[model.fixed_count :]
     return not np.isfinite(model.log_prior(model.start + np.vstack([moves, -moves]))).all()
 
 
