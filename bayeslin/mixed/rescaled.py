@@ -182,7 +182,7 @@ class Rescaled:
         return self._bend(z)[0]
 
     def _bend(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The hyperparameters; each log sd's slope in its coordinate; and that slope's log's."""
+        """The hyperparameters; each log sd's stretch; and the slope of the log of that."""
         moves = z[:, self.joint.arrangement.size :] @ self.root.T
         soft = np.logaddexp(0, (1 + moves[:, self.log_sds] / 2) / self.softness)
         moves[:, self.log_sds] = 2 * np.log(self.softness * soft)
