@@ -263,5 +263,7 @@ def _compute_on(client: Any, root: Any, leaves: list[Any]) -> Any:
                 break
         return total.result()
     except KeyboardInterrupt:
-        client.cancel([total, *finishing.futures])
+        # The traceback would keep these wanted, and so the cluster at work on them.
+        for future in (total, *finishing.futures):
+            future.release()
         raise
