@@ -126,10 +126,12 @@ def _off_zero(target: Restricted, peak: Mode) -> Mode:
     start, tilt = peak.theta.copy(), np.isin(np.arange(len(peak.theta)), vanished)
     vague = peak.spread > _AT_EDGE
     start[vague] = target.start[vague]
-    with suppress(ConvergenceError):
-        lifted = find_mode(target.tilted(tilt), _ACCURACY, _MOST_ITERATIONS, start=start)
-        if (lifted.spread[vanished] < _VAGUE).all():
-            return lifted
+    # A series near a random walk has a vague sd too, but a huge one, which that prior never stops.
+    if (peak.theta[vanished] < start[vanished]).any():
+        with suppress(ConvergenceError):
+            lifted = find_mode(target.tilted(tilt), _ACCURACY, _MOST_ITERATIONS, start=start)
+            if (lifted.spread[vanished] < _VAGUE).all():
+                return lifted
     # Only an sd that rests on one degree of freedom is outweighed by that prior.
     root = peak.root.copy()
     root[vanished] *= np.sqrt(0.5) / peak.spread[vanished, None]

@@ -22,6 +22,8 @@ _MOST_ITERATIONS = 100
 _CLOSE_ENOUGH = 1e-3  # for the centre of a random draw
 _EXACT = 1e-19  # the log determinant changes in proportion to the step, not to its square
 _STEP = 1e-4
+_SD_STEP = 3e-3  # for a second difference
+_FEW_OWN = 3
 _NODES = 11
 
 
@@ -161,22 +163,33 @@ class LaplaceMarginal(Marginal):
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         """The log determinant depends on θ directly, and through the mode of the effects."""
-        mode, likelihood = self._mode(thetas), self.likelihood
-        eta, own, covariance = mode.eta, mode.own, mode.cholesky.covariance()
+        mode = self._mode(thetas)
+        covariance = mode.cholesky.covariance()
         spread = self._spread(covariance)
-
-        half_trace = partial(self._half_trace, spread)
         skew, drift = self._drift(mode, spread)
         drift_eta = self.terms.apply(drift)
-
-        def with_own(moved: np.ndarray) -> np.ndarray:
-            each = (likelihood.slope(eta, moved) * drift_eta).sum(axis=0) - half_trace(eta, moved)
-            return likelihood.total(eta.copy(), moved) + each.sum(axis=1)
-
         in_fixed = self.fixed.adjoint(mode.slope + skew - self._curved(mode, drift_eta))
-        in_own = difference_gradient(with_own, own, 0, _STEP / 4) if own.size else own
+        in_own = self._in_own(mode, spread, drift_eta) if mode.own.size else mode.own
         in_scales, _ = self.in_scales(thetas, mode.effects, mode.effects + 2 * drift, covariance)
         return np.hstack([in_fixed, in_own, in_scales])
+
+    def _in_own(self, mode: EffectsMode, spread: np.ndarray, drift: np.ndarray) -> np.ndarray:
+        """The gradient in the family's parameters. `drift` is that of eta."""
+        eta, own, likelihood = mode.eta, mode.own, self.likelihood
+        if own.shape[1] > _FEW_OWN and len(eta) == 1 and not self.model.couples_rows:
+            # Their slopes' expansion in eta takes three passes, however many they are.
+            centre, step = eta + _SD_STEP**2 * drift, _SD_STEP * np.sqrt(spread[0].clip(0))
+            here, *sides = (
+                likelihood.slopes(at, own)[1] for at in (eta, centre + step, centre - step)
+            )
+            return here + (sum(sides) / 2 - here) / _SD_STEP**2
+
+        def with_own(moved: np.ndarray) -> np.ndarray:
+            each = (likelihood.slope(eta, moved) * drift).sum(axis=0)
+            each -= self._half_trace(spread, eta, moved)
+            return likelihood.total(eta.copy(), moved) + each.sum(axis=1)
+
+        return difference_gradient(with_own, own, 0, _STEP / 4)
 
     def error(self, thetas: np.ndarray) -> np.ndarray:
         """Roughly the log of the true integral over its approximation.
