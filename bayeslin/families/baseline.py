@@ -9,13 +9,14 @@ the first knot the shape is constant, and after the last the hazard is.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from bayeslin.families.derivatives import Derivatives, pairs
 
+_MOST_KEPT_ROWS = 5000
 _NODES = 5  # of quadrature, between two knots
 _EARLY_EDGES = np.array([-9.0, -3.0, -1.0])  # of further panels, in log time from the first knot
 
@@ -59,10 +60,18 @@ class Baseline:
     def _parts(self, time: Any, shapes: Any, xp: Any) -> tuple[Any, ...]:
         """Up to the last knot: the log time, `_bases` and the log cumulative hazard. Then the
         share by which the cumulative hazard grows after it."""
+        if xp is np and len(time) <= _MOST_KEPT_ROWS:
+            within, hats, integrals, beyond = _kept(self, np.asarray(time, float).tobytes())
+        else:
+            within, hats, integrals, beyond = self.of_times(time, xp)
+        cumulative = self._middle[0] + shapes @ integrals.T
+        return within, hats, integrals, cumulative, shapes[:, -1, None] * beyond
+
+    def of_times(self, time: Any, xp: Any = np) -> tuple[Any, ...]:
+        """What `_parts` needs that is free of the shapes."""
         within = xp.minimum(log_time := xp.log(time), self.knots[-1])
-        (hats, integrals), (middle, at_middle) = self._bases(within, xp), self._middle
-        integrals, later = integrals - at_middle, shapes[:, -1, None] * xp.expm1(log_time - within)
-        return within, hats, integrals, middle + shapes @ integrals.T, later
+        hats, integrals = self._bases(within, xp)
+        return within, hats, integrals - self._middle[1], xp.expm1(log_time - within)
 
     def with_shapes(
         self,
@@ -131,3 +140,9 @@ class Baseline:
         wait = 1 / (hazard[:, -1, None] * ratio)
         late = wait if power == 1 else 2 * wait * (last + wait)
         return early + xp.exp(-cumulative[:, -1, None] * ratio) * late
+
+
+@lru_cache(maxsize=16)
+def _kept(baseline: Baseline, times: bytes) -> tuple[np.ndarray, ...]:
+    """A sampler asks about the same few sets of times at every step."""
+    return baseline.of_times(np.frombuffer(times))

@@ -16,7 +16,7 @@ from bayeslin.families.binomial import Binomial
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate
 from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.parameters import Parameter
-from bayeslin.families.rising import log_rising, rising_bend, rising_slope
+from bayeslin.families.rising import by_count, log_rising, rising_bend, rising_slope
 from bayeslin.parallel import spans
 
 _IMPOSSIBLE = -1e10  # a log probability; -inf would leave an empty tail with no gradient
@@ -68,7 +68,7 @@ class BetaBinomial(Differentiable, Binomial, Absorbs):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         (a, b), trials = beta.shapes(eta, given), given["trials"]
         extra = log_rising(y, a) + log_rising(trials - y, b)
-        extra -= log_rising(trials, 1 / given["dispersion"])
+        extra -= by_count(log_rising, trials, 1 / given["dispersion"])
         return super().log_density(y, eta, given) + extra
 
     def derivatives(
@@ -80,7 +80,7 @@ class BetaBinomial(Differentiable, Binomial, Absorbs):
         success, failure = sigmoid(eta), sigmoid(-eta)
         slopes = [up * failure - down * success]
         if parameters:
-            slopes.append(rising_slope(trials, total) + trials - up - down)
+            slopes.append(by_count(rising_slope, trials, total) + trials - up - down)
 
         def curvatures() -> list[np.ndarray]:
             of_a, of_b = rising_bend(y, a), rising_bend(trials - y, b)

@@ -19,7 +19,7 @@ from bayeslin.data.encoding import Encoding
 from bayeslin.data.moments import Statistics
 from bayeslin.data.quantiles import Quantiles
 from bayeslin.errors import Unsupported
-from bayeslin.families.abilities import Atoms, LearnsFromRows, Separable
+from bayeslin.families.abilities import Atoms, LearnsFromRows, QuickTotal, Separable
 from bayeslin.families.base import Family, Given
 from bayeslin.families.custom import declare_custom
 from bayeslin.families.derivatives import Derivatives, Differentiable, differentiate, pairs
@@ -33,13 +33,14 @@ _NEARLY_ALL = -1e-3  # as a log
 _SHARES = np.linspace(0.01, 0.99, 50)[:, None]
 
 
-class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
+class Censored(Differentiable, LearnsFromRows, Separable, Atoms, QuickTotal):
     def __init__(self, inner: Family, uncensored_share: float = 1.0) -> None:
         super().__init__()
         self.inner, self.uncensored_share = inner, uncensored_share
         vars(self).update(name=inner.name, link=inner.link, takes_trials=inner.takes_trials)
         self.why_rows_are_ignored = Separable.of(inner).why_rows_are_ignored
         self._tails, self.atoms = Tails.of(inner), Atoms.of(inner).atoms
+        self._quick = QuickTotal.of(inner)
         self._own = {each.name: each for each in inner.parameters(1.0)}
         self._typical = given = dict.fromkeys(inner.extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
@@ -201,25 +202,40 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
         at = np.flatnonzero((high > _NEARLY_ALL).any(axis=0))
         return at, (upper[at], after[at], eta.take(at, axis=1), self._among(given, at))
 
-    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+    def _between(self, after: Any, upper: Any, eta: np.ndarray, given: Given) -> np.ndarray:
         def side(near: Any, far: Any, eta: Any, given: Given, above: bool) -> tuple[Any, Any]:
             outer, inner = (self._tails.log_tail(end, eta, given, above) for end in (near, far))
             return outer, outer + log_of(_kept(outer, inner))
 
-        def between(after: Any, upper: Any, eta: Any, given: Given) -> np.ndarray:
-            high, found = side(after, upper, eta, given, True)
-            at, of_those = self._from_below(high, after, upper, eta, given)
-            if len(at):
-                low, other = side(*of_those, above=False)
-                found[:, at] = np.where(high[:, at] < low, found[:, at], other)
-            return found
+        high, found = side(after, upper, eta, given, True)
+        at, of_those = self._from_below(high, after, upper, eta, given)
+        if len(at):
+            low, other = side(*of_those, above=False)
+            found[:, at] = np.where(high[:, at] < low, found[:, at], other)
+        return found
 
-        parts = self._by_kind(y, eta, given, self.inner.log_density, self._tails.log_tail, between)
+    def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        parts = self._by_kind(
+            y, eta, given, self.inner.log_density, self._tails.log_tail, self._between
+        )
         density = _joined(eta, [(at, [values]) for at, values in parts], 1)[0]
         if ENTRY in given:
             late, at_entry = self._at_entry(eta, given)
             density[:, late] -= self._tails.log_tail(*at_entry, above=True)
         return density
+
+    def total(
+        self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
+    ) -> np.ndarray:
+        if ENTRY in given:
+            return super().total(y, eta, given, weights)
+        weights, total = np.ones(len(y)) if weights is None else weights, np.zeros(len(eta))
+        for at, part in self._by_kind(
+            y, eta, given, _together, self._tails.log_tail, self._between
+        ):
+            is_exact = isinstance(part, tuple)
+            total += self._quick.total(*part, weights[at]) if is_exact else part @ weights[at]
+        return total
 
     def derivatives(
         self, y: np.ndarray, eta: np.ndarray, given: Given, parameters: Sequence[Parameter]
@@ -316,6 +332,10 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms):
             share = np.minimum(1 - beyond * rng.random(beyond.shape), 1 - 1e-16)
             drawn[:, late] = np.maximum(self.inner.distribution(eta, given).ppf(share), entry)
         return drawn
+
+
+def _together(*arguments: Any) -> Any:
+    return arguments
 
 
 def _rules(

@@ -12,7 +12,7 @@ from bayeslin.families.base import Given, weighted_sum
 from bayeslin.families.derivatives import Derivatives, Differentiable
 from bayeslin.families.parameters import Parameter
 from bayeslin.families.poisson import Counts, poisson_draws
-from bayeslin.families.rising import log_rising, rising_bend, rising_slope
+from bayeslin.families.rising import by_count, log_rising, rising_bend, rising_slope
 from bayeslin.families.special import tail_from
 from bayeslin.priors import WEAK_DISPERSION
 
@@ -48,7 +48,7 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         dispersion = given["dispersion"]
         spread = np.log1p(dispersion * np.exp(eta))
-        return _by_count(_log_orders, y, 1 / dispersion) + y * eta - (y + 1 / dispersion) * spread
+        return by_count(_log_orders, y, 1 / dispersion) + y * eta - (y + 1 / dispersion) * spread
 
     def total(
         self, y: np.ndarray, eta: np.ndarray, given: Given, weights: np.ndarray | None
@@ -80,10 +80,10 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
 
         def curvatures() -> list[np.ndarray]:
             crossed = slope * excess / (1 + excess)
-            own = crossed + spread - mean / (1 + excess) - _by_count(rising_bend, y, size)
+            own = crossed + spread - mean / (1 + excess) - by_count(rising_bend, y, size)
             return [self.curvature(y, eta, given), crossed, own]
 
-        own_slope = slope - y + spread - _by_count(rising_slope, y, size)
+        own_slope = slope - y + spread - by_count(rising_slope, y, size)
         return Derivatives([slope, own_slope], curvatures)
 
     def _ratios(self, eta: np.ndarray, given: Given) -> tuple[np.ndarray, Callable[..., Any]]:
@@ -110,14 +110,6 @@ class NegativeBinomial(Counts, Differentiable, Absorbs):
         waited = np.expm1(-dispersion * log_wait)
         scale = np.maximum(dispersion * np.exp(eta) - waited, 0) / (1 + waited)
         return poisson_draws(rng.gamma(1 / dispersion + 1, scale), rng)
-
-
-def _by_count(function: Callable[..., np.ndarray], y: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """function(y, size). With one size for all rows, the distinct counts are few and cheap."""
-    if size.shape[-1] > 1:
-        return function(y, size)
-    counts, which = np.unique(y, return_inverse=True)
-    return function(counts, size).take(which, axis=1)
 
 
 def _log_orders(count: np.ndarray, size: np.ndarray) -> np.ndarray:

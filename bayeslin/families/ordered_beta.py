@@ -95,6 +95,14 @@ class OrderedBeta(PointMasses):
         width = separate({"zero": 1 - zero, "one": 1 - one}, bends).in_sum(both / (both - 1))
         return found + width.where(is_between)
 
+    def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
+        (place, inside), (of_zero, of_one) = self._places(y), _log_odds(eta, given)
+        # The chances of a 0 and of a 1, or of the opposite where one happened.
+        down, up = (1.0 - 2 * (place == each) for each in (ZERO, ONE))
+        slope = (down * (place != ONE)) * sigmoid(down * of_zero)
+        slope -= (up * (place != ZERO)) * sigmoid(up * of_one)
+        return slope + np.where(place == BETWEEN, self.between.slope(inside, eta, given), 0)
+
     def _declare_mean_between(self, eta: Any, given: Given) -> Any:
         import pymc as pm
 

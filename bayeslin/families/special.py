@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-_FEWEST_CELLS = 1000
+FEWEST_CELLS = 1000
 _HUGE = 1e30  # whose eighth power is still finite
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6}
 _STRIDE, _MOST_TERMS = 8, 128
@@ -28,7 +28,7 @@ def mended(values: np.ndarray, is_sound: Any, exact: Callable[..., Any], *at: An
 
 
 def _suits_stirling(x: np.ndarray) -> bool:
-    return x.size >= _FEWEST_CELLS and x.dtype == float and x.min() > 1 / _HUGE and x.max() < _HUGE
+    return x.size >= FEWEST_CELLS and x.dtype == float and x.min() > 1 / _HUGE and x.max() < _HUGE
 
 
 def _stirling(inverse: np.ndarray, divisor: Callable[[int], int]) -> np.ndarray:
@@ -99,7 +99,7 @@ def tail_from(
 def gamma_tail(shape: np.ndarray, x: np.ndarray, above: bool) -> np.ndarray:
     """The regularised incomplete gamma function, or its complement."""
     exact = special.gammaincc if above else special.gammainc
-    if x.size < _FEWEST_CELLS:
+    if x.size < FEWEST_CELLS:
         return exact(shape, x)
     log_first = shape * np.log(x) - x - log_gamma(shape + 1)
     return tail_from(_series(log_first, x, lambda n: 1 / (shape + (n + 1))), above, exact, shape, x)
@@ -111,7 +111,7 @@ def beta_series(a: np.ndarray, b: np.ndarray, total: np.ndarray, x: np.ndarray) 
 
     `total` is a + b, which may have fewer cells.
     """
-    if np.prod(shape := np.broadcast_shapes(a.shape, b.shape, x.shape)) < _FEWEST_CELLS:
+    if np.prod(shape := np.broadcast_shapes(a.shape, b.shape, x.shape)) < FEWEST_CELLS:
         return np.full(shape, np.nan)
     log_first = a * np.log(x) + b * np.log1p(-x)
     log_first += log_gamma(total) - log_gamma(a + 1) - log_gamma(b)

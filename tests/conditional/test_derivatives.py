@@ -102,6 +102,9 @@ def test_derivatives_are_those_of_the_log_density(kind, censored, monkeypatch):
         def slopes(points, response=response, rows=rows):
             return gradient(response, rows, points)
 
+        ends = point + np.array([[0], [0.1]])
+        quick = response.total(*arguments(response, rows, ends))
+        np.testing.assert_allclose(np.diff(quick), np.diff(total(ends)), 1e-9, 1e-9)
         tolerance = 1e-5 if censored else 1e-8
         np.testing.assert_allclose(slopes(point[None])[0], differences(total, point), 1e-7, 1e-7)
         np.testing.assert_allclose(

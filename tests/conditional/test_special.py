@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy
 
-from bayeslin.families import find_family, special
+from bayeslin.families import find_family, rising, special
 from bayeslin.families.censored import Censored
 
 DISPERSIONS = np.geomspace(1e-4, 20, 24)[:, None]
@@ -27,6 +27,14 @@ def test_log_gamma_and_its_derivatives():
     np.testing.assert_allclose(special.log_gamma(x), scipy.special.gammaln(x), 1e-14, 1e-13)
     np.testing.assert_allclose(special.digamma(x), scipy.special.digamma(x), 1e-14, 1e-13)
     np.testing.assert_allclose(special.trigamma(x), scipy.special.polygamma(1, x), 1e-13)
+
+
+def test_short_rising_factorials():
+    count, size = np.arange(16.0), np.geomspace(1e-6, 100, 1600).reshape(100, 16)
+    ratio = scipy.special.poch(size, count) / size**count
+    np.testing.assert_allclose(rising.log_rising(count, size), np.log(ratio), 1e-11, 1e-11)
+    slope = size * (scipy.special.digamma(size + count) - scipy.special.digamma(size)) - count
+    np.testing.assert_allclose(rising.rising_slope(count, size), slope, 1e-11, 1e-11)
 
 
 @pytest.mark.parametrize("above", [True, False])
