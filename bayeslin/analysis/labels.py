@@ -12,6 +12,7 @@ from bayeslin.analysis.wording import Column, Wording
 from bayeslin.data.encoding import Encoding
 from bayeslin.families.censored import uncensored
 from bayeslin.families.gaussian import NormalNoise
+from bayeslin.families.ordered_beta import OrderedBeta
 from bayeslin.families.zeros import ZeroInflated
 from bayeslin.model import Model, once_per_model
 from bayeslin.regression.record import Regression
@@ -103,7 +104,8 @@ def prior_text(model: Model, key: str) -> str:
 def _prior_texts(model: Model) -> dict[str, str]:
     if not isinstance(model, Regression):
         return _OF_ALL_CLASSES if model.generative else {}
-    found = {"cutpoints": "Cutpoints", "cor": "Correlations of the group effects"}
+    cutpoints = "Cutpoints" + " at the means" * model.main.columns.centred
+    found = {"cutpoints": cutpoints, "cor": "Correlations of the group effects"}
     found["cor at the means"] = f"{found['cor']}, at the means"
     for fixed in model.fixed:
         prefix, part = fixed.scale.prefix, _part(fixed.scale.parameter)
@@ -175,6 +177,8 @@ def _constants(model: Regression) -> dict[str, str]:
         found["sigma"] = "SD beyond the known errors" if "se" in family.extras else "Residual SD"
     if isinstance(family, ZeroInflated):
         found["zero"] = "Chance of an extra zero"
+    if isinstance(family, OrderedBeta):  # each is a chance only at eta = 0, and without the other
+        found |= {"zero": "Parameter of the exact 0s", "one": "Parameter of the exact 1s"}
     for below, above in pairwise(model.specification.classes):
         found[f"cutpoint[{below}|{above}]"] = f"Cutpoint between {below} and {above}"
     for name in model.coords.get("baseline_shape", ()):

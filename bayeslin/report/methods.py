@@ -294,8 +294,8 @@ def _errors(fit: Fit, estimates: pd.DataFrame) -> Iterator[str]:
             kind = (
                 "t intervals, from the restricted variances and Satterthwaite's degrees of freedom"
             )
-        whose = "coefficients' " * bool(model.coefficient_rows.any())
-        yield f"Standard errors are the model's own, and the {whose}95% intervals are {kind}"
+        text = f"Standard errors are model-based, and the coefficients' 95% intervals are {kind}"
+        yield text if model.coefficient_rows.any() else "The 95% intervals are model-based"
     if (correction := fit.corrected) is not None:
         if correction.spread is None:
             yield "The residuals suggest that these intervals are too narrow"
