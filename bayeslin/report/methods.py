@@ -326,8 +326,8 @@ def _checks(fit: Fit, diagnosis: Diagnosis | None, check: MleFindings | None) ->
         if fit.is_mle:
             pair = "A Bayesian fit under default priors and these estimates"
         said = " ".join(check.reasons)
-        named = [each.text for raw, each in by_label(fit.model).items() if repr(raw) in said]
+        named = [f"'{each.text}'" for raw, each in by_label(fit.model).items() if repr(raw) in said]
         if check.agrees:
             yield f"{pair} agreed" + ", with a caveat" * bool(said)
         else:
-            yield f"{pair} differed" + f", notably for {_joined(named, ';')}" * bool(named)
+            yield f"{pair} differed" + f", notably for {_joined(named)}" * bool(named)

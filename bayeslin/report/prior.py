@@ -52,7 +52,7 @@ def _responses(axes: Axes, prior: Fit) -> _Described:
     rows, observed, simulated, title = simulated_responses(prior, CURVES)
     is_known = not rows.censored.any()
     draw_distributions(axes, observed if is_known else None, simulated, GREY)
-    axes.set_xlabel(canvas.label(title, 60))
+    axes.set(xlabel=canvas.label(title, 60), ylabel="Cumulative share")
     keys = {"Observed": ORANGE} if is_known else {}
     return f"{CURVES} data sets that the prior simulates.", keys
 
@@ -67,7 +67,7 @@ def _probabilities(axes: Axes, prior: Fit) -> _Described:
         axes.stairs(counts / counts.sum(), edges, fill=len(shown) == 1, color=colour, alpha=0.7)
     response = wording(prior.model).response
     title = f"P({response} = {names[1]})" if len(names) == 2 else "Probability of the class"
-    axes.set(xlabel=canvas.label(title, 60), ylabel="Share of rows and draws")
+    axes.set(xlabel=canvas.label(title, 60), ylabel="Share")
     keys = {f"P({names[k]})": colour for k, colour in zip(shown, colours, strict=False)}
     return "the probabilities that draws from the prior give the rows.", keys if len(
         keys

@@ -83,7 +83,7 @@ def plot_series(fit: Fit, names: Names = None, prob: float = 0.95, data: Any = N
     notes += [canvas.capped(len(shown), len(wanted), "series", "; choose others with names=")]
     if any(len(at) < (series == code).sum() for code, at in zip(shown, pasts, strict=True)):
         notes += [f"Only the last {_MOST_TIMES} rows of a series are shown."]
-    title = f"{words.outcome} over {words.block(encoding.series[0])}"
+    title = f"The series of {words.outcome} over {words.block(encoding.series[0])}"
     return canvas.finish(figure, title + ", with a forecast" * (data is not None), *notes)
 
 

@@ -159,8 +159,10 @@ def _listed(priors: Mapping[str, Prior]) -> list[str]:
 def leading_rows(fit: Fit, most: int) -> pd.DataFrame:
     """The summary, cut to `most` rows without losing the scales that follow many coefficients."""
     scales = np.flatnonzero(~fit.model.coefficient_rows)[: most // 4]
-    folded_last = np.argsort([bool(each.fold()) for each in readable(fit.model)], kind="stable")
-    rest = folded_last[~np.isin(folded_last, scales)][: most - len(scales)]
+    order = np.arange(len(fit.model.labels))
+    if len(order) > most and fit.model.encoding.formula:  # factors with many levels give way
+        order = np.argsort([bool(each.fold()) for each in readable(fit.model)], kind="stable")
+    rest = order[~np.isin(order, scales)][: most - len(scales)]
     return summarise(fit, rows=np.union1d(rest, scales), corrected=True)
 
 
