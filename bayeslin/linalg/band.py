@@ -57,11 +57,19 @@ def factorise(matrices: np.ndarray) -> np.ndarray:
 def solve(factors: np.ndarray, vectors: np.ndarray, *, transposed: bool = False) -> np.ndarray:
     """L⁻¹ or L⁻ᵀ times each of (draws, ..., size). Either argument may hold one draw for all."""
     draws = max(len(factors), len(vectors))
-    solved = np.broadcast_to(vectors, (draws, *vectors.shape[1:])).copy()
-    if solved.size:
-        by_factor = solved.reshape(len(factors), -1, vectors.shape[-1])
-        for factor, own in zip(factors, by_factor, strict=True):
-            own.T[:] = lapack.dtbtrs(factor.T, own.T, "L", "T" if transposed else "N")[0]
+    solved = np.empty((draws, *vectors.shape[1:]))
+    solved[:] = vectors
+    if not solved.size:
+        return solved
+    by_factor, how = solved.reshape(len(factors), -1, vectors.shape[-1]), "NT"[transposed]
+    # End to end the factors make one band, but then a NaN would spread to the other draws.
+    joined = by_factor.swapaxes(0, 1).reshape(by_factor.shape[1], -1)
+    joined = lapack.dtbtrs(factors.reshape(-1, factors.shape[2]).T, joined.T, "L", how)[0].T
+    if np.isfinite(joined.sum()):
+        by_factor[:] = joined.reshape(len(joined), len(factors), -1).swapaxes(0, 1)
+        return solved
+    for factor, own in zip(factors, by_factor, strict=True):
+        own.T[:] = lapack.dtbtrs(factor.T, own.T, "L", how)[0]
     return solved
 
 

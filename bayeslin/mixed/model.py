@@ -112,6 +112,10 @@ class MixedModel(ABC):
     def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
         """The parameters as reported. Each term's `effects` are (draws, copies, size, levels)."""
 
+    def starts_given_scales(self, mode: np.ndarray) -> np.ndarray:
+        """Those of `other_starts` that owe nothing to the sds."""
+        return np.zeros((0, len(mode)))
+
     def other_starts(self, mode: np.ndarray, profile: Profile) -> np.ndarray:
         """(starts, size): values of θ from which a climb may reach another mode than this."""
         return np.zeros((0, len(mode)))

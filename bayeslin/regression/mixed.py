@@ -315,10 +315,13 @@ class MixedRegression(MixedModel):
         plain = self._from_plain(self.vector.unconstrain(params))
         return np.hstack([plain, self.model.effects.unconstrain(params)])
 
-    def other_starts(self, mode: np.ndarray, profile: Profile) -> np.ndarray:
+    def starts_given_scales(self, mode: np.ndarray) -> np.ndarray:
         size = self.vector.size
         plain = self._from_plain(self.plain.other_starts(self._to_plain(mode[None])[0]))
-        starts = np.hstack([plain, np.tile(self.start[size:], (len(plain), 1))])
+        return np.hstack([plain, np.tile(self.start[size:], (len(plain), 1))])
+
+    def other_starts(self, mode: np.ndarray, profile: Profile) -> np.ndarray:
+        starts = self.starts_given_scales(mode)
         if not len(self.log_sds):
             return starts
         return np.vstack([starts, scales.scale_starts(profile, mode[self.log_sds])])

@@ -1,28 +1,21 @@
 """Split HMC on many scales at once, against the joint density and the other kernel."""
 
-from contextlib import suppress
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import bayeslin as bl
 from bayeslin.engines import targets
 from bayeslin.engines.sample.mixed.rescaled import RescaledKernel
 from bayeslin.protocols import difference_gradient
 from tests.agreement import assert_same_draws, with_effects
+from tests.mixed.problems import problem_of
+from tests.mixed.quadrature import binary_groups
+from tests.mixed.test_sampler import assert_matches_quadrature
 from tests.models import CASES
 from tests.test_declarations import assert_constant
-
-
-def mixed_model(estimator, data):
-    """As the engines would get it, with no time spent on a fit."""
-    with (
-        patch("bayeslin.fit.solve", side_effect=InterruptedError) as solve,
-        suppress(InterruptedError),
-    ):
-        estimator.fit(data)
-    return solve.call_args.args[0].mixed_model
 
 
 @pytest.mark.parametrize(
@@ -35,7 +28,7 @@ def mixed_model(estimator, data):
 )
 def test_the_density_is_the_joints_and_the_force_is_its_gradient(name, formula, prior):
     case, rng = replace(CASES[name], formula=formula), np.random.default_rng(0)
-    kernel = RescaledKernel(mixed_model(case.make(prior=prior), case.data(120)), 3, rng)
+    kernel = RescaledKernel(problem_of(case.make(prior=prior), case.data(120)).mixed_model, 3, rng)
     density, joint, z = kernel.density, kernel.joint, kernel.z + rng.normal(0, 0.5, kernel.z.shape)
     (value, vectors), hyper = density.evaluate(z), density.hyper(z)
 
@@ -56,3 +49,27 @@ def test_its_draws_match_those_of_metropolis_on_the_scales(monkeypatch, name):
     blocked = case.make(engine="latent").fit(data := case.data(240))
     monkeypatch.setattr(targets, "_MANY_SCALES", 1)
     assert_same_draws(with_effects(blocked), with_effects(case.make(random_state=1).fit(data)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("levels", "rows", "sd", "reach"), [(3, 20, 2, 14), (20, 10, 0, 2.5)])
+def test_hard_binary_posteriors_match_quadrature(monkeypatch, levels, rows, sd, reach):
+    monkeypatch.setattr(targets, "_MANY_SCALES", 1)
+    assert_matches_quadrature(binary_groups(levels, rows, sd), reach)
+
+
+@pytest.mark.slow
+def test_two_modes_among_many_scales_are_warned_of():
+    """Every group has the same counts, which rise with x within it."""
+    g, within = np.arange(12).repeat(8), np.tile(np.linspace(-1, 1, 8), 12)
+    data = pd.DataFrame({"g": g, "x": 3 * g + within, "y": np.round(np.exp(2 + within / 2))})
+    weak = {"x": bl.Prior("Normal", mu=0, sigma=2), "sd": bl.Prior("HalfNormal", sigma=5)}
+    model = bl.GeneralizedLinearModel(
+        "y ~ x + (1 | g)", family="poisson", prior=weak, engine="latent", random_state=0
+    )
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.warns(bl.ConvergenceWarning, match="2 modes"),
+    ):
+        patch.setattr(targets, "_MANY_SCALES", 1)
+        model.fit(data)

@@ -19,6 +19,7 @@ from bayeslin.engines.targets import (
     has_normal_effects,
     has_scale_slopes,
 )
+from bayeslin.mixed.profile import may_have_other_modes
 from bayeslin.posterior import Posterior
 from bayeslin.regression.record import Regression
 
@@ -70,7 +71,18 @@ class Latent(Engine):
 
     @np.errstate(all="ignore")
     def run(self, problem: Problem) -> Posterior:
-        return sample(self.name, problem, Chains(problem, _kernel(problem)), self.thin)
+        chains = _without_search(problem) or Chains(problem, _kernel(problem))
+        return sample(self.name, problem, chains, self.thin)
+
+
+def _without_search(problem: Problem) -> Chains | None:
+    """For many scales, whose modes are slow to search, if nothing hints at a second mode."""
+    model = problem.mixed_model
+    if not has_many_scales(problem.model) or is_bounded(model):
+        return None
+    kernel = RescaledKernel(model, chain_count(problem, _RESCALED_CHAINS), problem.rng)
+    chains = Chains(problem, kernel)
+    return None if may_have_other_modes(kernel.density.frame.approximation) else chains
 
 
 def _kernel(problem: Problem) -> Kernel:
@@ -80,12 +92,10 @@ def _kernel(problem: Problem) -> Kernel:
         count = chain_count(problem, _SPECTRAL_CHAINS)
         return spectral.SpectralKernel(highest_peak(problem), count, problem.rng)
     may_rescale = has_scale_slopes(problem.model) and not is_bounded(model)
-    if may_rescale and has_many_scales(problem.model):
-        return RescaledKernel(model, chain_count(problem, _RESCALED_CHAINS), problem.rng)
     predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
     cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])
     count = chain_count(problem, next(n for most, n in _CHAINS_BY_CELLS if cells < most))
     peak = highest_peak(problem)
-    if may_rescale and saves_factorising(peak):
+    if may_rescale and (has_many_scales(problem.model) or saves_factorising(peak)):
         return RescaledKernel(model, count, problem.rng, peak)
     return BlockedKernel(peak, count, problem.rng)

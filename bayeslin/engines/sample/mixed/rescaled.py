@@ -36,7 +36,7 @@ class RescaledKernel(SplitHMC[Rescaled]):
     def __init__(
         self, model: MixedModel, count: int, rng: np.random.Generator, peak: Peak | None = None
     ) -> None:
-        """With no `peak` the chains start far apart, so that other modes fail the checks."""
+        """With no `peak` the chains start far apart, and the warm-up must find it."""
         require_scales(len(model.start) - model.fixed_count)
         joint, theta = Joint(model, _DENSE_WORK), model.start if peak is None else peak.theta
         hyper = theta[None, model.fixed_count :]
