@@ -1,6 +1,7 @@
 """The first fit of many everyday models, and the first questions put to each.
 
 `python -m benchmarks.cliffs gamma groups` runs those whose description has every one of the words.
+`--seeds 3 17` picks them by number, and `--hard` runs the named models.
 """
 
 import argparse

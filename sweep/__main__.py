@@ -3,6 +3,18 @@
 A posterior is off if a slope is over 0.5 standard errors from the answer, or its sd is under 75% of
 the standard error. The sweep passes if, among models with ten rows for each coefficient, at most
 0.5% are off and each of those warns. A fit that fails counts as off, however few its rows.
+
+The rules in `choose.py` picked `models.csv` without seeing a fit. The answer is an MLE from
+statsmodels. Parametric survival models, ordered betas, and groups in binary or count models have
+our own MLE instead, with the likelihood's own standard errors, which the tests hold against R.
+
+Skew can part a correct mean from the MLE, so such a mean is compared again with a flat prior's. If
+that fails or takes 10 s, the mode is compared with the MLE. With groups, either comparison will do.
+The rows that count are the events for survival, and the rarer side of the most even cut for
+classes. 60 s of CPU is a failure. Models with no valid MLE, such as separated ones, are set apart.
+
+Every result goes to `build/sweep.csv`. A whole run takes about five minutes on two cores. For a
+part: `make sweep ARGS="--kind ordinal --share 0.2 --seed 1 --processes 1"`.
 """
 
 from __future__ import annotations

@@ -2,6 +2,9 @@
 
 The quick tests make several changes at once, and the longer ones make each alone. Besides the MLE
 and the default posterior they compare the weak prior's mode, which has no Monte Carlo error.
+
+Answers must stay within 0.01 posterior sds for the MLE, 0.1 for the weak prior's mode, and Monte
+Carlo error for the default posterior.
 """
 
 import re

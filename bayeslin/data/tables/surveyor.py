@@ -51,7 +51,7 @@ def survey_table(
     learnt = learn_from(recipe, formula, values, selection.tally.observations)
     dot = header if formula.has_dot else None
     for name in _ROW_NAMES if dot else ():
-        if name in formula.predictors and name not in recipe.formula:
+        if name in formula.predictors and name not in str(recipe.formula):
             warn(
                 f"Drop the column {name!r}, or name it in the formula if you mean it. It holds "
                 "the rows' names, and '.' has made it a predictor.",
