@@ -94,9 +94,10 @@ CASES = PUBLIC | {
 # The held-out row of each of these pools several responses.
 _POOLS = {"genes": [partial(_genes, response) for response in range(0, 500, 25)]}
 # Each case's limit on time, as a multiple of the peer's.
-_TARGETS = dict.fromkeys(["ames", "genes", "meats", "permeability", "diabetes", "ratings-25000"], 3)
-_TARGETS |= {"credit_data": 15, "mlc_churn": 15, "lending_club": 15}
-_TARGETS |= {"digits": 30, "reviews-25000": 30}
+_LINEAR = ["ames", "genes", "meats", "permeability", "diabetes", "ratings-25000"]
+_LARGE = ["digits", "reviews-25000"]
+_TARGETS = dict.fromkeys([*_LINEAR, "credit_data", "mlc_churn", "lending_club"], 3)
+_TARGETS |= dict.fromkeys(_LARGE, 8)
 
 
 def _ours(y: np.ndarray, prior: str = "adaptive") -> Any:
@@ -186,12 +187,12 @@ def measure(shrink: int = 1) -> Iterator[Result]:
     for name, target in list(_TARGETS.items())[: None if shrink == 1 else 1]:
         ours, peers = _run(name, "adaptive"), [_run(name, "peer"), _run(name, "peer-one-thread")]
         peer = min(peers, key=lambda run: run["seconds"])
-        peer_name = "RidgeCV" if target == 3 else "LogisticRegressionCV"
+        peer_name = "RidgeCV" if name in _LINEAR else "LogisticRegressionCV"
         then = "then intervals for 100 rows take {intervals:.2g} s, and printing {print:.2g} s"
         note = then.format(**ours) if "intervals" in ours else ""
         work = f"Adaptive, {name}"
         yield in_time(work, ours["seconds"], peer_name, peer["seconds"], target, note)
-        if target == 30:
+        if name in _LARGE:
             yield _memory("Its peak memory", ours, 2000)
     if shrink > 1:
         return

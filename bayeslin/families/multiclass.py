@@ -15,6 +15,8 @@ from bayeslin.families.bernoulli import MOST_LOG_FACTOR, log_sum, softplus_sum
 from bayeslin.families.noise import logistic_curvature, sigmoid
 from bayeslin.families.scores import Scores
 
+_FAR_FROM_OVERFLOW = 80  # for a sum of exponentials, even in single precision
+
 
 class Multiclass(ClassFamily, SeveralScores, Separable, QuickTotal):
     def indicators(self, y: np.ndarray, first: int) -> np.ndarray:
@@ -75,7 +77,7 @@ class Softmax(Multiclass):
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         proba = _probabilities(eta)
-        return np.subtract(self.indicators(y, 1), proba, out=proba)
+        return np.subtract(self.indicators(y, 1).astype(proba.dtype), proba, out=proba)
 
     def curvature_parts(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         proba = _probabilities(eta)
@@ -105,9 +107,9 @@ def _probabilities(eta: np.ndarray) -> np.ndarray:
     Separable classes would make some of them subnormal, and products with those are several times
     slower. So log odds against the likeliest class stop at a floor that is far below rounding.
     """
-    floor = float(np.log(np.finfo(float).tiny)) / 2
-    if eta.max(initial=0) < -floor / 2:
-        odds, first = np.exp(eta), np.ones(1)
+    floor = float(np.log(np.finfo(eta.dtype).tiny)) / 2
+    if eta.max(initial=0) < _FAR_FROM_OVERFLOW:
+        odds, first = np.exp(eta), np.ones(1, eta.dtype)
     else:
         shift = eta.max(axis=0, initial=0)
         odds, first = eta - shift, np.exp(-shift)

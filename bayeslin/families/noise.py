@@ -124,7 +124,7 @@ class Logistic(Noise):
 
     def tail_derivatives(self, z: np.ndarray, above: Side) -> Derivatives:
         # Written so that a well-fitted row keeps its tiny slope instead of rounding to zero.
-        sign = _sign(above)
+        sign = np.asarray(_sign(above), np.result_type(z, 1.0))
         with np.errstate(over="ignore"):
             odds = np.exp(sign * z)
         odds += 1

@@ -124,6 +124,12 @@ class ColumnBlock:
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, values=rows_of(self.values, rows), codes=codes)
 
+    def astype(self, dtype: type) -> ColumnBlock:
+        """Without codes, its products then keep to that precision."""
+        centre = None if self.centre is None else self.centre.astype(dtype)
+        values, loadings = self.values.astype(dtype, copy=False), self.loadings.astype(dtype)
+        return replace(self, values=values, loadings=loadings, centre=centre)
+
     def dense(self) -> np.ndarray:
         """(rows, size)"""
         if not self.is_sparse:
@@ -171,6 +177,8 @@ class ColumnBlock:
             flat = _flattened(coefficients)
             if self.is_sparse:
                 product = np.ascontiguousarray((self.values @ flat.T).T)
+            elif flat.shape[1] == 1:  # for which BLAS is slow
+                product = flat * self._transpose
             else:
                 product = np.dot(flat, self._transpose)
             if self.centre is not None:
@@ -295,7 +303,7 @@ class DesignOperator:
             if eta is None and addend.shape == shape:
                 eta = np.ascontiguousarray(addend)
             else:
-                eta = np.zeros(shape) if eta is None else eta
+                eta = np.zeros(shape, addend.dtype) if eta is None else eta
                 eta[block.entered] += addend
         assert eta is not None
         return eta

@@ -127,10 +127,10 @@ class Tiles:
         def work(tile: Tile, eta: np.ndarray, draws: slice) -> tuple[list[np.ndarray], np.ndarray]:
             rows, some = tile.likelihood, own[draws]
             slope, rest = rows.slopes(eta, some) if in_own else (rows.slope(eta, some), some[:, :0])
-            return tile.design.adjoint_parts(slope), rest
+            return tile.design.adjoint_parts(slope.astype(eta.dtype, copy=False)), rest
 
         size = self.design.size
-        total = np.zeros((len(vectors), size + in_own * own.shape[1]))
+        total = np.zeros((len(vectors), size + in_own * own.shape[1]), vectors.dtype)
         for (parts, rest), (tile, draws) in self._run(vectors, work):
             tile.design.add_parts(parts, total[draws])
             total[draws, size:] += rest

@@ -10,6 +10,7 @@ holds its mean eta near zero. That makes the diagonal true, and the two integrat
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -72,11 +73,18 @@ class Joint:
     def likelihood_gradient(
         self, vectors: np.ndarray, own: np.ndarray, *, in_own: bool = False
     ) -> np.ndarray:
-        """In the coefficients, and then if asked in `own`."""
-        total = self.tiles.gradient(vectors, own, in_own=in_own and own.size > 0)
+        """In the coefficients, and then if asked in `own`. It has the vectors' precision."""
+        tiles = self._single_tiles if vectors.dtype == np.float32 else self.tiles
+        total = tiles.gradient(vectors, own, in_own=in_own and own.size > 0)
         if self.pins is not None:
             total[:, : vectors.shape[1]] -= self.pull(vectors)
         return total
+
+    @cached_property
+    def _single_tiles(self) -> Tiles:
+        design = self.tiles.design
+        blocks = [block.astype(np.float32) for block in design.blocks]
+        return Tiles(DesignOperator(blocks, design.spans), self.tiles.likelihood)
 
     def pull(self, vectors: np.ndarray) -> np.ndarray:
         """Minus the gradient of the factors that hold unseen levels."""

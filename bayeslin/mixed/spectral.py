@@ -21,6 +21,7 @@ from bayeslin.parallel import spans
 
 _FEWEST_DIRECTIONS, _ALWAYS_WHOLE = 8, 256
 _POWER_STEPS = 4
+_MOST_FOR_SINGLE = 1e7  # of the rows' summed curvatures, past which eta needs double precision
 _PRIOR_GRID = np.linspace(-10, 10, 401)
 
 
@@ -61,13 +62,20 @@ class Spectrum:
         )
         self.linear = self.directions @ linear
 
+        # A force needs few digits, since a move is accepted by the density itself.
+        has_digits = np.abs(self.approximation.curvature).sum() < _MOST_FOR_SINGLE
+        dtype = np.float32 if has_digits and not model.couples_rows else np.float64
+        self.rough = self.directions.astype(dtype), self.coordinates.astype(dtype)
+
     def _vectors(self, fixed: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
         vectors = np.empty((len(fixed), self.joint.arrangement.size))
         vectors[:, self.joint.fixed], vectors[:, self.slopes] = fixed, slopes
         return vectors
 
     def _times(self, vectors: np.ndarray) -> np.ndarray:
-        """The approximation's precision times each, in place."""
+        """The approximation's precision times each. It may overwrite them."""
+        if not self.joint.arrangement.wide:
+            return vectors @ self.approximation.gram.dense[0]
         for some in spans(len(vectors), BATCH) if len(vectors) else ():
             vectors[some] = self.approximation.times(vectors[some])
         return vectors
@@ -138,21 +146,25 @@ class SpectralMap:
             parts.append(rest)
         return np.hstack(parts)
 
-    def _colour(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, _Scales]:
+    def _colour(
+        self, z: np.ndarray, directions: np.ndarray, coordinates: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, _Scales]:
         """The vectors, and their coordinates in units of the sd."""
+        dtype = directions.dtype
         scales, spectrum = self._scales(self.log_sd(z)), self.spectrum
         along = (scales.mean + scales.spread * z[:, : self.count]) / scales.sd
         if spectrum.is_whole:
-            return (scales.sd * along) @ spectrum.directions, along, scales
-        rest = z[:, self.count + 1 :]
-        vectors = (along - rest @ spectrum.coordinates.T) @ spectrum.directions
+            return (scales.sd * along).astype(dtype) @ directions, along, scales
+        rest = z[:, self.count + 1 :].astype(dtype, copy=False)
+        vectors = (along - rest @ coordinates.T).astype(dtype) @ directions
         vectors += rest
-        vectors *= scales.sd
+        vectors *= scales.sd.astype(dtype)
         return vectors, along, scales
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of z, and the coefficients."""
-        (vectors, along, scales), joint = self._colour(z), self.joint
+        spectrum, joint = self.spectrum, self.joint
+        vectors, along, scales = self._colour(z, spectrum.directions, spectrum.coordinates)
         value = joint.log_likelihood(vectors, z[:, :0])
         value += joint.model.log_prior(joint.thetas(vectors, self.log_sd(z)))
         value += np.log(scales.prior_share).sum(axis=1) / 2 + self.fixed * np.log(
@@ -163,13 +175,14 @@ class SpectralMap:
 
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient less a standard normal's."""
-        (vectors, along, scales), joint, fixed = self._colour(z), self.joint, self.fixed
+        (directions, coordinates), joint, fixed = self.spectrum.rough, self.joint, self.fixed
+        vectors, along, scales = self._colour(z, directions, coordinates)
         log_sd, share, force = self.log_sd(z), scales.prior_share, np.empty(z.shape)
         slope = joint.likelihood_gradient(vectors, z[:, :0])
         slope[:, joint.fixed] += joint.model.prior_slope(joint.thetas(vectors, log_sd))
-        slope *= scales.sd
-        projected = slope @ self.spectrum.directions.T
-        pull, slopes = projected.copy(), along[:, fixed:]
+        slope *= scales.sd.astype(slope.dtype)
+        projected = slope @ directions.T
+        pull, slopes = projected.astype(float), along[:, fixed:]
         pull[:, fixed:] -= slopes
 
         # How the log density changes with the log sd, were the growth 0 and were it 1.
@@ -181,7 +194,8 @@ class SpectralMap:
         on_sd += np.interp(log_sd[:, 0], *self._prior_slope)
         head = self.count + 1
         if not self.spectrum.is_whole:
-            np.subtract(slope, projected @ self.spectrum.coordinates, out=force[:, head:])
+            slope -= projected @ coordinates
+            force[:, head:] = slope
             on_sd += np.vecdot(force[:, head:], z[:, head:])
         force[:, :head] = z[:, :head] + np.c_[pull * scales.spread / scales.sd, self.unit * on_sd]
         return force

@@ -25,7 +25,7 @@ from bayeslin.regression.record import Regression
 
 # Python's own overhead outweighs the arithmetic in a small model, and more chains share it.
 _CHAINS_BY_CELLS = ((150, 64), (1000, 32), (np.inf, 16))
-_SPECTRAL_CHAINS = _RESCALED_CHAINS = 32
+_RESCALED_CHAINS = 32
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Latent(Engine):
     coefficients and effects: to transform them so that, given their scales, they are nearly
     independent with sd 1. HMC then moves the whitened values, and Metropolis moves the scales. Both
     accept or reject by the true density, so a poor approximation costs only speed. For a normal
-    response it is exact. Adaptive slopes with under ten rows each are far from normal, so there HMC
+    response it is exact. With twenty adaptive slopes or more, or under ten rows to each, HMC
     usually moves the slopes and their sd together. It moves the scales too if there are 12 or more,
     or if whitening afresh for each value of them would cost more, as with a large surface.
 
@@ -89,8 +89,9 @@ def _kernel(problem: Problem) -> Kernel:
     progress.stage("Finding the mode")
     model = problem.mixed_model
     if spectral.suits(model):
-        count = chain_count(problem, _SPECTRAL_CHAINS)
-        return spectral.SpectralKernel(highest_peak(problem), count, problem.rng)
+        count = chain_count(problem, spectral.least_chains(model))
+        peak = highest_peak(problem, spectral.DENSE_WORK)
+        return spectral.SpectralKernel(peak, count, problem.rng)
     may_rescale = has_scale_slopes(problem.model) and not is_bounded(model)
     predictors, rows = len(model.terms[0].loadings), model.terms[0].values.shape[0]
     cells = rows * predictors + sum(block.count for block in [*model.terms, *model.fixed])

@@ -1,6 +1,7 @@
-"""Split HMC on slopes and their shared sd at once, for models with few rows to a slope.
+"""Split HMC on slopes and their shared sd at once.
 
-There the likelihood is far from normal, and Metropolis on the sd takes tiny steps.
+With few rows to a slope the likelihood is far from normal, and Metropolis on the sd takes tiny
+steps. With many slopes, each of those steps would need a factorisation and a pass over the rows.
 """
 
 from __future__ import annotations
@@ -13,8 +14,10 @@ from bayeslin.mixed.model import MixedModel
 from bayeslin.mixed.spectral import SpectralMap, Spectrum, has_every_direction
 from bayeslin.posterior import Params
 
+DENSE_WORK = 1e9  # more than the blocked kernel's, as only the search for the peak factorises
 _ROWS_PER_SLOPE = 10
-_WORK_FOR_THREADS = 5e5
+_MANY_SLOPES = 20  # which tell their sd well enough that its log is near normal
+_WORK_FOR_THREADS, _MANY_COPIES = 5e5, 4
 _SHORT_LENGTH, _LONGEST_LENGTH = 0.7, 2.0
 _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
 
@@ -25,18 +28,26 @@ def suits(model: MixedModel) -> bool:
     (term,), rows = model.terms, model.terms[0].values.shape[0]
     # In a tall matrix, common columns need scales of their own, which a few directions lack.
     is_covered = has_every_direction(term) or rows < 2 * term.shape[1]
-    return is_covered and rows < _ROWS_PER_SLOPE * term.count
+    return is_covered and (term.count >= _MANY_SLOPES or rows < _ROWS_PER_SLOPE * term.count)
+
+
+def least_chains(model: MixedModel) -> int:
+    """Each has its own warm-up, but a product with the columns is quicker for many vectors."""
+    (term,) = model.terms
+    return 16 if term.shape[0] >= _MANY_COPIES and term.work > _WORK_FOR_THREADS else 32
 
 
 class SpectralKernel(SplitHMC[SpectralMap]):
     def __init__(self, peak: Peak, count: int, rng: np.random.Generator) -> None:
         self.joint, centre = peak.approximation.joint, peak.approximation.centre
+        term = self.joint.model.terms[0]
+        self.is_tall = term.values.shape[0] >= _ROWS_PER_SLOPE * term.count
         # The sd all but holds still until the slopes have spread out.
         density = SpectralMap(Spectrum(self.joint, centre, peak.hyper), unit=1e-3)
         z = density.whiten(centre.repeat(count, axis=0), peak.hyper.repeat(count, axis=0), rng)
-        super().__init__(density, z + rng.standard_normal(z.shape), rng, least_steps=2)
-        self.steps = 6
-        if self.joint.model.terms[0].work > _WORK_FOR_THREADS:
+        super().__init__(density, z + rng.standard_normal(z.shape), rng, 1 if self.is_tall else 2)
+        self.steps = 3 * self.least_steps
+        if term.work > _WORK_FOR_THREADS:
             self.halve()
 
     @property
@@ -68,7 +79,7 @@ class SpectralKernel(SplitHMC[SpectralMap]):
         # many slopes their sd is the slowest to mix, and it gains from fresh momenta.
         widths = density.whiten(coefficients, log_sd, self.rng)[:, : density.count].std(axis=0)
         widest = np.clip(np.quantile(widths, 0.99), 1, _LONGEST_LENGTH)
-        self.length = widest if spectrum.is_whole else _SHORT_LENGTH
+        self.length = 1 if self.is_tall else widest if spectrum.is_whole else _SHORT_LENGTH
         z = density.whiten(self.coefficients, self.density.log_sd(self.z), self.rng)
         self.place(density, z[restarts])
         return True

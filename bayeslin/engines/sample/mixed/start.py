@@ -66,11 +66,11 @@ class Peak:
         return Mode(self.theta, np.array([-self.height]), 0 * self.theta, root)
 
 
-def highest_peak(problem: Problem) -> Peak:
+def highest_peak(problem: Problem, dense_work: float | None = None) -> Peak:
     """If another peak comes close to it, the problem is left knowing the modes, and so warns."""
     model = problem.mixed_model
     require_scales(len(model.start) - model.fixed_count - model.local_count)
-    joint = Joint(model)
+    joint = Joint(model, dense_work)
     # An earlier engine may have searched the exact marginal already.
     known = None if problem.why_no_target else problem.modes
     if known is not None and isinstance(known.target, Marginal):  # and so has the same θ
