@@ -132,15 +132,19 @@ def test_whitening_can_be_undone(name, dense_work):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "prior", "engine"),
-    [("logistic", HORSESHOE, "gibbs"), ("poisson-log", BOUNDED, "latent")],
-    ids=["horseshoe", "bounded"],
-)
-def test_the_draws_agree_with_nuts(name, prior, engine):
-    case = CASES[name]
+def test_the_horseshoes_draws_agree_with_nuts():
+    case = CASES["logistic"]
     ours, nuts = (
-        case.make(GROUPS, prior=prior, engine=e).fit(case.data(200)) for e in ("auto", "nuts")
+        case.make(GROUPS, prior=HORSESHOE, engine=e).fit(case.data(200)) for e in ("auto", "nuts")
     )
-    assert ours.engine_ == engine
+    assert ours.engine_ == "gibbs"
     assert_same_draws(with_effects(ours), with_effects(nuts))
+
+
+@pytest.mark.slow
+def test_bounded_slopes_beside_groups_agree_with_the_exact_marginal():
+    case = CASES["linear"]
+    fits = (
+        case.make(GROUPS, prior=BOUNDED, engine=e).fit(case.data(60)) for e in ("latent", "hmc")
+    )
+    assert_same_draws(*map(with_effects, fits))

@@ -120,6 +120,18 @@ def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     assert_same_posterior(ours, clone(MODELS[name]).fit(CARS, sample_weight=WEIGHTS))
 
 
+@pytest.mark.slow
+def test_so_it_does_on_a_tall_table(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((400, 24)) + rng.standard_normal((400, 1))
+    y = X @ rng.normal(0, 0.1, 24) > rng.logistic(size=400)
+    model = bl.LogisticRegression(prior="adaptive", random_state=0)
+    ours = clone(model).fit(X, y)
+    assert spectral_kernel.suits(mixed_model_of(ours._fit.model, ours._fit.rows, jacobian=True))
+    monkeypatch.setattr(spectral_kernel, "suits", lambda model: False)
+    assert_same_posterior(ours, model.fit(X, y))
+
+
 def test_it_samples_further_until_the_checks_pass(monkeypatch):
     monkeypatch.setattr("bayeslin.engines.sample.hamiltonian.QUARTER_TURN", 0.3)
     model = clone(MODELS["logistic"]).set_params(chains=3, draws=1001)
