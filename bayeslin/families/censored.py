@@ -40,7 +40,6 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms, QuickTotal):
         vars(self).update(name=inner.name, link=inner.link, takes_trials=inner.takes_trials)
         self.why_rows_are_ignored = Separable.of(inner).why_rows_are_ignored
         self._tails, self.atoms = Tails.of(inner), Atoms.of(inner).atoms
-        self._quick = QuickTotal.of(inner)
         self._own = {each.name: each for each in inner.parameters(1.0)}
         self._typical = given = dict.fromkeys(inner.extras, np.ones(1)) | {
             name: each.constrain(each.first_guess({}, 1.0)[None])
@@ -229,12 +228,13 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms, QuickTotal):
     ) -> np.ndarray:
         if ENTRY in given:
             return super().total(y, eta, given, weights)
+
+        def exact(*arguments: Any) -> Any:
+            return partial(QuickTotal.of(self.inner).total, *arguments)
+
         weights, total = np.ones(len(y)) if weights is None else weights, np.zeros(len(eta))
-        for at, part in self._by_kind(
-            y, eta, given, _together, self._tails.log_tail, self._between
-        ):
-            is_exact = isinstance(part, tuple)
-            total += self._quick.total(*part, weights[at]) if is_exact else part @ weights[at]
+        for at, part in self._by_kind(y, eta, given, exact, self._tails.log_tail, self._between):
+            total += part(weights[at]) if callable(part) else part @ weights[at]
         return total
 
     def derivatives(
@@ -332,10 +332,6 @@ class Censored(Differentiable, LearnsFromRows, Separable, Atoms, QuickTotal):
             share = np.minimum(1 - beyond * rng.random(beyond.shape), 1 - 1e-16)
             drawn[:, late] = np.maximum(self.inner.distribution(eta, given).ppf(share), entry)
         return drawn
-
-
-def _together(*arguments: Any) -> Any:
-    return arguments
 
 
 def _rules(
