@@ -50,6 +50,7 @@ def influential_rows(fit: Fit) -> tuple[list[str], str]:
     count, size = fit.model.count, fit.model.draw_size
     if count < _ROWS_PER_PARAMETER * size and not fit.model.generative:
         expected = f"That is usual with {count:,.0f} rows for {size:,} parameters"
+        expected += " and effects" * (size > len(fit.model.labels))
         return [], f"{note}: {finding}. {expected}. {offer[:-1]}"
     if not holds_rows(fit) or fit.posterior.imputations > 1 or fit.posterior.by_hand:
         return [

@@ -132,8 +132,9 @@ def refit_offer(fit: Fit, unreliable: int) -> str:
     """How to get a score that does not rest on importance sampling."""
     if not holds_rows(fit) or fit.posterior.by_hand:
         return "Score held-out rows with bl.compare(fits, data)."
-    exact = "loo(refit=True) refits without each of them; " * (unreliable <= _MOST_REFITS)
-    return f"For a sound score, {exact}kfold() and bl.compare(folds=10) refit ten times."
+    exact = "loo(refit=True), " * (unreliable <= _MOST_REFITS)
+    ahead = "; to score forecasts, pass time=" * bool(fit.model.encoding.series)
+    return f"For a sound score, refit with {exact}kfold() or bl.compare(folds=10){ahead}."
 
 
 def _refitted(fit: Fit, found: Pointwise, positions: np.ndarray, nodes: int) -> Pointwise:

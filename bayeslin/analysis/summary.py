@@ -200,7 +200,8 @@ def _of_point(fit: Fit, prob: float, rows: slice | np.ndarray, logs: np.ndarray)
             table.loc[at_boundary(fit), ["sd", "lower", "upper"]] = np.nan
             if fit.is_mle and model.coefficient_rows.any():
                 if fit.posterior.satterthwaite is not None:
-                    table["dof"] = np.where(model.coefficient_rows, dof, np.nan)
+                    shown = np.where(dof > 1e9, np.inf, dof)  # past that it is only rounding
+                    table["dof"] = np.where(model.coefficient_rows, shown, np.nan)
                 p_value = 2 * stdtr(dof, -np.abs(estimate / sd))
                 table["p_value"] = np.where(model.coefficient_rows, p_value, np.nan)
         table = table.iloc[rows]

@@ -93,16 +93,17 @@ def link_interval(
         deviations += absorbed.summed(absorbed.moves(posterior.deviations), codes)
         own = unit_sd(model, posterior.draws) * np.sqrt(absorbed.system.variances(codes))
         deviations = np.vstack([deviations, own])
-    variance = (deviations**2).sum(axis=0)
     dof = model.interval_dof(deviations, posterior)
+    reach = model.wald_reach(np.linalg.norm(deviations, axis=0), prob, dof)
     if kind == "observation":
         sigma = posterior.draws[NOISE]
         noise = least_squares_of(model).noise_variance(sigma) if model.is_classical else sigma**2
-        of_mean, variance = variance, variance + noise / rows.extras.get(PRECISION, 1)
-        if posterior.satterthwaite or posterior.imputations > 1:
-            # Few clusters, groups or imputations put only the mean's variance in doubt.
-            dof = np.fmin(dof * (variance / of_mean.clip(1e-300)) ** 2, model.residual_dof)
-    return eta + model.wald_reach(np.sqrt(variance), prob, dof)
+        # Each part keeps its own degrees of freedom, as in Banerjee's interval. Pooling them could
+        # make it narrower than the mean's, if that rests on few clusters.
+        sd = np.sqrt(noise / rows.extras.get(PRECISION, 1)) * np.ones(len(rows))
+        of_noise = model.wald_reach(sd, prob)
+        reach = np.copysign(np.hypot(reach, of_noise), of_noise)
+    return eta + reach
 
 
 def classical_interval(

@@ -143,6 +143,8 @@ class _Search:
         )
         if (pulls.slope[0] ** 2).sum() > NOTABLE * pulls.curvature[0, 0].sum():
             cause = "Overdispersion: the response varies more than the model allows."
+        if self.encoding.absorbed:
+            cause += " If the rows are a panel, errors='cluster(unit)' is safer still."
         return _correction(cause, Errors("robust"))
 
     def _evenly_weighted(self) -> Pulls:

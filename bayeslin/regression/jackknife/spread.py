@@ -5,7 +5,8 @@
 - Each quantity of an MLE gets a t interval, with Satterthwaite's degrees of freedom from the units'
   shares of its variance.
 - Draws are stretched linearly until their 95% intervals are as wide, so their sd includes that
-  widening. `to_pymc()` and `loo()` are those of the model without `errors=`.
+  widening. A scale is stretched on the log scale, so it keeps its median and not its mean.
+  `to_pymc()` and `loo()` are those of the model without `errors=`.
 - If only one unit informs a direction, as with a dummy for each cluster, a generalised inverse
   takes the step. Those dummies keep the model's spread, which is not to be read. A treatment that
   only one cluster has goes to zero without it, as in Hansen's jackknife, and is never significant.
