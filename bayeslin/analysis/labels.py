@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from bayeslin.analysis.wording import Column, Wording
+from bayeslin.analysis.wording import Column, Wording, level_text
 from bayeslin.data.encoding import Encoding
 from bayeslin.families.censored import uncensored
 from bayeslin.families.gaussian import NormalNoise
@@ -180,7 +180,9 @@ def _constants(model: Regression) -> dict[str, str]:
     if isinstance(family, OrderedBeta):  # each is a chance only at eta = 0, and without the other
         found |= {"zero": "Parameter of the exact 0s", "one": "Parameter of the exact 1s"}
     for below, above in pairwise(model.specification.classes):
-        found[f"cutpoint[{below}|{above}]"] = f"Cutpoint between {below} and {above}"
+        found[f"cutpoint[{below}|{above}]"] = (
+            f"Cutpoint between {level_text(below)} and {level_text(above)}"
+        )
     for name in model.coords.get("baseline_shape", ()):
         found[f"baseline_shape[{name}]"] = f"Shape of the baseline at time {name}"
     for fixed in model.fixed:

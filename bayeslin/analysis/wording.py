@@ -157,18 +157,24 @@ class Wording:
                 return [(name, name, "")]
             stem = name[:-1] if name.endswith((" (spline)", " (polynomial)")) else f"{name} (term"
             return [(text := f"{stem} {at} of {count})", text, "") for at in range(1, count + 1)]
-        own = [part.levels[at] for at in part.dummies]
-        mark = {level: f"[{name}\xa0=\xa0{level}]" for level in part.levels}
+        levels = [*map(level_text, part.levels)]
+        own = [levels[at] for at in part.dummies]
+        mark = {level: f"[{name}\xa0=\xa0{level}]" for level in levels}
         marks = [mark[level] for level in own]
         against = reference = ""
         if part.negative is not None:
             against = " vs the mean"
-            marks = [f"({each} − {mark[part.levels[part.negative]]})" for each in marks]
+            marks = [f"({each} − {mark[levels[part.negative]]})" for each in marks]
         elif count < len(part.levels):
             (at,) = set(range(len(part.levels))).difference(part.dummies)
-            against, reference = f" vs {part.levels[at]}", f"{name}: {part.levels[at]}"
+            against, reference = f" vs {levels[at]}", f"{name}: {levels[at]}"
         pairs = zip(own, marks, strict=True)
         return [(f"{name}: {level}{against}", each, reference) for level, each in pairs]
+
+
+def level_text(level: object) -> str:
+    """A gap in a column of whole codes makes them floats, which a reader need not see."""
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
 
 
 def _product(texts: Iterable[str], factors: Iterable[Factor]) -> str:

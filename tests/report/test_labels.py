@@ -152,3 +152,8 @@ def test_the_methods_say_only_what_was_done(births):
     text = paragraph(bl.LinearRegression("bwt ~ lwt + age", prior=prior).fit(births))
     assert "for the slope of lwt, Normal(mu=0, sigma=5)" in text and "the other slope" in text
     assert "independent draws" in text and "weakly" not in text and "R-hat" not in text
+
+
+def test_whole_codes_that_are_stored_as_floats_read_as_whole():
+    rows = pd.DataFrame({"arm": [1.0, 2.0] * 3, "y": [1, 3, 2, 5, 4, 4]})
+    assert "arm: 2 vs 1" in bl.LinearRegression("y ~ C(arm)", method="map").fit(rows).table().index
