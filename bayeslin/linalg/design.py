@@ -124,7 +124,7 @@ class ColumnBlock:
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, values=rows_of(self.values, rows), codes=codes)
 
-    def astype(self, dtype: type) -> ColumnBlock:
+    def astype(self, dtype: type[np.floating]) -> ColumnBlock:
         """Without codes, its products then keep to that precision."""
         centre = None if self.centre is None else self.centre.astype(dtype)
         values, loadings = self.values.astype(dtype, copy=False), self.loadings.astype(dtype)

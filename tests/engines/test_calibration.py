@@ -120,6 +120,7 @@ def test_a_biased_sampler_fails(engine, replications):
         ("logistic", bl.engines.Metropolis(thin=3, adapt=True), {"rows": 15}),
         ("logistic", bl.engines.HMC(adapt=False), {"rows": 30}),
         ("logistic", bl.engines.HMC(), {"rows": 30, "slope": P("Laplace", mu=0, b=1)}),
+        ("logistic", "auto", {"slope": P("HalfNormal", sigma=0.5)}),
         ("logistic", "subsampling", {"rows": 2500, "formula": "y ~ u"}),
         ("softmax", "metropolis", {}),
         ("softmax", bl.engines.HMC(), {"rows": 40}),

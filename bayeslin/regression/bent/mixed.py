@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayeslin.data.design import Design, Rows
-from bayeslin.linalg.design import DesignOperator
+from bayeslin.linalg.design import ColumnBlock, DesignOperator
 from bayeslin.mixed.model import Profile
 from bayeslin.posterior import Params
 from bayeslin.regression.bent.bend import Bend
@@ -29,12 +29,13 @@ class BentRegression(MixedRegression):
         self.bend = bend = Bend(model, super().constrain, self.start, errors)
         self.start = bend.near(self.start[None])[0]
         size, blocks = bend.span.stop, DesignOperator(self.fixed)
-        self.fixed, bent = [], []
+        self.fixed, bent = list[ColumnBlock](), list[ColumnBlock]()
         for block, span in zip(blocks.blocks, blocks.spans, strict=True):
             part = bend.matrix[span, :size]
             is_used, is_bent = np.abs(part).max(axis=0) > 0, np.arange(size) >= bend.span.start
             for kept, at in (self.fixed, is_used & ~is_bent), (bent, is_used & is_bent):
-                kept += [replace(block, values=block.values @ part[:, at])] * bool(at.any())
+                if at.any():
+                    kept.append(replace(block, values=block.values @ part[:, at]))
         self.columns = DesignOperator(bent)
         self.own_count += self.columns.size
         self.normal_count = self.l1_penalty = None

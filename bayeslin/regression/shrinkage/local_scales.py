@@ -64,7 +64,7 @@ class HorseshoeRegression(SlopesApart):
         reach = horseshoe.moved_reach(overall + local, overall, slab, slopes, rng)
 
         def density(both: np.ndarray) -> np.ndarray:
-            each = horseshoe.of_slopes(reach, *both, slopes)
+            each = horseshoe.of_slopes(reach, both[0], both[1], slopes)
             return self.prior.of_shared(both[0], both[1], noise) + each.sum(axis=1, keepdims=True)
 
         both, strides = np.array([overall, slab]), [3 / np.sqrt(slopes.shape[1]), 0.7]
