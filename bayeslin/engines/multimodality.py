@@ -15,6 +15,9 @@ Laplace's method start in the heaviest mode, and warn if another has over 1% of 
 method returns the highest mode, and warns if another is within 2 log units. Gradient descent and
 SGD warn if they stop below the highest.
 
+With 12 or more sds and correlations, a sampler searches only if a screen of the sds shows a valley,
+or heavy tails offer another start.
+
 A search cannot prove that it found every mode, so a fit warns if it finds five or more. It does not
 look for modes caused by the horseshoe, or by priors that only NUTS can sample. Under NUTS, it skips
 group sds when crossed factors have more than several hundred levels each.

@@ -18,7 +18,7 @@ A surface is a tensor product, like mgcv's `te(x, z)`, so it changes if the axes
 sds are `sd(s(x, z) along x)` and `sd(s(x, z) along z)`. Its `k` is from 9 to 400, and 49 by
 default: each column gets √`k` curves, rounded. The time grows at least as `k`². For a surface that
 is cyclic in one column, write `s(hour, day, period=[24, None])`. With few rows, or a column along
-which the surface is nearly straight, sampling takes seconds.
+which the surface is nearly straight, sampling takes about a second.
 """
 
 from __future__ import annotations
