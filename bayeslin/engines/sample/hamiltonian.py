@@ -19,7 +19,6 @@ from bayeslin.parallel import parallel_map, spans
 from bayeslin.posterior import Params
 
 QUARTER_TURN = np.pi / 2  # after which a standard normal is independent of where it began
-CELLS_FOR_THREADS = 6e4  # in all the chains' arrays, for one gradient
 _DIVERGENCE = 1000  # an error in energy
 _MOST_STEPS = 64  # in a quarter turn
 _REJECTIONS_PER_STEP, _LEAST_ACCEPTANCE = 0.035, 0.82

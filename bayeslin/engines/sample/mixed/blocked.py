@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.engines.sample.hamiltonian import CELLS_FOR_THREADS, QUARTER_TURN, SplitHMC
+from bayeslin.engines.sample.hamiltonian import QUARTER_TURN, SplitHMC
 from bayeslin.engines.sample.mixed.proposal import Proposal
 from bayeslin.engines.sample.mixed.start import Peak, step_hyper
 from bayeslin.mixed import level_slopes
@@ -16,7 +16,7 @@ from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
 _MOST_CLIMBS = 20
-_LONG_PASS = 2e6  # cells
+_SIZE_FOR_THREADS, _LONG_PASS = 6e4, 1e6  # over all the chains
 
 
 class BlockedKernel(SplitHMC[Transport]):
@@ -32,9 +32,12 @@ class BlockedKernel(SplitHMC[Transport]):
         self.acceptance, self.climbs = _ACCEPTANCE, 0
         z = rng.standard_normal((count, self.joint.arrangement.size))
         super().__init__(Transport(peak.approximation, peak.hyper.repeat(count, axis=0)), z, rng)
-        # Threads share the rows of a long pass already.
-        cells = z.size + count * self.joint.pass_cells
-        if cells > CELLS_FOR_THREADS and (cells < _LONG_PASS or level_slopes.suits(self.joint)):
+        # On small arrays threads only wait for each other, and they share a pass's rows already.
+        if not (cells := count * self.joint.pass_cells):
+            is_large = z.size > _SIZE_FOR_THREADS
+        else:
+            is_large = cells > _LONG_PASS and level_slopes.suits(self.joint)
+        if is_large:
             self.halve()
 
     @property

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayeslin.engines.sample.hamiltonian import CELLS_FOR_THREADS, SplitHMC
+from bayeslin.engines.sample.hamiltonian import SplitHMC
 from bayeslin.engines.sample.mixed.start import Peak, near_mode
 from bayeslin.limits import require_scales
 from bayeslin.mixed.approximation import Approximation
@@ -49,8 +49,6 @@ class RescaledKernel(SplitHMC[Rescaled]):
         z = rng.standard_normal((count, joint.arrangement.size))
         super().__init__(*self._fitted(hyper, centre.repeat(count, axis=0), z, hyper), rng, 2)
         self.steps = 6
-        if count * (joint.arrangement.size + self.joint.pass_cells) > CELLS_FOR_THREADS:
-            self.halve()
 
     @property
     def position(self) -> np.ndarray:
