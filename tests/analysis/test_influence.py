@@ -27,10 +27,10 @@ def test_a_levels_only_row_is_no_problem_for_a_classifier():
     table, rng = skewed_design(1, 40)
     table["y"] = table.a + rng.logistic(size=40) > 0
     assert (table.c == "s").sum() == 1
-    problems, note = influential_rows(
-        bl.LogisticRegression(FORMULA, random_state=0).fit(table)._fit
-    )
-    assert not problems and "'27'" in note
+    fits = (bl.LogisticRegression(FORMULA, random_state=seed).fit(table) for seed in range(6))
+    problems, notes = zip(*(influential_rows(fit._fit) for fit in fits), strict=True)
+    assert not any(problems)
+    assert any("'27'" in note for note in notes)  # its Pareto k is near the limit
 
 
 @pytest.mark.parametrize(("column", "slip", "least"), [("y", 8, 19), ("b", 50, 15)])

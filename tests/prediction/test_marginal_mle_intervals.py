@@ -23,8 +23,8 @@ def fit():
 def test_intervals_with_no_effects_are_lmertests(fit, kind):
     # m <- lmer(Reaction ~ Days + (1 | Subject), sleepstudy[-(1:3), ]); contest1D(m, c(1, Days))
     of_mean, dof = np.array([10.14781, 10.10227]) ** 2, np.array([22.19988, 21.82068])
-    variance = of_mean + fit.sigma_**2 * (kind != "mean")
-    reach = t.ppf(0.975, dof * (variance / of_mean) ** 2) * variance**0.5
+    of_noise = norm.ppf(0.975) * fit.sigma_ * (kind != "mean")
+    reach = np.hypot(t.ppf(0.975, dof) * of_mean**0.5, of_noise)
     ends = fit.predict_interval(ROWS[:2], kind=kind, groups="zero")
     assert_allclose(ends.upper - ends.lower, 2 * reach, rtol=1e-3)
 

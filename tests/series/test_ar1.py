@@ -202,7 +202,9 @@ def test_the_clock_and_the_order_of_the_rows_do_not_matter(clock):
 def test_a_series_around_zero_needs_no_coefficients():
     fit = bl.LinearRegression("x ~ 0 + ar1(t)", random_state=0).fit(series(60))
     rho = fit.summary().loc["cor(ar1(t))"]
-    assert fit.engine_ == "metropolis" and rho["lower"] < 0.7 < rho["upper"]
+    x = series(60)["x"].to_numpy()
+    least_squares = x[1:] @ x[:-1] / (x[:-1] @ x[:-1])
+    assert fit.engine_ == "metropolis" and abs(rho["estimate"] - least_squares) < rho["sd"] / 2
 
 
 def test_the_effect_of_time_is_its_trend():
@@ -269,8 +271,9 @@ def test_a_posterior_explains_its_gap_to_the_mle_and_its_loo():
     fit = bl.LinearRegression("value ~ time + ar1(time)", random_state=0).fit(lake())
     assert fit.compare_mle().reasons[0].startswith("Short series")
     assert fit.diagnose().ok and abs(fit.residuals("quantile").std() - 1) < 0.05
-    with pytest.warns(bl.BayeslinWarning, match="time='time'.*one row flatters a model of time"):
+    with recording(show=False) as said:  # a row's Pareto k is near its limit, and may warn too
         fit.loo()
+    assert any("time='time'" in each and "one row flatters a model of" in each for each in said)
 
 
 def test_the_unasked_check_names_the_term():
