@@ -147,6 +147,7 @@ def test_derivatives_are_those_of_the_density(name, prior):
 
 @each(without=[*WITH_EFFECTS, "perceptron"], ties=True)
 @pytest.mark.parametrize("prior", ["flat", "weak"])
+@pytest.mark.slow
 def test_map_is_the_optimum_of_the_declaration(case, prior):
     """Newton's method on PyMC's own log density, from a start of its own, ends at our MAP."""
     fit = fitted(case, prior, "map")
@@ -193,6 +194,7 @@ def test_perceptron_density_is_the_declaration():
         "s(u, k=6) + (1 | tree)",
     ],
 )
+@pytest.mark.slow
 def test_integrated_effects_are_the_declarations(terms):
     """p(θ | y) = p(θ, b | y) / p(b | θ, y), with the last from dense algebra."""
     case = CASES["mixed"]

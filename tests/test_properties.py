@@ -180,6 +180,7 @@ def test_any_small_table_gives_a_finite_mode_or_a_clear_error(case, table, prior
 @each(long=["mixed", "student-t-identity"])
 @quick(12)
 @given(table=tables(), prior=priors)
+@pytest.mark.slow
 def test_any_small_table_gives_a_finite_posterior_or_a_clear_error(case, table, prior):
     with pytest.MonkeyPatch.context() as patch, or_refused(REFUSALS):
         # Degenerate tables would climb to NUTS, and each shape is a compile.

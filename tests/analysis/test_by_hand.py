@@ -130,6 +130,7 @@ def test_hyperpriors_and_variables_by_row_leave_the_likelihood_ours(name):
 
 @pytest.mark.filterwarnings("ignore:Intervention expression references")
 @pytest.mark.parametrize("edit", ["measured", "relative", "response", "more data"])
+@pytest.mark.slow
 def test_edited_rows_predict_but_are_never_scored(cars, fits, edit, tmp_path):
     ours = fits[0]
     with ours.to_pymc() as model:
@@ -233,6 +234,7 @@ def test_unmixed_chains_warn(cars, fits):
 
 
 @each({name: CASES[name] for name in OWN})
+@pytest.mark.slow
 def test_our_own_model_and_draws_come_back_unchanged(case):
     data = case.data(150)
     fit = case.make().fit(data, sample_weight=1 + np.arange(150) % 2)

@@ -84,6 +84,7 @@ def test_kfold_by_row_agrees_with_loo(kind):
     assert folded.p > 1
 
 
+@pytest.mark.slow
 def test_a_new_group_is_predicted_without_its_own_effect():
     sleep = data("lme4", "sleepstudy")
     sleep = sleep[sleep.Subject < 335]

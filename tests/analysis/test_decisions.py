@@ -11,6 +11,7 @@ from tests.models import CASES
 
 
 @pytest.mark.parametrize("method", ["sample", "map"])
+@pytest.mark.slow
 def test_prediction_intervals_cover_with_few_rows(method):
     covered = []
     for seed in range(150):

@@ -70,6 +70,7 @@ def test_the_likelihood_is_the_probability_of_the_bounds_and_has_its_derivatives
 
 
 @each(NUMBERS, ties=True)
+@pytest.mark.slow
 def test_it_is_the_declaration(case):
     assert_tied(fitted(case, rows=60)[0]._fit)
 

@@ -117,6 +117,7 @@ def test_every_family_is_its_posterior_and_predicts_as_we_do(case):
 
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")
 @pytest.mark.parametrize(("name", "formula", "prior"), OTHERS)
+@pytest.mark.slow
 def test_so_do_other_priors_terms_and_weights(name, formula, prior):
     estimator, data = fitted(CASES[name], formula, prior, 1 + np.arange(150) % 3)
     assert_is_the_posterior(estimator)

@@ -40,6 +40,7 @@ def test_sparse_equals_dense(model, response, prior, columns):
     )
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_columns_stay_sparse():
     X, y = simulated(4000, 100_000, 30)
     tracemalloc.start()

@@ -115,6 +115,7 @@ def test_draws_that_fall_into_a_mode_without_mass_warn():
 
 
 @pytest.mark.parametrize("terms", ["(1 | state)", "(1 + z | state) + (1 | year)"])
+@pytest.mark.slow
 def test_nuts_is_given_the_effects_of_the_best_mode(terms):
     fit = bl.LinearRegression(f"price ~ pop + {terms}", method="map", prior="weak")
     with warnings.catch_warnings(action="ignore"):

@@ -29,6 +29,7 @@ def test_draws_made_on_demand_have_diagnostics_and_can_be_pooled():
 
 
 @pytest.mark.parametrize("seen", [0, 1])
+@pytest.mark.slow
 def test_cumulants_are_those_of_the_draws(seen):
     model, rows = build("naive")
     new = with_holes(rows[:4], [(1, 0), (2, 2), (2, 4), (3, 6), (3, 9)])

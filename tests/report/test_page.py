@@ -110,6 +110,7 @@ def browser():
 
 
 @pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.slow
 def test_the_page_in_a_browser(browser, awkward, width):
     page, requests = browser.new_page(viewport={"width": width, "height": 740}), []
     page.on("request", lambda request: requests.append(request.url))

@@ -51,6 +51,7 @@ def test_every_model_draws_every_kind_that_it_offers(case, method):
     assert "coefficients" in draw_all(model)
 
 
+@pytest.mark.slow
 def test_plots_leave_pyplot_alone():
     before = pyplot.get_fignums(), dict(mpl.rcParams)
     assert draw_all(fitted("fisher")) == set(KINDS) - {

@@ -32,6 +32,7 @@ def words(rows=40, columns=210):
     ],
     ids=["default", "no intercept", "narrow intercept"],
 )
+@pytest.mark.slow
 def test_exact_draws_agree_with_the_latent_sampler(options):
     X, y = words()
     X = X if options.get("fit_intercept", True) else X[:, 1:]
@@ -45,6 +46,7 @@ def test_exact_draws_agree_with_the_latent_sampler(options):
     assert_same_posterior(exact, latent)
 
 
+@pytest.mark.slow
 def test_a_prior_that_rejection_cannot_meet_goes_to_the_latent_sampler():
     tight = bl.Prior("Normal", mu=5, sigma=0.01)
     prior = {"coef": bl.Prior("Adaptive"), "Intercept at the means": tight}
