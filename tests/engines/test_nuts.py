@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 P = bl.Prior
 
 
-@each(ties=True)
+@each(long=["naive-bayes", "gda-class", "fisher"])  # which take minutes to compile
 def test_default_engine_agrees_with_nuts(case):
     data = case.data(200)
     draws = 1000 if case.has_mle else 5000  # NUTS mixes slowly over the perceptron's kinks
