@@ -326,7 +326,13 @@ def interpreted(inputs: list[Any], outputs: Any) -> Callable[..., Any]:
     import pytensor
 
     function = pytensor.function(inputs, outputs, mode=interpreter(), on_unused_input="ignore")
-    return np.errstate(all="ignore")(lambda *values: function(*values))
+    lock = threading.Lock()  # the function keeps its working values, so threads must take turns
+
+    def call(*values: Any) -> Any:
+        with lock, np.errstate(all="ignore"):
+            return function(*values)
+
+    return call
 
 
 def interpreter() -> Any:

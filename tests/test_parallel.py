@@ -2,10 +2,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numpy as np
 import pytest
+from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import bayeslin as bl
 from bayeslin import parallel
+from bayeslin.priors import log_density_function
 
 
 def test_a_blas_that_threadpoolctl_does_not_know_leaves_us_every_core(monkeypatch):
@@ -109,3 +113,12 @@ def test_limits_for_each_thread_stand(monkeypatch):
     assert overlapping(limited_to(4), limited_to(2)) == [[4, 4, 1, 4], [2, 2, 1, 2]]
     assert set(parallel.parallel_map(lambda _: blas.num_threads, range(9))) == {1}
     assert blas.num_threads == 8
+
+
+def test_threads_may_share_a_prior_that_pymc_evaluates():
+    density = log_density_function(bl.Prior("Weibull", alpha=2, beta=1))
+    points = np.random.default_rng(0).random((1000, 8)) + 0.1
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_allclose(
+            [*pool.map(density, points)], stats.weibull_min(2).logpdf(points)
+        )
