@@ -112,3 +112,13 @@ def test_results_that_keep_narrow_intervals_say_so():
             fit = model.set_params(method="map").fit(absences)
         for result in (fit.effects("Eth"), fit.means("Eth"), fit.table(), bl.table([fit])):
             assert ("too narrow" in " ".join(str(result).split())) == is_narrow
+
+
+@pytest.mark.parametrize("kind", ["int64", "Int64", "float64", "str", "category"])
+def test_many_rows_are_checked_within_a_factor_however_it_is_stored(kind):
+    rng, firm = np.random.default_rng(0), np.arange(6000) % 30
+    x = rng.normal(size=6000)
+    y = x * rng.normal(size=30)[firm] + rng.normal(size=6000)
+    rows = pd.DataFrame({"x": x, "y": y, "firm": pd.Series(firm).astype(kind)})
+    with pytest.warns(bl.NarrowIntervalWarning, match=r"cluster\(firm\)"):
+        bl.LinearRegression("y ~ x + C(firm)", method="map").fit(rows)

@@ -86,7 +86,7 @@ def test_the_report_scores_each_fifth(tmp_path):
         figure.axes[1].lines[-1].get_ydata(), table["coverage"].iloc[:5], atol=0.011
     )
     fit.report(tmp_path / "fit.html")
-    assert "interval_score" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert "Interval score" in (tmp_path / "fit.html").read_text(encoding="utf-8")
 
 
 def skewed(rows, seed=0):

@@ -171,7 +171,7 @@ class _Search:
                 found[schema.label] = block.codes
         for name, variable in self.encoding.variables.items():
             if len(variable.values) >= LEAST_CLUSTERS and name not in found:
-                found[name] = pd.factorize(table[name].array, sort=not self.is_small)[0]
+                found[name] = pd.factorize(table[name], sort=not self.is_small)[0]
         return {name: codes for name, codes in found.items() if codes.max() >= LEAST_CLUSTERS - 1}
 
     @cached_property
