@@ -4,7 +4,7 @@
 - Dependence along the table's time column: one of dates, or one with a name such as `year`, `date`,
   `time` or `t`. It names `serial(year)`, and `ar1(year)`.
 - Unequal spread or overdispersion. It names `robust`.
-- Likeness of neighbouring rows, unless they are sorted by the response. It names a warning alone,
+- Likeness of neighbouring rows, unless they are sorted by the response. It gives a warning alone,
   so that no number depends on their order.
 
 The first that it finds gives the one warning. Past 4,096 rows each test reads 2,048 of them or a
@@ -36,6 +36,7 @@ from bayeslin.regression.record import Regression
 _SHARE_READ, _LEAST_READ = 1 / 32, KEPT_ROWS // 2  # by each test, of more rows than are kept
 _LEAST_READ_CLUSTERS = 100
 _MOST_CHANNELS = 12
+_LEAST_SORTED = 20  # steps; fewer may go one way by chance
 _ROW_ORDER = Correction(
     "Neighbouring rows have like residuals, so the intervals may be too narrow.",
     "If the rows are in the order of time or come in groups, pass errors='serial(t)' or "
@@ -224,7 +225,17 @@ class _Search:
         pulls = self._pulls(slice(start, start + _LEAST_READ))
         if not self.probe.along(pulls, len(pulls.rows) / len(self.rows)):
             return None
-        # Rows that are sorted by their response have like residuals for that reason alone.
+        # Rows that are sorted by their response, in all or within each cell of the predictors,
+        # have like residuals for that reason alone.
         steps = np.diff(pulls.rows.response)
-        fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-        return _ROW_ORDER if fewer > max(2, more / 10) else None
+        in_a_cell = np.isclose(np.diff(pulls.eta[0, 0]), 0, atol=1e-12)
+        if in_a_cell.mean() > 0.5:
+            within = steps[in_a_cell]
+            if np.count_nonzero(within) > _LEAST_SORTED and _is_one_way(within):
+                return None
+        return None if _is_one_way(steps) else _ROW_ORDER
+
+
+def _is_one_way(steps: np.ndarray) -> bool:
+    fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
+    return bool(fewer <= max(2, more / 10))
