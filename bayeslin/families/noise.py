@@ -149,7 +149,11 @@ class LogExponential(Noise):
     """The log of a standard exponential, so z is a log cumulative hazard."""
 
     def log_density(self, z: np.ndarray) -> np.ndarray:
-        return z - _hazard(z)
+        return self.log_event(z, z)
+
+    def log_event(self, log_hazard: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The cumulative hazard is capped, so the log hazard must be, or it could outgrow it."""
+        return np.minimum(log_hazard, 1e100) - _hazard(z)
 
     def slope(self, z: np.ndarray) -> np.ndarray:
         return 1 - _hazard(z)

@@ -131,7 +131,7 @@ class SplineHazard(Lifetime, Differentiable, Tails, LearnsFromRows):
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         log_cumulative, log_hazard = self.baseline.logs(y, given["baseline"])
-        return eta + log_hazard + self.noise.log_tail(eta + log_cumulative, above=True)
+        return LogExponential().log_event(eta + log_hazard, eta + log_cumulative)
 
     def _z(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         return eta + self.baseline.log_cumulative(y, given["baseline"])

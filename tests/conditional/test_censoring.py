@@ -253,3 +253,10 @@ def test_quantiles_merge():
     found = sum(parts[1:], parts[0]).at(shares)
     np.testing.assert_allclose(found, np.quantile(values, shares), atol=0.01)
     assert np.isin(found, values).all() and (found[0], found[-1]) == (values.min(), values.max())
+
+
+def test_an_absurdly_steep_baseline_is_improbable():
+    """A sampler's stray step may land there, and must be rejected."""
+    family, times = FAMILIES["spline-hazard"]["log"](), np.array([2.0, 3.0])
+    given = {"baseline": np.full((1, 3), 1e140)}
+    assert (family.log_density(times, np.zeros((1, 2)), given) < -1e100).all()
