@@ -149,7 +149,7 @@ def test_features(name, fixed_knots):
 
 
 @pytest.mark.calibration
-@pytest.mark.parametrize("term", ["s(u, v, k=9)", "s(u, period=3, k=5)"])
+@pytest.mark.parametrize("term", ["s(u, v, k=9)", "v + s(u, period=3, k=5)"])
 def test_surfaces_and_cycles(term):
     case = replace(CASES["smooth"], record=lambda table: table.assign(v=np.sin(table.index)))
     assert_uniform_ranks(calibration_ranks(case, "auto", 300, formula=f"y ~ {term}"), KEPT)
