@@ -200,6 +200,13 @@ def test_progress_appears_only_for_long_work(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
     LOGISTIC.make(progress="auto", engine="hmc").fit(LOGISTIC.data())
     assert capsys.readouterr() == ("", "")
+
+    def stage_and_draw(description, stage=progress.stage):
+        """A short stage could pass between two of the bar's own redraws."""
+        stage(description)
+        progress._bar.get().display.refresh()
+
+    monkeypatch.setattr(progress, "stage", stage_and_draw)
     LOGISTIC.make(progress=True, engine="hmc").fit(LOGISTIC.data())
     out, err = capsys.readouterr()
     assert "Sampling" in err
