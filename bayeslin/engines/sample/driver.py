@@ -28,7 +28,6 @@ _LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0  # of a run, from one look to the next
 _BUDGET = 400  # gradients for each draw that is kept, over all warm-ups and runs
 _SHORTEST_WINDOW, _USUAL_WINDOW, _LONGEST_WINDOW = 4, 16, 128  # iterations between refits
 _WINDOW_GROWTH = 1.6
-_AMPLE_DRAWS = 384  # to refit from
 
 
 class Run(NamedTuple):
@@ -159,20 +158,12 @@ def warm_up(kernel: Kernel, window: int) -> float:
     while True:
         positions, acceptance = tune(window)
         if kernel.refit(positions, acceptance):
-            if _has_mixed(positions) or window >= _LONGEST_WINDOW:
+            has_mixed = window >= _USUAL_WINDOW and _autocorrelation_time(positions) < window
+            if has_mixed or window >= _LONGEST_WINDOW:
                 break
             window = int(np.ceil(_WINDOW_GROWTH * window))
     tune(_USUAL_WINDOW // 2)
     return sum(costs)
-
-
-def _has_mixed(positions: np.ndarray) -> bool:
-    """A short window will do if its chains are many, and forget their past three times over."""
-    window, chains = positions.shape[:2]
-    if window >= _USUAL_WINDOW:
-        return _autocorrelation_time(positions) < window
-    is_ample = window > _SHORTEST_WINDOW and window * chains >= _AMPLE_DRAWS
-    return is_ample and 3 * _autocorrelation_time(positions) < window
 
 
 def _autocorrelation_time(positions: np.ndarray) -> float:
