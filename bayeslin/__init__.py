@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from bayeslin.families.parameters import Parameter
     from bayeslin.priors import Prior
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Estimator": "estimators.base",
