@@ -153,7 +153,7 @@ class Classical(Fitted):
 
         A Wald test is an F wherever the summary uses t. Under a jackknife of G units, that of q
         coefficients is multiplied by (G − q) / (G − 1) and has at most G − q degrees of freedom, as
-        Hotelling's T² does. It is missing if q is G or more.
+        Hotelling's T² does. It is cautious where q is not far below G, and missing from G on.
 
         With groups and a normal response, `anova()` is lmerTest's type II table. The exception is a
         factor that interacts with a number, which lmerTest tests where that number is zero. A

@@ -185,15 +185,26 @@ def test_errors_reach_the_tests():
     assert few.anova()["p_value"].isna().tolist() == [False, True]
 
 
-@pytest.mark.calibration
-def test_many_coefficients_of_few_clusters_are_rejected_at_most_as_often_as_stated():
+def rejected_by_six_coefficients_of_ten_clusters(slope, repeats):
     rng, groups, p_values = np.random.default_rng(1), np.arange(100) % 10, []
-    for _ in range(300):
+    for _ in range(repeats):
         values = rng.standard_normal((10, 7))[groups] + rng.standard_normal((100, 7))
         rows = pd.DataFrame(values, columns=[*"yabcdef"]).assign(g=groups)
+        rows["y"] += slope * rows["a"]
         fits = mles(LINEAR, "y ~ 1", "y ~ a + b + c + d + e + f", rows=rows, errors="cluster(g)")
         p_values.append(last(bl.anova(*fits))["p_value"])
-    assert 0 < np.mean(np.array(p_values) < 0.05) < 0.05 + 2 * np.sqrt(0.05 * 0.95 / 300)
+    return np.mean(np.array(p_values) < 0.05)
+
+
+@pytest.mark.calibration
+def test_many_coefficients_of_few_clusters_are_rejected_at_most_as_often_as_stated():
+    most = 0.05 + 2 * np.sqrt(0.05 * 0.95 / 300)
+    assert rejected_by_six_coefficients_of_ten_clusters(slope=0, repeats=300) < most
+
+
+@pytest.mark.calibration
+def test_many_coefficients_of_few_clusters_still_show_a_large_effect():
+    assert rejected_by_six_coefficients_of_ten_clusters(slope=2, repeats=100) > 0.5
 
 
 @pytest.mark.calibration
