@@ -119,6 +119,8 @@ def hills(count: int) -> pd.DataFrame:
 
 
 def measure_time(shrink: int = 1) -> Iterator[Result]:
+    if not shutil.which("Rscript"):
+        return
     count = 5000 // shrink
     seconds, engine = json.loads(python("-m", "benchmarks.surfaces", str(count)))
     for peer in "te(x, z)", "s(x, z)":
@@ -127,10 +129,9 @@ def measure_time(shrink: int = 1) -> Iterator[Result]:
         yield Result(work, "time", seconds, theirs, f"mgcv's {peer}", "s", ratio, 3, False, engine)
 
 
-def measure(shrink: int = 1) -> Iterator[Result]:
+def measure_error(shrink: int = 1) -> Iterator[Result]:
     if not shutil.which("Rscript"):
         return
-    yield from measure_time(shrink)
     for case in CASES[::shrink]:
         ours, theirs = our_error(case), their_error(case)
         work = f"{case.table.split('/')[1]}, {'cyclic' if case.period else 'surface'}"
