@@ -140,7 +140,7 @@ REFUSALS = {
         "(is|are) not identified",
         "a curve needs at least 3 distinct values|a few values lie so far from the rest",
         "This bound must be a number of ordinary size",
-        "No row has both successes and failures|No count is 0",
+        "No row has both successes and failures|No count is 0|Every response is exactly 0",
     ],
     bl.CollinearityError: ["is constant", "are linearly dependent", "covariance .* is singular"],
     bl.SeparationError: ["predicted perfectly", "only the positive counts inform"],

@@ -143,17 +143,17 @@ def _changes(target: Restricted, peak: Mode, given: np.ndarray) -> np.ndarray:
 
     It is along the axes of `given`, a root of that covariance at `peak` or near it.
     """
-    at, matrix = target.layout.variances, target.information.matrix
+    at, along = target.layout.variances, target.information.along
     errors = np.zeros((len(at), len(peak.theta)))
     errors[:, at] = np.linalg.qr(peak.root[at].T, mode="r")
     errors[:, peak.spread > _AT_EDGE] = 0  # as a correlation of 1 is; it is taken as known
-    values, axes = np.linalg.eigh(np.nan_to_num(given.T @ matrix(peak.theta) @ given))
+    values, axes = np.linalg.eigh(np.nan_to_num(along(peak.theta, given)))
     whitening = given @ (axes / np.sqrt(values)) @ axes.T
     changes = np.zeros((len(at), *given.shape))
     for change, error in zip(changes, errors, strict=True):
         step = _STEP / max(np.linalg.norm(error), _STEP)
-        falls = matrix(peak.theta - step * error) - matrix(peak.theta + step * error)
-        change[:] = whitening.T @ falls @ whitening / (2 * step)
+        below, above = (along(peak.theta + sign * step * error, whitening) for sign in (-1, 1))
+        change[:] = (below - above) / (2 * step)
     return changes
 
 

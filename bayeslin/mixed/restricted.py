@@ -47,6 +47,10 @@ class Information(ABC):
     @abstractmethod
     def matrix(self, theta: np.ndarray) -> np.ndarray: ...
 
+    def along(self, theta: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """The matrix for the combinations of X's columns that the columns of `axes` give."""
+        return axes.T @ self.matrix(theta) @ axes
+
     def held(self, theta: np.ndarray) -> np.ndarray:
         held = self.centre.copy()
         held[self.layout.variances] = theta[self.layout.variances]

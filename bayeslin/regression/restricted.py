@@ -103,11 +103,22 @@ class _RowInformation(Information):
     def __init__(self, target: RowTarget, layout: Layout, centre: np.ndarray) -> None:
         super().__init__(layout, centre)
         self.target = target
+        # Columns such as raw years and their squares leave the matrix too few digits for a
+        # determinant, so that is taken along axes which nearly whiten it.
+        values, vectors = np.linalg.eigh(self.matrix(centre))
+        self.axes = vectors / np.sqrt(values.clip(1e-16 * np.abs(values).max(initial=0)))
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:
         precision = self.target.expand_likelihood(self.held(theta)).precision
         assert precision is not None
         return precision[: self.layout.columns, : self.layout.columns]
+
+    def along(self, theta: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        return self.target.likelihood_precision_along(self.held(theta), axes)
+
+    def penalty(self, theta: np.ndarray) -> float:
+        sign, size = np.linalg.slogdet(self.along(theta, self.axes))
+        return np.linalg.slogdet(self.axes)[1] - size / 2 if sign > 0 else np.nan
 
 
 def completed(model: Regression, posterior: Posterior, rows: Rows) -> Posterior:

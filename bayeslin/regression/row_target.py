@@ -52,6 +52,15 @@ class CentredRows:
         of_own = np.full(own.size, self.likelihood.rows.frequencies.sum())
         return np.r_[self.design.gram_diagonal(np.abs(curvature)), of_own] * self.vector.units**2
 
+    def precision_along(self, theta: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Along combinations of the first coefficients, formed row by row to keep their digits."""
+        (coefficients, own), split = self._split(theta[None]), self.vector.split
+        if not self.design.rows:
+            return np.zeros((axes.shape[1],) * 2)
+        curvature = self.likelihood.curvature(self.design.apply(coefficients), own)[:, :, 0]
+        moves = self.design.apply(axes.T @ np.eye(len(axes), split) * self.vector.units[:split])
+        return (moves @ np.einsum("abr,bjr->arj", curvature, moves)).sum(axis=0)
+
     def expand(self, theta: np.ndarray) -> Expansion:
         (coefficients, own), units = self._split(theta[None]), self.vector.units
         if not self.design.rows:
@@ -138,6 +147,9 @@ class RowTarget(Target):
 
     def expand_likelihood(self, theta: np.ndarray) -> Expansion:
         return self._sum(lambda rows: rows.expand(theta), add_expansions)
+
+    def likelihood_precision_along(self, theta: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        return self._sum(lambda rows: rows.precision_along(theta, axes))
 
     def batch_gradient(self, thetas: np.ndarray, batch: Design, share: float) -> np.ndarray:
         gradient = CentredRows(self.vector, batch).gradient(thetas)
