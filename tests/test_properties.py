@@ -143,7 +143,7 @@ REFUSALS = {
         "No row has both successes and failures|No count is 0|Every response is exactly 0",
     ],
     bl.CollinearityError: ["is constant", "are linearly dependent", "covariance .* is singular"],
-    bl.SeparationError: ["predicted perfectly", "only the positive counts inform"],
+    bl.SeparationError: ["predicted perfectly", "only the positive (counts|amounts) inform"],
     bl.PriorError: ["improper", "needs more than .* rows", "not defined for the perceptron"],
     bl.ConvergenceError: ["grows without limit as a scale shrinks", "^Newton's method"],
 }

@@ -185,13 +185,7 @@ class _Frozen:
         return self.dist.time_at(np.log(-np.log1p(-share)), self.eta, self.given)
 
     def mean(self) -> np.ndarray:
-        return self._moment(1)
+        return self.dist.baseline.moment(1, self.eta, self.given["baseline"])
 
     def var(self) -> np.ndarray:
-        return self._moment(2) - self.mean() ** 2
-
-    def _moment(self, power: int) -> np.ndarray:
-        # At such a hazard ratio the time is as good as zero, and a larger one would overflow.
-        eta = np.minimum(self.eta, 700)
-        with np.errstate(over="ignore"):
-            return self.dist.baseline.moment(power, eta, self.given["baseline"])
+        return self.dist.baseline.moment(2, self.eta, self.given["baseline"]) - self.mean() ** 2

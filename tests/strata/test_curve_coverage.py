@@ -11,7 +11,7 @@ delayed entry                                    cox, MLE        600   95.8%    
 ties of 9% of those at risk                      cox, MLE        600   94.5%     95.0%  95.2%
                                                  cox, posterior  300   93.7%     94.3%  95.0%
 a frailty of sd 0.5 in 30 groups, averaged over  cox, MLE        200   92.0%     93.0%  93.5%
-                                                 cox, posterior  150   92.0%     92.0%  92.7%
+                                                 cox, posterior  450   94.2%     94.2%  95.3%
 ```
 """
 
@@ -85,7 +85,7 @@ def coverage(design, family, method, runs):
         ("ties", "cox", "map", 600),
         ("ties", "cox", "sample", 300),
         ("frailty", "cox", "map", 200),
-        ("frailty", "cox", "sample", 150),
+        ("frailty", "cox", "sample", 450),
     ],
 )
 def test_intervals_cover(design, family, method, runs):
