@@ -20,13 +20,14 @@ def words(rows=40, columns=210):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"draws": 4000},  # the latent sampler mixes slowly where sigma is near zero
         {"fit_intercept": False, "weight_kind": "precision"},
         # Narrow enough that many draws are rejected.
         {
             "prior": {
                 "coef": bl.Prior("Adaptive"),
                 "Intercept at the means": bl.Prior("Normal", mu=4.3, sigma=0.7),
+                "sigma": bl.Prior("LogNormal", mu=0.3, sigma=0.2),  # keeps it from zero
             }
         },
     ],
