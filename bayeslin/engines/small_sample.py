@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from bayeslin.engines.optimise.mode import Mode, find_mode, inverse_root, point_at
+from bayeslin.engines.optimise.mode import Mode, find_mode, inverse_root, point_at, sharpened
 from bayeslin.errors import ConvergenceError
 from bayeslin.mixed.restricted import Restricted
 from bayeslin.model import Model
@@ -56,7 +56,7 @@ def estimate_at(model: Model, target: Target, mode: Mode) -> Point:
         and model.encoding.recipe.jackknife.kind == "model"
         and mode.covariance_root is not None
     ):
-        return point_at(target, mode)
+        return point_at(target, sharpened(target, mode))
     adjusted = restricted(model, target, mode.theta)
     peak = _restricted_mode(adjusted, mode)
     point = _with_errors_at(adjusted, mode, peak or mode)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +22,9 @@ TOLERANCE = 3e-7  # in standard errors
 MAX_ITERATIONS = 200
 _COLLAPSE = 22  # a scale that shrinks by e to this power is on its way to zero
 _LEVEL = 1e-4  # slope and curvature below which a transformed coordinate has reached its edge
+_UNBOUNDED = 50  # a standard error
+_MOST_INFLATION = 1e5  # of a standard error by other columns; the Hessian loses its square
+_PROBE = 1e-3  # in standard errors
 
 
 class CollapseError(ConvergenceError):
@@ -56,7 +59,7 @@ class Mode:
     @property
     def may_be_unbounded(self) -> bool:
         """Along a ray that never turns down, steps stay long while the curvature vanishes."""
-        return bool((self.spread > 50).any() or (np.abs(self.last_step) > 1e-5).any())
+        return bool((self.spread > _UNBOUNDED).any() or (np.abs(self.last_step) > 1e-5).any())
 
     def is_reached(self, theta: np.ndarray, height: float, root: np.ndarray) -> bool:
         """Whether θ is no higher, and within a standard error by its own curvature and ours."""
@@ -200,6 +203,25 @@ def _conjugate_gradient_step(target: Target, theta: np.ndarray, near: Expansion)
     with suppress(np.linalg.LinAlgError):
         cg(hessian, slope, rtol=rtol, maxiter=500, callback=iterates.append)
     return units * iterates[-1]
+
+
+def sharpened(target: Target, mode: Mode) -> Mode:
+    """With the digits that a Hessian of nearly dependent columns has lost.
+
+    Along the axes of its own root the precision is near the identity, so gradients there mend it.
+    """
+    if (root := mode.covariance_root) is None or target.l1_penalty is not None:
+        return mode
+    is_open = np.arange(len(root)) >= len(root) - target.transformed_count
+    is_open &= mode.spread > _UNBOUNDED
+    if is_open.any() or not (mode.spread > _MOST_INFLATION * np.abs(np.diag(root))).any():
+        return mode
+    with np.errstate(all="ignore"):
+        below, above = (target.gradient(mode.theta + step * root.T) for step in (-_PROBE, _PROBE))
+        precision = (below - above) @ root / (2 * _PROBE)
+    if not np.isfinite(precision).all():
+        return mode
+    return replace(mode, covariance_root=root @ inverse_root((precision + precision.T) / 2))
 
 
 def point_at(target: Target, mode: Mode) -> Point:
