@@ -155,7 +155,9 @@ def assert_finite(estimator, table):
     with recording(show=False) as said:
         predicted = predictions(fit, table[["y", "u", "v", "site", "trials"]].dropna())
     has_no_mean = any("mean is infinite" in message for message in said)
-    assert (np.isposinf(predicted) if has_no_mean else np.isfinite(predicted)).all()
+    overflows = any("overflows to infinity" in message for message in said)
+    is_infinite = np.isposinf(predicted)
+    assert (is_infinite if has_no_mean else np.isfinite(predicted) | is_infinite & overflows).all()
     assert str(fit)
 
 
@@ -167,6 +169,15 @@ def small_formula(case):
 @pytest.mark.parametrize("method", ["map", "sample"])
 def test_a_small_sound_table_is_not_refused(case, method):
     assert_finite(case.make(small_formula(case), method=method, prior="weak"), case.data(36))
+
+
+def test_a_mean_that_overflows_is_said_to():
+    table = pd.DataFrame({"x": range(6), "y": [1, 3, 8, 20, 50, 150]})
+    fit = bl.GeneralizedLinearModel("y ~ x", family="poisson", random_state=0).fit(table)
+    with recording(show=False) as said:
+        near, far = fit.predict(pd.DataFrame({"x": [2, 1000]}))
+    assert np.isfinite(near) and np.isposinf(far)
+    assert sum("overflows to infinity in 1 of 2 rows" in message for message in said) == 1
 
 
 @each()

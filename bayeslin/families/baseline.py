@@ -17,6 +17,7 @@ import numpy as np
 from bayeslin.families.derivatives import Derivatives, pairs
 
 _MOST_KEPT_ROWS = 5000
+_LARGEST_LOG = 700  # whose exponential is finite, so that zero times it is still zero
 _NODES = 5  # of quadrature, between two knots
 _EARLY_EDGES = np.array([-9.0, -3.0, -1.0])  # of further panels, in log time from the first knot
 
@@ -132,7 +133,8 @@ class Baseline:
         """(draws, rows): the mean of the time or of its square, at the hazard ratio exp(eta)."""
         (times, weights), last = self._quadrature, np.exp(self.knots[-1])
         cumulative, hazard = map(xp.exp, self.logs(np.r_[times, last], shapes, xp))
-        ratio, weights = xp.exp(eta), weights * power * times ** (power - 1)
+        ratio = xp.exp(xp.clip(eta, -_LARGEST_LOG, _LARGEST_LOG))
+        weights = weights * power * times ** (power - 1)
         if xp is np:  # node by node, which stays in cache
             early = sum(w * np.exp(-cumulative[:, [k]] * ratio) for k, w in enumerate(weights))
         else:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from bayeslin.data.design import PRECISION, Design
+from bayeslin.errors import warn
 from bayeslin.families.base import Given, is_shipped
 from bayeslin.families.censored import uncensored
 from bayeslin.families.parameters import NOISE
@@ -44,7 +45,15 @@ def estimate(fit: Fit, rows: Design) -> np.ndarray:
 
     if is_linear:
         return by_draws(each_alone(model.encoding, rows))
-    return by_new_groups(fit, rows, lambda some: average(fit, some, log_of, by_draws, np.exp))
+    overflows = list[str]()
+    with np.errstate(over="call", divide="ignore", call=lambda kind, _: overflows.append(kind)):
+        means = by_new_groups(fit, rows, lambda some: average(fit, some, log_of, by_draws, np.exp))
+    if overflows and (count := np.isinf(means).sum()):
+        warn(
+            "Use predict_interval, or scale='link'. The expected response overflows to infinity in "
+            f"{count:,} of {len(means):,} rows, where the data hardly limit its size."
+        )
+    return means
 
 
 def interval(fit: Fit, rows: Design, prob: float, kind: str) -> np.ndarray:
