@@ -44,11 +44,16 @@ class Strata(Units):
         self.order = np.argsort(self.of_rows, kind="stable")
         self.starts = np.cumsum(self.sizes) - self.sizes
         super().__init__(len(self.sizes))
+        # reduceat is slow over short runs. Small sets of one size are the columns of a table.
+        is_table = len(self) and self.sizes.min() == self.sizes.max() <= len(self)
+        self._table = self.order.reshape(len(self), -1).T.copy() if is_table else None
 
     def sum(self, by_row: np.ndarray) -> np.ndarray:
         return self.reduce(np.add, by_row)
 
     def reduce(self, function: np.ufunc, by_row: np.ndarray) -> np.ndarray:
+        if self._table is not None:
+            return function.reduce(by_row.take(self._table, axis=-1), axis=-2)
         return function.reduceat(by_row.take(self.order, axis=-1), self.starts, axis=-1)
 
     def log_sum_exp(self, by_row: np.ndarray) -> np.ndarray:
