@@ -6,7 +6,7 @@ determinant is known without factorising it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,9 @@ class Links:
     # If levels share their sds and weights, those run over a few kinds, and this gives each
     # level's. A kind's weight is then 0 for any parent that its levels lack.
     kinds: np.ndarray | None = None
+    # A closed form, where differences would be slow: from a function's slope in the (draws,
+    # members, kinds) coefficients, its slope in what the links were made from.
+    adjoint: Callable[[np.ndarray], np.ndarray] | None = None
 
     def members(self) -> np.ndarray:
         """(1 + parents, levels): each level and its parents. It stands in for any that it lacks."""

@@ -97,11 +97,18 @@ class ScaledNormal:
         """Of `log_density` with its Jacobian, plus a function that has this slope in the `root`."""
 
         def total(points: np.ndarray) -> np.ndarray:
-            roots = self.root(points).reshape(-1, len(free), in_root[0].size)
-            linear = np.vecdot(roots, in_root.reshape(len(free), -1))
-            return self.log_density(points, jacobian=True) + linear.ravel()
+            roots = self.root(points)
+            linear = roots.reshape(-1, len(free), *roots.shape[1:]) * in_root
+            return self.log_density(points, jacobian=True) + linear.reshape(len(points), -1).sum(1)
 
         return difference_gradient(total, free, 0, together=True)
+
+    def through_covariance(self, free: np.ndarray, in_covariance: np.ndarray) -> np.ndarray:
+        """The slope of a function that has this one in a level's covariance.
+
+        Only the prior of a term whose noise links have an `adjoint` needs it.
+        """
+        raise NotImplementedError
 
 
 def log_slope(density: Callable[[np.ndarray], np.ndarray], sds: np.ndarray) -> np.ndarray:

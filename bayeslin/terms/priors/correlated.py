@@ -88,14 +88,24 @@ class Correlated(ScaledNormal):
     def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:
         if not self.pairs:
             return super().slope(free, in_root)
-        root, partial, (i, j) = self.root(free), np.tanh(free[:, self.size :]), self.below
-        in_root = in_root + self._prior_slope(root)
+        root, partial = self.root(free), np.tanh(free[:, self.size :])
+        slope = self._through_root(root, partial, in_root + self._prior_slope(root))
+        slope[:, : self.size] += 1
+        slope[:, self.size :] -= 2 * self.beta_shapes * partial
+        return slope
+
+    def through_covariance(self, free: np.ndarray, in_covariance: np.ndarray) -> np.ndarray:
+        root, partial = self.root_matrix(free), np.tanh(free[:, self.size :])
+        return self._through_root(root, partial, (in_covariance + in_covariance.mT) @ root)
+
+    def _through_root(
+        self, root: np.ndarray, partial: np.ndarray, in_root: np.ndarray
+    ) -> np.ndarray:
         # Sums over each row's entries from the j-th on, which all shrink as earlier ones grow.
-        onward = np.tri(self.size)
+        onward, (i, j) = np.tri(self.size), self.below
         moves, left = (in_root * root) @ onward, np.sqrt(root**2 @ onward)
         in_angles = in_root[:, i, j] * left[:, i, j] * (1 - partial**2)
-        in_angles -= partial * (moves[:, i, j + 1] + 2 * self.beta_shapes)
-        return np.hstack([moves[..., 0] + 1, in_angles])
+        return np.hstack([moves[..., 0], in_angles - partial * moves[:, i, j + 1]])
 
     def _prior_slope(self, root: np.ndarray) -> np.ndarray:
         """In the root, of the log density less the sds' Jacobian and the partial correlations."""

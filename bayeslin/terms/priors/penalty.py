@@ -24,6 +24,8 @@ class Penalty(ScaledNormal):
         return sds * np.ones(self.size)
 
     def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:
+        if self.pair_names:
+            return super().slope(free, in_root)
         sd = self.sds(free)
         return log_slope(self._sd_densities[0], sd) + 1 + sd * in_root.sum(axis=1, keepdims=True)
 
