@@ -202,14 +202,20 @@ class MixedRegression(MixedModel):
                 residuals[:, places] = known
             return residuals.reshape(-1, 1, term.levels, term.size).mT
 
+        def links_at(free: np.ndarray) -> Links:
+            found = links(term.prior.constrain(own := free[:, span]))
+            if (in_covariance := found.adjoint) is None:
+                return found
+
+            def in_free(in_links: np.ndarray) -> np.ndarray:
+                slope = np.zeros(free.shape)
+                slope[:, span] = term.prior.through_covariance(own, in_covariance(in_links))
+                return slope
+
+            return replace(found, adjoint=in_free)
+
         response = rows.response - self.origin.item() - (0 if rows.offset is None else rows.offset)
-        return Noise(
-            response,
-            np.sqrt(rows.precisions),
-            order,
-            lambda free: links(term.prior.constrain(free[:, span])),
-            placed,
-        )
+        return Noise(response, np.sqrt(rows.precisions), order, links_at, placed)
 
     def _within(self, model: Regression, rows: Rows) -> Design:
         """Absorbed effects are then departures from their best values, given the slopes."""
@@ -281,9 +287,10 @@ class MixedRegression(MixedModel):
 
     def hyper_slope(self, thetas: np.ndarray, in_roots: Mapping[int, np.ndarray]) -> np.ndarray:
         plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        given = {term: in_roots.get(at) for at, (term, _) in enumerate(self._by_term(free))}
         slopes = [
-            term.prior.slope(own, in_roots[at])
-            for at, (term, own) in enumerate(self._by_term(free))
+            term.prior.slope(own, np.zeros((1, 1)) if (each := given.get(term)) is None else each)
+            for term, own in self.model.effects.by_term(free)
         ]
         if self.own_count:
             prior = self.vector.log_prior
