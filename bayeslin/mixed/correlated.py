@@ -6,13 +6,16 @@ they do beside independent noise, but from cross-products that change with the s
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayeslin.linalg.cholesky import Cholesky, inverse_root
-from bayeslin.linalg.design import ColumnBlock, DesignOperator
-from bayeslin.linalg.gram import Gram
+from bayeslin.linalg.cholesky import Cholesky, dense_inverse_root
+from bayeslin.linalg.design import ColumnBlock, DesignOperator, Sums
+from bayeslin.linalg.gram import Gram, Panels
+from bayeslin.linalg.links import Links
 from bayeslin.mixed.marginal import Marginal
 from bayeslin.mixed.model import MixedModel
 from bayeslin.parallel import spans
@@ -22,6 +25,9 @@ from bayeslin.protocols import Expansion, Target, difference_gradient
 _MOST_WORK = 2e7  # operations in one factorisation, for a sampler that needs one at every draw
 _BATCH_CELLS, _MOST_SUMMED = 2**19, 2**24
 _SMALL = 3  # how far below its start a log sd leaves its term's work to the noise
+
+# From a symmetric G for each draw: the slope in the scales of the volume plus Σ G·products.
+type _Adjoint = Callable[[np.ndarray], np.ndarray]
 
 
 class CorrelatedMarginal(Marginal):
@@ -44,10 +50,12 @@ class CorrelatedMarginal(Marginal):
             self._arrange([_scaled(each.take(order), roots) for each in model.terms], members)
         else:
             self.kinds, self.linked = _compressed(self.kinds, self.linked)
+        self.members, self.sum_kinds = members, Sums(self.kinds, len(self.counts))
         # With many parents, it is far quicker to sum each kind's cross-products first.
         pairs, square = len(self.counts) * len(members) ** 2, (self.width + 1) ** 2
         is_summed = not model.terms and len(members) > 2 and pairs * square <= _MOST_SUMMED
         self.summed = _by_kind(self.kinds, self.linked) if is_summed else None
+        self.linked = np.ascontiguousarray(self.linked.mT)  # (members, columns, rows)
         self.cells += (pairs if is_summed else self.linked.size) + square
 
     def _arrange(self, blocks: list[ColumnBlock], members: np.ndarray) -> None:
@@ -68,18 +76,16 @@ class CorrelatedMarginal(Marginal):
         if arrangement.fill**2 * arrangement.size > _MOST_WORK:
             self.why_slow = "too many effects are crossed to be integrated out at every draw"
 
-    def _factors(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _factors(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
         """The links' (draws, members, kinds), and the precision's log root."""
-        found = self.noise.links(scales).coefficients_by_kind()
+        found = links.coefficients_by_kind()
         by_kind = np.stack(np.broadcast_arrays(*found), axis=1)[..., : len(self.counts)]
         return by_kind, np.log(by_kind[:, 0]) @ self.counts
 
-    def _whitened(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The same for each row, with C's innovations between them."""
-        by_kind, volume = self._factors(scales)
+    def _whitened(self, by_kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those factors for each row, and C's innovations."""
         factors = by_kind[..., self.kinds]
-        white = np.einsum("djr,jcr->dcr", factors, np.ascontiguousarray(self.linked.mT))
-        return factors, white, volume
+        return factors, np.einsum("djr,jcr->dcr", factors, self.linked)
 
     def _eliminated(
         self, scales: np.ndarray, factors: np.ndarray, white: np.ndarray
@@ -88,23 +94,73 @@ class CorrelatedMarginal(Marginal):
         normals = self.model.normals(self.arrangement, scales)
         weights = (factors[:, :, None] * factors[:, None]).reshape(1, 1, len(scales), -1)
         cholesky = normals.factorise(self.gram(weights))
-        sums: list[Any] = [
-            sum(Z.adjoint((factors[:, j] * each)[None]) for j, Z in enumerate(self.of_members))
-            for each in white.swapaxes(0, 1)
-        ]
-        crossed = np.stack([*map(cholesky.whiten, sums)], axis=1)
+        columns = white.swapaxes(0, 1)
+        sums: Any = sum(
+            Z.adjoint((factors[:, j] * columns).reshape(1, -1, white.shape[2]))
+            for j, Z in enumerate(self.of_members)
+        )
+        crossed = np.stack([*map(cholesky.whiten, sums.reshape(*columns.shape[:2], -1))], axis=1)
         return cholesky, normals.log_constant + cholesky.log_determinant, crossed
 
     def products(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """CᵀV⁻¹C, where V is the response's covariance, and minus half V's log determinant."""
+        return self.linearised(scales)[:2]
+
+    def linearised(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, _Adjoint]:
+        """The same, and the way back from a slope in them."""
+        by_kind, volume = self._factors(links := self.noise.links(scales))
         if self.summed is not None:
-            by_kind, volume = self._factors(scales)
-            return np.tensordot(by_kind[:, :, None] * by_kind[:, None], self.summed, 3), volume
-        factors, white, volume = self._whitened(scales)
-        if not self.model.terms:
-            return white @ white.mT, volume
-        _, of_effects, crossed = self._eliminated(scales, factors, white)
-        return white @ white.mT - crossed @ crossed.mT, volume + of_effects
+            products = np.tensordot(by_kind[:, :, None] * by_kind[:, None], self.summed, 3)
+        else:
+            factors, white = self._whitened(by_kind)
+            products = white @ white.mT
+        if self.model.terms:
+            cholesky, of_effects, crossed = self._eliminated(scales, factors, white)
+            products, volume = products - crossed @ crossed.mT, volume + of_effects
+
+        def adjoint(G: np.ndarray) -> np.ndarray:
+            in_scales = np.zeros(scales.shape)
+            if self.summed is not None:
+                in_pairs = np.tensordot(G, self.summed, ((1, 2), (3, 4)))
+                slope = 2 * np.einsum("dijk,djk->dik", in_pairs, by_kind)
+            elif self.model.terms:
+                by_row, in_scales = self._beside_effects(scales, factors, cholesky, crossed, G)
+                slope = self.sum_kinds(by_row)
+            else:
+                slope = 2 * self.sum_kinds(np.einsum("dcr,jcr->djr", G @ white, self.linked))
+            slope[:, 0] += self.counts / by_kind[:, 0]
+            return in_scales + (links.adjoint or partial(self._through_links, scales))(slope)
+
+        return products, volume, adjoint
+
+    def _beside_effects(
+        self,
+        scales: np.ndarray,
+        factors: np.ndarray,
+        cholesky: Cholesky,
+        crossed: np.ndarray,
+        G: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slope in each row's factors, and in the terms' own scales.
+
+        The products are least at the effects that fit each column of C, so those may be held.
+        """
+        effects = np.stack([*map(cholesky.colour, crossed.swapaxes(0, 1))], axis=1)
+        flat, covariance = effects.reshape(-1, effects.shape[2]), cholesky.covariance()
+        left = self.C.T - self.terms.apply(flat).reshape(*G.shape[:2], -1)
+        left = left.take(self.members, axis=2)
+        slope = 2 * np.einsum("dcr,dcjr->djr", G @ np.einsum("djr,dcjr->dcr", factors, left), left)
+        paired = _paired(self.gram, covariance).reshape(len(G), -1, *self.members.shape)
+        slope -= np.einsum("djkr,dkr->djr", paired + paired.swapaxes(1, 2), factors)
+        thetas, partner = np.pad(scales, ((0, 0), (self.width, 0))), -2 * G @ effects
+        return slope, self.in_scales(thetas, flat, partner.reshape(flat.shape), covariance)[0]
+
+    def _through_links(self, scales: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        def total(points: np.ndarray) -> np.ndarray:
+            by_kind = self._factors(self.noise.links(points))[0]
+            return (by_kind.reshape(-1, *slope.shape) * slope).sum(axis=(2, 3)).ravel()
+
+        return difference_gradient(total, scales, 0, together=True)
 
     def combination(self, thetas: np.ndarray) -> np.ndarray:
         """The residual, as one of C's columns."""
@@ -115,17 +171,13 @@ class CorrelatedMarginal(Marginal):
         return volume - np.einsum("di,dij,dj->d", each, products, each) / 2
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
-        slope = self.products(thetas[:, self.width :])[0] @ self.combination(thetas)[..., None]
-        in_scales = difference_gradient(
-            lambda some: self.in_batches(self.log_likelihood, some),
-            thetas,
-            self.width,
-            together=True,
-        )
-        return np.hstack([slope[:, :-1, 0], in_scales])
+        products, _, adjoint = self.linearised(thetas[:, self.width :])
+        each = self.combination(thetas)[..., None]
+        return np.hstack([(products @ each)[:, :-1, 0], adjoint(-each * each.mT / 2)])
 
     def conditional_effects(self, thetas: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-        factors, white, _ = self._whitened(scales := thetas[:, self.width :])
+        scales = thetas[:, self.width :]
+        factors, white = self._whitened(self._factors(self.noise.links(scales))[0])
         residual = self.combination(thetas)[:, None] @ white
         cholesky, _, crossed = self._eliminated(scales, factors, residual)
         return cholesky.colour(crossed[:, 0] + (0 if noise is None else noise))
@@ -149,6 +201,20 @@ class CorrelatedMarginal(Marginal):
 
 def _scaled(block: ColumnBlock, roots: np.ndarray) -> ColumnBlock:
     return ColumnBlock(block.values * roots, block.loadings, block.codes, block.levels)
+
+
+def _paired(gram: Gram, covariance: Panels) -> np.ndarray:
+    """The slope in the gram's weights of half its inner product with this covariance."""
+    parts = []
+    for panel, pairs in zip(covariance.factors, gram.factors, strict=True):
+        own, *others = np.split(panel, np.cumsum([pair.columns for pair in pairs])[:-1], axis=2)
+        parts += [pair.by_row(each) for pair, each in zip(pairs, [own / 2, *others], strict=True)]
+    for down, across, pair in gram.dense:
+        entries = covariance.dense[:, down, across] / (2 if down == across else 1)
+        parts.append(
+            pair.by_row(entries.reshape(len(entries), -1, pair.first.levels, pair.columns).mT)
+        )
+    return np.sum(parts, axis=0)
 
 
 def _by_kind(kinds: np.ndarray, linked: np.ndarray) -> np.ndarray:
@@ -182,19 +248,20 @@ class Uncentred(Target):
         self.modes_meaning, self.why_slow = marginal.modes_meaning, marginal.why_slow
         self.precision = marginal.model.prior_precision(start)
         self.pull = marginal.model.prior_slope(start[None])
+        self.upper = np.tri(self.width).T - np.eye(self.width) / 2
 
-    def _centred(self, thetas: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The marginal's θ, the root that leads there, and what `products` gives."""
-        products, volume = self.marginal.products(thetas[:, self.width :])
-        root = inverse_root((products[:, :-1, :-1] + self.precision)[..., None])[..., 0]
+    def _centred(self, thetas: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The marginal's θ, the root that leads there, and what that root multiplies."""
+        root = dense_inverse_root(products[:, :-1, :-1] + self.precision)
         white = ((products[:, :-1, -1] + self.pull)[:, None] @ root)[:, 0] + thetas[:, : self.width]
         centred = thetas.copy()
         centred[:, : self.width] = (root @ white[..., None])[..., 0]
         centred[:, : self.width] += self.marginal.start[: self.width]
-        return centred, root, products, volume
+        return centred, root, white
 
     def _log_density(self, thetas: np.ndarray) -> np.ndarray:
-        centred, root, products, volume = self._centred(thetas)
+        products, volume = self.marginal.products(thetas[:, self.width :])
+        centred, root, _ = self._centred(thetas, products)
         each = self.marginal.combination(centred)
         volume += np.log(np.diagonal(root, 0, 1, 2)).sum(axis=1)
         squares = np.einsum("di,dij,dj->d", each, products, each)
@@ -204,15 +271,22 @@ class Uncentred(Target):
         values = self.marginal.in_batches(self._log_density, thetas)
         return np.where(np.isnan(values), -np.inf, values)
 
-    def _slope(self, thetas: np.ndarray) -> np.ndarray:
-        centred, root, products, _ = self._centred(thetas)
-        slope = (products @ self.marginal.combination(centred)[..., None])[:, :-1, 0]
-        return ((slope + self.marginal.model.prior_slope(centred))[:, None] @ root)[:, 0]
+    def _gradient(self, thetas: np.ndarray) -> np.ndarray:
+        model, own = self.marginal.model, thetas[:, None, : self.width]
+        products, _, adjoint = self.marginal.linearised(thetas[:, self.width :])
+        centred, root, white = self._centred(thetas, products)
+        each = self.marginal.combination(centred)[..., None]
+        slope = root.mT @ ((products @ each)[:, :-1] + model.prior_slope(centred)[..., None])
+        # The products also move the coefficients' centre, their root and its determinant.
+        in_root = (slope * own + np.eye(self.width)) * self.upper + slope * (white[:, None] - own)
+        G = -each * each.mT / 2
+        G[:, :-1, :-1] -= root @ in_root @ root.mT
+        G[:, :-1, -1:] += root @ slope
+        in_scales = adjoint((G + G.mT) / 2) + model.hyper_slope(centred, {})
+        return np.hstack([slope[..., 0], in_scales])
 
     def gradient(self, thetas: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            in_scales = difference_gradient(self.log_density, thetas, self.width, together=True)
-        return np.hstack([self.marginal.in_batches(self._slope, thetas), in_scales])
+        return self.marginal.in_batches(self._gradient, thetas)
 
     def expand(self, theta: np.ndarray) -> Expansion:
         change = difference_gradient(self.gradient, theta[None], 0, 1e-3, together=True)[0]
@@ -220,8 +294,10 @@ class Uncentred(Target):
         return Expansion(value, gradient, -(change + change.T) / 2)
 
     def constrain(self, thetas: np.ndarray) -> Params:
-        centred = self.marginal.in_batches(lambda some: self._centred(some)[0], thetas)
-        return self.marginal.constrain(centred)
+        def centred(some: np.ndarray) -> np.ndarray:
+            return self._centred(some, self.marginal.products(some[:, self.width :])[0])[0]
+
+        return self.marginal.constrain(self.marginal.in_batches(centred, thetas))
 
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
         return self.marginal.other_starts(mode)

@@ -145,7 +145,8 @@ class Marginal(Target):
             if at in links:
                 between, volume = arrangement.neighbours[at].precision(links[at])
                 between = with_slopes(between) if volume.ndim else between[None, None]
-                others = arrangement.neighbours[at].times(between, others)
+                each = between.repeat(len(partner) // draws, axis=1) if volume.ndim else between
+                others = arrangement.neighbours[at].times(each, others)
                 moments = np.einsum("dcicjl,sdl->sdij", panel, between)
             else:
                 moments = np.einsum("dcicjl->dij", panel)[None]

@@ -119,8 +119,16 @@ class Unstructured(Group):
 
         def links(scales: Params) -> Links:
             weights, left = _regressions(_covariance(scales, self.size), patterns)
-            weights = [weights[..., pattern, visit, j] for j in range(self.size - 1)]
-            return Links(left[..., pattern, visit, visit] ** 0.5, parents, weights, kinds)
+            by_parent = [weights[..., pattern, visit, j] for j in range(self.size - 1)]
+
+            def in_covariance(in_links: np.ndarray) -> np.ndarray:
+                slope = np.zeros(weights.shape)
+                slope[:, pattern, visit, :-1] = in_links[:, 1:].mT
+                slope[:, pattern, visit, visit] = in_links[:, 0]
+                return _through_whiteners(weights, left, patterns, slope)
+
+            sds = left[..., pattern, visit, visit] ** 0.5
+            return Links(sds, parents, by_parent, kinds, in_covariance)
 
         return order, links
 
@@ -180,6 +188,18 @@ def _fewest_patterns(earlier: np.ndarray, visits: np.ndarray) -> tuple[np.ndarra
         found[at] = [*fits, True].index(True)
         patterns += [wanted] * (not any(fits))
     return np.array(patterns), found
+
+
+def _through_whiteners(
+    weights: np.ndarray, left: np.ndarray, patterns: np.ndarray, slope: np.ndarray
+) -> np.ndarray:
+    """The slope in the covariance, from that in each pattern's inverse Cholesky root.
+
+    Such a root T moves by -Φ(T·dΣ·Tᵀ)·T, where Φ keeps the lower triangle and half the diagonal.
+    """
+    size, variances = patterns.shape[1], np.where(patterns, np.diagonal(left, 0, 2, 3), np.inf)
+    T = (np.eye(size) - weights) / np.sqrt(variances)[..., None]
+    return -(T.mT @ (slope @ T.mT * (np.tri(size) - np.eye(size) / 2)) @ T).sum(axis=1)
 
 
 # These two run on arrays of draws and on PyMC's graphs.

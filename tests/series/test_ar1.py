@@ -13,6 +13,7 @@ from bayeslin.engines.targets import complete, target_of
 from bayeslin.errors import recording
 from tests.declared import Declaration
 from tests.series.simulate import autoregression, series
+from tests.series.slopes import assert_gradients
 
 CYCLE = "follicles ~ sin(2 * np.pi * Time) + cos(2 * np.pi * Time)"
 
@@ -114,6 +115,23 @@ def test_the_density_is_a_dense_normals(terms):
     mean = model.main.apply(point, rows)[0, 0] + table["o"] if mean is None else mean
     expected = stats.multivariate_normal(mean, covariance).logpdf(table["y"])
     assert_allclose(fit.log_likelihood_, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "ar1(t | g)",
+        "ar1(visit)",
+        "ar1(t | g) + (x | g)",
+        "ar1(t | g) + (1 | h) + (1 | g)",
+        "ar1(t | g) + (x || g) + (1 | half) + s(x, k=5)",
+    ],
+)
+def test_the_gradients_are_the_densitys(terms):
+    table = panel().assign(visit=np.arange(60) * 4 // 3, half=lambda rows: rows["g"] // 2)
+    with recording(show=False):
+        fit = mle(f"y ~ x + {terms}", table, "w", prior="weak", weight_kind="precision")
+    assert_gradients(fit)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + ar1(t | g)", "y ~ x + offset(o) + ar1(visit)"])

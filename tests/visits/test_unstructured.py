@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose
 from scipy.stats import binom, chi2, multivariate_normal
 
 import bayeslin as bl
+from bayeslin.errors import recording
 from bayeslin.mixed import correlated
 from bayeslin.regression.mixed import MixedRegression
 from tests.declared import Declaration
+from tests.series.slopes import assert_gradients
 
 FORMULA = "distance ~ age * Sex + unstructured(age | Subject)"
 AGES = [8, 10, 12, 14]
@@ -127,6 +129,20 @@ def test_the_density_is_the_declarations(dropouts, monkeypatch, most):
     points = declaration.points(mixed.constrain(thetas), 3)
     theirs = np.array([declaration.at(point)[0] for point in points])
     assert np.ptp(theirs) > 1 and np.ptp(theirs - mixed.marginal().log_density(thetas)) < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("terms", "most"),
+    [("", 0), ("", correlated._MOST_SUMMED), ("+ (1 | site)", 0), ("+ ar1(week)", 0)],
+)
+def test_the_gradients_are_the_densitys(dropouts, monkeypatch, terms, most):
+    rows = dropouts.drop(index=[4 * 5, 4 * 20])  # two subjects miss their first visit
+    rows = rows.assign(site=rows.index // 20, week=rows.index % 9)
+    prior = {"age": bl.Prior("StudentT", nu=3, sigma=0.2)}
+    with recording(show=False):
+        fit = bl.LinearRegression(FORMULA + terms, method="map", prior=prior).fit(rows)
+    monkeypatch.setattr(correlated, "_MOST_SUMMED", most)
+    assert_gradients(fit)
 
 
 def test_the_visits_labels_and_the_units_change_nothing(mle, dropouts):
