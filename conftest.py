@@ -1,15 +1,19 @@
 """What the tests and the docstrings' examples share."""
 
 import gc
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import bayeslin as bl
 
 
 def pytest_collection_finish():
+    if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)) > 1:
+        threadpool_limits(1)  # each core has a worker already, so more threads would only wait
     gc.freeze()  # or every full collection walks the imported libraries and all the tests again
 
 

@@ -115,7 +115,8 @@ def test_any_prior_on_sigma_keeps_the_draws_exact(line):
 def test_one_seed_gives_the_same_draws_on_any_number_of_cores(case):
     data = case.data(300 if case is CASES["perceptron"] else 9000 if case is LOGISTIC else 1200)
     state = np.random.get_state()  # noqa: NPY002
-    both = case.make().fit(data)._fit.params
+    with threadpool_limits(2):
+        both = case.make().fit(data)._fit.params
     with threadpool_limits(1):
         one = case.make().fit(data)._fit.params
     np.testing.assert_equal(dict(both), dict(one))

@@ -120,7 +120,8 @@ def test_one_seed_gives_the_same_draws_on_any_number_of_cores():
     from threadpoolctl import threadpool_limits
 
     case = CASES["logistic"]
-    both = case.make(engine="nuts").fit(case.data())
+    with threadpool_limits(2):
+        both = case.make(engine="nuts").fit(case.data())
     with threadpool_limits(1):
         one = case.make(engine="nuts").fit(case.data())
     np.testing.assert_array_equal(both.coef_, one.coef_)
