@@ -102,9 +102,10 @@ class _Correlated:
         def adjoint(slope: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
             pull = root.mT @ slope - left.mT @ standard
             in_root = pull @ white.mT + shift @ pull.mT + count * np.eye(size)
-            excess = left @ np.where(self.below, in_root, in_root.mT) @ left.mT
-            excess += standard @ standard.mT - count * np.eye(size)
-            return self.whitener.T @ pull, [invert_lower(prior_root).mT @ excess]
+            # The prior's root moves C directly, and through the precision that gives `left`.
+            direct = slope @ white.mT + self.linear @ pull.mT
+            direct -= self.information @ root @ np.where(self.below, in_root, in_root.mT)
+            return self.whitener.T @ pull, [direct @ left.mT]
 
         volume = count * np.log(np.diagonal(left, 0, 1, 2)).sum(axis=1)
         return _Mapped(root @ white, volume - (standard**2).sum(axis=(1, 2)) / 2, adjoint)
@@ -170,7 +171,7 @@ class Rescaled:
         for at in range(len(self.joint.model.terms)):
             effects = self.joint.arrangement.part(vectors, at)
             if (levels := effects.shape[-1]) > 1:
-                mean = effects.sum(axis=-1, keepdims=True) / np.sqrt(levels)
+                mean = effects @ np.full((levels, 1), levels**-0.5)
                 effects -= (mean - effects[..., :1]) / (np.sqrt(levels) - 1)
                 effects[..., :1] = mean
         return vectors
@@ -197,8 +198,8 @@ class Rescaled:
         white = np.linalg.solve(self.root, moves.T).T
         return np.hstack([z[:, : self.joint.arrangement.size], white])
 
-    def _map(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[_Mapped]]:
-        hyper, first = self.hyper(z), self.frame.coefficients(z[:, : self.joint.arrangement.size])
+    def _map(self, z: np.ndarray, hyper: np.ndarray) -> tuple[np.ndarray, list[_Mapped]]:
+        first = self.frame.coefficients(z[:, : self.joint.arrangement.size])
         first += self.joint.own(hyper - self.origin) @ self.with_own
         roots, departures, vectors = (
             self._roots(hyper),
@@ -209,19 +210,21 @@ class Rescaled:
         for part, mapped in zip(self.parts, found, strict=True):
             vectors[:, part.places] = mapped.effects
         vectors[:, self.joint.fixed] -= (vectors - first) @ self.regression.T
-        return self._turn(vectors), hyper, found
+        return self._turn(vectors), found
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of z, up to a constant, and the coefficients."""
-        joint, (vectors, hyper, found) = self.joint, self._map(z)
+        joint, (hyper, stretch, _) = self.joint, self._bend(z)
+        vectors, found = self._map(z, hyper)
         value = joint.log_likelihood(vectors, joint.own(hyper))
         value += joint.model.log_prior(joint.thetas(vectors, hyper))
-        value += np.log(self._bend(z)[1]).sum(axis=1)
+        value += np.log(stretch).sum(axis=1)
         return value + sum(mapped.log_density for mapped in found), vectors
 
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient, less a standard normal's."""
-        joint, (vectors, hyper, found) = self.joint, self._map(z)
+        joint, (hyper, stretch, of_jacobian) = self.joint, self._bend(z)
+        vectors, found = self._map(z, hyper)
         thetas, size = joint.thetas(vectors, hyper), joint.arrangement.size
         both = joint.likelihood_gradient(vectors, joint.own(hyper), in_own=True)
         slope, in_roots = self._turn(both[:, :size].copy()), dict[int, np.ndarray]()
@@ -236,6 +239,5 @@ class Rescaled:
         self._turn(slope)
         in_hyper = joint.model.hyper_slope(thetas, in_roots)
         in_hyper[:, : joint.model.own_count] += both[:, size:] + slope @ self.with_own.T
-        _, stretch, of_jacobian = self._bend(z)
         in_hyper[:, self.log_sds] = in_hyper[:, self.log_sds] * stretch + of_jacobian
         return z + np.hstack([self.frame.whiten(slope), in_hyper @ self.root])
