@@ -206,7 +206,7 @@ def _through_whiteners(
 
 
 def _covariance(scales: Params, size: int) -> Any:
-    pairs, (i, j) = np.zeros((size, size), np.intp), np.tril_indices(size, -1)
+    pairs, (i, j) = np.zeros((size, size), np.intp), np.tri(size, k=-1).nonzero()
     pairs[i, j] = pairs[j, i] = np.arange(len(i))
     correlation = scales["correlation"][..., pairs] * (1 - np.eye(size)) + np.eye(size)
     return correlation * scales["sd"][..., None] * scales["sd"][..., None, :]
@@ -219,10 +219,10 @@ def _regressions(covariance: Any, patterns: np.ndarray) -> tuple[Any, Any]:
     """
     size = patterns.shape[1]
     left = covariance[..., None, :, :] * np.ones((len(patterns), 1, 1))
-    weights = 0 * left
+    weights, eye = 0 * left, np.eye(size)
+    learns = patterns[:, None] & (np.tri(size, k=-1, dtype=bool) | ~patterns[..., None])
     for j in range(size):
-        learns = patterns[:, [j]] & ((np.arange(size) > j) | ~patterns)
-        gain = (left[..., j] * learns / left[..., j, j][..., None])[..., None]
-        weights = weights + gain * (np.eye(size)[j] - weights[..., j, :])[..., None, :]
+        gain = (left[..., j] * learns[..., j] / left[..., j, j][..., None])[..., None]
+        weights = weights + gain * (eye[j] - weights[..., j, :])[..., None, :]
         left = left - gain * left[..., j, :][..., None, :]
     return weights, left

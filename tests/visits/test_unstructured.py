@@ -139,6 +139,7 @@ def test_the_gradients_are_the_densitys(dropouts, monkeypatch, terms, most):
     rows = dropouts.drop(index=[4 * 5, 4 * 20])  # two subjects miss their first visit
     rows = rows.assign(site=rows.index // 20, week=rows.index % 9)
     prior = {"age": bl.Prior("StudentT", nu=3, sigma=0.2)}
+    prior["sd(age[10]|Subject)"] = bl.Prior("Exponential", lam=1)
     with recording(show=False):
         fit = bl.LinearRegression(FORMULA + terms, method="map", prior=prior).fit(rows)
     monkeypatch.setattr(correlated, "_MOST_SUMMED", most)

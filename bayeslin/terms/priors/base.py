@@ -87,10 +87,21 @@ class ScaledNormal:
     def _sd_densities(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         return [log_density_function(prior) for prior in self.sd_priors]
 
+    @cached_property
+    def _sds_by_prior(self) -> list[np.ndarray]:
+        firsts = np.array([self.sd_priors.index(prior) for prior in self.sd_priors])
+        return [np.flatnonzero(firsts == first) for first in np.unique(firsts)]
+
+    def _of_sds(self, sds: np.ndarray) -> np.ndarray:
+        """The log density of each of (..., sds), in one call for those that share a prior."""
+        found = np.empty(sds.shape)
+        for some in self._sds_by_prior:
+            found[..., some] = self._sd_densities[some[0]](sds[..., some])
+        return found
+
     def log_density(self, free: np.ndarray, *, jacobian: bool) -> np.ndarray:
         """Of the scales, up to a constant."""
-        by_sd = zip(self._sd_densities, self.sds(free).T, strict=True)
-        total = sum((density(sd) for density, sd in by_sd), np.zeros(len(free)))
+        total = self._of_sds(self.sds(free)).sum(axis=1)
         return total + free[:, : len(self.units)].sum(axis=1) if jacobian else total
 
     def slope(self, free: np.ndarray, in_root: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class Correlated(ScaledNormal):
     def root(self, free: np.ndarray) -> np.ndarray:
         if not self.pairs:
             return super().root(free)
-        root = np.tile(np.eye(self.size), (len(free), 1, 1))
+        root = np.eye(self.size)[None].repeat(len(free), axis=0)
         root[:, *self.below] = np.tanh(free[:, self.size :])
         # Each partial correlation takes its share of what the earlier ones leave of its row.
         root[..., 1:] *= np.sqrt(1 - root[..., :-1] ** 2).cumprod(axis=2)
@@ -110,8 +110,7 @@ class Correlated(ScaledNormal):
     def _prior_slope(self, root: np.ndarray) -> np.ndarray:
         """In the root, of the log density less the sds' Jacobian and the partial correlations."""
         sds = np.linalg.norm(root, axis=2)
-        slopes = [log_slope(*pair) for pair in zip(self._sd_densities, sds.T, strict=True)]
-        return root * (np.transpose(slopes) / sds**2)[..., None]
+        return root * (log_slope(self._of_sds, sds) / sds**2)[..., None]
 
 
 def _lkj_eta(book: PriorBook, key: str, weak: float) -> float:
