@@ -15,7 +15,7 @@ from bayeslin.mixed.approximation import Approximation, Transport
 from bayeslin.posterior import Params
 
 _ACCEPTANCE = 0.35  # of the hyperparameters' moves, below which they grow shorter
-_MOST_CLIMBS = 20
+_MOST_CLIMBS, _MOST_PAIRS = 20, 2.5
 _SIZE_FOR_THREADS, _LONG_PASS = 6e4, 1e6  # over all the chains
 
 
@@ -65,7 +65,9 @@ class BlockedKernel(SplitHMC[Transport]):
             share = accepted.mean() / self.hyper_moves
             self.turn = min(self.turn * np.exp(gain * (share - _ACCEPTANCE)), QUARTER_TURN)
             self.acceptance += gain / 2 * (share - self.acceptance)
-            needed = self.accepted_moves * max(len(self.proposal.centre) / 2, 1)
+            # A fresh proposal renews every hyperparameter at once, however many there are.
+            most = _MOST_PAIRS / np.sin(self.turn) ** 2
+            needed = self.accepted_moves * np.clip(len(self.proposal.centre) / 2, 1, most)
             self.hyper_moves = int(np.ceil(needed / max(self.acceptance, _ACCEPTANCE)))
         return stats
 
