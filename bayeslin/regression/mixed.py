@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from bayeslin.data.design import STRATA, Design, Rows
+from bayeslin.data.units import Strata
 from bayeslin.errors import DataError
 from bayeslin.linalg.design import ColumnBlock
 from bayeslin.linalg.links import Links
@@ -32,7 +33,7 @@ _GUIDE_WORK = 1e9  # operations for one factorisation
 _BATCH_CELLS = 2**18
 _FLAT_SD = 1e50  # a normal this wide is flat to rounding, as absorbed effects' prior is
 _MOST_UNSEEN_LEVELS = 20  # more strata share one
-_OF_OTHER_ROWS = 1e-6  # against an event's curvature
+_LEAST_CURVATURE = 1e-6
 _EXACT = 1e-12  # a residual sd, as a share of the response's
 _START_SHIFTS = (0, -1, 1, -2, 2, -4, 4)  # of the log sds, until their priors allow them
 _SD_AT_ZERO = (
@@ -109,6 +110,19 @@ def _is_nearly_dependent(columns: np.ndarray) -> bool:
     return len(columns) >= len(sizes) and bool(sizes[0] < 1e-5 * sizes[-1])
 
 
+def _as_strata_see(block: ColumnBlock, rows: Design) -> ColumnBlock:
+    """Less its mean in each stratum that lies in one level, which no comparison there can see.
+
+    The likelihood is the same, but the diagonal of its curvature no longer claims to see it.
+    """
+    if STRATA not in rows.extras or block.codes is None:
+        return block
+    strata = Strata(rows.extras[STRATA])
+    is_within = strata.reduce(np.minimum, block.codes) == strata.reduce(np.maximum, block.codes)
+    means = strata.sum(block.values.T) / strata.sizes * is_within
+    return replace(block, values=block.values - strata.spread(means).T)
+
+
 def _least_squares(
     fixed: Sequence[ColumnBlock], noise: Noise, start: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -143,7 +157,7 @@ class MixedRegression(MixedModel):
                 self.fixed.append(ColumnBlock(values, own_channels))
             self.origin[predictor.channels] = fixed.origin.sum()
             for term in (each for each in predictor.terms if not each.is_noise):
-                block = term.working_block(self.rows)
+                block = _as_strata_see(term.working_block(self.rows), self.rows)
                 self.terms.append(replace(block, loadings=own_channels @ block.loadings))
         self.terms += self._absorbed
         self.own_count = model.constants.free_size
@@ -260,11 +274,13 @@ class MixedRegression(MixedModel):
         if not self.couples_rows or all(term.codes is None for term in self.terms):
             return None
         rows = self.rows
-        events = rows.frequencies * (self.model.family.escape(rows.response, rows.extras) > 0)
-        strata = np.unique(rows.extras[STRATA][events > 0])
+        is_event = self.model.family.escape(rows.response, rows.extras) > 0
+        strata = np.unique(rows.extras[STRATA][is_event & (rows.frequencies > 0)])
         is_few = len(strata) <= _MOST_UNSEEN_LEVELS
         members = rows.extras[STRATA] == strata[:, None] if is_few else np.ones((1, len(rows)))
-        return members * (events + _OF_OTHER_ROWS * rows.frequencies)
+        at_zero = np.zeros((1, 1, len(rows))), np.zeros((1, self.own_count))
+        curvature = self.likelihood(np.arange(len(rows))).curvature(*at_zero).ravel()
+        return members * (curvature.clip(0) + _LEAST_CURVATURE * rows.frequencies)
 
     def _by_term(self, scales: np.ndarray) -> list[tuple[Term, np.ndarray]]:
         return [pair for pair in self.model.effects.by_term(scales) if not pair[0].is_noise]

@@ -226,6 +226,20 @@ def test_group_effects_are_integrated_out_with_the_sets_whole_curvature():
     assert_allclose(fit.summary()["estimate"], [best[0], np.exp(best[1])], rtol=1e-5)
 
 
+def test_a_slope_that_varies_by_chooser_mixes_whatever_its_columns_origin():
+    rng, row = np.random.default_rng(0), np.arange(600)
+    data = pd.DataFrame({"stratum": row // 3, "who": row // 24, "price": rng.normal(size=600)})
+    utility = rng.normal(-1, 0.5, 25)[data["who"]] * data["price"] + rng.gumbel(size=600)
+    data["case"] = 1 * (utility == utility.groupby(data["stratum"]).transform("max"))
+    formula = "case ~ price + (0 + price | who) + strata(stratum)"
+    dear = data.assign(price=data["price"] + 10)
+
+    near, far = (model(formula, method="map").fit(each).summary() for each in (data, dear))
+    assert_allclose(far["estimate"], near["estimate"], rtol=1e-5)
+    posterior = model(formula, engine=bl.engines.Latent(thin=1)).fit(dear).summary()
+    assert posterior["ess_bulk"].min() > 400
+
+
 @pytest.mark.slow
 def test_a_smooth_finds_the_curve_within_sets():
     data = matched(250, 4)
