@@ -24,6 +24,7 @@ from bayeslin.protocols import Expansion, Target, difference_gradient
 
 _MOST_WORK = 2e7  # operations in one factorisation, for a sampler that needs one at every draw
 _BATCH_CELLS, _MOST_SUMMED = 2**19, 2**24
+_SUMS_PER_ROW = 200  # that cost as much as taking a row by itself
 _SMALL = 3  # how far below its start a log sd leaves its term's work to the noise
 
 # From a symmetric G for each draw: the slope in the scales of the volume plus Σ G·products.
@@ -45,26 +46,37 @@ class CorrelatedMarginal(Marginal):
         self.C *= (roots := self.noise.roots[order, None])
         self.kinds = np.arange(len(order)) if links.kinds is None else links.kinds
         self.counts, self.linked = np.bincount(self.kinds), self.C[members]
+        # With many parents, it is far quicker to sum each kind's cross-products first.
+        size, pairs = sum(each.count for each in model.terms), len(self.counts) * len(members) ** 2
+        square = (self.width + 1 + size) ** 2
+        is_summed = len(members) > 2 and pairs * square <= _MOST_SUMMED
+        is_summed &= not size or len(self.counts) * square <= _SUMS_PER_ROW * len(order)
         self.cells = 0
         if model.terms:
-            self._arrange([_scaled(each.take(order), roots) for each in model.terms], members)
+            blocks = [_scaled(each.take(order), roots) for each in model.terms]
+            self._arrange(blocks, members, all_dense=is_summed)
+            if is_summed:
+                self.linked = np.hstack([self.C, self.terms.apply(np.eye(size))[0].T])[members]
+            else:
+                self._pair_rows(members)
         else:
             self.kinds, self.linked = _compressed(self.kinds, self.linked)
         self.members, self.sum_kinds = members, Sums(self.kinds, len(self.counts))
-        # With many parents, it is far quicker to sum each kind's cross-products first.
-        pairs, square = len(self.counts) * len(members) ** 2, (self.width + 1) ** 2
-        is_summed = not model.terms and len(members) > 2 and pairs * square <= _MOST_SUMMED
         self.summed = _by_kind(self.kinds, self.linked) if is_summed else None
         self.linked = np.ascontiguousarray(self.linked.mT)  # (members, columns, rows)
         self.cells += (pairs if is_summed else self.linked.size) + square
 
-    def _arrange(self, blocks: list[ColumnBlock], members: np.ndarray) -> None:
+    def _arrange(self, blocks: list[ColumnBlock], members: np.ndarray, all_dense: bool) -> None:
         """Groups keep their sparse factor only if no link joins two of them."""
         codes = (each.codes for each in blocks if each.codes is not None)
         is_nested = all((each[members] == each).all() for each in codes)
         is_nested &= not self.model.links(self.start[None, self.width :])
-        self.arrangement = arrangement = self.model.arrange(all_dense=not is_nested)
-        self.terms = DesignOperator(blocks, arrangement.spans)
+        self.arrangement = self.model.arrange(all_dense=all_dense or not is_nested)
+        self.terms = DesignOperator(blocks, self.arrangement.spans)
+
+    def _pair_rows(self, members: np.ndarray) -> None:
+        """For effects whose cross-products are summed over the rows at each draw."""
+        arrangement, blocks = self.arrangement, self.terms.blocks
         self.of_members = [
             DesignOperator([each.take(rows) for each in blocks], arrangement.spans)
             for rows in members
@@ -87,20 +99,23 @@ class CorrelatedMarginal(Marginal):
         factors = by_kind[..., self.kinds]
         return factors, np.einsum("djr,jcr->dcr", factors, self.linked)
 
-    def _eliminated(
-        self, scales: np.ndarray, factors: np.ndarray, white: np.ndarray
-    ) -> tuple[Cholesky, np.ndarray, np.ndarray]:
-        """The effects' factor, its share of the log density, and each of `white` beside Z."""
-        normals = self.model.normals(self.arrangement, scales)
-        weights = (factors[:, :, None] * factors[:, None]).reshape(1, 1, len(scales), -1)
-        cholesky = normals.factorise(self.gram(weights))
+    def _cross_products(self, by_kind: np.ndarray) -> tuple[np.ndarray, Any, Any]:
+        """Of the innovations: C's with C, and if there are terms, C's with Z and Z's with Z."""
+        if self.summed is not None:
+            whole = np.tensordot(by_kind[:, :, None] * by_kind[:, None], self.summed, 3)
+            C, Z = slice(self.width + 1), slice(self.width + 1, None)
+            return whole[:, C, C], whole[:, C, Z], Panels([], whole[:, Z, Z], np.zeros(0))
+        factors, white = self._whitened(by_kind)
+        if not self.model.terms:
+            return white @ white.mT, None, None
+        weights = (factors[:, :, None] * factors[:, None]).reshape(1, 1, len(factors), -1)
         columns = white.swapaxes(0, 1)
         sums: Any = sum(
             Z.adjoint((factors[:, j] * columns).reshape(1, -1, white.shape[2]))
             for j, Z in enumerate(self.of_members)
         )
-        crossed = np.stack([*map(cholesky.whiten, sums.reshape(*columns.shape[:2], -1))], axis=1)
-        return cholesky, normals.log_constant + cholesky.log_determinant, crossed
+        CZ = sums.reshape(*columns.shape[:2], -1).swapaxes(0, 1)
+        return white @ white.mT, CZ, self.gram(weights)
 
     def products(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """CᵀV⁻¹C, where V is the response's covariance, and minus half V's log determinant."""
@@ -109,51 +124,60 @@ class CorrelatedMarginal(Marginal):
     def linearised(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, _Adjoint]:
         """The same, and the way back from a slope in them."""
         by_kind, volume = self._factors(links := self.noise.links(scales))
-        if self.summed is not None:
-            products = np.tensordot(by_kind[:, :, None] * by_kind[:, None], self.summed, 3)
-        else:
-            factors, white = self._whitened(by_kind)
-            products = white @ white.mT
+        products, CZ, ZZ = self._cross_products(by_kind)
         if self.model.terms:
-            cholesky, of_effects, crossed = self._eliminated(scales, factors, white)
-            products, volume = products - crossed @ crossed.mT, volume + of_effects
+            normals = self.model.normals(self.arrangement, scales)
+            cholesky = normals.factorise(ZZ)
+            crossed = np.stack([*map(cholesky.whiten, CZ.swapaxes(0, 1))], axis=1)
+            products = products - crossed @ crossed.mT
+            volume = volume + normals.log_constant + cholesky.log_determinant
 
         def adjoint(G: np.ndarray) -> np.ndarray:
-            in_scales = np.zeros(scales.shape)
-            if self.summed is not None:
-                in_pairs = np.tensordot(G, self.summed, ((1, 2), (3, 4)))
-                slope = 2 * np.einsum("dijk,djk->dik", in_pairs, by_kind)
-            elif self.model.terms:
-                by_row, in_scales = self._beside_effects(scales, factors, cholesky, crossed, G)
-                slope = self.sum_kinds(by_row)
+            if self.model.terms:
+                slope, in_scales = self._beside_effects(scales, by_kind, cholesky, crossed, G)
             else:
-                slope = 2 * self.sum_kinds(np.einsum("dcr,jcr->djr", G @ white, self.linked))
+                slope, in_scales = self._in_factors(by_kind, G), np.zeros(scales.shape)
             slope[:, 0] += self.counts / by_kind[:, 0]
             return in_scales + (links.adjoint or partial(self._through_links, scales))(slope)
 
         return products, volume, adjoint
 
+    def _in_factors(self, by_kind: np.ndarray, G: np.ndarray) -> np.ndarray:
+        """The slope of Σ G·cross-products, of all the columns in `linked`."""
+        if self.summed is not None:
+            in_pairs = np.tensordot(G, self.summed, ((1, 2), (3, 4)))
+            return 2 * np.einsum("dijk,djk->dik", in_pairs, by_kind)
+        white = self._whitened(by_kind)[1]
+        return 2 * self.sum_kinds(np.einsum("dcr,jcr->djr", G @ white, self.linked))
+
     def _beside_effects(
         self,
         scales: np.ndarray,
-        factors: np.ndarray,
+        by_kind: np.ndarray,
         cholesky: Cholesky,
         crossed: np.ndarray,
         G: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The slope in each row's factors, and in the terms' own scales.
+        """The slope in the factors, and in the terms' own scales.
 
         The products are least at the effects that fit each column of C, so those may be held.
         """
         effects = np.stack([*map(cholesky.colour, crossed.swapaxes(0, 1))], axis=1)
         flat, covariance = effects.reshape(-1, effects.shape[2]), cholesky.covariance()
+        thetas, partner = np.pad(scales, ((0, 0), (self.width, 0))), -2 * G @ effects
+        in_scales = self.in_scales(thetas, flat, partner.reshape(flat.shape), covariance)[0]
+        if self.summed is not None:
+            count = G.shape[1]
+            left = np.concatenate([np.broadcast_to(np.eye(count), G.shape), -effects], axis=2)
+            whole = left.mT @ G @ left
+            whole[:, count:, count:] -= covariance.dense / 2
+            return self._in_factors(by_kind, whole), in_scales
         left = self.C.T - self.terms.apply(flat).reshape(*G.shape[:2], -1)
-        left = left.take(self.members, axis=2)
+        left, factors = left.take(self.members, axis=2), by_kind[..., self.kinds]
         slope = 2 * np.einsum("dcr,dcjr->djr", G @ np.einsum("djr,dcjr->dcr", factors, left), left)
         paired = _paired(self.gram, covariance).reshape(len(G), -1, *self.members.shape)
         slope -= np.einsum("djkr,dkr->djr", paired + paired.swapaxes(1, 2), factors)
-        thetas, partner = np.pad(scales, ((0, 0), (self.width, 0))), -2 * G @ effects
-        return slope, self.in_scales(thetas, flat, partner.reshape(flat.shape), covariance)[0]
+        return self.sum_kinds(slope), in_scales
 
     def _through_links(self, scales: np.ndarray, slope: np.ndarray) -> np.ndarray:
         def total(points: np.ndarray) -> np.ndarray:
@@ -177,10 +201,10 @@ class CorrelatedMarginal(Marginal):
 
     def conditional_effects(self, thetas: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         scales = thetas[:, self.width :]
-        factors, white = self._whitened(self._factors(self.noise.links(scales))[0])
-        residual = self.combination(thetas)[:, None] @ white
-        cholesky, _, crossed = self._eliminated(scales, factors, residual)
-        return cholesky.colour(crossed[:, 0] + (0 if noise is None else noise))
+        _, CZ, ZZ = self._cross_products(self._factors(self.noise.links(scales))[0])
+        cholesky = self.model.normals(self.arrangement, scales).factorise(ZZ)
+        white = cholesky.whiten((self.combination(thetas)[:, None] @ CZ)[:, 0])
+        return cholesky.colour(white + (0 if noise is None else noise))
 
     def effects(self, thetas: np.ndarray, rng: np.random.Generator | None) -> list[np.ndarray]:
         """After the terms' come those of the noise, which are what the others leave."""

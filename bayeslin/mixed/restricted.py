@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from bayeslin.mixed.correlated import CorrelatedMarginal
 from bayeslin.mixed.exact import ExactMarginal
 from bayeslin.mixed.laplace import LaplaceMarginal
 from bayeslin.posterior import Params
-from bayeslin.protocols import Expansion, Target, difference_gradient
+from bayeslin.protocols import Expansion, Target
 
 _STEP = 2e-3
 
@@ -139,12 +138,10 @@ class CorrelatedInformation(Information):
         return self.marginal.products(theta[None, self.layout.columns :])[0][0, :-1, :-1]
 
     def slope(self, theta: np.ndarray) -> np.ndarray:
-        def penalties(scales: np.ndarray) -> np.ndarray:
-            return -np.linalg.slogdet(self.marginal.products(scales)[0][:, :-1, :-1])[1] / 2
-
-        columns, batched = self.layout.columns, partial(self.marginal.in_batches, penalties)
-        in_scales = difference_gradient(batched, theta[None, columns:], 0, together=True)
-        return np.r_[np.zeros(columns), in_scales[0]]
+        columns = self.layout.columns
+        products, _, adjoint = self.marginal.linearised(theta[None, columns:])
+        G = np.pad(-np.linalg.inv(products[:, :-1, :-1]) / 2, ((0, 0), (0, 1), (0, 1)))
+        return np.r_[np.zeros(columns), (adjoint(G) - adjoint(0 * G))[0]]  # less the volume's
 
 
 class WorkingInformation(_MixedInformation):

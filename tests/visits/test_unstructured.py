@@ -131,10 +131,24 @@ def test_the_density_is_the_declarations(dropouts, monkeypatch, most):
     assert np.ptp(theirs) > 1 and np.ptp(theirs - mixed.marginal().log_density(thetas)) < 1e-7
 
 
-@pytest.mark.parametrize(
-    ("terms", "most"),
-    [("", 0), ("", correlated._MOST_SUMMED), ("+ (1 | site)", 0), ("+ ar1(week)", 0)],
-)
+@pytest.mark.parametrize("terms", ["+ (1 | site)", "+ ar1(week)"])
+def test_terms_summed_by_kind_are_those_taken_row_by_row(dropouts, monkeypatch, terms):
+    rows = dropouts.assign(site=dropouts.index // 20, week=dropouts.index % 9)
+    with recording(show=False):
+        fit = bl.LinearRegression(FORMULA + terms, method="map", prior="weak").fit(rows)._fit
+    mixed = MixedRegression(fit.model, fit.rows, jacobian=True)
+    summed = mixed.marginal()
+    monkeypatch.setattr(correlated, "_MOST_SUMMED", 0)
+    by_row = mixed.marginal()
+    assert summed.summed is not None and by_row.summed is None
+
+    thetas = mixed.start + np.random.default_rng(0).normal(0, 0.3, (5, len(mixed.start)))
+    assert_allclose(summed.log_density(thetas), by_row.log_density(thetas), rtol=1e-10)
+    assert_allclose(*(each.effects(thetas, None)[0] for each in (summed, by_row)), atol=1e-9)
+
+
+@pytest.mark.parametrize("most", [0, correlated._MOST_SUMMED])
+@pytest.mark.parametrize("terms", ["", "+ (1 | site)", "+ ar1(week)"])
 def test_the_gradients_are_the_densitys(dropouts, monkeypatch, terms, most):
     rows = dropouts.drop(index=[4 * 5, 4 * 20])  # two subjects miss their first visit
     rows = rows.assign(site=rows.index // 20, week=rows.index % 9)
