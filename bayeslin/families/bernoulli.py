@@ -20,8 +20,9 @@ def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         return np.log(factors, out=factors) @ weights
     *shape, rows = factors.shape
     whole = rows - rows % _FACTORS
-    products = factors[..., :whole].reshape(*shape, _FACTORS, whole // _FACTORS).prod(axis=-2)
-    return np.log(products).sum(axis=-1) + np.log(factors[..., whole:].prod(axis=-1))
+    stacked = factors[..., :whole].reshape(*shape, _FACTORS, whole // _FACTORS)
+    products, rest = stacked.prod(axis=-2, dtype=float), factors[..., whole:].prod(-1, dtype=float)
+    return np.log(products).sum(axis=-1) + np.log(rest)
 
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

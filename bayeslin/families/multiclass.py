@@ -19,9 +19,9 @@ _FAR_FROM_OVERFLOW = 80  # for a sum of exponentials, even in single precision
 
 
 class Multiclass(ClassFamily, SeveralScores, Separable, QuickTotal):
-    def indicators(self, y: np.ndarray, first: int) -> np.ndarray:
+    def indicators(self, y: np.ndarray, first: int, dtype: Any = float) -> np.ndarray:
         """(scores, 1, rows): whether each row is in each class, from class `first` on."""
-        return (y == np.arange(first, self.classes)[:, None, None]).astype(float)
+        return (y == np.arange(first, self.classes)[:, None, None]).astype(dtype)
 
     def curvature(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         (diagonal, u), at = self.curvature_parts(eta), np.arange(len(eta))
@@ -77,7 +77,7 @@ class Softmax(Multiclass):
 
     def slope(self, y: np.ndarray, eta: np.ndarray, given: Given) -> np.ndarray:
         proba = _probabilities(eta)
-        return np.subtract(self.indicators(y, 1).astype(proba.dtype), proba, out=proba)
+        return np.subtract(self.indicators(y, 1, proba.dtype), proba, out=proba)
 
     def curvature_parts(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         proba = _probabilities(eta)

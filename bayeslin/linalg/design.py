@@ -261,13 +261,13 @@ class ColumnBlock:
         """For the `entered` channels."""
         if self._mixing is None:
             return by_copy
-        return np.tensordot(self._mixing, by_copy, 1)
+        return _mixed(self._mixing, by_copy)
 
     def to_copies(self, by_channel: np.ndarray) -> np.ndarray:
         """The transpose of `to_channels`."""
         if self._mixing is None:
             return by_channel
-        return np.tensordot(self._mixing.T, by_channel, 1)
+        return _mixed(self._mixing.T, by_channel)
 
     def copy_weights(self, other: ColumnBlock, curvature: np.ndarray) -> np.ndarray:
         """(its copies, the other's copies, ...), from (channels, channels, ...)."""
@@ -372,6 +372,12 @@ class DesignOperator:
 
 def as_array(matrix: Any) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _mixed(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Along the first axis. For small arrays, `tensordot` would take most of the time itself."""
+    product = np.dot(matrix, values.reshape(len(values), prod(values.shape[1:])))
+    return product.reshape(len(matrix), *values.shape[1:])
 
 
 def _flattened(values: np.ndarray) -> np.ndarray:

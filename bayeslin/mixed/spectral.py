@@ -9,11 +9,13 @@ The model has one term, the slopes, and one hyperparameter, the log of their sd.
 
 from __future__ import annotations
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin.linalg.design import ColumnBlock
+from bayeslin.linalg.design import ColumnBlock, DesignOperator
+from bayeslin.linalg.tiles import Tiles
 from bayeslin.mixed.approximation import Approximation
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.profile import BATCH
@@ -28,6 +30,14 @@ _PRIOR_GRID = np.linspace(-10, 10, 401)
 def has_every_direction(slopes: ColumnBlock) -> bool:
     """Whether they would cost little more than a product with the rows."""
     return slopes.count <= _ALWAYS_WHOLE or slopes.count**2 <= 2 * slopes.work
+
+
+def _in_precision(joint: Joint, dtype: type[np.floating]) -> Joint:
+    """The same density, with its products with the rows made in that precision."""
+    rounded, design = copy(joint), joint.tiles.design
+    blocks = [block.astype(dtype) for block in design.blocks]
+    rounded.tiles = Tiles(DesignOperator(blocks, design.spans), joint.tiles.likelihood)
+    return rounded
 
 
 class Spectrum:
@@ -66,6 +76,7 @@ class Spectrum:
         has_digits = np.abs(self.approximation.curvature).sum() < _MOST_FOR_SINGLE
         dtype = np.float32 if has_digits and not model.couples_rows else np.float64
         self.rough = self.directions.astype(dtype), self.coordinates.astype(dtype)
+        self.rough_joint = _in_precision(joint, dtype)
 
     def _vectors(self, fixed: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
         vectors = np.empty((len(fixed), self.joint.arrangement.size))
@@ -124,7 +135,7 @@ class SpectralMap:
         self._prior_slope = grid[:, -1], np.nan_to_num(slope, posinf=0, neginf=0)
 
     def log_sd(self, z: np.ndarray) -> np.ndarray:
-        return self.origin + self.unit * z[:, self.count, None]
+        return self.origin + self.unit * z[:, self.count, None].astype(float)
 
     def _scales(self, log_sd: np.ndarray) -> _Scales:
         sd = self._sd_at_zero * np.exp(log_sd)
@@ -162,10 +173,13 @@ class SpectralMap:
         return vectors, along, scales
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log density of z, and the coefficients."""
-        spectrum, joint = self.spectrum, self.joint
+        """The log density of z, and the coefficients. The pass over the rows has z's precision."""
+        spectrum, dtype, z = self.spectrum, z.dtype, z.astype(float, copy=False)
+        joint = self.joint if dtype == np.float64 else spectrum.rough_joint
         vectors, along, scales = self._colour(z, spectrum.directions, spectrum.coordinates)
-        value = joint.log_likelihood(vectors, z[:, :0])
+        value = joint.log_likelihood(vectors.astype(dtype, copy=False), z[:, :0])
+        if dtype != np.float64 and (lost := ~np.isfinite(value)).any():  # to its narrow range
+            value[lost] = self.joint.log_likelihood(vectors[lost], z[lost, :0])
         value += joint.model.log_prior(joint.thetas(vectors, self.log_sd(z)))
         value += np.log(scales.prior_share).sum(axis=1) / 2 + self.fixed * np.log(
             scales.width[:, 0]
@@ -175,9 +189,10 @@ class SpectralMap:
 
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient less a standard normal's."""
-        (directions, coordinates), joint, fixed = self.spectrum.rough, self.joint, self.fixed
+        (directions, coordinates), fixed = self.spectrum.rough, self.fixed
+        joint = self.spectrum.rough_joint
         vectors, along, scales = self._colour(z, directions, coordinates)
-        log_sd, share, force = self.log_sd(z), scales.prior_share, np.empty(z.shape)
+        log_sd, share, force = self.log_sd(z), scales.prior_share, np.empty_like(z)
         slope = joint.likelihood_gradient(vectors, z[:, :0])
         slope[:, joint.fixed] += joint.model.prior_slope(joint.thetas(vectors, log_sd))
         slope *= scales.sd.astype(slope.dtype)
@@ -194,8 +209,8 @@ class SpectralMap:
         on_sd += np.interp(log_sd[:, 0], *self._prior_slope)
         head = self.count + 1
         if not self.spectrum.is_whole:
-            slope -= projected @ coordinates
-            force[:, head:] = slope
+            np.subtract(slope, projected @ coordinates, out=force[:, head:])
             on_sd += np.vecdot(force[:, head:], z[:, head:])
-        force[:, :head] = z[:, :head] + np.c_[pull * scales.spread / scales.sd, self.unit * on_sd]
+        force[:, : self.count] = z[:, : self.count] + pull * scales.spread / scales.sd
+        force[:, self.count] = z[:, self.count] + self.unit * on_sd
         return force

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import bayeslin as bl
 from bayeslin.engines.sample.mixed import spectral as spectral_kernel
+from bayeslin.engines.sample.mixed.start import near_mode, step_hyper
 from bayeslin.engines.targets import mixed_model_of
 from bayeslin.mixed import spectral
 from bayeslin.mixed.joint import Joint
@@ -78,8 +79,52 @@ def test_the_map_inverts_and_its_force_is_the_gradient(name, is_whole, monkeypat
     assert_allclose(map.force(z)[0] - z[0], gradient, atol=2e-3)
 
 
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize("name", MODELS)
+def test_single_precision_only_rounds_the_density_and_the_force(name, is_whole, monkeypatch):
+    if not is_whole:
+        leading_directions_only(monkeypatch)
+    map, z, _ = map_and_points(name)
+    single, double = z.astype(np.float32), z.astype(np.float32).astype(float)
+    assert_allclose(map.evaluate(single)[0], map.evaluate(double)[0], rtol=0, atol=1e-4)
+    assert_allclose(map.evaluate(single)[1], map.evaluate(double)[1], rtol=0, atol=1e-12)
+    assert_allclose(map.force(single), map.force(double), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@np.errstate(all="ignore")
+def test_single_precision_does_not_cut_off_the_tails(name):
+    map, z, _ = map_and_points(name)
+    z[:, : map.count] *= 100
+    single = z.astype(np.float32)
+    assert_allclose(map.evaluate(single)[0], map.evaluate(single.astype(float))[0], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("limit", "dtype"), [(1e-3, np.float32), (1e-9, np.float64)])
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_chains_keep_to_single_precision_only_if_near_exact(family, limit, dtype, monkeypatch):
+    monkeypatch.setattr(spectral_kernel, "_MOST_ROUNDING", limit)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 101))
+    rate = np.exp(X @ rng.normal(0, 0.03, 101))
+    y = rng.poisson(rate) if family == "poisson" else rng.random(1000) < rate / (1 + rate)
+    model, rows = built(bl.GeneralizedLinearModel(family=family, **ADAPTIVE), X, y, None)
+    joint = Joint(mixed_model_of(model, rows, jacobian=True), spectral_kernel.DENSE_WORK)
+    hyper = np.zeros((1, 1))
+    approximation = near_mode(joint, joint.vector(joint.model.start), hyper)
+    kernel = spectral_kernel.SpectralKernel(step_hyper(approximation, hyper, None), 32, rng)
+    for _ in range(3):
+        kernel.step(1)
+    assert kernel.z.dtype == dtype
+    assert np.ptp(kernel.value - kernel.density.evaluate(kernel.z.astype(float))[0]) < limit
+
+
+@pytest.mark.parametrize("work_for_single", [0, np.inf])
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
-def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(storage, monkeypatch):
+def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(
+    storage, work_for_single, monkeypatch
+):
+    monkeypatch.setattr(spectral_kernel, "_WORK_FOR_SINGLE", work_for_single)
     leading_directions_only(monkeypatch)
     monkeypatch.setattr("bayeslin.regression.shrinkage.as_term.DENSE_SPEED", 0)
     monkeypatch.setattr(spectral_kernel, "_WORK_FOR_THREADS", 0)

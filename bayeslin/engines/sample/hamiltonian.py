@@ -21,7 +21,7 @@ from bayeslin.posterior import Params
 QUARTER_TURN = np.pi / 2  # after which a standard normal is independent of where it began
 _DIVERGENCE = 1000  # an error in energy
 _MOST_STEPS = 64  # in a quarter turn
-_REJECTIONS_PER_STEP, _LEAST_ACCEPTANCE = 0.035, 0.82
+_LEAST_ACCEPTANCE = 0.82
 _JITTER = 0.2
 _SHORTENING = 1.5
 _REFIT_DRAWS = 64
@@ -37,8 +37,15 @@ class WhiteDensity(Protocol):
         """Its gradient less a standard normal's. An error here lowers only the acceptance."""
 
 
+def _kinetic_energy(momentum: np.ndarray) -> np.ndarray:
+    """In double precision, even if the trajectory is not."""
+    momentum = momentum.astype(float, copy=False)
+    return np.vecdot(momentum, momentum) / 2
+
+
 class SplitHMC[Density: WhiteDensity](Kernel):
     length = 1.0  # of the mean trajectory, in quarter turns
+    rejections_per_step = 0.035  # at which the tuning aims
 
     def __init__(
         self, density: Density, z: np.ndarray, rng: np.random.Generator, least_steps: float = 1
@@ -66,7 +73,7 @@ class SplitHMC[Density: WhiteDensity](Kernel):
         stats = self.move(QUARTER_TURN * length / steps, steps)
         if gain:
             # While steps are few, one more adds little to the cost of an iteration.
-            wanted = max(1 - _REJECTIONS_PER_STEP * self.steps, _LEAST_ACCEPTANCE)
+            wanted = max(1 - self.rejections_per_step * self.steps, _LEAST_ACCEPTANCE)
             self.steps *= np.exp(gain * (wanted - stats["acceptance_rate"].mean()))
             self.steps = max(min(self.steps, _MOST_STEPS), self.least_steps)
             self.recent.append(self.coefficients.copy())
@@ -91,12 +98,13 @@ class SplitHMC[Density: WhiteDensity](Kernel):
     ) -> Params:
         """Follow one trajectory in each of these chains, and accept or reject its end."""
         z, density = self.z[chains].copy(), self.density_of(chains)
-        momentum = rng.standard_normal(z.shape)
-        before = np.vecdot(momentum, momentum) / 2 - self.value[chains]
+        momentum = rng.standard_normal(z.shape, z.dtype)
+        before = _kinetic_energy(momentum) - self.value[chains]
+        rotate = blas.srot if z.dtype == np.float32 else blas.drot
 
         def turn(by: float) -> None:
             both = z.ravel(), momentum.ravel()
-            blas.drot(*both, np.cos(by), np.sin(by), overwrite_x=True, overwrite_y=True)
+            rotate(*both, np.cos(by), np.sin(by), overwrite_x=True, overwrite_y=True)
 
         turn(angle / 2)
         for step in range(steps):
@@ -105,7 +113,7 @@ class SplitHMC[Density: WhiteDensity](Kernel):
             momentum += kick
             turn(angle if step < steps - 1 else angle / 2)
         value, coefficients = density.evaluate(z)
-        after = np.vecdot(momentum, momentum) / 2 - value
+        after = _kinetic_energy(momentum) - value
         error = np.where(np.isnan(after - before), np.inf, after - before)
         accepted = error < rng.standard_exponential(len(z))
         for state, new in (self.value, value), (self.z, z), (self.coefficients, coefficients):

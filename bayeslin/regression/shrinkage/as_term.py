@@ -101,6 +101,8 @@ class ShrunkRegression(SlopesApart):
             U, space = decompose(self.values)
             if len(space.singular):  # or else every column is constant
                 self.values, self.space = U * space.singular, space
+        elif width > count:  # a product's scattered reads and writes then fall on the shorter side
+            self.values = self.values.tocsc()
         loadings = self.main_channels @ model.main.scores.loadings
         self.terms = [*self.terms, ColumnBlock(self.values, loadings)]
         self.has_one_sd = len(self.terms) == 1 and not self.own_count

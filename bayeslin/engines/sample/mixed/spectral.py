@@ -18,7 +18,11 @@ DENSE_WORK = 1e9  # more than the blocked kernel's, as only the search for the p
 _ROWS_PER_SLOPE = 10
 _MANY_SLOPES = 20  # which tell their sd well enough that its log is near normal
 _WORK_FOR_THREADS, _MANY_COPIES = 5e5, 4
+_WORK_FOR_SINGLE = 1e5
+_MOST_ROUNDING = 1e-3  # the range of the log density's errors, over the chains
 _SHORT_LENGTH, _LONGEST_LENGTH = 0.7, 2.0
+_TALL_REJECTIONS = 0.1
+_MANY_DIRECTIONS = 256
 _SD_TURN = 0.5  # radians of the log sd's swing, given the slopes, in one step
 
 
@@ -42,13 +46,25 @@ class SpectralKernel(SplitHMC[SpectralMap]):
         self.joint, centre = peak.approximation.joint, peak.approximation.centre
         term = self.joint.model.terms[0]
         self.is_tall = term.values.shape[0] >= _ROWS_PER_SLOPE * term.count
+        self.peak_spread = peak.root[0, 0]  # of the log sd
         # The sd all but holds still until the slopes have spread out.
         density = SpectralMap(Spectrum(self.joint, centre, peak.hyper), unit=1e-3)
         z = density.whiten(centre.repeat(count, axis=0), peak.hyper.repeat(count, axis=0), rng)
         super().__init__(density, z + rng.standard_normal(z.shape), rng, 1 if self.is_tall else 2)
         self.steps = 3 * self.least_steps
+        if self.is_tall:  # one step is nearly enough, and a second would add half to the cost
+            self.rejections_per_step = _TALL_REJECTIONS
         if term.work > _WORK_FOR_THREADS:
             self.halve()
+
+    def place(self, density: SpectralMap, z: np.ndarray) -> None:
+        """A large model moves in single precision, if that hardly changes its density."""
+        is_large = self.joint.model.terms[0].work > _WORK_FOR_SINGLE
+        if is_large and density.spectrum.rough[0].dtype == np.float32:
+            super().place(density, z.astype(np.float32))
+            if np.ptp(density.evaluate(self.z.astype(float))[0] - self.value) < _MOST_ROUNDING:
+                return
+        super().place(density, z)
 
     @property
     def position(self) -> np.ndarray:
@@ -71,14 +87,17 @@ class SpectralKernel(SplitHMC[SpectralMap]):
         growth = np.clip(np.nan_to_num(-covariance[0, 1] / covariance[1, 1]), 0, 1)
         stiffness = np.std(pulls[0] + growth * (pulls[1] - pulls[0]))
         # A short move must still take the sd through its quarter turn.
-        spread = max(log_sd.std(), 1 / stiffness) / min(self.length, 1)
-        unit = min(spread, _SD_TURN * self.steps / QUARTER_TURN / stiffness, 1)
+        spread = max(log_sd.std(), min(1 / stiffness, self.peak_spread)) / min(self.length, 1)
+        # The rotation is exact for a frequency of 1, so only the excess needs short steps.
+        unit = min(spread, np.hypot(1, _SD_TURN * self.steps / QUARTER_TURN) / stiffness, 1)
         density = SpectralMap(spectrum, unit, growth)
 
         # Against a wall, the posterior is wider than its mean curvature suggests. But with very
         # many slopes their sd is the slowest to mix, and it gains from fresh momenta.
         widths = density.whiten(coefficients, log_sd, self.rng)[:, : density.count].std(axis=0)
-        widest = np.clip(np.quantile(widths, 0.99), 1, _LONGEST_LENGTH)
+        # To suit the widest of hundreds would swing most to their mirror image, which mixes no sd.
+        share = 0.75 if density.count > _MANY_DIRECTIONS else 0.99
+        widest = np.clip(np.quantile(widths, share), 1, _LONGEST_LENGTH)
         self.length = 1 if self.is_tall else widest if spectrum.is_whole else _SHORT_LENGTH
         z = density.whiten(self.coefficients, self.density.log_sd(self.z), self.rng)
         self.place(density, z[restarts])
