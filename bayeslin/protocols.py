@@ -118,10 +118,6 @@ class Target(ABC):
     def constrain(self, thetas: np.ndarray) -> Params:
         """The parameters as reported."""
 
-    def rounded(self) -> Target:
-        """For its `log_density` alone, which may be quicker, and off by up to about 1e-3."""
-        return self
-
     def expand(self, theta: np.ndarray) -> Expansion:
         raise Unsupported(_NO_HESSIAN)
 

@@ -17,7 +17,6 @@ MOST_LOG_FACTOR = 30  # so that their product cannot overflow, even if each sums
 def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Σ weight·log(factor) over rows. A product is several times quicker than a log."""
     if weights is not None:
-        factors = factors.astype(float, copy=False)
         return np.log(factors, out=factors) @ weights
     *shape, rows = factors.shape
     whole = rows - rows % _FACTORS
@@ -28,9 +27,8 @@ def log_sum(factors: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 def softplus_sum(eta: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Σ weight·log(1 + exp(eta)) over rows, which cannot overflow. Overwrites `eta`."""
-    # In single precision a weighted row must round as its copies would, to give the same draws.
-    if (weights is None or eta.dtype == np.float32) and eta.max(initial=0) < MOST_LOG_FACTOR:
-        return log_sum(np.add(np.exp(eta, out=eta), 1, out=eta), weights)
+    if weights is None and eta.max(initial=0) < MOST_LOG_FACTOR:
+        return log_sum(np.add(np.exp(eta, out=eta), 1, out=eta), None)
     total = weighted_sum(np.maximum(eta, 0), weights)
     np.exp(np.copysign(eta, -1, out=eta), out=eta)
     return total + weighted_sum(np.log1p(eta, out=eta), weights)

@@ -92,7 +92,7 @@ class Softmax(Multiclass):
 
 def _exponentiate(eta: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """A shift, exp(eta - shift) in place, and its sum with the first class's term."""
-    shift: Any = eta.dtype.type(0)
+    shift: Any = 0.0
     if not eta.max(initial=0) < MOST_LOG_FACTOR:
         shift = np.maximum(eta.max(axis=0), 0)
         eta -= shift

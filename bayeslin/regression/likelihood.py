@@ -45,10 +45,6 @@ class RowLikelihood:
         offset = None if self.offset is None else self.offset[..., rows]
         return replace(self, rows=self.rows[rows], offset=offset)
 
-    def rounded(self) -> RowLikelihood:
-        """With `eta` in single precision, once it has its offset."""
-        return _Rounded(self.response, self.constants, self.rows, self.offset)
-
     def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
         shifted = eta if self.offset is None else eta + self.offset
         return self.rows, shifted, self.constants.constrain(own)
@@ -99,9 +95,3 @@ class RowLikelihood:
 
     def curvature(self, eta: np.ndarray, own: np.ndarray) -> np.ndarray:
         return self._weighted(self.response.curvature(*self._arguments(eta, own)))
-
-
-class _Rounded(RowLikelihood):
-    def _arguments(self, eta: np.ndarray, own: np.ndarray) -> tuple[Design, np.ndarray, Params]:
-        rows, shifted, given = super()._arguments(eta, own)
-        return rows, shifted.astype(np.float32), given

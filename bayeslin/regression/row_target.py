@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from operator import add
 from typing import Any
@@ -13,8 +12,6 @@ import numpy as np
 from bayeslin.data.design import Design, Rows
 from bayeslin.errors import Unsupported
 from bayeslin.families.abilities import Subsampled
-from bayeslin.families.bernoulli import Logit
-from bayeslin.families.multiclass import Softmax
 from bayeslin.limits import require_memory
 from bayeslin.linalg.tiles import Tiles
 from bayeslin.posterior import Params
@@ -28,7 +25,6 @@ from bayeslin.regression.starts import heavy_tails, heterogeneity
 # With more parameters than these, Newton's method works from products alone.
 WIDEST_SPARSE_HESSIAN, _WIDEST_DENSE_HESSIAN = 2000, 8000
 _MOST_KEPT_CELLS = 2**23  # a centred copy of these takes 67 MB
-_MOST_ROUNDED = 1e4  # rows, each of whose log likelihoods is then off by about 1e-7
 _CAUSES_OF_MODES = heavy_tails, heterogeneity
 
 
@@ -43,9 +39,8 @@ class CentredRows:
     def _split(self, thetas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.vector.centred(thetas), thetas[:, self.vector.split :]
 
-    def value(self, thetas: np.ndarray, is_rounded: bool = False) -> np.ndarray:
-        tiles = Tiles(self.design, self.likelihood.rounded()) if is_rounded else self.tiles
-        return tiles.total(*self._split(thetas))
+    def value(self, thetas: np.ndarray) -> np.ndarray:
+        return self.tiles.total(*self._split(thetas))
 
     def gradient(self, thetas: np.ndarray) -> np.ndarray:
         return self.tiles.gradient(*self._split(thetas), in_own=True) * self.vector.units
@@ -79,7 +74,6 @@ class CentredRows:
 
 class RowTarget(Target):
     sums_over_rows = True
-    is_rounded = False
 
     def __init__(self, model: Regression, rows: Rows, *, jacobian: bool) -> None:
         self.model, self.rows, self.vector = model, rows, Standardised(model, jacobian)
@@ -116,15 +110,6 @@ class RowTarget(Target):
     def constrain(self, thetas: np.ndarray) -> Params:
         return self.vector.constrain(thetas)
 
-    def rounded(self) -> Target:
-        """These families' time goes on exponentials, which single precision makes in a quarter."""
-        weight = self.model.main.moments.count
-        if not isinstance(self.model.family, Logit | Softmax) or weight > _MOST_ROUNDED:
-            return self
-        rounded = copy(self)
-        rounded.is_rounded = True
-        return rounded
-
     def other_starts(self, mode: np.ndarray) -> np.ndarray:
         return np.vstack([e.other_starts(self.vector, self.rows, mode) for e in _CAUSES_OF_MODES])
 
@@ -150,7 +135,7 @@ class RowTarget(Target):
         return add_expansions(self.expand_likelihood(theta), self.vector.expand_prior(theta))
 
     def log_likelihood(self, thetas: np.ndarray) -> np.ndarray:
-        return self._sum(lambda rows: rows.value(thetas, self.is_rounded))
+        return self._sum(lambda rows: rows.value(thetas))
 
     def likelihood_gradient(self, thetas: np.ndarray) -> np.ndarray:
         # Samplers ask for thousands of gradients, and centring costs more than one does.

@@ -110,7 +110,7 @@ class _Sampler(Sampler):
     def _weighed(self, proposal: _Proposal, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Proposals, and their log importance weights, of which the largest is 0."""
         thetas, log_proposal = proposal.draw(self.rng, count)
-        log_weights = self.target.rounded().log_density(thetas) - log_proposal
+        log_weights = self.target.log_density(thetas) - log_proposal
         if not np.isfinite(log_weights).all():
             raise Unsupported("the log density is not finite at every proposal")
         return thetas, log_weights - log_weights.max()
