@@ -50,6 +50,7 @@ def test_map_is_the_mle(data):
     )
 
 
+@pytest.mark.slow
 def test_it_samples_checks_reports_and_saves(data, tmp_path):
     fit = model().fit(data)
     assert fit.engine_ == "metropolis"

@@ -183,6 +183,7 @@ def test_a_mean_that_overflows_is_said_to():
 @each()
 @quick(60)
 @given(table=tables(), prior=priors)
+@pytest.mark.slow
 def test_any_small_table_gives_a_finite_mode_or_a_clear_error(case, table, prior):
     with or_refused(REFUSALS):
         assert_finite(case.make(small_formula(case), method="map", prior=prior), table)

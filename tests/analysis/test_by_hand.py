@@ -41,6 +41,7 @@ def written_by_hand(cars, response=pm.Normal, columns=("wt", "qsec"), **more):
     return model
 
 
+@pytest.mark.slow
 def test_the_draws_serve_every_result_and_are_saved(cars, fits, tmp_path):
     ours, theirs = fits
     before = ours.summary()

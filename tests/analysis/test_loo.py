@@ -42,6 +42,7 @@ def test_linear_loo_matches_least_squares_refits():
     "name", ["logistic", "gda-shared", "naive-bayes", pytest.param("ovr", marks=pytest.mark.slow)]
 )
 @pytest.mark.filterwarnings("ignore:.*LOO for this fit may be too optimistic")
+@pytest.mark.slow
 def test_classifiers_match_brute_force_refits(name):
     case = CASES[name]
     data, formula = case.data(60), "y ~ u + v"

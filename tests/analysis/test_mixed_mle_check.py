@@ -27,6 +27,7 @@ def test_few_groups_are_explained():
     assert check.table.loc["sd(1|Block)", "shift"] > 0.25
 
 
+@pytest.mark.slow
 def test_a_binomial_mixed_model_has_an_mle_check_and_a_report(tmp_path):
     """glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, binomial)"""
     formula = "incidence ~ C(period) + (1 | herd)"

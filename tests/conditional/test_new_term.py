@@ -40,6 +40,7 @@ def test_every_family_finds_the_wave(case):
     assert with_it > without + 5
 
 
+@pytest.mark.slow
 def test_it_samples_checks_reports_and_saves(tmp_path):
     case = CASES["poisson-log"]
     data = case.data(200)

@@ -141,6 +141,7 @@ def test_student_t_is_the_optimum_of_scipys_density():
     assert_allclose(fit.summary()["estimate"], np.r_[best[:5] * units, np.exp(best[5:])], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_ordinal_is_ordered_logit_in_the_order_of_the_categories():
     data = CASES["ordinal"].data()
     model = OrderedModel(data["y"].to_numpy(), matrix(data)[:, 1:], distr="logit")

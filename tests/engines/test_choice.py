@@ -65,6 +65,7 @@ def test_a_chosen_engine_that_mixes_badly_warns():
 
 
 @pytest.mark.parametrize("prior", ["flat", "weak", {"coef": P("StudentT", nu=3, mu=0, sigma=0.05)}])
+@pytest.mark.slow
 def test_batched_engines_agree(prior):
     data = LOGISTIC.data(3000).assign(w=np.arange(3000) % 3 + 1)
     first, *others = (

@@ -118,6 +118,7 @@ def test_the_posterior_and_its_forecast_are_those_of_quadrature(engine):
 
 @pytest.mark.parametrize("method", ["map", "sample"])
 @pytest.mark.parametrize("response", ["y", "count"])
+@pytest.mark.slow
 def test_it_reaches_every_analysis_and_a_file(response, method, tmp_path):
     data = series(40, each=4)
     fit = fitted(response, data, method)

@@ -165,6 +165,7 @@ def test_laplaces_method_and_its_gradient(linked, tree, banded):
     ("dense_work", "wide", "linked"),
     [(1e7, 0, ()), (3e4, 2, ()), (0, 6, ()), (1e7, 0, (1, 2)), (0, 6, (1, 2))],
 )
+@pytest.mark.slow
 def test_the_transport_has_the_jacobian_and_gradient_that_it_claims(
     monkeypatch, dense_work, wide, linked
 ):

@@ -82,6 +82,7 @@ def assert_matches_quadrature(data, reach):
 @pytest.mark.parametrize(
     ("levels", "rows", "sd", "reach"), [(40, 2, 2, 10), (3, 20, 2, 14), (20, 10, 0, 2.5)]
 )
+@pytest.mark.slow
 def test_hard_binary_posteriors_match_quadrature(levels, rows, sd, reach):
     assert_matches_quadrature(binary_groups(levels, rows, sd), reach)
 
@@ -131,6 +132,7 @@ def test_grouseticks_converges_at_the_defaults():
     assert table[["ess_bulk", "ess_tail"]].min(axis=None) > 400
 
 
+@pytest.mark.slow
 def test_any_chains_and_draws_and_one_result_on_any_number_of_cores(monkeypatch):
     monkeypatch.setattr(tiles, "_TILE_CELLS", 400)  # so that the tiles use threads
     monkeypatch.setattr(tiles, "_FEWEST_ROWS", 1)

@@ -174,6 +174,7 @@ def test_the_ticks_of_a_forest_plot_do_not_collide():
     assert min(right.x0 - left.x1 for left, right in pairwise(boxes)) > 5
 
 
+@pytest.mark.slow
 def test_the_reports_ratios_are_those_of_the_main_formula(monkeypatch):
     monkeypatch.setattr(page, "_PICTURES", {})
     monkeypatch.setattr(page, "_is_informative", lambda fit, kind: False)
