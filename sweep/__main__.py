@@ -10,6 +10,7 @@ our own MLE instead, with the likelihood's own standard errors, which the tests 
 
 Skew can part a correct mean from the MLE, so such a mean is compared again with a flat prior's. If
 that fails or takes 10 s, the mode is compared with the MLE. With groups, either comparison will do.
+An sd that falls short by under three Monte Carlo errors is measured again, from 8 times the draws.
 The rows that count are the events for survival, and the rarer side of the most even cut for
 classes. 60 s of CPU is a failure. Models with no valid MLE, such as separated ones, are set apart.
 

@@ -109,6 +109,20 @@ def _posterior(model: Model, rows: pd.DataFrame, verdict: Verdict) -> pd.DataFra
     return summary
 
 
+def _closer_look(
+    model: Model, rows: pd.DataFrame, posterior: pd.DataFrame, peer: pd.DataFrame
+) -> pd.DataFrame:
+    """The same posterior from more draws, if its sds fall short by only Monte Carlo error."""
+    found = posterior.loc[peer.index]
+    shortfalls = 1 - found["sd"] / peer["sd"] / LEAST_SD
+    errors = found["ess_bulk"] ** -0.5 if "ess_bulk" in found else 0
+    if not ((shortfalls > 0).any() and (shortfalls < 3 * errors).all()):
+        return posterior
+    make = KINDS[model.kind].estimator
+    with warnings.catch_warnings(action="ignore"), _time_limit(4 * CPU_SECONDS):
+        return make(model.formula, draws=8000, random_state=0, progress=False).fit(rows).summary()
+
+
 def judge(model: Model) -> Verdict:
     rows = model.rows()
     design = model.design(rows)
@@ -120,7 +134,7 @@ def judge(model: Model) -> Verdict:
         verdict.outcome, verdict.reason = "no answer", str(why)
         return verdict
     try:
-        posterior = _posterior(model, rows, verdict)
+        posterior = _closer_look(model, rows, _posterior(model, rows, verdict), peer)
     except (Exception, OutOfTime) as error:
         verdict.outcome, verdict.reason = "failed", f"{type(error).__name__}: {error}"
         return verdict
