@@ -111,6 +111,7 @@ ROWS = {
 @pytest.mark.parametrize(
     "row", [pytest.param(row, marks=[pytest.mark.slow] * ("GDA" in row)) for row in ROWS]
 )
+@pytest.mark.slow
 def test_the_documented_table_of_methods_and_priors(row):
     page = (Path(__file__).parent.parent / "docs" / "priors.md").read_text(encoding="utf-8")
     cells = re.search(rf"^\| {row} \|(.*)\|$", page, re.M)[1].split("|")

@@ -145,6 +145,7 @@ def test_no_distribution_is_left_out():
 
 
 @pytest.mark.parametrize("prior", list(spellings()), ids=str)
+@pytest.mark.slow
 def test_each_spelling_is_accepted_and_moves_the_mode_as_pymc_says(prior, rows):
     fit = bl.LinearRegression("y ~ 0 + x", prior={"x": prior, "sigma": priors.FLAT}, method="map")
     slopes = np.linspace(0.2, 0.69, 2000)

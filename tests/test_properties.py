@@ -52,6 +52,7 @@ def assert_same(left, right):
 @each()
 @quick(4)
 @given(seed=seeds, prior=priors, power=st.integers(-9, 9), shift=st.sampled_from([0, -1e3, 1e7]))
+@pytest.mark.slow
 def test_units_do_not_matter(case, seed, prior, power, shift):
     data = case.data(150, seed)
     rescaled = data.assign(u=data["u"] / 10.0**power, v=(data["v"] + shift) * 10.0**power)
@@ -86,6 +87,7 @@ def test_class_names_do_not_matter(case, seed, prior, names):
 @each()
 @quick(4)
 @given(seed=seeds, prior=priors)
+@pytest.mark.slow
 def test_a_weight_equals_repetition(case, seed, prior):
     data, weights = case.data(150, seed), np.random.default_rng(seed).integers(0, 4, 150)
     repeated = data.loc[data.index.repeat(weights)]
@@ -95,6 +97,7 @@ def test_a_weight_equals_repetition(case, seed, prior):
 @each()
 @quick(2)
 @given(seed=seeds, method=st.sampled_from(["map", "sample"]))
+@pytest.mark.slow
 def test_save_then_load_is_the_identity(case, tmp_path, seed, method):
     data = case.data(150, seed)
     fit = case.make(method=method, draws=100, random_state=seed).fit(data)

@@ -103,6 +103,7 @@ def sandwich(glm, weights):
     return np.sqrt(np.diag(bread @ scores.T @ scores @ bread))
 
 
+@pytest.mark.slow
 def test_sampling_weights_match_the_sandwich_on_a_real_survey(tmp_path):
     crashes = (
         data("DAAG", "nassCDS").query("weight > 0").assign(died=lambda t: 1 * (t.dead == "dead"))

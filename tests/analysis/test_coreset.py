@@ -69,6 +69,7 @@ def test_small_differences_between_means_keep_their_precision(both_ways, weighte
 
 
 @pytest.mark.parametrize("sampled", [30, 20_000])
+@pytest.mark.slow
 def test_a_sample_of_the_rows_may_guide_the_search_but_not_bias_it(both_ways, monkeypatch, sampled):
     monkeypatch.setattr(coreset, "_SAMPLED_ROWS", sampled)
     fit = logistic(events(50_000), method="laplace", draws=25)

@@ -17,12 +17,14 @@ def sound(seed):
 
 
 @pytest.mark.parametrize("prior", ["weak", "flat"])
+@pytest.mark.slow
 def test_a_far_x_or_a_rare_level_is_only_noted(prior):
     found = [influential_rows(linear(sound(s), FORMULA, prior=prior)._fit) for s in range(30)]
     assert sum("cannot follow" in note for _, note in found) > 15
     assert sum(bool(problems) for problems, _ in found) <= 1
 
 
+@pytest.mark.slow
 def test_a_levels_only_row_is_no_problem_for_a_classifier():
     table, rng = skewed_design(1, 40)
     table["y"] = table.a + rng.logistic(size=40) > 0

@@ -9,6 +9,7 @@ import bayeslin as bl
 from tests.analysis.support import linear, logistic, titles
 
 
+@pytest.mark.slow
 def test_a_singular_fit_is_explained(tmp_path):
     model = linear(data("lme4", "Dyestuff2"), "Yield ~ 1 + (1 | Batch)")
     check = model.compare_mle()

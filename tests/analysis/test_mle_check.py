@@ -100,6 +100,7 @@ def rare(seed, count=2):
 @pytest.mark.filterwarnings("ignore:.*The data say little")
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize(("cause", "fit"), CAUSES.values(), ids=list(CAUSES))
+@pytest.mark.slow
 def test_the_reason_is_the_cause_and_no_other(cause, fit, seed):
     check = fit(seed).compare_mle()
     assert not check.agrees

@@ -48,6 +48,7 @@ def test_a_fit_imports_no_compiler_or_plotting(cli):
 
 
 @posix
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet(cli):
     CASES["linear"].make(method="map").fit(CASES["linear"].data()).save("fit.nc")
     with subprocess.Popen([*COMMAND, "predict", "fit.nc", "linear.csv"], **PIPES) as process:

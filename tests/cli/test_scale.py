@@ -72,6 +72,7 @@ def test_files_that_disagree(cli, flags):
 
 
 @pytest.mark.parametrize("name", ["linear", "gda-class", "naive-bayes"])
+@pytest.mark.slow
 def test_updates_equal_one_fit(cli, name):
     case, data = CASES[name], CASES[name].data()
     case.make(method="map").fit(data[:100], sample_weight="trials").save("fit.nc", False)

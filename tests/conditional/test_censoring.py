@@ -84,6 +84,7 @@ def test_it_is_the_declaration(case):
         ("poisson-log", ""),
     ],
 )
+@pytest.mark.slow
 def test_pymc_has_the_posterior_and_predicts_the_uncensored_response(name, terms):
     estimator, table = fitted(NUMBERS[name], FORMULA + terms, method="laplace", chains=2, draws=150)
     assert_is_the_posterior(estimator)

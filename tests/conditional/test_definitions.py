@@ -125,6 +125,7 @@ def test_more_columns_than_rows_promises_nothing_about_new_rows(repeats):
     assert "and intervals have no width" not in text
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows_are_no_fault_under_the_horseshoe():
     rng = np.random.default_rng(0)
     X, prior = rng.standard_normal((20, 25)), {"coef": bl.Prior("Horseshoe", expected_nonzero=2)}

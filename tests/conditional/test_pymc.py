@@ -108,6 +108,7 @@ def assert_predicts_as_we_do(estimator, data):
 
 
 @each(REGRESSIONS, without=["perceptron"], ties=True)
+@pytest.mark.slow
 def test_every_family_is_its_posterior_and_predicts_as_we_do(case):
     estimator, data = fitted(case)
     assert_is_the_posterior(estimator)
@@ -153,6 +154,7 @@ def test_slopes_with_priors_of_several_kinds_are_one_variable():
 @pytest.mark.parametrize(
     ("name", "prior"), [("softmax", "weak"), ("ordinal", "weak"), ("mixed", "weak"), ("ovr", KINDS)]
 )
+@pytest.mark.slow
 def test_the_hidden_transforms_keep_the_density(name, prior):
     """A sampler's density is the reader's, times the volume of the map between them."""
     estimator, _ = fitted(CASES[name], prior=prior)

@@ -108,6 +108,7 @@ SKEWED = {
 
 
 @pytest.mark.parametrize("name", SKEWED)
+@pytest.mark.slow
 def test_the_band_covers_the_curve_of_a_skewed_column(name):
     (draw, curve), rng, covered = SKEWED[name], np.random.default_rng(0), []
     for _ in range(4):

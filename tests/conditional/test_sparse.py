@@ -28,6 +28,7 @@ def simulated(rows, columns, per_row):
         (bl.LogisticRegression, lambda y: np.digitize(y, [-0.7, 0.7])),
     ],
 )
+@pytest.mark.slow
 def test_sparse_equals_dense(model, response, prior, columns):
     X, y = simulated(3000, columns, columns / 8)
     weights = np.arange(3000) % 3

@@ -282,6 +282,7 @@ def test_four_processes_share_an_empty_cache(tmp_path, monkeypatch):
 
 
 @each()
+@pytest.mark.slow
 def test_awkward_names(case, tmp_path):
     names = {"u": "sigma", "v": "剂量 a/b", "tree": "chain", "site": "draw"}
     groups = " + (1 | draw)" * ("|" in case.formula)
@@ -294,6 +295,7 @@ def test_awkward_names(case, tmp_path):
 
 
 @each()
+@pytest.mark.slow
 def test_other_frame_types_give_the_same_fit(case):
     data, model = case.data(), case.make(draws=100)
     expected = model.fit(data).summary()["estimate"]

@@ -33,6 +33,7 @@ def test_the_mle_is_refused(formula):
 
 
 @pytest.mark.parametrize("formula", list(TIED)[:2])
+@pytest.mark.slow
 def test_the_posterior_says_that_the_prior_decides(formula):
     with pytest.warns(bl.DataWarning, match=f"{TIED[formula]} not identified.*prior decides"):
         bl.LinearRegression(formula, random_state=0).fit(trial())

@@ -39,6 +39,7 @@ def test_auto_chooses_and_says_why(name, rows, engine, reason):
 
 @pytest.mark.parametrize("engine", ["subsampling", "metropolis", "hmc", "auto"])
 @pytest.mark.parametrize(("chains", "draws"), [(1, 700), (3, 1001), (20, 50)])
+@pytest.mark.slow
 def test_the_result_has_the_size_asked_for(engine, chains, draws):
     fit = LOGISTIC.make("y ~ u", engine=engine, chains=chains, draws=draws).fit(LOGISTIC.data(4000))
     assert fit.idata_["posterior"]["coef"].shape == (chains, draws, 1)
@@ -113,6 +114,7 @@ def test_any_prior_on_sigma_keeps_the_draws_exact(line):
 
 
 @each()
+@pytest.mark.slow
 def test_one_seed_gives_the_same_draws_on_any_number_of_cores(case):
     data = case.data(300 if case is CASES["perceptron"] else 9000 if case is LOGISTIC else 1200)
     state = np.random.get_state()  # noqa: NPY002

@@ -57,6 +57,7 @@ def each_model(quick):
 
 
 @each_model(quick=["linear", "softmax", "ordinal", "mixed"])
+@pytest.mark.slow
 def test_other_rows_give_the_same_key(name):
     case, prior = MODELS[name]
     assert key_of(case, 200, 0, prior) in {key_of(case, 230, 1, prior)}
@@ -91,6 +92,7 @@ def test_the_engine_samples_the_declared_density(name):
 
 
 @pytest.mark.parametrize("name", ["softmax", "mixed"])
+@pytest.mark.slow
 def test_raw_years_leave_the_posterior_near_a_standard_normal(name):
     case = replace(CASES[name], formula=CASES[name].plus("year + I(year**2)"))
     data = case.data().assign(year=1990.0 + np.arange(300) % 31)

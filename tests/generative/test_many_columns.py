@@ -39,6 +39,7 @@ def test_the_speech_recordings_beat_their_class_shares():
 
 
 @pytest.mark.parametrize("estimator", NORMAL)
+@pytest.mark.slow
 def test_intervals_cover_and_probabilities_hold_at_200_columns_and_40_rows(estimator):
     rng, y = np.random.default_rng(0), np.arange(540) % 2
     means, spreads, wrong, claimed = [], [], [], []

@@ -191,6 +191,7 @@ def test_generated_rows_give_back_the_model(kind, rng):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_standard_errors_are_the_spread_of_repeated_estimates(kind, rng):
     model, rows = build(kind, "flat", KINDS[kind][1](rows=1500))
     point = model.closed_form(rows)

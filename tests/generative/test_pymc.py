@@ -43,6 +43,7 @@ def beyond_the_likelihood(model, rows, given_rows):
 
 
 @pytest.mark.parametrize(("kind", "prior", "constant"), PRIORS.values(), ids=PRIORS)
+@pytest.mark.slow
 def test_the_declared_density_is_ours(kind, prior, constant):
     X, y = KINDS[kind][1](rows=40)
     model, rows = build(kind, prior, (X.assign(constant=4.0) if constant else X, y))
@@ -51,6 +52,7 @@ def test_the_declared_density_is_ours(kind, prior, constant):
 
 
 @pytest.mark.parametrize("kind", ["shared", "class"])
+@pytest.mark.slow
 def test_the_lkj_prior_is_a_density_of_the_covariance(kind):
     prior = {"covariance": LKJ, "means": P("Flat"), "class_prior": P("Flat")}
     model, rows = build(kind, prior, blobs(40, 2))
@@ -148,6 +150,7 @@ def assert_predicts_new_rows(fit, model, new):
 
 @pytest.mark.parametrize("name", FITS)
 @pytest.mark.filterwarnings("error::pymc.exceptions.ImplicitFreezeWarning")
+@pytest.mark.slow
 def test_pymc_predicts_from_our_draws(name):
     estimator, data = FITS[name]
     X, y = data()

@@ -156,8 +156,7 @@ def marks(name, label, method):
         return pytest.mark.calibration
     if name in CORE:
         return ()
-    sharpest = "mode" if "mode" in methods(name) else "mle"
-    is_quick = label == "rewritten" or (label, method) == ("recoded", sharpest)
+    is_quick = (label, method) == ("rewritten", "mode")
     return () if is_quick and name not in REPEATS else pytest.mark.slow
 
 

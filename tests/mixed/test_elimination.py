@@ -151,6 +151,7 @@ def dense_laplace(model, theta):
 @pytest.mark.parametrize(
     ("linked", "tree", "banded"), [((), 3, 0), ((2, 3), 2, 0), ((1,), 0, 2), ((0, 1, 4), 0, 1)]
 )
+@pytest.mark.slow
 def test_laplaces_method_and_its_gradient(linked, tree, banded):
     model = Everything(linked)
     target, thetas = LaplaceMarginal(model), np.array([model.start, -model.start])

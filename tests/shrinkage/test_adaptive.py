@@ -227,6 +227,7 @@ def test_a_formula_with_many_levels_stays_sparse():
     ids=["linear", "groups", "smooth"],
 )
 @pytest.mark.filterwarnings("ignore::bayeslin.BayeslinWarning")
+@pytest.mark.slow
 def test_it_reaches_the_analyses(estimator, tmp_path):
     fit = estimator.fit(CARS)
     assert np.isnan(fit.compare_mle().table.loc["sd(coef)", "mle"])

@@ -38,6 +38,7 @@ def built(estimator, *data):
         ("; sigma ~ b", "weak", 4),
     ],
 )
+@pytest.mark.slow
 def test_the_unit_of_precision_weights_moves_no_coefficient(formula, prior, columns):
     X, y, precision = noisy(columns=columns)
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y})

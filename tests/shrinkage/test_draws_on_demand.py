@@ -30,6 +30,7 @@ def fit(request):
     return bl.LinearRegression(random_state=0, **request.param).fit(TRAIN, Y[:24])
 
 
+@pytest.mark.slow
 def test_each_label_has_the_posterior_of_the_full_draws(fit):
     full = by_label(fit)
     reduced = fit._fit.row_space_draws.tabulate(np.arange(len(full)))

@@ -121,6 +121,7 @@ def test_chains_keep_to_single_precision_only_if_near_exact(family, limit, dtype
 
 @pytest.mark.parametrize("work_for_single", [0, np.inf])
 @pytest.mark.parametrize("storage", ["dense", "sparse"])
+@pytest.mark.slow
 def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(
     storage, work_for_single, monkeypatch
 ):
@@ -157,6 +158,7 @@ def test_a_wide_posterior_is_the_prior_weighted_by_the_likelihood(
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.filterwarnings("ignore:.*The data say little")
+@pytest.mark.slow
 def test_it_agrees_with_metropolis_on_the_sd(name, monkeypatch):
     model, rows = built(MODELS[name], CARS, None, WEIGHTS)
     assert spectral_kernel.suits(mixed_model_of(model, rows, jacobian=True))

@@ -31,6 +31,7 @@ def reported(path, rows):
 
 
 @pytest.mark.parametrize(("case", "options"), FITS.values(), ids=list(FITS))
+@pytest.mark.slow
 def test_another_stream_changes_nothing(case, options, tmp_path, monkeypatch):
     data, path = CASES[case].data(60), tmp_path / "fit.nc"
     rows = data.head(3).assign(site=[data["site"][0], "unseen", "another"])

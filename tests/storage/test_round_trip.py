@@ -51,7 +51,7 @@ def quietly_fitted(model, *data, **options):
 
 @each(with_relatives=True)
 @pytest.mark.parametrize(
-    "method", ["map", "sample", pytest.param("laplace", marks=pytest.mark.slow)]
+    "method", ["map", *(pytest.param(m, marks=pytest.mark.slow) for m in ("sample", "laplace"))]
 )
 def test_every_model_and_method(case, method, tmp_path):
     data = case.data(200)
@@ -74,6 +74,7 @@ def test_every_model_and_method(case, method, tmp_path):
     [{}, {"method": "map"}, pytest.param({"engine": "nuts"}, marks=pytest.mark.slow)],
     ids=str,
 )
+@pytest.mark.slow
 def test_group_terms_in_other_families(case, options, tmp_path):
     fit = quietly_fitted(case.make(**SMALL, **options), data := case.data())
     assert_same(fit, reloaded(fit, tmp_path), data.head(4))
@@ -145,6 +146,7 @@ def test_deferred_draws_stay_deferred(tmp_path):
 
 
 @pytest.mark.parametrize("rule", [{"threshold": 0.2, "prevalence": 0.1}, {"costs": np.eye(2)}])
+@pytest.mark.slow
 def test_decisions(rule, tmp_path):
     data = CASES["logistic"].data()
     fit = CASES["logistic"].make().fit(data)

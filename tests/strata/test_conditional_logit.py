@@ -226,6 +226,7 @@ def test_group_effects_are_integrated_out_with_the_sets_whole_curvature():
     assert_allclose(fit.summary()["estimate"], [best[0], np.exp(best[1])], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_slope_that_varies_by_chooser_mixes_whatever_its_columns_origin():
     rng, row = np.random.default_rng(0), np.arange(600)
     data = pd.DataFrame({"stratum": row // 3, "who": row // 24, "price": rng.normal(size=600)})
