@@ -67,18 +67,20 @@ class Joint:
         return np.concatenate([vectors[:, self.fixed], hyper], axis=1)
 
     def log_likelihood(self, vectors: np.ndarray, own: np.ndarray) -> np.ndarray:
-        total = self.tiles.total(vectors, own)
+        total = self._tiles_for(vectors).total(vectors, own)
         return total if self.pins is None else total - np.vecdot(vectors, self.pull(vectors)) / 2
 
     def likelihood_gradient(
         self, vectors: np.ndarray, own: np.ndarray, *, in_own: bool = False
     ) -> np.ndarray:
         """In the coefficients, and then if asked in `own`. It has the vectors' precision."""
-        tiles = self._single_tiles if vectors.dtype == np.float32 else self.tiles
-        total = tiles.gradient(vectors, own, in_own=in_own and own.size > 0)
+        total = self._tiles_for(vectors).gradient(vectors, own, in_own=in_own and own.size > 0)
         if self.pins is not None:
             total[:, : vectors.shape[1]] -= self.pull(vectors)
         return total
+
+    def _tiles_for(self, vectors: np.ndarray) -> Tiles:
+        return self._single_tiles if vectors.dtype == np.float32 else self.tiles
 
     @cached_property
     def _single_tiles(self) -> Tiles:

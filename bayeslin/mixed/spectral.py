@@ -9,13 +9,11 @@ The model has one term, the slopes, and one hyperparameter, the log of their sd.
 
 from __future__ import annotations
 
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin.linalg.design import ColumnBlock, DesignOperator
-from bayeslin.linalg.tiles import Tiles
+from bayeslin.linalg.design import ColumnBlock
 from bayeslin.mixed.approximation import Approximation
 from bayeslin.mixed.joint import Joint
 from bayeslin.mixed.profile import BATCH
@@ -30,14 +28,6 @@ _PRIOR_GRID = np.linspace(-10, 10, 401)
 def has_every_direction(slopes: ColumnBlock) -> bool:
     """Whether they would cost little more than a product with the rows."""
     return slopes.count <= _ALWAYS_WHOLE or slopes.count**2 <= 2 * slopes.work
-
-
-def _in_precision(joint: Joint, dtype: type[np.floating]) -> Joint:
-    """The same density, with its products with the rows made in that precision."""
-    rounded, design = copy(joint), joint.tiles.design
-    blocks = [block.astype(dtype) for block in design.blocks]
-    rounded.tiles = Tiles(DesignOperator(blocks, design.spans), joint.tiles.likelihood)
-    return rounded
 
 
 class Spectrum:
@@ -76,7 +66,6 @@ class Spectrum:
         has_digits = np.abs(self.approximation.curvature).sum() < _MOST_FOR_SINGLE
         dtype = np.float32 if has_digits and not model.couples_rows else np.float64
         self.rough = self.directions.astype(dtype), self.coordinates.astype(dtype)
-        self.rough_joint = _in_precision(joint, dtype)
 
     def _vectors(self, fixed: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
         vectors = np.empty((len(fixed), self.joint.arrangement.size))
@@ -174,12 +163,11 @@ class SpectralMap:
 
     def evaluate(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of z, and the coefficients. The pass over the rows has z's precision."""
-        spectrum, dtype, z = self.spectrum, z.dtype, z.astype(float, copy=False)
-        joint = self.joint if dtype == np.float64 else spectrum.rough_joint
+        spectrum, joint, dtype, z = self.spectrum, self.joint, z.dtype, z.astype(float, copy=False)
         vectors, along, scales = self._colour(z, spectrum.directions, spectrum.coordinates)
         value = joint.log_likelihood(vectors.astype(dtype, copy=False), z[:, :0])
         if dtype != np.float64 and (lost := ~np.isfinite(value)).any():  # to its narrow range
-            value[lost] = self.joint.log_likelihood(vectors[lost], z[lost, :0])
+            value[lost] = joint.log_likelihood(vectors[lost], z[lost, :0])
         value += joint.model.log_prior(joint.thetas(vectors, self.log_sd(z)))
         value += np.log(scales.prior_share).sum(axis=1) / 2 + self.fixed * np.log(
             scales.width[:, 0]
@@ -189,8 +177,7 @@ class SpectralMap:
 
     def force(self, z: np.ndarray) -> np.ndarray:
         """Its gradient less a standard normal's."""
-        (directions, coordinates), fixed = self.spectrum.rough, self.fixed
-        joint = self.spectrum.rough_joint
+        (directions, coordinates), joint, fixed = self.spectrum.rough, self.joint, self.fixed
         vectors, along, scales = self._colour(z, directions, coordinates)
         log_sd, share, force = self.log_sd(z), scales.prior_share, np.empty_like(z)
         slope = joint.likelihood_gradient(vectors, z[:, :0])
