@@ -93,6 +93,7 @@ class Gram:
     ) -> None:
         """Where W is not diagonal, each of its entries is a row of `blocks` and of `partners`."""
         self.arrangement, blocks = arrangement, blocks or arrangement.blocks
+        self.rows = blocks[0].values.shape[0]
         partners, tree, dense = partners or blocks, arrangement.tree, arrangement.dense
         self.factors = [
             [
@@ -139,11 +140,12 @@ class Gram:
     def row_covariances(self, covariance: Panels) -> np.ndarray:
         """That of each row's eta, shaped like a curvature, from that of the coefficients."""
         draws, predictors = len(covariance.dense), self.arrangement.predictors
-        half = np.zeros((predictors**2, draws * self.arrangement.rows))
-        for panel, pairs in zip(covariance.factors, self.factors, strict=False):
+        half = np.zeros((predictors**2, draws * self.rows))
+        for depth, (panel, pairs) in enumerate(zip(covariance.factors, self.factors, strict=False)):
             ends = np.cumsum([pair.columns for pair in pairs])
             for pair, entries in zip(pairs, np.split(panel, ends[:-1], axis=2), strict=True):
-                half += pair.by_row(entries / 2 if pair.first is pair.second else entries)
+                is_own = depth < len(self.arrangement.tree) and pair is pairs[0]
+                half += pair.by_row(entries / 2 if is_own else entries)
         for places, pair, is_diagonal in self.band:
             half += pair.by_row(covariance.band[places] / (2 if is_diagonal else 1))
         for down, across, pair in self.dense:

@@ -175,7 +175,7 @@ class CorrelatedMarginal(Marginal):
         left = self.C.T - self.terms.apply(flat).reshape(*G.shape[:2], -1)
         left, factors = left.take(self.members, axis=2), by_kind[..., self.kinds]
         slope = 2 * np.einsum("dcr,dcjr->djr", G @ np.einsum("djr,dcjr->dcr", factors, left), left)
-        paired = _paired(self.gram, covariance).reshape(len(G), -1, *self.members.shape)
+        paired = self.gram.row_covariances(covariance).reshape(len(G), -1, *self.members.shape) / 2
         slope -= np.einsum("djkr,dkr->djr", paired + paired.swapaxes(1, 2), factors)
         return self.sum_kinds(slope), in_scales
 
@@ -225,20 +225,6 @@ class CorrelatedMarginal(Marginal):
 
 def _scaled(block: ColumnBlock, roots: np.ndarray) -> ColumnBlock:
     return ColumnBlock(block.values * roots, block.loadings, block.codes, block.levels)
-
-
-def _paired(gram: Gram, covariance: Panels) -> np.ndarray:
-    """The slope in the gram's weights of half its inner product with this covariance."""
-    parts = []
-    for panel, pairs in zip(covariance.factors, gram.factors, strict=True):
-        own, *others = np.split(panel, np.cumsum([pair.columns for pair in pairs])[:-1], axis=2)
-        parts += [pair.by_row(each) for pair, each in zip(pairs, [own / 2, *others], strict=True)]
-    for down, across, pair in gram.dense:
-        entries = covariance.dense[:, down, across] / (2 if down == across else 1)
-        parts.append(
-            pair.by_row(entries.reshape(len(entries), -1, pair.first.levels, pair.columns).mT)
-        )
-    return np.sum(parts, axis=0)
 
 
 def _by_kind(kinds: np.ndarray, linked: np.ndarray) -> np.ndarray:
