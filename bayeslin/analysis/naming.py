@@ -10,7 +10,7 @@ from bayeslin.errors import listing
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.prediction.horizons import Horizon
-from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time, scales_hazard
+from bayeslin.prediction.survival import MEAN_TIMES, has_follow_up, scales_hazard, speaks_of_time
 
 _GROUPS = {
     "average": "over the distribution of the group effects of {}",
@@ -47,13 +47,13 @@ def _outcome(fit: Fit, scale: str, horizon: Horizon | None) -> str:
         time = "each time" if horizon.is_list else f"{horizon.times[0]:.6g}"
         if horizon.restricts:
             return f"mean time lived up to {time} (the restricted mean)"
-        if is_waiting_time(fit):
+        if speaks_of_time(fit):
             return f"chance of surviving past {time}"
         return f"chance that {response} is above {time}"
     if scale == "link":
         return f"linear predictor of {response} ({model.link or 'logit'} link)"
     if classes is None:
-        return "mean time to the event" if is_waiting_time(fit) else f"mean of {response}"
+        return "mean time to the event" if speaks_of_time(fit) else f"mean of {response}"
     if len(classes) == 2:
         return f"probability that {response} is {classes.tolist()[1]!r}"
     return f"probability of each class of {response}"
@@ -79,7 +79,7 @@ def groups(factors: Mapping[str, str]) -> list[str]:
 
 def caveats(fit: Fit, scale: str, ratio: bool, horizon: Horizon | None) -> list[str]:
     """What a reader might take the quantity for, and what it rests on."""
-    found = [MEAN_TIMES] * (is_waiting_time(fit) and scale != "link" and not horizon)
+    found = [MEAN_TIMES] * (has_follow_up(fit) and scale != "link" and not horizon)
     if ENTRY in fit.model.encoding.extras and scale != "link":
         found.append("Each row keeps its predictors at all times, whenever it entered.")
     is_named = fit.model.ratio_name != Model.ratio_name

@@ -38,7 +38,7 @@ def has_proportional_hazards(family: Family) -> bool:
 
 
 class AcceleratedTime(Lifetime, LocationScale):
-    ratio_name = "Time ratio"
+    ratio_name = "Ratio of medians"
 
     def parameters(self, scale: float) -> Sequence[Parameter]:
         return [_SIGMA]
@@ -64,6 +64,7 @@ class AcceleratedTime(Lifetime, LocationScale):
 class Weibull(AcceleratedTime):
     name, link, noise = "weibull", "log", LogExponential()
     title = "Weibull regression"
+    ratio_name = "Ratio of scales"  # its median also moves with sigma
     has_proportional_hazards = True
 
     def declare(self, eta: Any, given: Given) -> tuple[Any, Mapping[str, Any]]:

@@ -8,8 +8,6 @@ import numpy as np
 
 from bayeslin.data.design import Design
 from bayeslin.errors import OptionError, Unsupported, warn
-from bayeslin.families.censored import uncensored
-from bayeslin.families.lifetimes import Lifetime
 from bayeslin.fit import Fit
 from bayeslin.model import Model
 from bayeslin.posterior import count_draws
@@ -32,17 +30,27 @@ def has_curve(model: Model) -> bool:
 
 
 def scales_hazard(model: Model) -> bool:
-    """Whether exp(eta) multiplies the hazard, and not the time."""
-    family = uncensored(model.family) if isinstance(model, Regression) else None
-    return has_step_baseline(model) or (isinstance(family, Lifetime) and family.scales_hazard)
+    return isinstance(model, Regression) and model.scales_hazard
 
 
-def is_waiting_time(fit: Fit) -> bool:
-    return has_curve(fit.model) and survival_model(fit).is_time_to_event
+def speaks_of_time(fit: Fit) -> bool:
+    return has_curve(fit.model) and survival_model(fit).speaks_of_time
+
+
+def has_follow_up(fit: Fit) -> bool:
+    """Whether the rows were watched for an event, which some may not have reached."""
+    is_time = has_curve(fit.model) and survival_model(fit).is_time_to_event
+    return speaks_of_time(fit) or (is_time and _unfinished_share(fit.model) > 0)
+
+
+def _unfinished_share(model: Model) -> float:
+    counts = model.outcome_counts
+    unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
+    return unfinished / sum(counts.values(), 1e-300)
 
 
 def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
-    if scale == "link" or not is_waiting_time(fit):
+    if scale == "link" or not has_follow_up(fit):
         return
     if has_step_baseline(fit.model):
         if (baseline := fit.step_baseline).unfinished > _NOTABLY_UNFINISHED:
@@ -53,9 +61,7 @@ def warn_if_means_extrapolate(fit: Fit, scale: str) -> None:
                 "outlast that."
             )
         return
-    counts = fit.model.outcome_counts
-    unfinished = counts.get("censored", 0) + counts.get("right-censored", 0)
-    if (share := unfinished / sum(counts.values(), 1e-300)) > 0.5:
+    if (share := _unfinished_share(fit.model)) > 0.5:
         warn(
             "Use scale='link', predict_survival, or at_time= or up_to= in effects and means. "
             f"{share:.0%} of the rows are right-censored. {MEAN_TIMES}"

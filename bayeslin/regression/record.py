@@ -21,7 +21,7 @@ from bayeslin.families.base import ClassFamily, Family, Given
 from bayeslin.families.censored import KINDS, Censored, uncensored
 from bayeslin.families.cox import Cox
 from bayeslin.families.gaussian import Gaussian
-from bayeslin.families.lifetimes import Lifetime, has_proportional_hazards
+from bayeslin.families.lifetimes import AcceleratedTime, Lifetime, has_proportional_hazards
 from bayeslin.families.parameters import NOISE, Constants
 from bayeslin.families.response import Response
 from bayeslin.model import Model, PredictsClasses, Settled, Specification, WaldIntervals
@@ -53,7 +53,8 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         super().__init__(self.specification, self.statistics)
         family = self.family
         self.title = family.title
-        self.ratio_name = family.ratio_name
+        is_time_ratio = self.speaks_of_time and isinstance(uncensored(family), AcceleratedTime)
+        self.ratio_name = "Time ratio" if is_time_ratio else family.ratio_name
 
         self.fixed = [predictor.fixed for predictor in self.predictors]
         self.main = self.fixed[0]
@@ -115,8 +116,18 @@ class Regression(Model, PredictsClasses, WaldIntervals):
 
     @property
     def is_time_to_event(self) -> bool:
-        is_lifetime = isinstance(uncensored(self.family), Lifetime | Cox)
-        return is_lifetime or self.encoding.response.startswith("Surv(")
+        return self.speaks_of_time or isinstance(uncensored(self.family), Lifetime)
+
+    @property
+    def speaks_of_time(self) -> bool:
+        """Whether output may call the response a time. A lognormal or Weibull also fits amounts."""
+        return self.scales_hazard or self.encoding.response.startswith("Surv(")
+
+    @property
+    def scales_hazard(self) -> bool:
+        """Whether exp(eta) multiplies the hazard, and not the time."""
+        family = uncensored(self.family)
+        return isinstance(family, Cox) or (isinstance(family, Lifetime) and family.scales_hazard)
 
     @property
     def has_proportional_hazards(self) -> bool:
@@ -240,7 +251,7 @@ class Regression(Model, PredictsClasses, WaldIntervals):
         if not isinstance(self.family, Censored):
             return {}
         exact, right, left, interval = (float(self.statistics[kind]) for kind in KINDS)
-        if self.is_time_to_event and not (left or interval):
+        if self.speaks_of_time and not (left or interval):
             return {"events": exact, "censored": right}
         counts = zip(KINDS, (exact, right, left, interval), strict=True)
         return {kind: count for kind, count in counts if count}

@@ -16,7 +16,7 @@ from bayeslin.errors import OptionError, Unsupported
 from bayeslin.fit import Fit
 from bayeslin.prediction.groups import factors_asked_about, only_grouping
 from bayeslin.prediction.requests import Request
-from bayeslin.prediction.survival import MEAN_TIMES, is_waiting_time
+from bayeslin.prediction.survival import MEAN_TIMES, has_follow_up, speaks_of_time
 from bayeslin.regression.step_baseline import has_step_baseline
 from bayeslin.report import canvas
 from bayeslin.report.adequacy import level_ticks
@@ -86,7 +86,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
         f"Predicted {words.outcome} by {across}",
         f"Predictions with {canvas.percent(prob)} intervals." if banded else "Point predictions.",
         groups_note(sample, [*shown, *filter(None, [by])]),
-        MEAN_TIMES * (is_waiting_time(fit) and not steps),
+        MEAN_TIMES * (has_follow_up(fit) and not steps),
         held.replace("Held fixed", "Held fixed unless varied", len(shown) > 1),
         observed.note(adjusted=bool(held)),
         _limit_axis(axes[0], observed, ends) or observed.keep_in_view(axes[0], ends),
@@ -98,7 +98,7 @@ def plot_effect(fit: Fit, names: Names = None, by: str | None = None, prob: floa
 
 
 def response_title(fit: Fit, exposure: Exposure) -> str:
-    response = "time to the event" if is_waiting_time(fit) else wording(fit.model).outcome
+    response = "time to the event" if speaks_of_time(fit) else wording(fit.model).outcome
     if has_step_baseline(fit.model):
         response = f"time up to {value_text(fit.step_baseline.horizon)}"
     if fit.is_classifier:

@@ -32,7 +32,7 @@ from bayeslin.data.schema import STRICT
 from bayeslin.errors import BayeslinError, Unsupported, recording
 from bayeslin.fit import Fit
 from bayeslin.model import Model
-from bayeslin.prediction.survival import is_waiting_time
+from bayeslin.prediction.survival import has_follow_up, speaks_of_time
 from bayeslin.regression.record import Regression
 from bayeslin.report import plots
 from bayeslin.report.calibration import coverage_without_refits
@@ -55,7 +55,7 @@ _PICTURES = {
     "groups": "Effect of each group",
     "boundary": "Decision boundary",
     "projection": "Fisher projection",
-    "survival": "Survival curve",
+    "survival": "Distribution of the response",
     "predictive": "Predictive check",
     "calibration": "Calibration",
     "trace": "Trace of the chains",
@@ -151,7 +151,8 @@ def render(fit: Fit) -> str:
         )
         summary = _Table.of(fit, shown, len(fit.model.labels) - len(estimates))
         parts: dict[str, Any] = {"estimates": picture("Plot of the estimates", "coefficients")}
-        parts["pictures"] = {title: picture(title, kind) for kind, title in _PICTURES.items()}
+        titles = _PICTURES | ({"survival": "Survival curve"} if speaks_of_time(fit) else {})
+        parts["pictures"] = {title: picture(title, kind) for kind, title in titles.items()}
         if not (fit.is_classifier or plots.mismatch(fit, "predictive")):
             fifths = attempt("Coverage by fifths", partial(coverage_without_refits, fit))
             parts["fifths"] = None if fifths is None else _Table.of(fit, fifths)
@@ -166,7 +167,7 @@ def render(fit: Fit) -> str:
             names = ratios.index.str
             ratios = ratios[~(names.fullmatch("(.*: )?Intercept") | names.startswith(others))]
             parts["ratios"] = _Table.of(fit, ratios) if len(ratios) else None
-        if is_waiting_time(fit) and explanatory_columns(fit):
+        if has_follow_up(fit) and explanatory_columns(fit):
             parts["concordance"] = attempt("Concordance", lambda: concordance(fit, None, STRICT))
             if fit.regression.has_proportional_hazards:
                 drifts = attempt("Proportional hazards", partial(drift_tests, fit))

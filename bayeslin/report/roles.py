@@ -10,7 +10,7 @@ import numpy as np
 from bayeslin.analysis.labels import wording
 from bayeslin.data.design import Design
 from bayeslin.fit import Fit
-from bayeslin.prediction.survival import is_waiting_time
+from bayeslin.prediction.survival import has_follow_up
 
 _TRIALS = "trials"
 
@@ -35,7 +35,7 @@ class Exposure:
     def of(cls, fit: Fit) -> Exposure:
         link, encoding = fit.model.link, fit.model.encoding
         # An offset to a waiting time is no exposure.
-        if link != "log" or not encoding.has_offset or is_waiting_time(fit):
+        if link != "log" or not encoding.has_offset or has_follow_up(fit):
             return cls(_TRIALS in encoding.extras)
         offsets = map(wording(fit.model).factor, encoding.parsed.offsets)
         return cls(unit=" × ".join(map(_exponential, offsets)))

@@ -24,7 +24,7 @@ from bayeslin.posterior import Params
 from bayeslin.prediction.blocks import equal_tails
 from bayeslin.prediction.horizons import Horizon
 from bayeslin.prediction.step_curves import StepCurve
-from bayeslin.prediction.survival import survival_model
+from bayeslin.prediction.survival import speaks_of_time, survival_model
 from bayeslin.regression.censoring import intervals, log_survival
 from bayeslin.regression.step_baseline import has_step_baseline
 from bayeslin.report import canvas
@@ -76,7 +76,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
         curves.draw(axes[0], at[np.lexsort([seen[at], risks[at]])], last, colour)
     low, high = axes[0].get_ylim()
     axes[0].set_ylim(max(low, -0.02), min(high, 1.02))
-    axes[0].set_ylabel("Survival" if model.is_time_to_event else "Share of rows above")
+    axes[0].set_ylabel("Survival" if model.speaks_of_time else "Share of rows above")
     axes[0].set_xlabel(canvas.label(words.outcome, 60))
     if followed:
         axes[1].get_gridspec().set_height_ratios([3.0, table - 0.3])  # type: ignore[union-attr]
@@ -87,7 +87,7 @@ def plot_survival(fit: Fit, by: str | None = None, prob: float = 0.95) -> Figure
     else:
         keys = [Line2D([], [], color=COLOURS[0], linewidth=width) for width in (1, 2.5)]
         canvas.legend(figure, keys, [estimate, "Model"])
-    title = "Survival" if model.is_time_to_event else f"Distribution of {words.outcome}"
+    title = "Survival" if model.speaks_of_time else f"Distribution of {words.outcome}"
     band = f", with {canvas.percent(prob)} intervals" * fit.has_spread
     return canvas.finish(
         figure,
@@ -205,4 +205,5 @@ def _numbers_at_risk(fit: Fit, axes: list[Axes], groups: dict[str, FollowUp], st
     table.set_yticks(range(len(groups)), [canvas.label(name[:18]) for name in groups])
     table.tick_params(length=0, pad=12)
     table.spines[:].set_visible(False)
-    table.set_title("Number at risk" + ", weighted" * fit.is_design_based, loc="left", size=9)
+    counted = "Number at risk" if speaks_of_time(fit) else "Rows at or above"
+    table.set_title(counted + ", weighted" * fit.is_design_based, loc="left", size=9)

@@ -17,7 +17,7 @@ from bayeslin.analysis.table import trial_counts
 from bayeslin.data.weights import describe_rows, rounded
 from bayeslin.errors import listing
 from bayeslin.fit import Fit
-from bayeslin.prediction.survival import is_waiting_time
+from bayeslin.prediction.survival import has_follow_up
 from bayeslin.priors import Prior
 
 _MOST_ROWS = 60
@@ -208,7 +208,7 @@ def _notes(fit: Fit) -> list[str]:
         least = effective_sizes(fit, _MOST_ROWS).min()
         more = f" The least effective sample size (bulk, tail or sd) is {least:,.0f}.{more}"
     details = ["prior_ has each prior, and engine_reason_ the choice of engine."]
-    if is_waiting_time(fit) and fit.model.link == "log" and fit.model.encoding.columns:
+    if has_follow_up(fit) and fit.model.link == "log" and fit.model.encoding.columns:
         ratio = fit.model.ratio_name.lower()
         more += f" Each slope is the log of the {ratio}, which table(exponentiate=True) gives."
     if fit.is_mle and fit.model.encoding.absorbed and fit.regression.is_normal:

@@ -1,6 +1,7 @@
 """A result says what it is, and a mean past the end of follow-up says so."""
 
 import pickle
+import re
 
 import pandas as pd
 import pytest
@@ -18,6 +19,21 @@ def test_a_ratio_of_mean_times_is_not_taken_for_a_hazard_ratio():
     found = model.fit(data("survival", "veteran")).effects("trt", kind="ratio")
     assert found.attrs["quantity"] == "Ratio of the mean time to the event"
     assert "This is not the hazard ratio" in " ".join(str(found).split())
+
+
+@pytest.mark.parametrize("response", ["bwt", "censored(lower, upper)"])
+@pytest.mark.parametrize(
+    ("family", "ratio"), [("lognormal", "Ratio of medians"), ("weibull", "Ratio of scales")]
+)
+def test_an_amount_is_not_called_a_time(response, family, ratio):
+    rows = data("MASS", "birthwt")
+    rows = rows.assign(lower=rows.bwt.where(rows.bwt > 2000), upper=rows.bwt.clip(lower=2000))
+    model = bl.GeneralizedLinearModel(f"{response} ~ smoke", family=family, method="map")
+    fit = model.fit(rows)
+    assert fit.effects("smoke").attrs["quantity"] == f"Difference in the mean of {response!r}"
+    assert fit.table(exponentiate=True).columns[0] == ratio
+    shown = [fit, fit.means("smoke"), fit.summary(exponentiate=True), fit.table()]
+    assert not re.search("time|event|follow-up", " ".join(map(str, shown)), re.IGNORECASE)
 
 
 def test_results_name_their_quantity_scale_and_rows():
