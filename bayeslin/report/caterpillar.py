@@ -59,7 +59,7 @@ def plot_groups(fit: Fit, names: Names = None, prob: float = 0.95) -> Figure:
     thinned = f"Of more than {_MOST_LEVELS} levels, that many are drawn, at evenly spaced ranks."
     return canvas.finish(
         figure,
-        f"Group effects on {wording(fit.model).response}",
+        f"Group effects on {wording(fit.model).outcome}",
         "How far each group lies from the average one, on the linear predictor's scale.",
         kind,
         thinned * (most > _MOST_LEVELS),
