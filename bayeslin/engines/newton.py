@@ -20,7 +20,9 @@ from bayeslin.engines.textbook.loss import CoefficientLoss, Loss, textbook_loss
 from bayeslin.errors import remedy_first
 from bayeslin.posterior import Posterior
 from bayeslin.priors import is_at_bound, ranges_of
+from bayeslin.protocols import Target
 
+_PROBE = 0.1  # standard errors
 _AT_BOUND = "If that is a bound of its prior, the data point beyond it. Widen the prior's bounds."
 
 
@@ -102,6 +104,8 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         ray = 1.0 * (np.arange(len(moving)) == at)
         if not scales[at]:  # centred coefficients run off together
             ray = mode.root @ (mode.root[at] / mode.spread[at]) / mode.spread[at]
+            if _is_peak(target, mode.theta, ray * mode.spread[at]):
+                continue  # its error is large only because other columns nearly repeat its own
         ends = target.constrain(mode.theta + np.outer([-3, 3], ray))
         before, after = model.tabulate(complete(model, ends, problem.rows, None))
         change = np.abs(after - before) / (np.abs(after) + np.abs(before) + 1e-300)
@@ -116,6 +120,13 @@ def _edge_warnings(problem: Problem, mode: Mode) -> tuple[str, ...]:
         )
         for meaning, labels in by_meaning.items()
     )
+
+
+def _is_peak(target: Target, theta: np.ndarray, error: np.ndarray) -> bool:
+    """Whether the density falls as a normal's does, both ways along this standard error."""
+    with np.errstate(all="ignore"):
+        top, *sides = target.log_density(theta + np.outer([0, -_PROBE, _PROBE], error))
+    return bool(np.allclose(top - sides, _PROBE**2 / 2, rtol=0.5))
 
 
 def _at_bounds(problem: Problem, mode: Mode) -> list[str]:

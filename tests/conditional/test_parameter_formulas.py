@@ -151,3 +151,17 @@ def test_a_smooth_spread_gives_even_coverage_on_the_motorcycle_data():
     assert (abs(thirds.mean() - 0.9) < 2 * np.sqrt(0.09 / thirds.size())).all()
     width = ends["upper"] - ends["lower"]
     assert width[crashes["times"] < 12].mean() < width[crashes["times"] > 25].mean() / 5
+
+
+def test_raw_years_in_a_product_are_not_taken_for_the_edge_of_a_range():
+    rng = np.random.default_rng(0)
+    x, t = rng.standard_normal(150), rng.integers(-2, 3, 150)
+    data = pd.DataFrame({"x": x, "y": x + rng.normal(0, np.exp(0.2 * x * t))})
+    model = bl.LinearRegression("y ~ x; sigma ~ x * year", method="map")
+    with recording(show=False) as said:
+        raw, centred = (
+            model.fit(data.assign(year=t + shift)).summary().loc["sigma: x:year"]
+            for shift in (2017, 0)
+        )
+    assert not said
+    assert_allclose(raw, centred, rtol=1e-4)
