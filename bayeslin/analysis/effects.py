@@ -71,7 +71,7 @@ def effects(
     else:
         labels, slope = [name], Slope.of(name, ratio, seen)
         slope.require_smooth(population)
-        averages = Averages(outcome, [slope], population, sizes)
+        averages = Averages(outcome, [slope.with_longest_steps(population)], population, sizes)
 
     def report(found: np.ndarray) -> np.ndarray:
         if not pairs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,6 +21,7 @@ from bayeslin.posterior import Params, count_draws
 from bayeslin.progress import track
 
 _STEP = 1e-4  # of a column's sd
+_MOST_BEND = 1e-3  # the share by which a transform's slope may change over a step
 _PROBED_ROWS = 10_000
 _BLOCK_CELLS = 2**17
 
@@ -63,7 +64,7 @@ class Slope:
     name: str
     relative: bool
     scale: float
-    smallest: float  # the least size of a value other than zero
+    smallest: float  # steps shrink with the value down to this size, for the sake of log(x)
     ends: tuple[float, float]  # the range seen, outside which a transform may be undefined
 
     @classmethod
@@ -73,6 +74,27 @@ class Slope:
         smallest = max(abs(known).min(where=known != 0, initial=scale), _STEP * scale)
         ends = (known.min(), known.max()) if np.ptp(known) else (-np.inf, np.inf)
         return cls(name, relative, scale, smallest, ends)
+
+    def with_longest_steps(self, population: Population) -> Slope:
+        """Short steps magnify rounding, so keep them only if a transform bends near zero."""
+        if population.table is None:
+            return replace(self, smallest=self.scale)
+        x = population.column(self.name).to_numpy(float)
+        probe, smallest = _probe(population), self.scale
+        while smallest > self.smallest and self._bends(probe, x[abs(x).argmin()], _STEP * smallest):
+            smallest /= 10
+        return replace(self, smallest=max(smallest, self.smallest))
+
+    def _bends(self, probe: Population, start: float, step: float) -> bool:
+        end = max(self.ends, key=lambda each: abs(each - start))
+        share = step / abs(end - start)
+        places = start + (end - start) * np.array([0, share, 2 * share])
+        designs = [probe.setting({self.name: value}) for value in (*places, end)]
+        first, second, third, last = map(_numbers, designs)
+        # A square is flat at zero, so its mean slope counts too.
+        change = abs(second - first) + share * abs(last - first)
+        bend = abs(first - 2 * second + third)
+        return bool((bend.max(axis=0) > _MOST_BEND * change.max(axis=0)).any())
 
     def around(self, population: Population) -> np.ndarray:
         """(2, rows): just below and just above each row's value."""
@@ -95,7 +117,7 @@ class Slope:
         """A step such as I(x > 3) has no slope, or an infinite one."""
         if population.table is None or np.isinf(self.ends[0]):
             return
-        probe = population[:: -(-len(population) // _PROBED_ROWS)]
+        probe = _probe(population)
         down, up = self.around(probe)
         ends = (probe.setting({self.name: end}).blocks for end in self.ends)
         for schema, one, other in zip(population.encoding.blocks, *ends, strict=True):
@@ -130,8 +152,21 @@ class Slope:
         return bool(changes[-1] > changes[-2] / 2)
 
     def _encoded(self, population: Population, values: Any) -> np.ndarray:
-        X = population.setting({self.name: values}).X
-        return X.toarray() if sparse.issparse(X) else X
+        return _dense(population.setting({self.name: values}).X)
+
+
+def _probe(population: Population) -> Population:
+    return population[:: -(-len(population) // _PROBED_ROWS)]
+
+
+def _dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def _numbers(rows: Design) -> np.ndarray:
+    """Every column through which a predictor can act."""
+    offset = [] if rows.offset is None else [rows.offset]
+    return np.column_stack([_dense(rows.X), *(block.values for block in rows.blocks), *offset])
 
 
 def require_predictor(encoding: Encoding, name: str, remedy: str = "") -> None:

@@ -44,6 +44,45 @@ def test_transforms_and_interactions_follow_the_chain_rule(patients):
     np.testing.assert_allclose(found, slope.groupby(data.b).mean(), rtol=1e-4)
 
 
+@pytest.fixture(scope="module")
+def skewed():
+    """A column with zeros and a long tail, beside calendar years."""
+    rng = np.random.default_rng(0)
+    a, year = rng.lognormal(0, 3, 200) * (rng.random(200) < 0.6), rng.integers(2015, 2021, 200)
+    y = a / a.std() - 0.3 * (year - 2017) ** 2 + rng.normal(size=200)
+    return pd.DataFrame({"a": a, "year": year, "g": np.resize(list("pq"), 200), "y": y})
+
+
+@pytest.mark.parametrize("start", ["", "0 + g +"])
+@pytest.mark.parametrize(
+    ("term", "slope"), [("a", lambda a: 1 + 0 * a), ("log(a + 5)", lambda a: 1 / (a + 5))]
+)
+def test_a_skewed_column_keeps_its_digits_beside_raw_years_squared(skewed, start, term, slope):
+    centred = skewed.assign(year=skewed.year - 2017)
+    columns = "year + I(year ** 2)"
+    theirs = smf.ols(f"y ~ {start} {columns} + {term.replace('log', 'np.log')}", centred).fit()
+    expected = np.array([theirs.params.iloc[-1], theirs.bse.iloc[-1]]) * slope(skewed.a).mean()
+    ours = linear(skewed, f"y ~ {start} {term} + {columns}", method="map").effects("a")
+    np.testing.assert_allclose(ours.iloc[0, :2], expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("start", ["", "0 +"])
+def test_an_effects_error_needs_no_centred_years_or_intercept(skewed, start):
+    data = skewed.assign(y=1 * (skewed.y > -0.5))
+    formula = "g + a + year + I(year ** 2)"
+    theirs = smf.logit(f"y ~ {formula}", data.assign(year=data.year - 2017)).fit(disp=0)
+    ours = logistic(data, f"y ~ {start} {formula}", method="map").effects("a")
+    assert ours.sd.item() == pytest.approx(theirs.get_margeff().margeff_se[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("formula", ["y ~ log(a)", "y ~ g + offset(log(a))"])
+def test_steps_stay_short_where_a_logarithm_bends(skewed, formula):
+    data = skewed[skewed.a > 0.01]
+    model = linear(data, formula, method="map")
+    expected = model.summary().estimate.get("log(a)", 1) * (1 / data.a).mean()
+    assert model.effects("a").estimate.item() == pytest.approx(expected, rel=1e-3)
+
+
 def test_levels_are_set_for_every_row_within_each_draw(patients):
     data = patients[:300]
     model = logistic(data, "y ~ a * g")

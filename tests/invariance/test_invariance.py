@@ -151,7 +151,7 @@ def methods(name):
 
 def marks(name, label, method):
     if (name, label, method) == ("softmax", "no_intercept", "mle"):
-        return ()  # its Hessian loses the most digits
+        return ()  # it loses the most digits
     if label in ALONE:
         return pytest.mark.calibration
     if name in CORE:

@@ -230,7 +230,8 @@ def point_at(target: Target, mode: Mode) -> Point:
     if mode.covariance_root is None or target.l1_penalty is not None:
         return Point(values, history=mode.history)
     columns = mode.covariance_root.T * target.error_scale
-    reach = 1e-3 / np.maximum(np.linalg.norm(columns, axis=1), 1)
+    # Relative to θ, since a large coordinate would lose a short step in rounding.
+    reach = 1e-3 / np.maximum(np.linalg.norm(columns / (1 + np.abs(mode.theta)), axis=1), 1)
     above, below = (target.constrain(mode.theta + s * reach[:, None] * columns) for s in (1, -1))
     deviations = {name: ((above[name] - below[name]).T / (2 * reach)).T for name in values}
     return Point(values, deviations=deviations, history=mode.history)
