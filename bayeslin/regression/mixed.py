@@ -28,6 +28,7 @@ from bayeslin.regression.row_target import RowTarget
 from bayeslin.regression.starts import heterogeneity, scales
 from bayeslin.terms.absorbed import ABSORBED
 from bayeslin.terms.base import Term
+from bayeslin.terms.fixed import Fixed
 
 _GUIDE_WORK = 1e9  # operations for one factorisation
 _BATCH_CELLS = 2**18
@@ -105,9 +106,20 @@ def effect_means(model: Regression, params: Params, rows: Rows) -> Params:
     return {**params, **mixed.report(means)}
 
 
-def _is_nearly_dependent(columns: np.ndarray) -> bool:
+def _needs_orthonormal_columns(fixed: Fixed, columns: np.ndarray) -> bool:
+    """Rounding hides the curvature of nearly dependent ones, such as years and their squares.
+
+    Centring keeps enough digits for a posterior, but an MLE's standard errors need more.
+    """
+    is_uncentred = not (fixed.columns.centred or fixed.weak.rule.has_level)
+    is_flat, (count, width) = fixed.flat.all(), columns.shape
+    if count < width or not (is_flat or (is_uncentred and fixed.weak.applies.all())):
+        return False
     sizes = np.linalg.eigvalsh(columns.T @ columns)
-    return len(columns) >= len(sizes) and bool(sizes[0] < 1e-5 * sizes[-1])
+    if not sizes[0] < 1e-5 * sizes[-1]:
+        return False
+    # A proper prior allows columns that are wholly dependent, which have no such form.
+    return bool(is_flat or np.linalg.matrix_rank(columns, rtol=1e-10) == width)
 
 
 def _as_strata_see(block: ColumnBlock, rows: Design) -> ColumnBlock:
@@ -149,9 +161,7 @@ class MixedRegression(MixedModel):
             fixed, own_channels = predictor.fixed, channels[:, predictor.channels]
             if fixed.width:
                 values = fixed.matrix(self.rows).dense() * fixed.units
-                if fixed is model.main and fixed.flat.all() and _is_nearly_dependent(values):
-                    # Such as years and their squares, whose curvature rounding would hide. A flat
-                    # prior is the same for the coefficients of orthonormal columns.
+                if fixed is model.main and _needs_orthonormal_columns(fixed, values):
                     values, root = np.linalg.qr(values / (size := np.sqrt(len(values))))
                     values, self._root = values * size, np.kron(np.eye(fixed.scores.count), root)
                 self.fixed.append(ColumnBlock(values, own_channels))
@@ -253,6 +263,14 @@ class MixedRegression(MixedModel):
         first = scipy.linalg.solve_triangular(self._root, plain[:, :count].T, check_finite=False)
         return np.hstack([first.T, plain[:, count:]])
 
+    def _pulled_back(self, gradients: np.ndarray) -> np.ndarray:
+        """In θ, from those in the plain regression's coordinates."""
+        if not len(self._root):
+            return gradients
+        first, rest = np.hsplit(gradients, [len(self._root)])
+        first = scipy.linalg.solve_triangular(self._root, first.T, trans="T", check_finite=False)
+        return np.hstack([first.T, rest])
+
     def target(self) -> Target:
         """The marginal, in the coordinates that suit the method."""
         marginal = self.marginal()
@@ -294,15 +312,17 @@ class MixedRegression(MixedModel):
         return {at: term.links_at(free) for at, (term, free) in by_term if term.is_linked}
 
     def log_prior(self, thetas: np.ndarray) -> np.ndarray:
-        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        plain, free = self._to_plain(thetas), thetas[:, self.vector.size :]
         of_scales = self.model.effects.log_density(free, jacobian=self.jacobian)
         return self.vector.log_prior(plain) + of_scales
 
     def prior_slope(self, thetas: np.ndarray) -> np.ndarray:
-        return np.hstack([part.prior_gradient(thetas, with_l1=True) for part in self.vector.parts])
+        plain = self._to_plain(thetas)
+        slopes = [part.prior_gradient(plain, with_l1=True) for part in self.vector.parts]
+        return self._pulled_back(np.hstack(slopes))
 
     def hyper_slope(self, thetas: np.ndarray, in_roots: Mapping[int, np.ndarray]) -> np.ndarray:
-        plain, free = thetas[:, : self.vector.size], thetas[:, self.vector.size :]
+        plain, free = self._to_plain(thetas), thetas[:, self.vector.size :]
         given = {term: in_roots.get(at) for at, (term, _) in enumerate(self._by_term(free))}
         slopes = [
             term.prior.slope(own, np.zeros((1, 1)) if (each := given.get(term)) is None else each)
@@ -314,7 +334,9 @@ class MixedRegression(MixedModel):
         return np.hstack(slopes)
 
     def prior_precision(self, theta: np.ndarray) -> np.ndarray:
-        return scipy.linalg.block_diag(*(p.normal_precision(theta) for p in self.vector.parts))
+        plain = self._to_plain(theta[None])[0]
+        precision = scipy.linalg.block_diag(*(p.normal_precision(plain) for p in self.vector.parts))
+        return self._pulled_back(self._pulled_back(precision).T).T
 
     def constrain(self, thetas: np.ndarray, effects: Sequence[np.ndarray] | None = None) -> Params:
         plain, free = self._to_plain(thetas), thetas[:, self.vector.size :]

@@ -38,6 +38,8 @@ CORE = {"linear", "logistic", "gda-shared", "naive-bayes-numbers"}
 REPEATS = {"mixed", "poisson-groups", "censored-spline-hazard", "tobit", "s(u)"}
 REPEATS |= {"s(u, dose, k=16)", "s(u, period=3)", "hurdle-gamma-log", "hurdle-lognormal-log"}
 REPEATS |= {"ordered-beta-logit"}
+# Without an intercept nothing centres the years, and rounding harms these most.
+LEAST_DIGITS = {("softmax", "mle"), ("unstructured(tree | site)", "posterior")}
 
 
 @pytest.fixture(autouse=True)
@@ -150,8 +152,8 @@ def methods(name):
 
 
 def marks(name, label, method):
-    if (name, label, method) == ("softmax", "no_intercept", "mle"):
-        return ()  # it loses the most digits
+    if label == "no_intercept" and (name, method) in LEAST_DIGITS:
+        return ()
     if label in ALONE:
         return pytest.mark.calibration
     if name in CORE:
