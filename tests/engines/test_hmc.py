@@ -110,6 +110,14 @@ def test_gradients_cancel_the_sampling_error_of_a_normal_covariance():
     assert worst_ratio(found @ found.T) < 1.5
 
 
+@pytest.mark.parametrize("slope", [1e200, np.inf, np.nan])
+def test_gradients_that_cannot_be_squared_leave_the_whitening_as_it_is(slope):
+    target = SimpleNamespace(gradient=lambda thetas: -slope * thetas)
+    density = Affine(target, np.zeros(3), np.eye(3))
+    with np.errstate(all="ignore"):
+        assert density.refitted(np.random.default_rng(0).standard_normal((50, 3))) is density
+
+
 def test_rows_in_several_blocks_are_centred_once_for_all_gradients(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = 5 + rng.standard_normal((20_000, 3)), rng.random(20_000) < 0.3

@@ -99,11 +99,12 @@ class Affine:
         z = self.whiten(thetas)
         both = np.array([z, self.force(z) - z])
         both -= both.mean(axis=1, keepdims=True)
-        if not np.isfinite(both).all():
-            return self
         # Shrunk to the present one, or directions that are yet to be explored would narrow.
         ridge = z.shape[1] / (2 * len(z))
         of_positions, of_gradients = both.mT @ both / len(z) + ridge * np.eye(z.shape[1])
+        # This bounds every product below, which even finite gradients can make overflow.
+        if not np.isfinite(np.trace(of_positions) * np.trace(of_gradients)):
+            return self
         # The floors hold in exact arithmetic, and keep rounding from making a variance negative.
         curvatures, axes = np.linalg.eigh(of_gradients)
         scales = np.sqrt(np.maximum(curvatures, ridge))
