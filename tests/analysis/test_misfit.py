@@ -224,11 +224,15 @@ def sound_counts(seed):
     return glm(table, "poisson", "y ~ a + b + c", method="map")
 
 
+def sound_ratings(seed):
+    return bl.OrdinalRegression(FORMULA, method="map", random_state=0).fit(ordered(300, seed))
+
+
 SOUND = {
     "40 rows": lambda seed: sound_numbers(seed, 40),
     "300 rows": lambda seed: sound_numbers(seed, 300),
     "counts": sound_counts,
-    "ordinal": lambda seed: bl.OrdinalRegression(FORMULA, method="map").fit(ordered(300, seed)),
+    "ordinal": sound_ratings,
     "8 groups": lambda seed: linear(panel(seed, 8, 10), "y ~ a + b + (1 | g)", method="map"),
     "50 groups": lambda seed: linear(panel(seed, 50, 4), "y ~ a + b + (1 | g)", method="map"),
     "slopes": lambda seed: linear(panel(seed, 30, 6, 0.7), "y ~ a + b + (a | g)", method="map"),
